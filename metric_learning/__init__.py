@@ -1,0 +1,1 @@
+"""Image embeddings for retrieval, trained on PaddlePaddle's static graphs."""
