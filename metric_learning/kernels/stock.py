@@ -1,0 +1,93 @@
+"""Graph pieces made of Paddle's own operators. They run anywhere, and export to ONNX."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import paddle
+from paddle.nn import functional
+from paddle.pir import Value
+
+from metric_learning.kernels.layers import BatchNorm, Conv, MaxPool
+
+_OPTIMIZERS = {
+    "momentum": paddle.optimizer.Momentum,
+    "adam": paddle.optimizer.Adam,
+    "adamw": paddle.optimizer.AdamW,
+}
+
+
+class Operators:
+    """Builds the pieces of a network. Maps are channels-last: [batch, height, width, channels]."""
+
+    name = "stock"
+
+    def __init__(self, precision: str = "fp32") -> None:
+        self.precision = precision
+
+    def normalize_images(
+        self, images: Value, mean: Sequence[float], deviation: Sequence[float]
+    ) -> Value:
+        """(images / 255 - mean) / deviation, from uint8. Grey is spread over `mean`'s channels."""
+        scale = _constant([1 / (255 * each) for each in deviation])
+        shift = _constant([-centre / each for centre, each in zip(mean, deviation, strict=True)])
+        return images.astype("float32") * scale + shift
+
+    def conv_block(
+        self,
+        x: Value,
+        conv: Conv,
+        norm: BatchNorm,
+        residual: Value | None = None,
+        relu: bool = True,
+        pool: MaxPool | None = None,
+    ) -> Value:
+        """pool(relu(norm(conv(x)) + residual))."""
+        y = functional.conv2d(x, conv.weight, None, conv.stride, conv.padding, data_format="NHWC")
+        y = self.batch_norm(y, norm)
+        if residual is not None:
+            y = y + residual
+        if relu:
+            y = functional.relu(y)
+        if pool is not None:
+            y = functional.max_pool2d(
+                y, pool.size, 2, pool.padding, ceil_mode=pool.size == 2, data_format="NHWC"
+            )
+        return y
+
+    def batch_norm(self, x: Value, norm: BatchNorm) -> Value:
+        """Normalises the last axis of a map or of a batch of vectors."""
+        return functional.batch_norm(
+            x,
+            norm.running_mean,
+            norm.running_var,
+            norm.weight,
+            norm.bias,
+            training=norm.training,
+            momentum=norm.momentum,
+            epsilon=norm.epsilon,
+            data_format="NHWC" if x.ndim == 4 else "NC",
+            use_global_stats=not norm.training,
+        )
+
+    def to_float(self, x: Value) -> Value:
+        """`x` as float32, whatever the precision."""
+        return x if x.dtype == paddle.base.core.DataType.FLOAT32 else x.astype("float32")
+
+    def autocast(self) -> AbstractContextManager[object]:
+        """The context in which to build a forward pass."""
+        if self.precision == "bf16":
+            return paddle.amp.auto_cast(dtype="bfloat16")
+        return nullcontext()
+
+    def optimizer_class(self, name: str) -> type:
+        """The class of `momentum`, `adam` or `adamw`."""
+        return _OPTIMIZERS[name]
+
+    def weights_changed(self) -> None:
+        """Must be called when weights were written, or trained, since a program last ran."""
+
+
+def _constant(values: Sequence[float]) -> Value:
+    constant = paddle.to_tensor(values, dtype="float32")
+    constant.stop_gradient = True
+    return constant

@@ -1,0 +1,1 @@
+"""Backbones, the embedding neck, and pretrained weights."""

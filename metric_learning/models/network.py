@@ -1,0 +1,88 @@
+"""A backbone and a neck, with the first stages frozen."""
+
+import paddle
+from paddle.pir import Value
+
+from metric_learning.errors import InputError
+from metric_learning.kernels.layers import BatchNorm
+from metric_learning.kernels.stock import Operators
+from metric_learning.models.backbone import Backbone
+from metric_learning.models.neck import Neck, generalized_mean
+from metric_learning.models.table import MODELS, Shape
+
+
+class Network(paddle.nn.Layer):
+    """uint8 images, [batch, height, width, channels], to float32 vectors of any length."""
+
+    def __init__(self, backbone: Backbone, neck: Neck, pooling: str, frozen_stages: int) -> None:
+        super().__init__()
+        self.backbone, self.neck = backbone, neck
+        self.pooling, self.frozen_stages = pooling, frozen_stages
+        self.width = neck.width
+
+    def forward(self, images: Value) -> Value:
+        return self.trained_part(self._through_frozen_stages(images))
+
+    def frozen_part(self, images: Value) -> Value:
+        """What `trained_part` takes: float32 features, or the images when no stage is frozen."""
+        features = self._through_frozen_stages(images)
+        return self.backbone.operators.to_float(features) if self.frozen_stages else images
+
+    def trained_part(self, x: Value) -> Value:
+        for stage in self.backbone.stages[self.frozen_stages :]:
+            x = stage(x)
+        if self.pooling == "gem":
+            return self.neck(generalized_mean(self.backbone.operators.to_float(x)))
+        return self.neck(self.backbone.pool(x))
+
+    def _through_frozen_stages(self, x: Value) -> Value:
+        for stage in self.backbone.stages[: self.frozen_stages]:
+            x = stage(x)
+        return x
+
+
+def build_network(
+    operators: Operators,
+    model: str | type[Backbone],
+    image_shape: Shape,
+    embedding_size: int = 0,
+    pooling: str = "average",
+    bn_neck: bool = False,
+    frozen_stages: int = 0,
+    freeze_bn: bool = False,
+    training: bool = False,
+) -> Network:
+    """Creates the parameters in the current program. `model` is a name or a backbone's class.
+
+    `freeze_bn` freezes the backbone's running statistics; its scales and biases still learn.
+    """
+    if isinstance(model, str):
+        MODELS[model].check_shape(image_shape)
+        if pooling not in MODELS[model].poolings:
+            raise InputError(f"--pooling {pooling} is for the ResNets, not {model}. Leave it out.")
+    backbone = (MODELS[model].load() if isinstance(model, str) else model)(operators, image_shape)
+    stages = len(backbone.stages)
+    if frozen_stages > stages:
+        raise InputError(f"--frozen_stages {frozen_stages}: this model has only {stages} stages.")
+    neck = Neck(operators, backbone.width, embedding_size, bn_neck)
+    network = Network(backbone, neck, pooling, frozen_stages)
+
+    for stage in backbone.stages[:frozen_stages]:
+        _freeze(stage)
+    if frozen_stages == stages:
+        _freeze(backbone)
+    if freeze_bn:
+        for layer in backbone.sublayers():
+            if isinstance(layer, BatchNorm | paddle.nn.BatchNorm2D):
+                layer.training = False
+    if not training:
+        _freeze(network)
+    return network
+
+
+def _freeze(layer: paddle.nn.Layer) -> None:
+    # Layer.eval() would also switch the caller's dynamic mode to evaluation.
+    for part in layer.sublayers(include_self=True):
+        part.training = False
+    for parameter in layer.parameters():
+        parameter.stop_gradient = True

@@ -1,0 +1,55 @@
+"""The backbones on offer. Reading this table imports neither Paddle nor NumPy."""
+
+from dataclasses import dataclass
+from importlib import import_module
+
+from metric_learning.errors import InputError
+
+Shape = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    """What is known of a backbone before it is built."""
+
+    path: str  # module:class
+    image_shape: Shape
+    pretrained: str | None
+    stages: int
+    has_batch_norm: bool = True
+    poolings: tuple[str, ...] = ("average",)
+    side_multiple: int = 1
+
+    def load(self) -> type:
+        module, name = self.path.split(":")
+        return getattr(import_module(module), name)
+
+    def check_shape(self, image_shape: Shape) -> None:
+        """Refuses a C,H,W that the backbone cannot take."""
+        channels, height, width = image_shape
+        given = f"--image_shape {channels},{height},{width}"
+        if channels not in (1, 3):
+            raise InputError(f"{given}: the first number is the channels, and must be 1 or 3.")
+        step = self.side_multiple
+        if min(height, width) < 1 or height % step or width % step:
+            near = ",".join(str(max(1, round(side / step)) * step) for side in (height, width))
+            raise InputError(
+                f"{given}: this model needs sides that are positive multiples of {step}. "
+                f"Try {channels},{near}."
+            )
+
+
+def _resnet(depth: int) -> ModelEntry:
+    return ModelEntry(
+        f"metric_learning.models.resnet:ResNet{depth}",
+        (3, 224, 224),
+        f"timm/resnet{depth}.a1_in1k",
+        stages=5,
+        poolings=("average", "gem"),
+    )
+
+
+MODELS: dict[str, ModelEntry] = {
+    "Conv4": ModelEntry("metric_learning.models.conv4:Conv4", (3, 28, 28), None, stages=4),
+    **{f"ResNet{depth}": _resnet(depth) for depth in (18, 34, 50, 101, 152)},
+}
