@@ -1,0 +1,1 @@
+"""Neighbours, metrics and the report. Arrays in, numbers out; never imports Paddle."""
