@@ -1,0 +1,1 @@
+"""Graph fragments: (embeddings, labels) -> the loss, and named values to log."""
