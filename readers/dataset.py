@@ -1,0 +1,149 @@
+"""The one record that every layout becomes."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metric_learning.errors import InputError
+from metric_learning.readers.images import Images
+from metric_learning.readers.wording import counted, examples
+
+__all__ = ["Dataset", "Images", "Retrieval", "label_array"]
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    """Queries, and where their answers are sought: without a gallery, among the other queries."""
+
+    query: Images
+    gallery: Images | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Labelled images, as one pile or in parts for training, validation and test."""
+
+    layout: str
+    train: Images | None = None
+    validation: Retrieval | None = None
+    test: Retrieval | None = None
+    has_parts: bool = True
+    """False for one pile that nobody has split yet, which is held in `train`."""
+    remarks: tuple[str, ...] = ()
+    """What the reader of the layout left out or assumed."""
+
+    @classmethod
+    def from_paths(cls, paths: Iterable[str | os.PathLike], labels: Iterable) -> "Dataset":
+        """Image files, with a label (a word or a number) for each."""
+        if isinstance(paths, str | os.PathLike):
+            raise InputError("paths is one path. Give a list, with a path for each image.")
+        files = [os.fspath(path) for path in paths]
+        if not files:
+            raise InputError("paths is empty. Give a path for each image.")
+        return cls("paths", Images(files, label_array(labels, len(files))), has_parts=False)
+
+    @classmethod
+    def from_arrays(cls, images: ArrayLike, labels: Iterable) -> "Dataset":
+        """N x H x W or N x H x W x C pixels (0 to 255, or 0 to 1), with a label for each image."""
+        pile = Images.from_arrays(images)
+        names = label_array(labels, len(pile))
+        pile = Images(pile.paths, names, arrays=pile.arrays, rows=pile.rows)
+        return cls("arrays", pile, has_parts=False)
+
+    @classmethod
+    def from_parts(
+        cls, layout: str, parts: Mapping[str, Images], remarks: Iterable[str] = ()
+    ) -> "Dataset":
+        """The inverse of `parts`."""
+
+        def retrieval(whole: str, query: str, gallery: str) -> Retrieval | None:
+            if query in parts:
+                return Retrieval(parts[query], parts[gallery])
+            return Retrieval(parts[whole]) if whole in parts else None
+
+        validation = retrieval("validation", "validation_query", "validation_gallery")
+        test = retrieval("test", "query", "gallery")
+        return cls(layout, parts.get("train"), validation, test, remarks=tuple(remarks))
+
+    def parts(self) -> dict[str, Images]:
+        parts = {} if self.train is None else {"train": self.train}
+        for name, prefix, held in (
+            ("validation", "validation_", self.validation),
+            ("test", "", self.test),
+        ):
+            if held is not None and held.gallery is not None:
+                parts |= {f"{prefix}query": held.query, f"{prefix}gallery": held.gallery}
+            elif held is not None:
+                parts[name] = held.query
+        return parts
+
+    def describe(self) -> str:
+        sizes = [
+            f"{name.replace('_', ' ') + ' ' if self.has_parts else ''}{counted(len(part), 'image')}"
+            f" in {counted(len(part.class_sizes), 'class')}"
+            for name, part in self.parts().items()
+        ]
+        return f"{self.layout}: {'; '.join(sizes)}"
+
+    def notes(self) -> list[str]:
+        """What a user should know before trusting a score on this data."""
+        notes = list(self.remarks)
+        trained = {} if self.train is None else self.train.class_sizes
+        for name, held in (("validation", self.validation), ("test", self.test)):
+            if held and (shared := [label for label in held.query.class_sizes if label in trained]):
+                notes.append(
+                    f"The training and {name} parts share {counted(len(shared), 'class')} "
+                    f"({examples(shared)}). Finding classes seen in training is easier than "
+                    "finding new ones, so expect lower scores on new classes."
+                )
+        if alone := [label for label, size in trained.items() if size == 1]:
+            notes.append(
+                f"Only one image is in {counted(len(alone), 'class')} ({examples(alone)}), so "
+                "nothing shows how such a class varies."
+            )
+        return notes
+
+    def fingerprint(self) -> str:
+        """Changes with the files' names, sizes, labels and parts, but not with where they lie."""
+        parts = self.parts()
+        shared = os.path.commonprefix([path for part in parts.values() for path in part.paths])
+        start = shared.rfind(os.sep) + 1
+        digest = hashlib.sha256()
+        for name, part in parts.items():
+            labels = [""] * len(part) if part.labels is None else part.labels.tolist()
+            for index, (path, label) in enumerate(zip(part.paths, labels, strict=True)):
+                if part.arrays is None:
+                    picture = f"{path[start:]}\0{_file_size(path)}\0{part.box(index)}"
+                else:
+                    picture = part.identities[index]
+                digest.update(f"{name}\0{picture}\0{label}\n".encode(errors="surrogateescape"))
+        return digest.hexdigest()[:32]
+
+
+def _file_size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except (OSError, ValueError):
+        return -1
+
+
+def label_array(labels: Iterable, count: int, name: str = "labels") -> np.ndarray:
+    """A caller's labels as strings, one an image."""
+    values = np.asarray(labels if hasattr(labels, "__array__") else list(labels))
+    if values.shape not in ((count,), (count, 1)):
+        raise InputError(
+            f"{name} has the shape {values.shape}, but there are {count:,} images. "
+            "Give one label an image."
+        )
+    names = []
+    for index, value in enumerate(values.ravel().tolist()):
+        if value is None or value != value or value == "":
+            raise InputError(f"{name}[{index}] is {value!r}. Label that image, or leave it out.")
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        names.append(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+    return np.array(names, dtype=str)

@@ -1,0 +1,150 @@
+"""Image files, decoded to what a viewer shows: upright, 8 bits, and laid on white."""
+
+import io
+import os
+import stat
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from metric_learning.errors import InputError
+
+MAX_PIXELS = 500_000_000
+EXTENSIONS = tuple(
+    f".{name}" for name in "jpg jpeg jpe jfif png webp tif tiff bmp gif avif ppm pgm pbm".split()
+)
+# Pillow knows more formats, some of which it reads by running another program.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
+_TURN_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# Pillow's own limit is below what phones take.
+if Image.MAX_IMAGE_PIXELS is not None and Image.MAX_IMAGE_PIXELS < MAX_PIXELS:
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    warnings.filterwarnings("ignore", f".* limit of {MAX_PIXELS} ", Image.DecompressionBombWarning)
+
+Box = tuple[int, int, int, int]
+"""Left, top, right and bottom, in the pixels of the upright image."""
+NeededScale = Callable[[int, int], float]
+"""From a picture's width and height, the factor by which it may be shrunk without loss."""
+
+
+class UnreadableImage(InputError):
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(f'"{path}" {reason}. Replace it, or leave it out of the data.')
+        self.reason = reason
+
+
+NOT_FOUND = "is not found"
+_TOO_LARGE = f"has more than the limit of {MAX_PIXELS:,} pixels"
+
+
+def decode(path: str, box: Box | None = None, needed: NeededScale | None = None) -> Image.Image:
+    """The picture in mode L or RGB. With `needed`, a JPEG may come at a half to an eighth."""
+    try:
+        return _decode(path, box, needed)
+    except UnreadableImage:
+        raise
+    except (FileNotFoundError, NotADirectoryError):
+        reason = NOT_FOUND
+    except Image.DecompressionBombError:
+        reason = _TOO_LARGE
+    except UnidentifiedImageError:
+        reason = f"is not an image in a known format ({', '.join(_FORMATS)})"
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged file raises nearly any type in Pillow's parsers
+        reason = f"cannot be read ({getattr(error, 'strerror', None) or error})"
+    raise UnreadableImage(path, reason)
+
+
+def _decode(path: str, box: Box | None, needed: NeededScale | None) -> Image.Image:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise UnreadableImage(path, "is not a file")
+    if status.st_size == 0:
+        raise UnreadableImage(path, "is empty")
+    with open(path, "rb") as file:
+        stored = Image.open(file, formats=_FORMATS)
+        width, height = stored.size
+        if width * height > MAX_PIXELS:
+            raise UnreadableImage(path, _TOO_LARGE)
+        reduction = 1
+        if needed is not None and stored.format in ("JPEG", "MPO"):
+            reduction = _draft(stored, box, needed)
+        stored.load()
+        turn = _TURN_UPRIGHT.get(_orientation(stored))
+    image = flatten(stored)
+    if turn is not None:
+        image = image.transpose(turn)
+    return image if box is None else _cut(image, box, reduction, path)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, OSError):  # viewers show a photo whose EXIF is damaged
+        return 1
+
+
+def _draft(jpeg: Image.Image, box: Box | None, needed: NeededScale) -> int:
+    """Asks the decoder for the smallest size that will do, and returns what it divides by."""
+    width, height = jpeg.size
+    if box is not None:
+        scale = needed(box[2] - box[0], box[3] - box[1])
+    else:
+        scale = (
+            needed(height, width) if _orientation(jpeg) in range(5, 9) else needed(width, height)
+        )
+    drafted = jpeg.draft(None, (int(width * scale) + 1, int(height * scale) + 1))
+    return round(width / drafted[1][2]) if drafted else 1
+
+
+def _cut(image: Image.Image, box: Box, reduction: int, path: str) -> Image.Image:
+    left, top = (max(0, edge // reduction) for edge in box[:2])
+    right, bottom = (-(-edge // reduction) for edge in box[2:])
+    right, bottom = min(right, image.width), min(bottom, image.height)
+    if left >= right or top >= bottom:
+        where = f"x {box[0]} to {box[2]}, y {box[1]} to {box[3]}"
+        raise UnreadableImage(path, f"does not reach to its box ({where})")
+    return image.crop((left, top, right, bottom))
+
+
+def flatten(image: Image.Image) -> Image.Image:
+    """Any mode as L or RGB."""
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bits(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    if image.mode in ("L", "RGB"):
+        return image
+    if image.mode == "CMYK" and image.info.get("icc_profile"):
+        inks = io.BytesIO(image.info["icc_profile"])
+        shown = ImageCms.profileToProfile(
+            image, ImageCms.ImageCmsProfile(inks), ImageCms.createProfile("sRGB"), outputMode="RGB"
+        )
+        return shown or image
+    return image.convert("L" if image.mode == "1" else "RGB")
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    values = np.nan_to_num(np.asarray(image))
+    peak = float(values.max())
+    if image.mode == "F":
+        white = 1.0 if peak <= 1 else max(255.0, peak)
+    else:
+        white = max(65535.0, peak)
+    grey = np.rint(values.clip(0) * np.float32(255 / white)).astype(np.uint8)
+    if "transparency" in image.info:
+        grey[values == image.info["transparency"]] = 255
+    return Image.fromarray(grey)

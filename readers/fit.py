@@ -1,0 +1,83 @@
+"""Giving a picture the model's shape, without chance."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from metric_learning.readers.decode import flatten
+
+Colour = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The largest centred crop of the right proportions, or all of the picture with padding."""
+
+    shape: tuple[int, int, int]
+    """Channels (1 or 3), height and width."""
+    mode: str = "crop"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(self.shape))  # it is part of a cache key
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        """uint8, H x W x C."""
+        return with_channels(self.compact(image), self.shape[0])
+
+    def scale(self, width: int, height: int) -> float:
+        """Output pixels for each pixel of a picture of this size."""
+        ratios = self.shape[2] / width, self.shape[1] / height
+        return max(ratios) if self.mode == "crop" else min(ratios)
+
+    def pixels(self, image: Image.Image) -> np.ndarray:
+        """A grey picture stays H x W for as long as it can: a third of the work and the memory."""
+        image = flatten(image)
+        return np.asarray(image.convert("L") if self.shape[0] == 1 else image)
+
+    def compact(self, image: Image.Image) -> np.ndarray:
+        """The result, but H x W when it is grey."""
+        pixels = self.pixels(image)
+        if self.mode == "pad":
+            return self.padded(pixels, background(pixels))
+        height, width = pixels.shape[:2]
+        scale = self.scale(width, height)
+        rows, columns = (max(1, round(side / scale)) for side in self.shape[1:])
+        top, left = (height - rows) // 2, (width - columns) // 2
+        return resized(
+            pixels[top : top + rows, left : left + columns], self.shape[2], self.shape[1]
+        )
+
+    def padded(self, pixels: np.ndarray, fill: Colour) -> np.ndarray:
+        scale = self.scale(pixels.shape[1], pixels.shape[0])
+        rows, columns = (max(1, round(side * scale)) for side in pixels.shape[:2])
+        above, before = (self.shape[1] - rows) // 2, (self.shape[2] - columns) // 2
+        below, after = self.shape[1] - rows - above, self.shape[2] - columns - before
+        inner = resized(pixels, columns, rows)
+        return cv2.copyMakeBorder(
+            inner, above, below, before, after, cv2.BORDER_CONSTANT, value=fill
+        )
+
+
+def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Shrinks by averaging over areas, so that fine patterns do not alias."""
+    rows, columns = pixels.shape[:2]
+    if rows >= height and columns >= width:
+        return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+    if rows > 1.5 * height or columns > 1.5 * width:  # one side grows while the other shrinks
+        pixels = resized(pixels, min(width, columns), min(height, rows))
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+
+
+def background(pixels: np.ndarray) -> Colour:
+    """The median colour of the edge: the paper of a drawing, and a quiet tone for a photo."""
+    edge = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    middle = len(edge) // 2
+    return tuple(np.partition(edge, middle, axis=0)[middle].reshape(-1).tolist())
+
+
+def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+    if pixels.ndim == 3:
+        return pixels
+    return pixels[..., None] if channels == 1 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)

@@ -1,0 +1,116 @@
+"""One part of a data set: pictures, and what is known about each."""
+
+import os
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from metric_learning.readers.arrays import Arrays
+from metric_learning.readers.decode import Box, NeededScale, decode
+
+WHOLE = (-1, -1, -1, -1)
+"""The box of an image that has none, in a part where others do."""
+_COLUMNS = ("labels", "groups", "categories", "boxes", "rows")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Images:
+    paths: list[str]
+    labels: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    """A gallery image in the query's group is no answer to it."""
+    categories: np.ndarray | None = None
+    boxes: np.ndarray | None = None
+    """N x 4: left, top, right, bottom."""
+    arrays: Arrays | None = None
+    """The pixels, when the paths name no files."""
+    listed_in: str | None = None
+    """The list or table that named the files."""
+    rows: np.ndarray | None = None
+    """Each image's index in `arrays`, or its line in `listed_in`."""
+
+    @classmethod
+    def from_arrays(
+        cls, images: ArrayLike, labels: np.ndarray | None = None, name: str = "images"
+    ) -> "Images":
+        arrays = Arrays(images, name)
+        rows = np.arange(len(arrays.pixels))
+        return cls([f"{name}[{row}]" for row in range(len(rows))], labels, arrays=arrays, rows=rows)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} images>"
+
+    def take(self, indices: ArrayLike) -> "Images":
+        """The images at these positions, or where this mask is true."""
+        wanted = np.asarray(indices)
+        chosen = np.flatnonzero(wanted) if wanted.dtype == bool else wanted.astype(np.intp)
+        columns = {
+            name: column[chosen] for name in _COLUMNS if (column := getattr(self, name)) is not None
+        }
+        return replace(self, paths=[self.paths[i] for i in chosen.tolist()], **columns)
+
+    @cached_property
+    def class_sizes(self) -> dict[str, int]:
+        """The number of images under each label, in the labels' sorted order."""
+        if self.labels is None:
+            return {}
+        names, sizes = np.unique(self.labels, return_counts=True)
+        return dict(zip(names.tolist(), sizes.tolist(), strict=True))
+
+    @cached_property
+    def identities(self) -> np.ndarray:
+        """Strings that are equal exactly when two entries are the same box of the same file."""
+        if self.arrays is not None and self.rows is not None:
+            return np.array([f"{self.arrays.digest}[{row}]" for row in self.rows], dtype=str)
+        real_folder = cache(os.path.realpath)
+
+        def identity(index: int, path: str) -> str:
+            folder, name = os.path.split(os.path.realpath(path) if os.path.islink(path) else path)
+            real, box = os.path.join(real_folder(folder), name), self.box(index)
+            return real if box is None else f"{real}#{','.join(map(str, box))}"
+
+        return np.array([identity(*entry) for entry in enumerate(self.paths)], dtype=str)
+
+    def box(self, index: int) -> Box | None:
+        if self.boxes is None:
+            return None
+        box = tuple(self.boxes[index].tolist())
+        return None if box == WHOLE else box
+
+    def key(self, index: int) -> Hashable:
+        """Stands for the picture in a cache. Cheaper than its identity, which asks the disk."""
+        return self.paths[index], self.arrays or self.box(index)
+
+    def decode(self, index: int, needed: NeededScale | None = None) -> Image.Image:
+        """The picture in mode L or RGB, perhaps reduced as far as `needed` allows."""
+        if self.arrays is not None and self.rows is not None:
+            return self.arrays.picture(self.rows[index])
+        return decode(self.paths[index], self.box(index), needed)
+
+    def open(self, index: int) -> Image.Image:
+        """The picture at its full size, upright and in RGB."""
+        return self.decode(index).convert("RGB")
+
+
+def joined(parts: Sequence[Images]) -> Images:
+    """Parts of one data set, end to end. A column that one of them lacks is dropped."""
+    if len(parts) == 1:
+        return parts[0]
+    columns = {}
+    for name in _COLUMNS:
+        pieces = [getattr(part, name) for part in parts]
+        columns[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)
+    lists = {part.listed_in for part in parts}
+    return replace(
+        parts[0],
+        paths=[path for part in parts for path in part.paths],
+        listed_in=lists.pop() if len(lists) == 1 else None,
+        **columns,  # type: ignore[arg-type]
+    )

@@ -1,0 +1,91 @@
+"""Which images are in batch i. It depends on the seed and i alone, so resuming needs no state."""
+
+import logging
+from functools import lru_cache
+
+import numpy as np
+
+from metric_learning.errors import InputError
+from metric_learning.readers.wording import counted
+
+_ORDER, _MEMBERS = 1, 2  # keep the random streams of one seed apart
+
+
+class _Shuffles:
+    """An endless series of permutations, of which the last few are remembered."""
+
+    def __init__(self, size: int, seed: int) -> None:
+        self.of_epoch = lru_cache(maxsize=3)(
+            lambda epoch: np.random.default_rng([seed, _ORDER, epoch]).permutation(size)
+        )
+
+
+class ShuffledSampler:
+    """Every image once an epoch, in a new order each time. A batch may span epochs."""
+
+    def __init__(self, classes: np.ndarray, batch_size: int, seed: int) -> None:
+        self._count, self._batch_size = len(classes), batch_size
+        self._shuffles = _Shuffles(len(classes), seed)
+
+    def __call__(self, iteration: int) -> np.ndarray:
+        epoch, start = divmod(iteration * self._batch_size, self._count)
+        pieces, wanted = [], self._batch_size
+        while wanted:
+            pieces.append(self._shuffles.of_epoch(epoch)[start : start + wanted])
+            epoch, start, wanted = epoch + 1, 0, wanted - len(pieces[-1])
+        return np.concatenate(pieces)
+
+
+class BalancedSampler:
+    """Runs of `samples_each_class` images. Every class has its turn once a round, however rare."""
+
+    def __init__(
+        self, classes: np.ndarray, batch_size: int, samples_each_class: int, seed: int
+    ) -> None:
+        if batch_size % samples_each_class:
+            raise InputError(
+                f"--train_batch_size {batch_size} is not a multiple of --samples_each_class "
+                f"{samples_each_class}. Change one of them."
+            )
+        self._each, self._runs, self._seed = (
+            samples_each_class,
+            batch_size // samples_each_class,
+            seed,
+        )
+        self._by_class = np.argsort(classes, kind="stable")
+        self._sizes = np.unique(classes, return_counts=True)[1]
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        self._shuffles = _Shuffles(len(self._sizes), seed)
+        if samples_each_class > 1 and (alone := int((self._sizes == 1).sum())):
+            logging.getLogger(__name__).warning(
+                "Only one image is in %s. A batch repeats that image, each copy augmented anew, so "
+                "it is its own positive.",
+                counted(alone, "training class"),
+            )
+
+    def __call__(self, iteration: int) -> np.ndarray:
+        count = len(self._sizes)
+        round_, turn = divmod(iteration, -(-count // self._runs))
+        # The last batch of a round is filled from the round's start, so its classes are distinct.
+        places = (turn * self._runs + np.arange(self._runs)) % count
+        chosen = self._shuffles.of_epoch(round_)[places]
+        rng = np.random.default_rng([self._seed, _MEMBERS, iteration])
+        if count >= self._runs:
+            members = _distinct(self._sizes[chosen], self._each, rng)
+        else:  # a class comes up several times, and its runs share one draw
+            visits = -(-self._runs // count)
+            drawn = _distinct(self._sizes[chosen[:count]], visits * self._each, rng)
+            members = np.concatenate(np.split(drawn, visits, axis=1))[: self._runs]
+        return self._by_class[self._starts[chosen, None] + members].ravel()
+
+
+def _distinct(sizes: np.ndarray, wanted: int, rng: np.random.Generator) -> np.ndarray:
+    """For each size, `wanted` numbers below it, none repeated until all are used."""
+    enough = np.maximum(sizes, wanted)
+    drawn = np.empty((len(sizes), wanted), np.int64)
+    for column in range(wanted):  # Floyd's algorithm, which does not slow with the class's size
+        top = enough - wanted + column
+        pick = rng.integers(top + 1)
+        drawn[:, column] = np.where((drawn[:, :column] == pick[:, None]).any(axis=1), top, pick)
+    cycled = (rng.integers(sizes)[:, None] + np.arange(wanted)) % sizes[:, None]
+    return np.where(sizes[:, None] < wanted, cycled, rng.permuted(drawn, axis=1))

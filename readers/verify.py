@@ -1,0 +1,79 @@
+"""Finds the images that cannot be read, before any long work starts."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from metric_learning.errors import InputError
+from metric_learning.readers.dataset import Dataset
+from metric_learning.readers.decode import NOT_FOUND, UnreadableImage
+from metric_learning.readers.images import Images
+from metric_learning.readers.parallel import for_each_image
+from metric_learning.readers.wording import counted, quoted
+
+Data = TypeVar("Data", Dataset, Images)
+_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class BadFile:
+    images: Images
+    index: int
+    reason: str
+
+    def __str__(self) -> str:
+        images, place = self.images, ""
+        if images.listed_in and images.rows is not None:
+            place = f"{images.listed_in}, line {images.rows[self.index]}: "
+        return f"{place}{quoted(images.paths[self.index])} {self.reason}"
+
+
+def bad_files(images: Images) -> list[BadFile]:
+    """Decodes every file to its end, since only that shows a truncation; JPEGs at an eighth."""
+
+    def fault(index: int) -> BadFile | None:
+        try:
+            images.decode(index, lambda width, height: 0.0)
+        except UnreadableImage as error:
+            return BadFile(images, index, error.reason)
+        return None
+
+    if images.arrays is not None:
+        return []
+    return [bad for bad in for_each_image(fault, len(images), "checking images") if bad]
+
+
+def verified(data: Data, skip_unreadable: bool) -> Data:
+    """The data without its unreadable images if they may be skipped, else an error naming them."""
+    parts = {"data": data} if isinstance(data, Images) else data.parts()
+    faults = {name: bad_files(part) for name, part in parts.items()}
+    bad = [file for files in faults.values() for file in files]
+    if not bad:
+        return data
+    emptied = [name for name, part in parts.items() if len(faults[name]) == len(part)]
+    if emptied or not skip_unreadable:
+        mend = "Mend or remove them, or pass --skip_unreadable to leave them out."
+        if emptied:
+            mend = f"That leaves no image in the {emptied[0]}{'' if 'data' in parts else ' part'}."
+        if any(file.reason == NOT_FOUND and file.images.listed_in for file in bad):
+            mend += "\nPaths are relative to the list's folder; --image_root sets another."
+        raise InputError(f"{counted(len(bad), 'image')} cannot be read:\n{_listing(bad)}\n{mend}")
+    logging.getLogger(__name__).warning(
+        "Skipped %s:\n%s", counted(len(bad), "unreadable image"), _listing(bad)
+    )
+    kept = {
+        name: part.take(np.delete(np.arange(len(part)), [file.index for file in faults[name]]))
+        for name, part in parts.items()
+    }
+    if isinstance(data, Images):
+        return kept["data"]
+    return replace(Dataset.from_parts(data.layout, kept, data.remarks), has_parts=data.has_parts)
+
+
+def _listing(bad: list[BadFile]) -> str:
+    lines = [f"  {file}" for file in bad[:_SHOWN]]
+    if len(bad) > _SHOWN:
+        lines.append(f"  and {len(bad) - _SHOWN:,} more; `metric-learning check --json` lists all")
+    return "\n".join(lines)
