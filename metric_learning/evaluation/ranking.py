@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from metric_learning.evaluation.neighbours import NO_NEIGHBOUR, ranking_keys
-from metric_learning.evaluation.task import Task
+from metric_learning.evaluation.task import Task, rows_by_class
 
 # Up to this depth, keeping every query's best neighbours is cheaper than ranking whole rows.
 SHALLOW_DEPTH = 64
@@ -50,9 +50,7 @@ def _from_neighbours(task: Task, queries: np.ndarray, depth: int) -> tuple[np.nd
 
 def _answer_ranks(task: Task, queries: np.ndarray) -> Iterator[np.ndarray]:
     """For each query, the rising ranks (from 1) of all its right answers."""
-    by_class = np.argsort(task.gallery_classes, kind="stable")
-    ends = np.cumsum(np.bincount(task.gallery_classes))
-    members = np.split(by_class, ends[:-1])
+    members = rows_by_class(task.gallery_classes)
     for block, similarities in task.similarities(queries):
         for query, scores in zip(block, similarities, strict=True):
             answers = members[task.query_classes[query]]

@@ -20,6 +20,11 @@ def metric_title(name: str) -> str:
     return _TITLES.get(name, name.replace("fnmr@fmr=", "FNMR at FMR "))
 
 
+def aligned(table: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Scores:
     """Retrieval metrics, as means over the queries that have a right answer in the gallery."""
@@ -37,7 +42,7 @@ class Scores:
     def queries(self) -> int:
         return len(self.rows)
 
-    @property
+    @cached_property
     def metrics(self) -> dict[str, float]:
         return {name: float(each.mean()) for name, each in self.per_query.items()} | self.overall
 
@@ -61,6 +66,22 @@ class Scores:
     def intervals(self) -> dict[str, Interval]:
         """95% intervals of the means, from a bootstrap over classes."""
         return intervals(self.per_query, self.labels)
+
+    def by_class(self) -> dict[str, dict[str, float]]:
+        """For each label, the number of its queries and their means."""
+        return self._means_by(self.labels)
+
+    def by_category(self) -> dict[str, dict[str, float]]:
+        """The same for each category; empty when the data names none."""
+        return {} if self.categories is None else self._means_by(self.categories)
+
+    def _means_by(self, column: np.ndarray) -> dict[str, dict[str, float]]:
+        names, codes, sizes = np.unique(column, return_inverse=True, return_counts=True)
+        means = {name: np.bincount(codes, each) / sizes for name, each in self.per_query.items()}
+        return {
+            str(name): {"queries": int(sizes[i])} | {key: float(means[key][i]) for key in means}
+            for i, name in enumerate(names)
+        }
 
     def as_dict(self) -> dict[str, Any]:
         counts = {"queries": self.queries, "queries_without_match": self.queries_without_match}

@@ -59,6 +59,12 @@ class Task:
             barred |= left[queries] == right[images]
         return barred
 
+    def no_impostor(self, queries: np.ndarray, images: np.ndarray) -> np.ndarray:
+        """Whether each pair is barred, of one class, or not known to be of two."""
+        ours, theirs = self.query_classes[queries], self.gallery_classes[images]
+        unknown = (ours == 0) | (theirs == 0) if self.class_names[0] == NO_LABEL else False
+        return (ours == theirs) | unknown | self.excluded(queries, images)
+
     @cached_property
     def answer_counts(self) -> np.ndarray:
         """R for each query: its class's gallery images, less the barred ones."""
@@ -91,6 +97,17 @@ class Task:
             for left, right in self._bars:
                 scores[left[block, None] == right] = -np.inf
             yield block, scores
+
+
+def rows_by_class(classes: np.ndarray) -> list[np.ndarray]:
+    return np.split(np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1])
+
+
+def sample(rows: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
+    """All the rows, or a repeatable choice of `most` of them, in their order."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.default_rng(seed).choice(len(rows), most, replace=False))]
 
 
 def _numbered(query: np.ndarray, gallery: np.ndarray) -> tuple[np.ndarray, Codes]:

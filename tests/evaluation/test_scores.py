@@ -69,6 +69,8 @@ def test_images_without_a_label_are_only_distractors():
 @pytest.mark.parametrize("classes", [2, 4000])
 def test_memory_stays_far_below_the_similarity_matrix(classes):
     embeddings = clustered(classes, 12000 // classes, noise=0.1, width=4)
+    if classes == 2:  # few queries are enough to fill several blocks of whole rows
+        embeddings.labels[np.arange(12000) % 8 > 0] = ""
     tracemalloc.start()
     score(embeddings)
     peak = tracemalloc.get_traced_memory()[1]

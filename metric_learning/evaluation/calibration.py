@@ -1,0 +1,62 @@
+"""The score below which a search answers "no match".
+
+A search errs when the *best* of all the gallery's impostors passes the threshold, which is far
+likelier than that one given pair does. So each calibrating image plays a stranger: its own class
+is hidden from the gallery, and its best remaining score is recorded.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from metric_learning.evaluation.embeddings import NO_LABEL
+from metric_learning.evaluation.neighbours import nearest
+from metric_learning.evaluation.task import Task, sample
+
+DEFAULT_FALSE_MATCH_RATE = 0.01
+MOST_STRANGERS = 2000
+# One picture filed under two labels is no stranger to itself.
+_SAME_PICTURE = 0.99999
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The best scores that strangers reached, highest first, and the gallery they searched."""
+
+    stranger_scores: tuple[float, ...]
+    stranger_classes: int
+    gallery_images: int
+
+    @property
+    def lowest_rate(self) -> float:
+        """Lower false match rates than this cannot be told apart with so few strangers."""
+        return 1 / (len(self.stranger_scores) + 1)
+
+    def threshold(self, false_match_rate: float = DEFAULT_FALSE_MATCH_RATE) -> float:
+        """A new stranger passes the m-th highest of n others with probability m / (n + 1)."""
+        place = math.floor(false_match_rate / self.lowest_rate + 1e-9)
+        place = min(max(place, 1), len(self.stranger_scores))
+        return round(self.stranger_scores[place - 1] + 1e-6, 6)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Calibration":
+        scores = tuple(map(float, stored["stranger_scores"]))
+        return cls(scores, int(stored["stranger_classes"]), int(stored["gallery_images"]))
+
+
+def calibrate(task: Task) -> Calibration | None:
+    """The task's queries play the strangers. None when no query has another class to meet."""
+    strangers = sample(np.flatnonzero(task.query.labels != NO_LABEL), MOST_STRANGERS)
+    best = nearest(
+        task.query_vectors[strangers],
+        task.gallery_vectors,
+        excluded=lambda rows, images: task.no_impostor(strangers[rows], images),
+    ).scores[:, 0]
+    usable = np.isfinite(best) & (best < _SAME_PICTURE)
+    if not usable.any():
+        return None
+    scores = tuple(round(score, 6) for score in sorted(best[usable].tolist(), reverse=True))
+    classes = len(np.unique(task.query_classes[strangers[usable]]))
+    return Calibration(scores, classes, len(task.gallery))

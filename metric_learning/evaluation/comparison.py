@@ -1,0 +1,105 @@
+"""Two models on the same queries: is the difference more than noise?"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from metric_learning.errors import InputError
+from metric_learning.evaluation.bootstrap import Interval, intervals
+from metric_learning.evaluation.embeddings import Embeddings
+from metric_learning.evaluation.scores import Scores, aligned, metric_title
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    baseline: float
+    interval: Interval | None
+    """Of value - baseline, with both models scored on each draw of the classes."""
+
+    @property
+    def significant(self) -> bool:
+        return self.interval is not None and not self.interval[0] <= 0 <= self.interval[1]
+
+    @property
+    def verdict(self) -> str:
+        if self.interval is None:
+            return "not tested"
+        if not self.significant:
+            return "within noise"
+        return "better" if self.value > self.baseline else "worse"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline_name: str
+    differences: dict[str, Difference]
+
+    def as_dict(self) -> dict[str, Any]:
+        metrics = {
+            name: {
+                "baseline": each.baseline,
+                "difference": each.value - each.baseline,
+                "interval": each.interval,
+                "significant": each.significant,
+            }
+            for name, each in self.differences.items()
+        }
+        return {"baseline": self.baseline_name, "metrics": metrics}
+
+    def table(self) -> list[list[str]]:
+        return [["", "this", "baseline", "difference", "95% interval", "this is"]] + [
+            [
+                metric_title(name),
+                f"{each.value:.4f}",
+                f"{each.baseline:.4f}",
+                f"{each.value - each.baseline:+.4f}",
+                "{:+.4f} to {:+.4f}".format(*each.interval) if each.interval else "",
+                each.verdict,
+            ]
+            for name, each in self.differences.items()
+        ]
+
+    def __str__(self) -> str:
+        return f"Against {self.baseline_name}:\n{aligned(self.table())}"
+
+
+def compare(scores: Scores, baseline: Scores, baseline_name: str) -> Comparison:
+    if not np.array_equal(scores.rows, baseline.rows):
+        raise InputError(
+            f"{baseline_name} was not scored on the same queries. Embed the same data."
+        )
+    gains = {name: each - baseline.per_query[name] for name, each in scores.per_query.items()}
+    spans = intervals(gains, scores.labels)
+    differences = {
+        name: Difference(value, baseline.metrics[name], spans.get(name))
+        for name, value in scores.metrics.items()
+    }
+    return Comparison(baseline_name, differences)
+
+
+def in_order_of(reference: Embeddings, other: Embeddings, name: str) -> Embeddings:
+    """`other`'s vectors with `reference`'s order and columns. Both must be of the same images."""
+    shared = reference.columns().keys() & other.columns().keys()
+    for column in ("identities", "paths"):
+        if column in shared and len(reference) == len(other):
+            ours, theirs = (
+                np.argsort(getattr(each, column), kind="stable") for each in (reference, other)
+            )
+            if (getattr(reference, column)[ours] == getattr(other, column)[theirs]).all():
+                other = other.take(theirs[np.argsort(ours)])
+                break
+    else:
+        if "paths" in shared and np.array_equal(reference.labels, other.labels):
+            names = (np.char.rpartition(each.paths, "/")[:, 2] for each in (reference, other))
+            if not np.array_equal(*names):
+                raise InputError(
+                    f"{name} names other images. Embed the same data with both models."
+                )
+    if not np.array_equal(reference.labels, other.labels):
+        raise InputError(
+            f"{name} does not hold the same images with the same labels ({len(other)} rows against "
+            f"{len(reference)}). Embed the same data with both models."
+        )
+    return Embeddings(other.vectors, **reference.columns(), model=other.model)
