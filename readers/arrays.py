@@ -24,7 +24,7 @@ class Arrays:
         if not (values.ndim == 3 or (values.ndim == 4 and values.shape[3] <= 4)) or not values.size:
             raise InputError(
                 f"{name}: the images have the shape {values.shape}. Give N x H x W, or "
-                "N x H x W x C with 1 to 4 channels last (from N x C x H x W: transpose(0, 2, 3, 1))."
+                "N x H x W x C with 1 to 4 channels; transpose(0, 2, 3, 1) moves them last."
             )
         self.pixels = np.ascontiguousarray(_eight_bits(values, name))
 

@@ -110,8 +110,11 @@ class Dataset:
     def fingerprint(self) -> str:
         """Changes with the files' names, sizes, labels and parts, but not with where they lie."""
         parts = self.parts()
-        shared = os.path.commonprefix([path for part in parts.values() for path in part.paths])
-        start = shared.rfind(os.sep) + 1
+        paths = [path for part in parts.values() for path in part.paths] or [""]
+        first, last = min(paths), max(paths)  # what these two share, all share
+        start = max(
+            n for n in range(len(first) + 1) if first[:n] == last[:n] and first[:n][-1:] in os.sep
+        )
         digest = hashlib.sha256()
         for name, part in parts.items():
             labels = [""] * len(part) if part.labels is None else part.labels.tolist()

@@ -12,8 +12,9 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from metric_learning.errors import InputError
 
 MAX_PIXELS = 500_000_000
-EXTENSIONS = tuple(
-    f".{name}" for name in "jpg jpeg jpe jfif png webp tif tiff bmp gif avif ppm pgm pbm".split()
+EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff"),
+    *(".bmp", ".gif", ".avif", ".ppm", ".pgm", ".pbm"),
 )
 # Pillow knows more formats, some of which it reads by running another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
@@ -140,10 +141,8 @@ def flatten(image: Image.Image) -> Image.Image:
 def _eight_bits(image: Image.Image) -> Image.Image:
     values = np.nan_to_num(np.asarray(image))
     peak = float(values.max())
-    if image.mode == "F":
-        white = 1.0 if peak <= 1 else max(255.0, peak)
-    else:
-        white = max(65535.0, peak)
+    usual_whites = (1.0, 255.0) if image.mode == "F" else (65535.0,)
+    white = next((usual for usual in usual_whites if peak <= usual), peak)
     grey = np.rint(values.clip(0) * np.float32(255 / white)).astype(np.uint8)
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = 255

@@ -15,6 +15,7 @@ from metric_learning.readers.decode import Box, NeededScale, decode
 WHOLE = (-1, -1, -1, -1)
 """The box of an image that has none, in a part where others do."""
 _COLUMNS = ("labels", "groups", "categories", "boxes", "rows")
+_BLANKS = {"labels": "", "categories": "", "boxes": WHOLE}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,12 +101,17 @@ class Images:
 
 
 def joined(parts: Sequence[Images]) -> Images:
-    """Parts of one data set, end to end. A column that one of them lacks is dropped."""
+    """Parts of one data set, end to end."""
     if len(parts) == 1:
         return parts[0]
     columns = {}
     for name in _COLUMNS:
         pieces = [getattr(part, name) for part in parts]
+        if name in _BLANKS and any(piece is not None for piece in pieces):
+            pieces = [
+                np.array([_BLANKS[name]] * len(part)) if piece is None else piece
+                for part, piece in zip(parts, pieces, strict=True)
+            ]
         columns[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)
     lists = {part.listed_in for part in parts}
     return replace(

@@ -26,7 +26,7 @@ class Batch(NamedTuple):
 
 
 class ImageCache:
-    """Decoded pictures. When full it keeps what it has: under shuffling, no eviction does better."""
+    """Decoded pictures. Once full it stays as it is: under shuffling, evicting gains nothing."""
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes, self.used_bytes = max_bytes, 0

@@ -42,7 +42,7 @@ def choose_split(
     """`test_fraction` counts only for data without parts."""
     if validation_fraction and dataset.validation is not None:
         raise InputError(
-            "--validation_fraction: the data has a validation part of its own. Leave the option out."
+            "--validation_fraction: the data has its own validation part. Leave the option out."
         )
     sizes = {} if dataset.train is None else dict(dataset.train.class_sizes)
     test = () if dataset.has_parts else _hold_out(sizes, test_fraction, "test_fraction", seed)

@@ -79,7 +79,7 @@ class Augment:
                     pixels, 1 + self.color_jitter * (2 * draws[position, _COLOUR] - 1)
                 )
             batch[position] = with_channels(pixels, channels)
-        for position in np.flatnonzero(draws[:, _ERASE.start] < self.random_erasing):
+        for position in np.flatnonzero(draws[:, _ERASE.start] < self.random_erasing).tolist():
             _erase(batch[position], draws[position, _ERASE][1:])
         return batch
 

@@ -1,0 +1,50 @@
+"""The names that people give to parts, and which parts go together."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from metric_learning.errors import InputError
+from metric_learning.readers.dataset import Dataset, Images
+
+PART_NAMES = {
+    "train": "train",
+    "training": "train",
+    "validation": "validation",
+    "val": "validation",
+    "valid": "validation",
+    "test": "test",
+    "testing": "test",
+    "query": "query",
+    "queries": "query",
+    "gallery": "gallery",
+}
+
+
+def by_part(named: Iterable[tuple[str, Path]]) -> dict[str, Path]:
+    """Those files or folders whose names are parts' names, in the usual order of the parts."""
+    found: dict[str, Path] = {}
+    for name, path in named:
+        part = PART_NAMES.get(name.lower())
+        if part in found:
+            raise InputError(f"{found[part]} and {path} are both the {part} part. Move one away.")
+        if part:
+            found[part] = path
+    return {part: found[part] for part in PART_NAMES.values() if part in found}
+
+
+def assemble(
+    layout: str, parts: dict[str, Images], place: Path, remarks: Iterable[str] = ()
+) -> Dataset:
+    """A training part with nothing beside it counts as a pile, to be split by class."""
+    if parts.keys() == {"train"}:
+        return Dataset(layout, parts["train"], has_parts=False, remarks=tuple(remarks))
+    for prefix in ("", "validation_"):
+        for there, absent in (("query", "gallery"), ("gallery", "query")):
+            if prefix + there in parts and prefix + absent not in parts:
+                raise InputError(
+                    f"{place} has a {there} part but no {absent} part. Add one, or make the "
+                    f"{there} the test part, in which each image is sought among the others."
+                )
+    if "test" in parts and "query" in parts:
+        remarks = [*remarks, f"{place}: query and gallery are the test, so `test` is not used."]
+    return Dataset.from_parts(layout, parts, remarks)
