@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from paddle.nn.functional import relu, softplus
 from paddle.pir import Value
 
-from metric_learning.losses.masked import masked_logsumexp, masked_mean, rows_in_use
+from metric_learning.losses.masked import detached, masked_logsumexp, masked_mean, rows_in_use
 from metric_learning.losses.pairs import Pairs
 
 
@@ -15,7 +15,7 @@ class Circle:
     margin: float
 
     def __call__(self, pairs: Pairs) -> Value:
-        cosines, fixed, m = pairs.cosines, pairs.cosines.detach(), self.margin
+        cosines, fixed, m = pairs.cosines, detached(pairs.cosines), self.margin
         pull = self.logit_scale * relu(1 + m - fixed) * (1 - m - cosines)
         push = self.logit_scale * relu(fixed + m) * (cosines - m)
         each = softplus(

@@ -4,7 +4,7 @@ import paddle
 from paddle.pir import Value
 
 from metric_learning.losses.distances import dot_products, normalize
-from metric_learning.losses.masked import as_mask
+from metric_learning.losses.masked import as_mask, detached
 from metric_learning.losses.result import Loss
 
 
@@ -26,8 +26,8 @@ class Classifier(paddle.nn.Layer):
     def forward(self, embeddings: Value, labels: Value) -> Loss:
         scores = self.scores(embeddings)
         classes = scores.shape[1]
-        target = paddle.nn.functional.one_hot(labels, classes).detach()
-        _, best = paddle.topk(scores.detach(), min(5, classes))
+        target = paddle.nn.functional.one_hot(labels, classes)
+        _, best = paddle.topk(detached(scores), min(5, classes))
         hits = as_mask(best == labels.unsqueeze(1)).mean(axis=0)
         return Loss(self.formula(scores, target), {"acc1": hits[0], "acc5": hits.sum()})
 

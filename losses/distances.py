@@ -3,6 +3,8 @@
 import paddle
 from paddle.pir import Value
 
+from metric_learning.losses.masked import detached
+
 
 def squared_lengths(vectors: Value) -> Value:
     return paddle.square(vectors).sum(axis=-1, keepdim=True)
@@ -19,7 +21,7 @@ def dot_products(rows: Value, columns: Value) -> Value:
 
 def squared_distances(vectors: Value) -> Value:
     # Centring changes no distance, and keeps a shared offset from swamping them in rounding.
-    centred = vectors - vectors.mean(axis=0, keepdim=True).detach()
+    centred = vectors - detached(vectors).mean(axis=0, keepdim=True)
     lengths = squared_lengths(centred)
     return lengths + lengths.reshape([1, -1]) - 2 * dot_products(centred, centred)
 

@@ -7,8 +7,16 @@ FAR = 1e30
 """Stands for infinity, which would turn gradients into NaN."""
 
 
+def detached(values: Value) -> Value:
+    """A copy that takes no gradient. Value.detach() would share its memory with the original,
+    which the executor does not notice when it makes the next operator work in place."""
+    copy = paddle.assign(values)
+    copy.stop_gradient = True
+    return copy
+
+
 def as_mask(condition: Value) -> Value:
-    return condition.astype("float32").detach()
+    return condition.astype("float32")
 
 
 def lowered(values: Value, mask: Value) -> Value:

@@ -3,6 +3,7 @@
 import paddle
 from paddle.pir import Value
 
+from metric_learning.losses.masked import detached
 from metric_learning.losses.pairs import NO_LABEL
 
 
@@ -27,6 +28,6 @@ class Memory(paddle.nn.Layer):
         labels = paddle.concat([labels, self.labels])
         if self.training:
             size = self.labels.shape[0]
-            paddle.assign(vectors.detach()[:size], self.vectors)
+            paddle.assign(detached(vectors)[:size], self.vectors)
             paddle.assign(labels[:size], self.labels)
         return vectors, labels

@@ -6,7 +6,14 @@ from dataclasses import replace
 import paddle
 from paddle.pir import Value
 
-from metric_learning.losses.masked import as_mask, lowered, masked_max, masked_min, rows_in_use
+from metric_learning.losses.masked import (
+    as_mask,
+    detached,
+    lowered,
+    masked_max,
+    masked_min,
+    rows_in_use,
+)
 from metric_learning.losses.pairs import Pairs
 from metric_learning.losses.triplets import triplet_counts
 
@@ -17,12 +24,12 @@ def every_pair(pairs: Pairs, margin: float) -> Pairs:
 
 def hard(pairs: Pairs, margin: float) -> Pairs:
     """The farthest positive and the nearest negative of each anchor that has both."""
-    cosines = pairs.cosines.detach()
+    cosines = detached(pairs.cosines)
     has_both = (rows_in_use(pairs.positive) * rows_in_use(pairs.negative)).unsqueeze(1)
 
     def largest(values: Value, mask: Value) -> Value:
         column = lowered(values, mask).argmax(axis=1)
-        return paddle.nn.functional.one_hot(column, values.shape[1]).detach() * has_both
+        return paddle.nn.functional.one_hot(column, values.shape[1]) * has_both
 
     return Pairs(pairs.cosines, largest(-cosines, pairs.positive), largest(cosines, pairs.negative))
 
@@ -35,7 +42,7 @@ def semihard(pairs: Pairs, margin: float) -> Pairs:
 
 def multi_similarity(pairs: Pairs, margin: float) -> Pairs:
     """The pairs that come within the margin of the anchor's hardest pair of the other kind."""
-    cosines = pairs.cosines.detach()
+    cosines = detached(pairs.cosines)
     nearest_negative = masked_max(cosines, pairs.negative)
     farthest_positive = masked_min(cosines, pairs.positive)
     return replace(

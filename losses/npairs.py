@@ -17,7 +17,7 @@ class NPairs:
     def __call__(self, embeddings: Value, labels: Value) -> Loss:
         anchors, positives = embeddings.reshape([-1, 2, embeddings.shape[1]]).unbind(axis=1)
         # With few classes, one can fill several pairs, and any of its positives is right.
-        right = same_class(*labels.reshape([-1, 2]).unbind(axis=1))
+        right = same_class(labels[::2], labels[::2])
         target = right / right.sum(axis=1, keepdim=True)
         penalty = 0.5 * self.npairs_reg_lambda * squared_lengths(embeddings).mean()
         return Loss(cross_entropy(dot_products(anchors, positives), target) + penalty)

@@ -78,9 +78,9 @@ def _build(term: LossTerm, class_dim: int, width: int) -> Callable[[Value, Value
 def _build_custom(custom: CustomLoss, class_dim: int, width: int) -> Callable[[Value, Value], Any]:
     if isinstance(custom, type) and issubclass(custom, paddle.nn.Layer):
         return custom(class_dim, width)
-    if isinstance(custom, paddle.nn.Layer) and custom.parameters():
+    if isinstance(custom, paddle.nn.Layer):
         raise InputError(
-            "loss: a layer's parameters must be made inside the training program. Pass the class "
+            "loss: a layer must be made inside the training program. Pass the class "
             f"{type(custom).__name__} itself; it is built with (class_dim, width)."
         )
     return custom
@@ -91,7 +91,7 @@ def _checked(result: Any) -> Loss:
     values = {"value": loss.value} | {f'logged "{key}"': v for key, v in loss.logged.items()}
     for name, value in values.items():
         if not isinstance(value, Value) or any(size != 1 for size in value.shape):
-            found = f"shape {value.shape}" if isinstance(value, Value) else type(value).__name__
+            found = f"shape {[*value.shape]}" if isinstance(value, Value) else type(value).__name__
             raise InputError(
                 f"loss: its {name} must be a Paddle scalar, not {found}. "
                 "Compute it with Paddle's functions, and end with .mean()."

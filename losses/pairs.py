@@ -6,7 +6,7 @@ import paddle
 from paddle.pir import Value
 
 from metric_learning.losses.distances import dot_products, normalize
-from metric_learning.losses.masked import FAR, as_mask
+from metric_learning.losses.masked import FAR, as_mask, detached
 
 NO_LABEL = -1
 
@@ -34,6 +34,6 @@ def pair_masks(labels: Value, others: Value) -> tuple[Value, Value]:
 
 def batch_recall(embeddings: Value, labels: Value) -> Value:
     """The share of the batch whose nearest other image is of its class."""
-    vectors = normalize(embeddings.detach())
+    vectors = normalize(detached(embeddings))
     cosines = dot_products(vectors, vectors) - FAR * paddle.eye(vectors.shape[0])
     return as_mask(paddle.gather(labels, cosines.argmax(axis=1)) == labels).mean()

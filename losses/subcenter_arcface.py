@@ -16,6 +16,6 @@ class SubCenterArcFace(ArcMargin):
     def scores(self, embeddings: Value) -> Value:
         classes, each, width = self.centres.shape
         cosines = dot_products(normalize(embeddings), normalize(self.centres.reshape([-1, width])))
-        # One winner even in a tie, so that centres which start equal can part.
-        nearest, _ = paddle.topk(cosines.reshape([-1, classes, each]), 1)
-        return nearest.squeeze(2)
+        # Unlike max, pooling has a quick gradient and one winner, so equal centres can part.
+        nearest = paddle.nn.functional.max_pool2d(cosines.unsqueeze([0, 1]), (1, each))
+        return nearest.reshape([-1, classes])

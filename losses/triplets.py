@@ -3,14 +3,14 @@
 import paddle
 from paddle.pir import Value
 
-from metric_learning.losses.masked import FAR, lowered
+from metric_learning.losses.masked import FAR, detached, lowered
 from metric_learning.losses.pairs import Pairs
 
 
 def triplet_counts(pairs: Pairs, low: float, high: float) -> tuple[Value, Value]:
     """How often each positive pair, and each negative pair, is part of a triplet that has
     low < cos(anchor, positive) - cos(anchor, negative) < high."""
-    cosines = pairs.cosines.detach()
+    cosines = detached(pairs.cosines)
     as_positive, as_negative = _counts_below(cosines, pairs, high, inclusive=False)
     if low > -FAR:
         too_hard_positive, too_hard_negative = _counts_below(cosines, pairs, low, inclusive=True)

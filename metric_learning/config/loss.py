@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from metric_learning.config.base import Options, one_of
 from metric_learning.errors import suggestion
@@ -12,12 +12,20 @@ from metric_learning.losses.table import LOSSES, MINERS, LossTerm, loss_term
 LossName = Annotated[str, one_of(LOSSES)]
 
 
+def _radians(angle: float) -> float:
+    if angle > math.pi / 2:
+        raise ValueError(
+            f"it is in radians, up to 1.57. For {angle:g} degrees, give {math.radians(angle):.3f}."
+        )
+    return angle
+
+
 class LossSettings(Options):
     """What a loss can be told. Left out, each is the loss's own default."""
 
     arc_scale: PositiveFloat | None = None
     """Multiplies the cosines of arcmargin (80) and subcenter_arcface (64)."""
-    arc_margin: Annotated[float, Field(ge=0, le=math.pi / 2)] | None = None
+    arc_margin: Annotated[NonNegativeFloat, AfterValidator(_radians)] | None = None
     """The angle added, in radians, by arcmargin (0.15) and subcenter_arcface (0.5)."""
     arc_easy_margin: bool | None = None
     """Adds that angle only where the cosine is above zero (False)."""
