@@ -8,6 +8,7 @@ from paddle.nn import functional
 from paddle.pir import Value
 
 from metric_learning.kernels.layers import BatchNorm, Conv, MaxPool
+from metric_learning.kernels.transformer_stock import TransformerOperators
 
 _OPTIMIZERS = {
     "momentum": paddle.optimizer.Momentum,
@@ -20,6 +21,7 @@ class Operators:
     """Builds the pieces of a network. Maps are channels-last: [batch, height, width, channels]."""
 
     name = "stock"
+    transformer = TransformerOperators()
 
     def __init__(self, precision: str = "fp32") -> None:
         self.precision = precision

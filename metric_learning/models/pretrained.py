@@ -8,6 +8,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from metric_learning.errors import InputError
+from metric_learning.models.pdparams import read_pdparams
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _HUB_FILE = "model.safetensors"
@@ -19,11 +20,12 @@ def read_weights(source: str | Path, model: str) -> dict[str, np.ndarray]:
 
     `source` is a file, a folder that holds model.safetensors, or a Hugging Face name.
     """
-    tensors = _read_safetensors(_locate(str(source)))
+    path = _locate(str(source))
+    tensors = read_pdparams(path) if path.suffix.lower() == ".pdparams" else _read_safetensors(path)
     return {
         name if name.startswith(("backbone.", "neck.")) else f"backbone.{name}": tensor
         for name, tensor in tensors.items()
-        if not name.endswith(".num_batches_tracked")
+        if not name.endswith((".num_batches_tracked", ".mask_token"))
     }
 
 

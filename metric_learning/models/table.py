@@ -49,7 +49,21 @@ def _resnet(depth: int) -> ModelEntry:
     )
 
 
+def _dinov2(size: str, blocks: int) -> ModelEntry:
+    return ModelEntry(
+        f"metric_learning.models.dinov2:Dinov2{size.title()}",
+        (3, 224, 224),
+        f"facebook/dinov2-{size}",
+        stages=1 + blocks,
+        has_batch_norm=False,
+        side_multiple=14,
+    )
+
+
 MODELS: dict[str, ModelEntry] = {
     "Conv4": ModelEntry("metric_learning.models.conv4:Conv4", (3, 28, 28), None, stages=4),
     **{f"ResNet{depth}": _resnet(depth) for depth in (18, 34, 50, 101, 152)},
+    "DINOv2-small": _dinov2("small", blocks=12),
+    "DINOv2-base": _dinov2("base", blocks=12),
+    "DINOv2-large": _dinov2("large", blocks=24),
 }
