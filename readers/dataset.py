@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -105,6 +106,16 @@ class Dataset:
                 f"Only one image is in {counted(len(alone), 'class')} ({examples(alone)}), so "
                 "nothing shows how such a class varies."
             )
+        spellings = defaultdict(set)
+        for part in self.parts().values():
+            for label in part.class_sizes:
+                spellings[label.casefold()].add(label)
+        if mixed := [
+            name for names in spellings.values() if len(names) > 1 for name in sorted(names)
+        ]:
+            notes.append(
+                f"Labels that differ in letter case are separate classes: {examples(mixed, 4)}."
+            )
         return notes
 
     def fingerprint(self) -> str:
@@ -122,7 +133,7 @@ class Dataset:
                 if part.arrays is None:
                     picture = f"{path[start:]}\0{_file_size(path)}\0{part.box(index)}"
                 else:
-                    picture = part.identities[index]
+                    picture = part.identity(index)
                 digest.update(f"{name}\0{picture}\0{label}\n".encode(errors="surrogateescape"))
         return digest.hexdigest()[:32]
 

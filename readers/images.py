@@ -1,7 +1,7 @@
 """One part of a data set: pictures, and what is known about each."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -68,16 +68,16 @@ class Images:
     @cached_property
     def identities(self) -> np.ndarray:
         """Strings that are equal exactly when two entries are the same box of the same file."""
-        if self.arrays is not None and self.rows is not None:
-            return np.array([f"{self.arrays.digest}[{row}]" for row in self.rows], dtype=str)
         real_folder = cache(os.path.realpath)
+        return np.array([self.identity(i, real_folder) for i in range(len(self))], dtype=str)
 
-        def identity(index: int, path: str) -> str:
-            folder, name = os.path.split(os.path.realpath(path) if os.path.islink(path) else path)
-            real, box = os.path.join(real_folder(folder), name), self.box(index)
-            return real if box is None else f"{real}#{','.join(map(str, box))}"
-
-        return np.array([identity(*entry) for entry in enumerate(self.paths)], dtype=str)
+    def identity(self, index: int, real_folder: Callable[[str], str] = os.path.realpath) -> str:
+        if self.arrays is not None and self.rows is not None:
+            return f"{self.arrays.digest}[{self.rows[index]}]"
+        path = self.paths[index]
+        folder, name = os.path.split(os.path.realpath(path) if os.path.islink(path) else path)
+        real, box = os.path.join(real_folder(folder), name), self.box(index)
+        return real if box is None else f"{real}#{','.join(map(str, box))}"
 
     def box(self, index: int) -> Box | None:
         if self.boxes is None:
@@ -120,3 +120,14 @@ def joined(parts: Sequence[Images]) -> Images:
         listed_in=lists.pop() if len(lists) == 1 else None,
         **columns,  # type: ignore[arg-type]
     )
+
+
+def each_once(parts: Sequence[Images]) -> Images:
+    """The parts joined, without the repeats of an image that is both a query and in the gallery."""
+    images = joined(parts)
+    if len(parts) == 1:
+        return images
+    first: dict[Hashable, int] = {}
+    for index in range(len(images)):
+        first.setdefault(images.key(index), index)
+    return images.take(list(first.values()))

@@ -23,11 +23,14 @@ class BadFile:
     index: int
     reason: str
 
+    @property
+    def place(self) -> str:
+        if self.images.listed_in is None or self.images.rows is None:
+            return ""
+        return f"{self.images.listed_in}, line {self.images.rows[self.index]}: "
+
     def __str__(self) -> str:
-        images, place = self.images, ""
-        if images.listed_in and images.rows is not None:
-            place = f"{images.listed_in}, line {images.rows[self.index]}: "
-        return f"{place}{quoted(images.paths[self.index])} {self.reason}"
+        return f"{self.place}{quoted(self.images.paths[self.index])} {self.reason}"
 
 
 def bad_files(images: Images) -> list[BadFile]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from metric_learning.errors import InputError, suggestion
 from metric_learning.readers.dataset import Dataset, Images
 from metric_learning.readers.decode import EXTENSIONS
-from metric_learning.readers.images import joined
+from metric_learning.readers.images import each_once
 from metric_learning.readers.layouts import folders, listed, recognise
 from metric_learning.readers.layouts.npz import read_npz
 from metric_learning.readers.layouts.parts import assemble
@@ -42,7 +42,7 @@ def read_images(path: Place, image_root: Place | None = None) -> Images:
     source, root, found = _source(path, image_root)
     if found is not None:
         parts, remarks = _read_parts(source, root, found, labelled=False)
-        images = _each_once(list(parts.values()))
+        images = each_once(list(parts.values()))
         if found.name == "split folders":
             images = images.take(sorted(range(len(images)), key=images.paths.__getitem__))
     elif source.suffix.lower() in EXTENSIONS:
@@ -97,14 +97,3 @@ def _read_parts(
         return folders.read_parts(folder, labelled)
     images, remarks = folders.read_folder(folder, labelled)
     return {"train": images}, remarks
-
-
-def _each_once(parts: list[Images]) -> Images:
-    """An image may be both a query and in the gallery."""
-    images = joined(parts)
-    if len(parts) == 1:
-        return images
-    first: dict[object, int] = {}
-    for index in range(len(images)):
-        first.setdefault(images.key(index), index)
-    return images.take(list(first.values()))

@@ -1,0 +1,80 @@
+"""Finds the same picture in several files, in time that grows as N log N."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+_ORDERS, _BITS, _WINDOW = 16, 48, 4
+_LEAST_SIMILARITY = 0.97
+_MOST_FAILED_LOOKS = 4
+_BLOCK = 8192
+
+
+def similar_pairs(directions: np.ndarray) -> np.ndarray:
+    """Pairs of rows whose unit vectors nearly agree, the most alike first.
+
+    The rows are sorted by their sides of random planes, and each is compared with the next few
+    only. Near vectors share a long run of sides, and so are adjacent in some of the orders.
+    """
+    count, rng = len(directions), np.random.default_rng(0)
+    centre = directions.mean(axis=0)  # planes through it divide even pictures that are all alike
+    keys, similarities = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
+    for _ in range(_ORDERS):
+        planes = rng.standard_normal((directions.shape[1], _BITS), np.float32)
+        codes = np.zeros((count, 8), np.uint8)
+        for start in range(0, count, _BLOCK):
+            sides = directions[start : start + _BLOCK] @ planes > centre @ planes
+            codes[start : start + _BLOCK, : _BITS // 8] = np.packbits(sides, axis=1)
+        order = np.argsort(codes.view(">u8").ravel().astype(np.uint64))
+        for start in range(0, count, _BLOCK):
+            rows = order[start : start + _BLOCK + _WINDOW]
+            block = directions[rows]
+            for step in range(1, _WINDOW + 1):
+                similarity = np.einsum("ij,ij->i", block[:-step], block[step:])
+                near = np.flatnonzero(similarity >= _LEAST_SIMILARITY)
+                low, high = np.sort([rows[near], rows[near + step]], axis=0)
+                keys.append(low * count + high)
+                similarities.append(similarity[near])
+        distinct, first = np.unique(np.concatenate(keys), return_index=True)
+        keys, similarities = [distinct], [np.concatenate(similarities)[first]]
+    best_first = keys[0][np.argsort(-similarities[0], kind="stable")]
+    return np.column_stack(np.divmod(best_first, count))
+
+
+def copy_groups(
+    digests: Sequence[bytes | None], directions: np.ndarray, same: Callable[[int, int], bool]
+) -> list[list[int]]:
+    """Groups of rows that show one picture; a row without a digest is in none.
+
+    `same` takes the close look, at most a few times a row.
+    """
+    first_with: dict[bytes, int] = {}
+    leaders = [
+        row if digest is None else first_with.setdefault(digest, row)
+        for row, digest in enumerate(digests)
+    ]
+    if not first_with:
+        return []
+
+    def leader(row: int) -> int:
+        while leaders[row] != row:
+            leaders[row] = row = leaders[leaders[row]]
+        return row
+
+    distinct = np.array(list(first_with.values()))
+    pairs = distinct[similar_pairs(directions[distinct])]
+    failed: Counter[int] = Counter()
+    for pair in tqdm(pairs, desc="comparing images", disable=None, leave=False):
+        one, other = pair.tolist()
+        if leader(one) == leader(other) or max(failed[one], failed[other]) >= _MOST_FAILED_LOOKS:
+            continue
+        if same(one, other):
+            leaders[leader(other)] = leader(one)
+        else:
+            failed.update((one, other))
+    groups = defaultdict(list)
+    for row in range(len(leaders)):
+        groups[leader(row)].append(row)
+    return [rows for rows in groups.values() if len(rows) > 1]

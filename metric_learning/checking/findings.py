@@ -1,0 +1,77 @@
+"""What a check found, as an object, as JSON and as text."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from metric_learning.readers.wording import counted, printable
+
+_SHOWN = 10
+# For each kind: what is counted, what is wrong with it, and the mend.
+KINDS = {
+    "missing": ("file", "not found", "Mend the paths, or set --image_root."),
+    "unreadable": ("file", "that cannot be read", "Replace them, or train with --skip_unreadable."),
+    "leak": ("picture", "in more than one part", "Scores will be too high. Keep each in one part."),
+    "conflict": ("picture", "under more than one label", "Keep the right label."),
+    "duplicate": ("picture", "repeated within a class", "In a test, a copy is too easy an answer."),
+    "no_answer": ("class", "with queries that have no answer", "Those queries are not scored."),
+    "single_image": ("class", "with one image", "Add images, if there are any."),
+    "suspect_label": ("image", "whose neighbours carry another label", "Look at them."),
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: str
+    paths: list[str]
+    detail: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The result of `check`. `print` it, or take `as_dict()` for what `check --json` prints."""
+
+    layout: str
+    parts: dict[str, dict[str, int]]
+    """For each part: images, classes, smallest_class, median_class and largest_class."""
+    problems: list[Problem]
+    notes: list[str]
+
+    def as_dict(self) -> dict[str, Any]:
+        problems = [dict(vars(problem)) for problem in self.problems]
+        return {
+            "layout": self.layout,
+            "parts": self.parts,
+            "problems": problems,
+            "notes": self.notes,
+        }
+
+    def __str__(self) -> str:
+        lines = [f"layout: {self.layout}"]
+        for name, part in self.parts.items():
+            lines.append(
+                f"  {name}: {counted(part['images'], 'image')} in "
+                f"{counted(part['classes'], 'class')}; {part['smallest_class']:,} to "
+                f"{part['largest_class']:,} a class, median {part['median_class']:,}"
+            )
+        lines += [f"note: {note}" for note in self.notes]
+        by_kind = defaultdict(list)
+        for problem in self.problems:
+            by_kind[problem.kind].append(problem)
+        for kind in sorted(by_kind, key=list(KINDS).index):
+            noun, fault, mend = KINDS[kind]
+            lines += ["", f"{kind}: {counted(len(by_kind[kind]), noun)} {fault}. {mend}"]
+            for problem in by_kind[kind][:_SHOWN]:
+                lines += [
+                    f"  {problem.detail}",
+                    *(f"    {path}" for path in problem.paths[:_SHOWN]),
+                ]
+                lines += _more(len(problem.paths), "    ")
+            lines += _more(len(by_kind[kind]), "  ")
+        return "\n".join(
+            map(printable, lines if self.problems else [*lines, "", "No problems found."])
+        )
+
+
+def _more(count: int, indent: str) -> list[str]:
+    return [f"{indent}and {count - _SHOWN:,} more; --json lists all"] if count > _SHOWN else []

@@ -1,0 +1,190 @@
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from metric_learning.errors import InputError
+from metric_learning.readers.dataset import Dataset
+from metric_learning.readers.layouts import read_dataset, read_images
+from tests.readers.pictures import contents, write
+
+
+def texts(root, **files):
+    for name, text in files.items():
+        (root / f"{name}.txt").write_text(text)
+
+
+def test_class_folders_at_any_depth_without_their_clutter(tmp_path):
+    names = ["a/1.JPG", "a/2.jpeg", "b/x/3.webp", "train/4.tif"]
+    write(tmp_path, *names, "a/._1.jpg", "__MACOSX/a/1.jpg", ".cache/5.jpg", "cover.png")
+    for name in ("a/.DS_Store", "a/Thumbs.db", "prices.csv", "a/6.HEIC"):
+        (tmp_path / name).write_text("price\n3")
+    (tmp_path / "b" / "loop").symlink_to(tmp_path)
+    dataset = read_dataset(tmp_path)
+    assert (dataset.layout, dataset.has_parts) == ("class folders", False)
+    assert contents(dataset, tmp_path) == {
+        "train": list(zip(names, ["a", "a", "b/x", "train"], strict=True))
+    }
+    assert "6.HEIC" in dataset.notes()[0]
+    assert "cover.png" in dataset.notes()[1]
+
+
+@pytest.mark.parametrize(
+    ("folders", "parts"),
+    [
+        (["train", "val", "test"], ["train", "validation", "test"]),
+        (["Train", "Query", "Gallery"], ["train", "query", "gallery"]),
+        (["query", "gallery"], ["query", "gallery"]),
+    ],
+)
+@pytest.mark.parametrize("layout", ["split folders", "lists"])
+def test_parts_are_as_named(tmp_path, folders, parts, layout):
+    write(tmp_path, *(f"{folder}/shoe/1.jpg" for folder in folders))
+    if layout == "lists":
+        texts(tmp_path, **{folder: f"{folder}/shoe/1.jpg shoe" for folder in folders})
+    dataset = read_dataset(tmp_path)
+    assert (dataset.layout, dataset.has_parts) == (layout, True)
+    expected = [[(f"{folder}/shoe/1.jpg", "shoe")] for folder in folders]
+    assert contents(dataset, tmp_path) == dict(zip(parts, expected, strict=True))
+    assert any("share 1 class" in note for note in dataset.notes()) == ("train" in parts)
+    assert len(read_images(tmp_path)) == len(folders)
+
+
+def test_a_training_part_alone_is_a_pile(tmp_path):
+    texts(tmp_path, train="a.jpg 1")
+    assert not read_dataset(tmp_path).has_parts
+
+
+def test_stanford_online_products(tmp_path):
+    header = "image_id class_id super_class_id path\n"
+    texts(tmp_path, Ebay_train=header + "1 1 1 a/1.JPG\n", Ebay_test=header + "2 11319 7 b/2.JPG\n")
+    dataset = read_dataset(tmp_path)
+    assert contents(dataset, tmp_path) == {
+        "train": [("a/1.JPG", "1")],
+        "test": [("b/2.JPG", "11319")],
+    }
+    assert dataset.test.query.categories.tolist() == ["7"]
+    assert read_images(tmp_path / "Ebay_test.txt").labels.tolist() == ["11319"]
+
+
+def test_cub_is_split_by_class_not_by_its_classification_split(tmp_path):
+    texts(
+        tmp_path,
+        images="1 a.jpg\n2 b.jpg\n",
+        image_class_labels="2 101\n1 100\n",
+        train_test_split="1 0\n2 1\n",
+    )
+    expected = {"train": [("images/a.jpg", "100")], "test": [("images/b.jpg", "101")]}
+    assert contents(read_dataset(tmp_path), tmp_path) == expected
+
+
+def test_cars196(tmp_path):
+    rows = [("car_ims/1.jpg", np.uint8(98), 1), ("car_ims/2.jpg", np.uint8(99), 0)]
+    fields = [(name, object) for name in ("relative_im_path", "class", "test")]
+    savemat(tmp_path / "cars_annos.mat", {"annotations": np.array([rows], fields)})
+    expected = {"train": [("car_ims/1.jpg", "98")], "test": [("car_ims/2.jpg", "99")]}
+    assert contents(read_dataset(tmp_path), tmp_path) == expected
+
+
+def test_in_shop(tmp_path):
+    rows = "img/a.jpg     id_1 train\r\nimg/b.jpg   id_2 query\r\nimg/c.jpg   id_2  gallery\r\n"
+    texts(tmp_path, list_eval_partition="3\r\nimage_name item_id evaluation_status\r\n" + rows)
+    assert contents(read_dataset(tmp_path), tmp_path) == {
+        "train": [("img/a.jpg", "id_1")],
+        "query": [("img/b.jpg", "id_2")],
+        "gallery": [("img/c.jpg", "id_2")],
+    }
+
+
+def test_market_drops_junk_and_bars_only_the_same_person_on_the_same_camera(tmp_path):
+    gallery = ["-1_c1s1.jpg", "0000_c1s1.jpg", "0002_c1s2.jpg", "0002_c3s1.jpg"]
+    write(tmp_path, "bounding_box_train/0001_c1s1.jpg", "query/0002_c1s1.jpg")
+    write(tmp_path, *(f"bounding_box_test/{name}" for name in gallery))
+    test = read_dataset(tmp_path).test
+    assert test.gallery.labels.tolist() == ["0000", "0002", "0002"]
+    assert (test.gallery.groups == test.query.groups[0]).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "images",
+    [
+        np.full((2, 4, 5), 51, np.uint8),
+        np.full((2, 4, 5, 1), 51),
+        np.full((2, 4, 5, 3), 0.2, np.float16),
+        np.full((2, 4, 5), 51 * 257, np.uint16),
+    ],
+)
+def test_arrays(tmp_path, images):
+    np.savez(tmp_path / "a.npz", images=images, labels=[7.0, 8.0])
+    for dataset in (read_dataset(tmp_path), Dataset.from_arrays(images, [7, 8])):
+        assert dataset.train.labels.tolist() == ["7", "8"]
+        assert np.array_equal(dataset.train.take([1]).open(0), np.full((4, 5, 3), 51))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": np.zeros((2, 4, 4))}, 'holds "x"'),
+        ({"images": np.zeros((2, 3, 8, 8)), "labels": [1, 2]}, "transpose"),
+        ({"images": np.full((2, 4, 4), -1.0), "labels": [1, 2]}, "without normalisation"),
+        ({"images": np.zeros((2, 4, 4)), "labels": [1]}, "one label an image"),
+        ({"images": np.zeros((2, 4, 4)), "labels": [1, np.nan]}, r"labels\[1\] is nan"),
+        ({"images": np.zeros((2, 4, 4)), "labels": np.array([1, 2], object)}, "not of objects"),
+    ],
+)
+def test_faulty_arrays(tmp_path, arrays, message):
+    np.savez(tmp_path / "a.npz", **arrays)
+    with pytest.raises(InputError, match=message):
+        read_dataset(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize(
+    ("images", "lists", "message"),
+    [
+        ([], {}, "(?s)fits no layout.*class folders.*Market-1501"),
+        (["a.jpg"], {}, "(?s)have no labels.*Looked for"),
+        (["train/a.jpg", "test/b.jpg"], {}, "no class folders"),
+        ([], {"train": "a.jpg 1", "Ebay_train": ""}, "Stanford Online Products .* and lists"),
+        (["train/a/1.jpg", "test/b/2.jpg"], {"train": "x.jpg 1"}, "lists .* and split folders"),
+        ([], {"train": "a.jpg 1", "query": "b.jpg 2"}, "no gallery part"),
+        ([], {"val": "a.jpg 1", "validation": "b.jpg 2"}, "both the validation part"),
+        ([], {"Ebay_train": "1 1 1 a.jpg"}, "Ebay_test.txt cannot be read"),
+        (["d/" * 40 + "a.jpg"], {}, "limit of 32 folders"),
+    ],
+)
+def test_a_folder_that_fits_no_layout_or_two(tmp_path, images, lists, message):
+    write(tmp_path, *images)
+    texts(tmp_path, **lists)
+    with pytest.raises(InputError, match=message):
+        read_dataset(tmp_path)
+
+
+def test_a_mistyped_folder_and_a_needless_image_root(tmp_path):
+    write(tmp_path, "shoes/a/1.jpg")
+    with pytest.raises(InputError, match=f"Did you mean {tmp_path}/shoes"):
+        read_dataset(tmp_path / "shoos")
+    with pytest.raises(InputError, match="--image_root is for lists"):
+        read_dataset(tmp_path / "shoes", tmp_path)
+
+
+def test_a_flat_folder_or_one_image_can_be_embedded(tmp_path):
+    write(tmp_path, "b.jpg", "a.png")
+    images = read_images(tmp_path)
+    assert (images.paths, images.labels) == ([f"{tmp_path}/a.png", f"{tmp_path}/b.jpg"], None)
+    assert read_images(tmp_path / "b.jpg").paths == images.paths[1:]
+
+
+def test_the_fingerprint_survives_a_move_but_not_a_change(tmp_path, monkeypatch):
+    write(tmp_path / "here", "a/1.jpg", "b/2.jpg")
+    before = read_dataset(tmp_path / "here").fingerprint()
+    monkeypatch.chdir((tmp_path / "here").rename(tmp_path / "there"))
+    assert read_dataset(".").fingerprint() == before
+    (tmp_path / "there/a/1.jpg").write_bytes(b"other")
+    assert read_dataset(".").fingerprint() != before
+
+
+def test_identity_follows_links(tmp_path):
+    write(tmp_path, "a/1.jpg", "a/2.jpg")
+    (tmp_path / "link.jpg").symlink_to("a/1.jpg")
+    paths = [tmp_path / name for name in ("a/1.jpg", "a/../a/1.jpg", "link.jpg", "a/2.jpg")]
+    identities = Dataset.from_paths(paths, "wxyz").train.identities
+    assert (identities == identities[0]).tolist() == [True, True, True, False]

@@ -1,0 +1,107 @@
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from metric_learning.errors import InputError
+from metric_learning.readers import digits
+from metric_learning.readers.dataset import Dataset
+from metric_learning.readers.samplers import BalancedSampler, ShuffledSampler
+from metric_learning.readers.split import Split, apply_split, choose_split
+
+
+def pile(sizes):
+    labels = np.arange(len(sizes)).repeat(sizes)
+    return Dataset.from_paths([f"{i}.jpg" for i in range(len(labels))], labels)
+
+
+@given(st.integers(0, 99))
+def test_a_split_divides_the_classes_and_keeps_lone_images_for_training(seed):
+    dataset = pile([3] * 20 + [1] * 5)
+    split = choose_split(dataset, 0.2, 0.25, seed)
+    stored = Split.from_dict(json.loads(json.dumps(split.as_dict())))
+    parts = apply_split(dataset, stored).parts()
+    assert {name: len(part.class_sizes) for name, part in parts.items()} == {
+        "train": 17,
+        "validation": 4,
+        "test": 4,
+    }
+    assert sorted(path for part in parts.values() for path in part.paths) == sorted(
+        dataset.train.paths
+    )
+    assert len(parts["test"]) == len(parts["validation"]) == 12
+
+
+def test_the_split_follows_the_seed_and_validation_leaves_the_test_alone():
+    dataset = pile([2] * 50)
+    test = choose_split(dataset, 0.2, 0, 0).test
+    assert test == choose_split(dataset, 0.2, 0.3, 0).test != choose_split(dataset, 0.2, 0, 1).test
+    assert apply_split(dataset, choose_split(dataset, 0, 0, 0)).parts().keys() == {"train"}
+
+
+def test_impossible_splits_say_what_to_change():
+    with pytest.raises(InputError, match="lower --test_fraction"):
+        choose_split(pile([5, 5]), 0.2, 0, 0)
+    part = pile([2] * 9).train
+    with pytest.raises(InputError, match="its own validation part"):
+        choose_split(Dataset.from_parts("lists", {"train": part, "validation": part}), 0.2, 0.2, 0)
+
+
+def test_the_digits_test_shares_no_class_and_no_handwriting_with_training(monkeypatch):
+    pools, write = [], digits._write
+
+    def spy(numbers, glyphs, *rest):
+        pools.append({glyph.tobytes() for glyph in glyphs})
+        return write(numbers, glyphs, *rest)
+
+    monkeypatch.setattr(digits, "_write", spy)
+    dataset = digits.embedded_digits()
+    assert pools[0].isdisjoint(pools[1])
+    assert len(dataset.test.query.class_sizes) >= 200
+    assert set(dataset.train.labels).isdisjoint(dataset.test.query.labels)
+    assert dataset.train.open(0).size == digits.DIGITS_SHAPE[:0:-1]
+
+
+@given(st.integers(1, 30), st.integers(1, 50))
+def test_each_shuffled_epoch_holds_every_image_once(count, batch_size):
+    sampler = ShuffledSampler(np.zeros(count, int), batch_size, 0)
+    epochs = np.concatenate([sampler(i) for i in range(count)]).reshape(batch_size, count)
+    assert (np.sort(epochs) == np.arange(count)).all()
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=12), st.integers(1, 8), st.integers(1, 4))
+def test_balanced_batches(sizes, runs, each):
+    classes = np.random.default_rng(0).permutation(np.arange(len(sizes)).repeat(sizes))
+    batch = BalancedSampler(classes, runs * each, each, 0)(10**9)
+    labels = classes[batch].reshape(runs, each)
+    assert (labels == labels[:, :1]).all()
+    assert len(set(labels[:, 0])) == min(runs, len(sizes))
+    for label, count in Counter(classes[batch]).items():
+        assert len(set(batch[classes[batch] == label])) == min(count, sizes[label])
+
+
+def test_a_long_tail_gets_its_turns_and_in_time_every_image_is_seen():
+    classes = np.arange(40).repeat([100] + [3] * 39)
+    sampler = BalancedSampler(classes, 16, 2, 0)
+    seen = np.concatenate([sampler(i) for i in range(2500)])
+    assert set(np.bincount(classes[seen[:80]])) == {2}
+    assert len(set(seen)) == len(classes)
+
+
+@pytest.mark.parametrize("kind", [ShuffledSampler, lambda c, b, s: BalancedSampler(c, b, 2, s)])
+def test_a_batch_depends_on_the_seed_and_its_number_alone(kind):
+    classes = np.arange(60) // 4
+    used = kind(classes, 8, 1)
+    batches = [used(i).tolist() for i in range(40)]
+    assert kind(classes, 8, 1)(33).tolist() == batches[33] != kind(classes, 8, 2)(33).tolist()
+    assert used(0).tolist() == batches[0]
+
+
+def test_the_user_is_told_when_an_image_is_its_own_positive(caplog):
+    BalancedSampler(np.array([0, 0, 1, 1]), 4, 2, 0)
+    assert not caplog.text
+    BalancedSampler(np.array([0, 0, 1]), 4, 2, 0)
+    assert "its own positive" in caplog.text
