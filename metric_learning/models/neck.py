@@ -23,8 +23,6 @@ class Neck(paddle.nn.Layer):
         self.width = embedding_size or inputs
         self.projection = paddle.nn.Linear(inputs, embedding_size) if embedding_size else None
         self.bn = BatchNorm(self.width) if batch_norm else None
-        if self.bn is not None:
-            self.bn.bias.stop_gradient = True  # keeps the embeddings centred on the origin
 
     def forward(self, x: Value) -> Value:
         if self.projection is not None:
