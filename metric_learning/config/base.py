@@ -31,14 +31,18 @@ def _split_commas(value: Any) -> Any:
 comma_separated = BeforeValidator(_split_commas)
 
 
+def _plain(name: Any) -> str:
+    return str(name).lower().replace("-", "").replace("_", "")
+
+
 def one_of(names: Iterable[str]) -> BeforeValidator:
-    """Accepts these names in any letter case, and gives their usual spelling."""
-    spellings = {name.lower(): name for name in names}
+    """Accepts these names in any letter case, with or without - and _, and gives their usual spelling."""
+    spellings = {_plain(name): name for name in names}
 
     def usual_spelling(value: Any) -> str:
-        if str(value).lower() not in spellings:
+        if _plain(value) not in spellings:
             known = spellings.values()
             raise ValueError(f"choose one of {', '.join(known)}.{suggestion(str(value), known)}")
-        return spellings[str(value).lower()]
+        return spellings[_plain(value)]
 
     return BeforeValidator(usual_spelling)

@@ -61,6 +61,7 @@ def _dinov2(size: str, blocks: int) -> ModelEntry:
 
 
 MODELS: dict[str, ModelEntry] = {
+    "Custom": ModelEntry("metric_learning.models.custom:CustomBackbone", (3, 224, 224), None, 1),
     "Conv4": ModelEntry("metric_learning.models.conv4:Conv4", (3, 28, 28), None, stages=4),
     **{f"ResNet{depth}": _resnet(depth) for depth in (18, 34, 50, 101, 152)},
     "DINOv2-small": _dinov2("small", blocks=12),

@@ -1,0 +1,85 @@
+"""From the folder that a user names to the checkpoint that they mean."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from metric_learning.checkpoint.format import (
+    RECORD,
+    Checkpoint,
+    DamagedCheckpointError,
+    read_checkpoint,
+)
+from metric_learning.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def numbered_folders(run: Path) -> list[Path]:
+    """A run's checkpoints but `best`, oldest first."""
+    folders = [path for path in run.glob("[0-9]*") if path.name.isdecimal() and path.is_dir()]
+    return sorted(folders, key=lambda folder: int(folder.name))
+
+
+def holds_run(folder: Path) -> bool:
+    marks = (folder / "metrics.jsonl", folder / "best" / RECORD)
+    return any(map(Path.exists, marks)) or any(folder.glob(f"[0-9]*/{RECORD}"))
+
+
+def runs_under(folder: Path) -> list[Path]:
+    return sorted(run for run in folder.glob("*/") if not is_checkpoint(run) and holds_run(run))
+
+
+def is_checkpoint(folder: Path) -> bool:
+    return (folder / RECORD).exists() or (folder / "weights.safetensors").exists()
+
+
+def newest_checkpoint(run: Path) -> Checkpoint | None:
+    """The newest whole one. Damaged ones are named and passed over."""
+    for folder in reversed(numbered_folders(run)):
+        try:
+            checkpoint = read_checkpoint(folder)
+            checkpoint.verify()
+        except DamagedCheckpointError as error:
+            log.warning("%s. Passing over it.", error.finding)
+        else:
+            return checkpoint
+    return None
+
+
+def find_checkpoint(path: Path) -> Checkpoint:
+    """`path` is a checkpoint, a run's folder, or the folder above a single run."""
+    if not path.is_dir():
+        raise InputError(
+            f"{path} is not a folder. Name a checkpoint (output/Conv4/100 or output/Conv4/best) "
+            "or a run (output/Conv4)."
+        )
+    if is_checkpoint(path):
+        return read_checkpoint(path)
+    runs = [path] if holds_run(path) else runs_under(path)
+    if len(runs) > 1:
+        raise InputError(f"{path} holds several runs. Name one: {', '.join(map(str, runs))}.")
+    for run in runs:
+        if newest := newest_checkpoint(run):
+            return newest
+        if is_checkpoint(run / "best"):
+            return read_checkpoint(run / "best")
+    raise InputError(
+        f"{path} holds no whole checkpoint. `train` writes them to <model_save_dir>/<model>/."
+    )
+
+
+def find_and_announce(path: Path) -> Checkpoint:
+    """`find_checkpoint` for using a model: says which it took, and whether `best` is better."""
+    checkpoint = find_checkpoint(path)
+    log.info("Using %s (iteration %d).", checkpoint.folder, checkpoint.iteration)
+    own = checkpoint.record.progress.last
+    with suppress(DamagedCheckpointError):
+        best = read_checkpoint(checkpoint.folder.parent / "best")
+        top = best.record.progress.last
+        if checkpoint.folder != path and own and top and top.recall > own.recall:
+            log.warning(
+                "%s scored higher: recall@1 %.4f at iteration %d, against %.4f at %d.",
+                *(best.folder, top.recall, top.iteration, own.recall, own.iteration),
+            )
+    return checkpoint

@@ -1,0 +1,143 @@
+"""One checkpoint: a folder of tensor files, and a JSON record that vouches for them."""
+
+import json
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+from safetensors.numpy import load, save
+
+from metric_learning.checkpoint.atomic import new_folder, replace_file, write_file
+from metric_learning.config.training import Config
+from metric_learning.config.validation import validated
+from metric_learning.errors import InputError
+
+FORMAT_VERSION = 1
+RECORD = "checkpoint.json"
+Tensors = dict[str, np.ndarray]
+
+
+class DamagedCheckpointError(InputError):
+    def __init__(self, folder: Path, cause: str) -> None:
+        self.finding = f"{folder} is damaged: {cause}"
+        super().__init__(f"{self.finding}. Use another checkpoint, or a copy of this one.")
+
+
+class Tested(BaseModel):
+    """recall@1 at one iteration, on the part that picks `best` and on the test part."""
+
+    iteration: int
+    recall: float
+    test_recall: float
+
+
+class Progress(BaseModel):
+    """All that the loop remembers. With the tensors, it is the whole state of a run."""
+
+    iteration: int = 0
+    first: Tested | None = None
+    best: Tested | None = None
+    last: Tested | None = None
+    tests_since_best: int = 0
+    plateau_cuts: int = 0
+    unlogged_sums: dict[str, float] = {}
+    unlogged_steps: int = 0
+    train_cost: float | None = None
+
+
+class DataRecord(BaseModel):
+    """What was trained on. `fingerprint` is of the data as read, before it was split."""
+
+    fingerprint: str
+    classes: list[str]
+    split: dict[str, Any]
+
+
+class Record(BaseModel):
+    format_version: int = FORMAT_VERSION
+    options: dict[str, Any]
+    data: DataRecord
+    progress: Progress
+    environment: dict[str, str] = {}
+    checksums: dict[str, int] = {}
+    """CRC-32 of each other file in the folder."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    record: Record
+
+    @property
+    def iteration(self) -> int:
+        return self.record.progress.iteration
+
+    @cached_property
+    def config(self) -> Config:
+        return validated(Config, self.record.options, place=str(self.folder / RECORD))
+
+    def has(self, name: str) -> bool:
+        return name in self.record.checksums
+
+    def read(self, name: str) -> bytes:
+        try:
+            content = (self.folder / name).read_bytes()
+        except FileNotFoundError:
+            raise DamagedCheckpointError(self.folder, f"{name} is missing") from None
+        if zlib.crc32(content) != self.record.checksums.get(name):
+            raise DamagedCheckpointError(self.folder, f"{name} is not as it was written")
+        return content
+
+    def tensors(self, group: str) -> Tensors:
+        """`weights`, `optimizer`, `averaged` or `whitening`; empty if the checkpoint has none."""
+        name = f"{group}.safetensors"
+        return load(self.read(name)) if self.has(name) else {}
+
+    def verify(self) -> None:
+        for name in self.record.checksums:
+            self.read(name)
+
+    def drop(self, name: str) -> None:
+        """The record forgets the file first, so that the folder is whole at every moment."""
+        del self.record.checksums[name]
+        replace_file(self.folder / RECORD, self.record.model_dump_json(indent=1).encode())
+        (self.folder / name).unlink(missing_ok=True)
+
+
+def read_checkpoint(folder: Path) -> Checkpoint:
+    try:
+        document = json.loads((folder / RECORD).read_bytes())
+        if document["format_version"] <= FORMAT_VERSION:
+            return Checkpoint(folder, Record.model_validate(document))
+    except FileNotFoundError:
+        raise DamagedCheckpointError(folder, f"{RECORD} is missing") from None
+    except (ValueError, KeyError, TypeError, RecursionError, ValidationError):
+        raise DamagedCheckpointError(folder, f"{RECORD} cannot be read") from None
+    raise InputError(
+        f"{folder} has format {document['format_version']}, and this release reads up to "
+        f"{FORMAT_VERSION}. Upgrade paddle-metric-learning."
+    )
+
+
+def write_checkpoint(
+    folder: Path, record: Record, tensors: dict[str, Tensors], files: dict[str, bytes]
+) -> None:
+    """The folder appears whole or not at all. Empty groups of tensors get no file."""
+    checksums = {}
+    with new_folder(folder) as partial:
+
+        def add(name: str, content: bytes) -> None:
+            write_file(partial / name, content)
+            checksums[name] = zlib.crc32(content)
+
+        for group, named in tensors.items():
+            if named:
+                add(f"{group}.safetensors", save(named))
+        for name, content in files.items():
+            add(name, content)
+        record = record.model_copy(update={"checksums": checksums})
+        write_file(partial / RECORD, record.model_dump_json(indent=1).encode())

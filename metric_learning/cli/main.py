@@ -1,0 +1,76 @@
+"""Finds the command, runs it, and turns its failure into a message and an exit status."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from metric_learning.cli.flags import parse_flags
+from metric_learning.errors import InputError, RunError, suggestion
+from metric_learning.messages import show_messages
+
+COMMANDS = {
+    "check": "Say what a data set holds, and what is wrong with it.",
+    "train": "Train a model. Without --data, on the embedded digits.",
+    "eval": "Score a model, or vectors from anywhere.",
+    "embed": "Write the vectors of a folder or a list of images.",
+}
+
+
+def _overview() -> str:
+    rows = "\n".join(f"  {name:15}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: metric-learning COMMAND [options]\n\n"
+        f"Trains, scores and searches image embeddings.\n\ncommands:\n{rows}\n\n"
+        "`metric-learning COMMAND --help` lists a command's options."
+    )
+
+
+def _run(words: list[str]) -> None:
+    if words == ["--version"]:
+        print(version("paddle-metric-learning"))
+        return
+    command = next((name for name in COMMANDS if words[: len(name.split())] == name.split()), None)
+    if command is None:
+        if not words or words[-1] in ("-h", "--help", "help"):
+            print(_overview())
+            return
+        typed = " ".join(word for word in words[:2] if not word.startswith("-")) or words[0]
+        raise InputError(
+            f'"{typed}" is not a command.{suggestion(typed, COMMANDS)}\n'
+            f"The commands are {', '.join(COMMANDS)}."
+        )
+    module = import_module(f"metric_learning.cli.{command.replace(' ', '_')}")
+    arguments = parse_flags(
+        words[len(command.split()) :],
+        command,
+        module.__doc__ or "",
+        module.Arguments,
+        getattr(module, "POSITIONAL", None),
+        getattr(module, "FROM_RECIPE", ()),
+    )
+    module.run(arguments)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    show_messages()
+    logging.getLogger("metric_learning").propagate = False
+    log = logging.getLogger(__name__)
+    try:
+        _run(list(sys.argv[1:] if words is None else words))
+    except InputError as error:
+        log.error("%s", error)
+        return 2
+    except BrokenPipeError:
+        # Python flushes stdout once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (RunError, OSError, MemoryError) as error:
+        log.error("%s", str(error) or "out of memory. Lower the batch size or the image size.")
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0

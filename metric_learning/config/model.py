@@ -1,0 +1,87 @@
+"""Which model to build, and where it runs."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+
+from metric_learning.config.base import Options, comma_separated, one_of
+from metric_learning.models.table import MODELS
+
+MAX_IMAGE_SIDE = 4096
+
+
+def _image_shape(value: Any) -> Any:
+    sizes = [str(size) for size in value] if isinstance(value, list | tuple) else []
+    if len(sizes) != 3 or sizes[0] not in ("1", "3") or not all(map(str.isdecimal, sizes)):
+        raise ValueError("give C,H,W with 1 or 3 channels, such as 3,224,224.")
+    if not all(0 < int(size) <= MAX_IMAGE_SIDE for size in sizes):
+        raise ValueError(f"give a height and a width from 1 to {MAX_IMAGE_SIDE}.")
+    return value
+
+
+ImageShape = Annotated[tuple[int, int, int], BeforeValidator(_image_shape), comma_separated]
+ModelName = Annotated[str, one_of(MODELS)]
+EmbeddingSize = Annotated[int, Field(ge=0, le=65536)]
+
+
+class ModelOptions(Options):
+    """Model"""
+
+    model: ModelName = Field("Conv4", description=f"The backbone: {', '.join(MODELS)}.")
+    embedding_size: EmbeddingSize = 0
+    """Length of the vectors; 0 keeps the backbone's width."""
+    image_shape: ImageShape = (3, 224, 224)
+    """C,H,W of the images that the model sees."""
+    pooling: Annotated[str, one_of(["average", "gem"])] = "average"
+    """How a ResNet pools its last map: average or gem (generalised mean)."""
+    bn_neck: bool = False
+    """Put a batch norm after the embedding."""
+    pretrained_model: str | None = None
+    """A checkpoint, a weights file, a Hugging Face name, or none. Left out: the model's usual."""
+
+
+class TuningOptions(Options):
+    """What is trained"""
+
+    frozen_stages: NonNegativeInt = 0
+    """Leave the backbone's first N stages as they are; 0 trains everything."""
+    tuned_stages: NonNegativeInt | None = None
+    """The same from the other end: train only the backbone's last N stages."""
+    freeze_bn: bool = False
+    """Keep the backbone's batch-norm statistics as they are."""
+    class_dim: PositiveInt | None = None
+    """Rows of the classifier. Left out: the number of training classes."""
+    cached_views: NonNegativeInt = 0
+    """Run the frozen stages once, on this many augmented views of each image; 0: at every step."""
+    whitening: float = Field(0, ge=0, lt=1)
+    """After the last step, whiten the vectors this strongly by their spread within classes."""
+
+
+class DeviceOptions(Options):
+    """Hardware"""
+
+    use_gpu: bool | None = None
+    """Run on a GPU. Left out: if there is one."""
+    precision: Annotated[str, one_of(["auto", "fp32", "bf16"])] = "auto"
+    """auto, fp32 or bf16; auto takes bf16 where the CPU has the instructions."""
+    kernels: Annotated[str, one_of(["auto", "fused", "stock"])] = "auto"
+    """CPU operators: fused (ours), stock (Paddle's), or auto: fused where they can be built."""
+    num_workers: Annotated[int, Field(ge=0, le=256)] | None = None
+    """Threads that read images. Left out: chosen from the number of cores."""
+
+
+class ModelChoice(Options):
+    """Model (--checkpoint or --model)"""
+
+    checkpoint: Path | None = None
+    """An iteration's folder, best, a run's folder (its newest checkpoint), or an export."""
+    model: ModelName | None = Field(None, description=f"A backbone: {', '.join(MODELS)}.")
+    pretrained_model: str | None = None
+    """Weights for --model: a checkpoint, a weights file, a Hugging Face name, or none."""
+    embedding_size: EmbeddingSize | None = None
+    """Length of the vectors. Left out: the checkpoint's, or the backbone's width."""
+    image_shape: ImageShape | None = None
+    """C,H,W of the images that the model sees. Left out: the checkpoint's or the model's."""
+    batch_size: PositiveInt = 32
+    """Images embedded at a time."""

@@ -1,0 +1,37 @@
+"""All the options of a training run."""
+
+from metric_learning.config.data import AugmentationOptions, DataOptions, FitOptions, SplitOptions
+from metric_learning.config.loss import LossOptions
+from metric_learning.config.model import ModelOptions, TuningOptions
+from metric_learning.config.optimization import LengthOptions, OptimizerOptions
+from metric_learning.config.run import (
+    RecipeOptions,
+    ResumeOptions,
+    SavingOptions,
+    TestingOptions,
+    TrainingDeviceOptions,
+)
+from metric_learning.config.validation import Checked
+
+
+class Config(
+    Checked,
+    DataOptions,
+    RecipeOptions,
+    ModelOptions,
+    TuningOptions,
+    LossOptions,
+    LengthOptions,
+    OptimizerOptions,
+    SplitOptions,
+    FitOptions,
+    AugmentationOptions,
+    TestingOptions,
+    SavingOptions,
+    ResumeOptions,
+    TrainingDeviceOptions,
+):
+    """The options of `train`, under the names of its flags.
+
+    What is not given comes from the recipe and the model when the run starts.
+    """

@@ -1,0 +1,5 @@
+"""Net configs, the programs built from them, and the executor that runs those."""
+
+from metric_learning.kernels.startup import prepare_process
+
+prepare_process()

@@ -1,0 +1,95 @@
+"""From a loss to new weights: gradients, their sum over batches and ranks, and the optimizer."""
+
+from itertools import groupby
+
+import paddle
+from paddle.pir import Value
+
+from metric_learning.config.training import Config
+from metric_learning.errors import InputError
+from metric_learning.graph.executor import Net
+from metric_learning.graph.ranks import Ranks
+from metric_learning.kernels.stock import Operators
+
+PROBE = "probe/"
+"""Marks the outputs that are only for observers."""
+
+
+def append_update(
+    loss: Value,
+    weights: dict[str, Value],
+    config: Config,
+    operators: Operators,
+    ranks: Ranks,
+    updates: bool,
+) -> Net:
+    gradients = _gradients(loss, weights)
+    trained = {name: weights[name] for name in gradients}
+    if config.accumulation_steps > 1:
+        sums = {name: _zeros_like(weight, "sum") for name, weight in trained.items()}
+        for name, earlier in sums.items():
+            gradients[name] = earlier + gradients[name] / config.accumulation_steps
+            paddle.assign(gradients[name] * 0 if updates else gradients[name], earlier)
+    if not updates:
+        return Net({})
+    # The loss's own parameters saw the whole batch on every rank; the network saw a share.
+    shares = {name: each for name, each in gradients.items() if not name.startswith("loss.")}
+    gradients |= ranks.sum_in_program(shares)
+    outputs = _norms_by_layer(gradients) if config.tensorboard else {}
+
+    for name in trained.keys() - shares.keys():
+        trained[name].optimize_attr = {"learning_rate": config.classifier_lr_scale}
+    optimizer = _optimizer(config, operators, [*trained.values()])
+    optimizer.apply_gradients([(trained[name], gradients[name]) for name in trained])
+    state = {
+        f"{name}/{kind}": by_weight[weight.name]
+        for kind, by_weight in optimizer._accumulators.items()
+        for name, weight in trained.items()
+    }
+    averaged = {}
+    if config.ema_decay:
+        share = paddle.static.data("average_share", [1])
+        statistics = [name for name in weights if name.endswith(("running_mean", "running_var"))]
+        for name in [*shares, *statistics]:
+            averaged[name] = average = _zeros_like(weights[name], "average")
+            paddle.assign(average + share * (weights[name] - average), average)
+    rate = {"lr": optimizer._global_learning_rate()}
+    return Net(outputs, {"trained": trained, "optimizer": state, "averaged": averaged, "lr": rate})
+
+
+def _gradients(loss: Value, weights: dict[str, Value]) -> dict[str, Value]:
+    trained = {name: weight for name, weight in weights.items() if not weight.stop_gradient}
+    if not trained:
+        raise InputError(
+            "nothing is left to train. Lower --frozen_stages, or add a layer with --embedding_size."
+        )
+    gradients = paddle.static.gradients(loss, [*trained.values()])
+    return {name: each for name, each in zip(trained, gradients, strict=True) if each is not None}
+
+
+def _zeros_like(weight: Value, role: str) -> Value:
+    zeros = paddle.nn.initializer.Constant(0)
+    name = f"{weight.name}_{role}"
+    return paddle.pir.core.create_persistable_value(
+        "float32", weight.shape, name, initializer=zeros
+    )
+
+
+def _norms_by_layer(gradients: dict[str, Value]) -> dict[str, Value]:
+    return {
+        f"{PROBE}gradient_norm/{layer}": sum(gradients[name].square().sum() for name in names)
+        ** 0.5
+        for layer, names in groupby(gradients, key=lambda name: name.rpartition(".")[0])
+    }
+
+
+def _optimizer(
+    config: Config, operators: Operators, parameters: list[Value]
+) -> paddle.optimizer.Optimizer:
+    return operators.optimizer_class(config.optimizer)(
+        learning_rate=float(config.lr),
+        parameters=parameters,
+        weight_decay=float(config.weight_decay),
+        grad_clip=paddle.nn.ClipGradByGlobalNorm(config.clip_norm) if config.clip_norm else None,
+        **({"momentum": config.momentum} if config.optimizer == "momentum" else {}),
+    )

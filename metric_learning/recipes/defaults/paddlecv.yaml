@@ -1,0 +1,7 @@
+# What --model and --lr mean without --optimizer or --config, as in PaddleCV's scripts.
+optimizer: momentum
+weight_decay: 1.0e-4
+lr_strategy: piecewise_decay
+classifier_lr_scale: 1
+warmup_iter_num: 0
+freeze_bn: false

@@ -1,0 +1,1 @@
+model: DINOv2-small

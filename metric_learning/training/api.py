@@ -1,0 +1,51 @@
+"""`train`, for Python callers and the command alike."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from metric_learning.config.training import Config
+from metric_learning.errors import InputError
+from metric_learning.messages import messages_shown
+from metric_learning.readers.dataset import Dataset
+from metric_learning.training.devices import placement
+from metric_learning.training.interrupts import Interrupted
+from metric_learning.training.location import claimed_folder
+from metric_learning.training.observers.callbacks import Callback
+from metric_learning.training.plan import OwnParts, make_plan
+from metric_learning.training.processes import run_ranks
+from metric_learning.training.result import TrainResult
+
+
+def train(
+    config: Config | None = None,
+    *,
+    data: Dataset | None = None,
+    transform: Callable[..., Any] | None = None,
+    backbone: Callable[[], Any] | None = None,
+    loss: Callable[..., Any] | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> TrainResult | None:
+    """Does what the `train` command does. Under a launcher, ranks but the first return None.
+
+    data: images from memory, in place of `config.data`.
+    transform: `(Pillow image, NumPy generator) -> Pillow image`, before the augmentation.
+    backbone: makes a Paddle layer from [batch, 3, height, width] to [batch, width].
+    loss: `(embeddings, labels) -> scalar`, in place of `loss_name` or added to `losses`.
+    callbacks: each is called with every `Event`, and stops the run by returning True.
+    """
+    if not isinstance(config, Config | None):
+        raise InputError('train takes a Config, such as Config(data="photos", config="quick").')
+    place = placement()
+    with messages_shown(logging.ERROR if place.rank else logging.INFO):
+        plan = make_plan(config or Config(), OwnParts(data, transform, backbone, loss, callbacks))
+        with nullcontext() if place.rank else claimed_folder(plan.config, plan.resumed) as folder:
+            try:
+                if folder and plan.devices > place.count:
+                    return run_ranks(plan, folder)
+                from metric_learning.training.run import run_rank  # imports Paddle
+
+                return run_rank(plan, folder)
+            except Interrupted as interruption:
+                raise interruption.as_usual() from None

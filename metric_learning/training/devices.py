@@ -1,0 +1,59 @@
+"""How many processes share a batch, as the flags and the environment have it."""
+
+import os
+from dataclasses import dataclass
+from importlib.metadata import distributions
+
+from metric_learning.config.training import Config
+from metric_learning.errors import InputError
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A process's rank among `count`, of which `on_this_machine` share its cores."""
+
+    rank: int = 0
+    count: int = 1
+    on_this_machine: int = 1
+
+
+def _number(name: str, default: int, least: int = 1) -> int:
+    text = os.environ.get(name, "").strip() or str(default)
+    if not text.isdecimal() or int(text) < least:
+        raise InputError(f'{name} is "{text}". Set it to a whole number from {least}, or unset it.')
+    return int(text)
+
+
+def placement() -> Placement:
+    """Where a launcher has put this process."""
+    if "PADDLE_TRAINER_ID" not in os.environ:
+        return Placement()
+    count = _number("PADDLE_TRAINERS_NUM", 1)
+    return Placement(_number("PADDLE_TRAINER_ID", 0, 0), count, _number("PADDLE_LOCAL_SIZE", count))
+
+
+def gpus_to_use(config: Config) -> int:
+    """Paddle is slow to import, so it is asked only if a GPU is wanted or may be there."""
+    if config.use_gpu is False or not (
+        config.use_gpu or any(distributions(name="paddlepaddle-gpu"))
+    ):
+        return 0
+    from metric_learning.graph.executor import gpu_count, takes_gpu
+
+    return gpu_count() if takes_gpu(config.use_gpu) else 0
+
+
+def device_count(config: Config, is_given: bool) -> int:
+    gpus, launched = gpus_to_use(config), placement().count
+    if launched > 1:
+        if is_given and config.devices != launched:
+            raise InputError(
+                f"--devices {config.devices}, but the launcher started {launched} processes. "
+                "Leave --devices out."
+            )
+        return launched
+    usual = gpus or _number("CPU_NUM", 1)
+    count = config.devices or (_number("PADDLE_TRAINERS_NUM", 0, 0) or usual)
+    if gpus and count > gpus:
+        raise InputError(f"--devices {count}, but Paddle sees {gpus} GPUs. Give at most {gpus}.")
+    return count

@@ -1,0 +1,87 @@
+"""What the loop tells its observers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from metric_learning.checkpoint.format import Tensors, Tested
+from metric_learning.evaluation.embeddings import Embeddings
+from metric_learning.evaluation.scores import Scores
+from metric_learning.readers.dataset import Retrieval
+
+
+@dataclass(frozen=True)
+class Step:
+    iteration: int
+    lr: float
+    values: dict[str, float]
+    """The loss, and what it logs."""
+    probes: dict[str, float]
+    """What the program measures only for observers."""
+    batches: Sequence[Tensors]
+    seconds: float
+    waited_seconds: float
+
+
+@dataclass(frozen=True)
+class PartScores:
+    images: Retrieval
+    query: Embeddings
+    gallery: Embeddings | None
+    scores: Scores
+    losses: dict[str, float]
+
+    @property
+    def values(self) -> dict[str, float]:
+        return self.scores.metrics | self.losses
+
+
+@dataclass(frozen=True)
+class Test:
+    tested: Tested
+    parts: dict[str, PartScores]
+    """`validation`, then `test`, where the data has them. Only the leader has any."""
+
+
+class Observer:
+    """Watches a run, on the leading rank alone."""
+
+    wants_stop = False
+
+    def on_start(self) -> None: ...
+
+    def on_step(self, step: Step) -> None: ...
+
+    def on_display(self, iteration: int, values: dict[str, float]) -> None:
+        """`values` holds the last `lr`, and the means since the last display."""
+
+    def on_test_batch(self, index: int, seconds: float) -> None: ...
+
+    def on_test(self, test: Test) -> None: ...
+
+    def on_save(self, iteration: int, folder: Path) -> None: ...
+
+    def on_end(self) -> None:
+        """The run has ended by itself, or at a callback's wish."""
+
+    def close(self) -> None:
+        """Called however the run ends."""
+
+
+class Observers:
+    """Passes each event to all the observers, in order."""
+
+    def __init__(self, observers: Sequence[Observer]) -> None:
+        self._observers = observers
+
+    @property
+    def want_stop(self) -> bool:
+        return any(observer.wants_stop for observer in self._observers)
+
+    def tell(self, event: str, *details: object) -> None:
+        for observer in self._observers:
+            getattr(observer, f"on_{event}")(*details)
+
+    def close(self) -> None:
+        for observer in self._observers:
+            observer.close()

@@ -1,0 +1,77 @@
+"""The training loop: take a batch, step, then display, test or save when a counter is due."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from metric_learning.checkpoint.format import Progress, Tensors
+from metric_learning.config.training import Config
+from metric_learning.graph.ranks import Ranks
+from metric_learning.training import schedule
+from metric_learning.training.events import Observers, Step
+from metric_learning.training.interrupts import Interrupted, Interrupts
+from metric_learning.training.saver import Saver
+from metric_learning.training.tester import Tester
+from metric_learning.training.trainer import Trainer
+
+
+@dataclass
+class Loop:
+    config: Config
+    progress: Progress
+    feed: Iterator[list[Tensors]]
+    trainer: Trainer
+    tester: Tester
+    saver: Saver
+    observers: Observers
+    ranks: Ranks
+    interrupts: Interrupts
+
+    def run(self) -> None:
+        try:
+            while not self._test_and_save():
+                self.interrupts.check(self.ranks)
+                self._step()
+        except Interrupted:
+            self.saver.save()
+            self.ranks.finish()
+            raise
+        self.ranks.finish()
+        self.observers.tell("end")
+
+    def _step(self) -> None:
+        config, progress, started = self.config, self.progress, time.perf_counter()
+        batches = next(self.feed)
+        waited = time.perf_counter() - started
+        lr = schedule.learning_rate(config, progress)
+        values, probes = self.trainer.step(progress.iteration, batches, lr)
+        schedule.record_step(progress, values)
+        seconds = time.perf_counter() - started
+        step = Step(progress.iteration, lr, values, probes, batches, seconds, waited)
+        self.observers.tell("step", step)
+        if schedule.is_due(config.display_iter_step, progress.iteration):
+            means = schedule.take_means(progress)
+            self.observers.tell("display", progress.iteration, {"lr": lr, **means})
+
+    def _test_and_save(self) -> bool:
+        """Does what is due at this iteration, and says whether the run is over."""
+        config, progress = self.config, self.progress
+        is_last = self._is_last()
+        whitening = self.tester.whitening(progress.iteration)
+        test = None
+        if self.tester.parts and schedule.test_is_due(config, progress, is_last):
+            on_batch = partial(self.observers.tell, "test_batch")
+            test = self.tester.test(progress.iteration, whitening, on_batch)
+            is_best = schedule.record_test(config, progress, test.tested)
+            self.observers.tell("test", test)
+            if is_best:
+                self.saver.save(test, whitening, name="best")
+            is_last = self._is_last()
+        if is_last or schedule.save_is_due(config, progress):
+            self.saver.save(test, whitening)
+        return is_last
+
+    def _is_last(self) -> bool:
+        is_finished = schedule.is_finished(self.config, self.progress)
+        return self.ranks.any(is_finished or self.observers.want_stop)

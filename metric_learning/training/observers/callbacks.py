@@ -1,0 +1,51 @@
+"""A Python caller's own functions, as one observer."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from metric_learning.training.events import Observer, Step, Test
+from metric_learning.training.plan import Plan
+
+
+@dataclass(frozen=True)
+class Event:
+    """What a callback is told. Later releases may add kinds."""
+
+    kind: Literal["step", "validation", "test", "save"]
+    iteration: int
+    values: Mapping[str, float]
+    """A step's `lr`, `loss` and accuracies; a part's `recall@1`, `map@r` and so on."""
+    checkpoint: Path | None = None
+    """The folder that a `save` has written."""
+
+
+Callback = Callable[[Event], object]
+
+
+class Callbacks(Observer):
+    def __init__(self, plan: Plan) -> None:
+        self._callbacks = plan.own.callbacks
+
+    def on_step(self, step: Step) -> None:
+        self._call(Event("step", step.iteration, {"lr": step.lr, **step.values}))
+
+    def on_test(self, test: Test) -> None:
+        for name, part in test.parts.items():
+            self._call(
+                Event(
+                    "test" if name == "test" else "validation", test.tested.iteration, part.values
+                )
+            )
+
+    def on_save(self, iteration: int, folder: Path) -> None:
+        self._call(Event("save", iteration, {}, folder))
+
+    def _call(self, event: Event) -> None:
+        for callback in self._callbacks:
+            answer = callback(event)
+            # NumPy's own booleans count, but not a count or a list that is returned by the way.
+            self.wants_stop |= isinstance(answer, bool | np.bool_) and bool(answer)

@@ -1,0 +1,79 @@
+"""The log lines, on stdout and in train.log."""
+
+import sys
+import time
+from pathlib import Path
+
+from tqdm import tqdm
+
+from metric_learning.training.events import Observer, Test
+from metric_learning.training.observers.pace import Pace
+
+TEST_BATCHES_PER_LINE = 20
+
+
+class Console(Observer):
+    def __init__(self, folder: Path) -> None:
+        self._log = (folder / "train.log").open("a", encoding="utf-8", errors="backslashreplace")
+
+    def say(self, text: str) -> None:
+        with tqdm.external_write_mode(sys.stdout):
+            print(text, flush=True)
+        self.note(text)
+
+    def note(self, text: str) -> None:
+        """For train.log alone."""
+        print(text, file=self._log, flush=True)
+
+    def close(self) -> None:
+        self._log.close()
+
+
+class LogLines(Observer):
+    def __init__(self, console: Console, pace: Pace) -> None:
+        self._console, self._pace = console, pace
+
+    def on_display(self, iteration: int, values: dict[str, float]) -> None:
+        pace = self._pace.figures
+        fields = [
+            f"{name} {value:.{6 if name in ('lr', 'loss') else 4}f}"
+            for name, value in values.items()
+        ]
+        fixed = 4 if "acc5" in values else 3  # scripts rely on `time` coming right after these
+        gpu = [f"gpu_memory {pace['gpu_memory_mb']:.0f} MB"] if "gpu_memory_mb" in pace else []
+        self._line(
+            f"trainbatch {iteration}",
+            *fields[:fixed],
+            f"time {pace['step_seconds']:.2f} sec",
+            *fields[fixed:],
+            f"images/s {pace['images_per_second']:.1f}",
+            f"waiting {pace['waiting_share']:.0%}",
+            f"left {tqdm.format_interval(pace['seconds_left'])}",
+            f"memory {pace['memory_mb']:.0f} MB",
+            *gpu,
+        )
+
+    def on_test_batch(self, index: int, seconds: float) -> None:
+        if index % TEST_BATCHES_PER_LINE == 0:
+            self._line(f"testbatch {index}", f"time {seconds:.2f} sec")
+
+    def on_test(self, test: Test) -> None:
+        reported = [*test.parts.values()][-1]
+        fields = [
+            f"test_img_num {len(reported.query)}",
+            f"trainbatch {test.tested.iteration}",
+            f"test_recall {test.tested.test_recall:.5f}",
+            *(
+                f"{name} {value:.4f}"
+                for name, value in reported.scores.metrics.items()
+                if name != "recall@1"
+            ),
+        ]
+        if validation := test.parts.get("validation"):
+            fields.append(f"validation_recall {test.tested.recall:.5f}")
+            losses = {n: v for n, v in validation.losses.items() if n != "recall"}
+            fields += [f"validation_{name} {value:.4f}" for name, value in losses.items()]
+        self._line(*fields)
+
+    def _line(self, *fields: str) -> None:
+        self._console.say(f"[{time.strftime('%Y-%m-%d %H:%M:%S')}] {', '.join(fields)}")

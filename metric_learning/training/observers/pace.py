@@ -1,0 +1,37 @@
+"""How fast a run goes, and how much memory it takes."""
+
+import resource
+import sys
+
+from metric_learning.graph.executor import Executor
+from metric_learning.training.events import Observer, Step
+from metric_learning.training.plan import Plan
+
+_RSS_BYTES = 1 if sys.platform == "darwin" else 1024
+
+
+class Pace(Observer):
+    """Works out `figures` at each display, for the observers after it."""
+
+    def __init__(self, plan: Plan, executor: Executor) -> None:
+        self._total, self._executor = plan.config.total_iter_num, executor
+        self._steps, self._images, self._seconds, self._waited = 0, 0, 0.0, 0.0
+        self.figures: dict[str, float] = {}
+
+    def on_step(self, step: Step) -> None:
+        self._steps += 1
+        self._images += sum(len(batch["labels"]) for batch in step.batches)
+        self._seconds += step.seconds
+        self._waited += step.waited_seconds
+
+    def on_display(self, iteration: int, values: dict[str, float]) -> None:
+        self.figures = {
+            "step_seconds": self._seconds / self._steps,
+            "images_per_second": self._images / self._seconds,
+            "waiting_share": self._waited / self._seconds,
+            "seconds_left": self._seconds / self._steps * (self._total - iteration),
+            "memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_BYTES / 1e6,
+        }
+        if self._executor.on_gpu:
+            self.figures["gpu_memory_mb"] = self._executor.peak_gpu_bytes() / 1e6
+        self._steps, self._images, self._seconds, self._waited = 0, 0, 0.0, 0.0

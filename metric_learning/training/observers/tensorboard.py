@@ -1,0 +1,67 @@
+"""Curves, gradient norms, augmented images, the program and the embeddings, for TensorBoard."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from metric_learning.graph.executor import Program
+from metric_learning.training.events import Observer, Step, Test
+from metric_learning.training.observers.pace import Pace
+from metric_learning.training.plan import Plan
+
+GRID_IMAGES = 32
+PROJECTED_VECTORS = 2000
+
+
+class TensorBoard(Observer):
+    def __init__(self, plan: Plan, folder: Path, pace: Pace, program: Program) -> None:
+        from tensorboardX import SummaryWriter
+
+        start = plan.progress.iteration
+        self._folder, self._pace, self._program = folder / "tensorboard", pace, program
+        # Hides what a killed run wrote after the checkpoint that this one goes on from.
+        self._writer = SummaryWriter(str(self._folder), purge_step=start + 1 if start else 0)
+        self._first_iteration = start + 1
+        self._probes: dict[str, float] = {}
+        self._last_test: Test | None = None
+
+    def on_start(self) -> None:
+        code_block = "\n".join(f"    {line}" for line in str(self._program.main).splitlines())
+        self._writer.add_text("program", code_block, 0)
+
+    def on_step(self, step: Step) -> None:
+        self._probes = step.probes
+        inputs = step.batches[0]["inputs"][:GRID_IMAGES]
+        if step.iteration == self._first_iteration and inputs.dtype == np.uint8:
+            self._writer.add_images("augmented", inputs, step.iteration, dataformats="NHWC")
+
+    def on_display(self, iteration: int, values: dict[str, float]) -> None:
+        self._scalars("train/", values, iteration)
+        self._scalars("pace/", self._pace.figures, iteration)
+        self._scalars("", self._probes, iteration)
+
+    def on_test(self, test: Test) -> None:
+        self._last_test = test
+        for name, part in test.parts.items():
+            self._scalars(f"{name}/", part.values, test.tested.iteration)
+
+    def on_end(self) -> None:
+        if self._last_test is None:
+            return
+        iteration = self._last_test.tested.iteration
+        # The writer refuses to replace the vectors of an earlier run of this iteration.
+        shutil.rmtree(self._folder / f"{iteration:05}", ignore_errors=True)
+        for name, part in self._last_test.parts.items():
+            shown = part.query.take(
+                np.arange(0, len(part.query), -(-len(part.query) // PROJECTED_VECTORS))
+            )
+            labels = [" ".join(label.split()) for label in shown.labels]  # one line of a TSV each
+            self._writer.add_embedding(shown.vectors, labels, global_step=iteration, tag=name)
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _scalars(self, prefix: str, values: dict[str, float], iteration: int) -> None:
+        for name, value in values.items():
+            self._writer.add_scalar(prefix + name.replace("@", "_at_"), value, iteration)

@@ -1,0 +1,156 @@
+"""Everything about a run that is settled, and checked, before a program is built."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from metric_learning.checkpoint.format import Checkpoint, DataRecord, Progress, Tensors
+from metric_learning.checkpoint.model import (
+    BackboneFactory,
+    checkpoint_at,
+    pretrained_weights,
+    served_weights,
+)
+from metric_learning.config import resolving
+from metric_learning.config.training import Config
+from metric_learning.errors import InputError
+from metric_learning.readers.dataset import Dataset, Images
+from metric_learning.readers.digits import embedded_digits
+from metric_learning.readers.layouts import read_dataset
+from metric_learning.readers.split import Split, apply_split, choose_split
+from metric_learning.readers.verify import verified
+from metric_learning.training import resuming
+from metric_learning.training.devices import device_count
+from metric_learning.training.location import check_named_folder
+from metric_learning.training.sizing import sized
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class OwnParts:
+    """What a Python caller brings that no flag can name."""
+
+    data: Dataset | None = None
+    transform: Callable[..., Any] | None = None
+    backbone: BackboneFactory | None = None
+    loss: Callable[..., Any] | None = None
+    callbacks: Sequence[Callable[..., Any]] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    own: OwnParts
+    devices: int
+    dataset: Dataset
+    data: DataRecord
+    progress: Progress
+    resumed: Checkpoint | None
+    pretrained: Tensors = field(repr=False)
+
+    @property
+    def images(self) -> Images:
+        assert self.dataset.train is not None
+        return self.dataset.train
+
+    @property
+    def class_numbers(self) -> np.ndarray:
+        assert self.images.labels is not None
+        return np.searchsorted(self.data.classes, self.images.labels)
+
+
+def make_plan(flags: Config, own: OwnParts) -> Plan:
+    given = _with_own_parts(resolving.user_layer(flags), own)
+    config, resumed = _options(given, own)
+    resolving.warn_of_idle_options(given, config)
+    check_named_folder(config, resumed)
+    if config.wandb_project and not find_spec("wandb"):
+        raise InputError("--wandb_project needs Weights & Biases: pip install wandb")
+
+    dataset, data = _read_data(config, given, own, resumed)
+    fixed = set(given)
+    if resumed:
+        resuming.check_classes(config, data, resumed)
+        fixed |= {"train_batch_size"}
+        if config.reset_classifier and "class_dim" not in given:
+            config = config.model_copy(update={"class_dim": None})
+    devices = device_count(config, is_given="devices" in given)
+    config = sized(config, dataset, fixed, devices)
+    progress = resuming.starting_progress(config, data, resumed)
+    pretrained = {} if resumed else _pretrained(config, data)
+    return Plan(config, own, devices, dataset, data, progress, resumed, pretrained)
+
+
+def _with_own_parts(given: resolving.Values, own: OwnParts) -> resolving.Values:
+    for name, option in (("data", "data"), ("loss", "loss_name")):
+        if getattr(own, name) is not None and option in given:
+            raise InputError(f"`{name}=` and Config({option}=...) are both given. Leave one out.")
+    if own.data is not None and not isinstance(own.data, Dataset):
+        raise InputError("`data=` takes a Dataset. Give a path as Config(data=...).")
+    if own.backbone is None:
+        return given
+    if given.get("model", "Custom") != "Custom":
+        raise InputError("`backbone=` and Config(model=...) are both given. Leave one out.")
+    return given | {"model": "Custom"}
+
+
+def _options(given: resolving.Values, own: OwnParts) -> tuple[Config, Checkpoint | None]:
+    has_own_data = own.data is not None or "data" in given
+    resumed = resuming.starting_checkpoint(given, resolving.model_of(given, has_own_data))
+    if resumed is None:
+        return resolving.for_new_run(given, has_own_data), None
+    if "config" in given:
+        log.info("The checkpoint's options stand in for the recipe %s.", given["config"])
+    config = resolving.for_resume(given, resumed.config)
+    resuming.check_options(config, resumed)
+    return config, resumed
+
+
+def _read_data(
+    config: Config, given: resolving.Values, own: OwnParts, resumed: Checkpoint | None
+) -> tuple[Dataset, DataRecord]:
+    if config.data is not None and own.data is None:
+        whole = read_dataset(given.get("data", config.data), config.image_root)
+    elif config.image_root is not None:
+        raise InputError("--image_root says where a list's images are. Give --data too.")
+    else:
+        whole = own.data or embedded_digits()
+    if whole.train is None:
+        raise InputError(f"{config.data} has no training part ({whole.describe()}).")
+    if whole.has_parts and given.get("test_fraction", 0.2) != 0.2:
+        log.warning("--test_fraction has no effect, since the data has parts of its own.")
+    fingerprint = whole.fingerprint()
+    whole = verified(whole, config.skip_unreadable)
+    if resumed:
+        split = Split.from_dict(resumed.record.data.split)
+    else:
+        split = choose_split(whole, config.test_fraction, config.validation_fraction, config.seed)
+    if resumed and fingerprint != resumed.record.data.fingerprint:
+        resuming.refuse_changed_data(config, resumed)
+    dataset = apply_split(whole, split)
+    assert dataset.train is not None
+    classes = sorted(dataset.train.class_sizes)
+    return dataset, DataRecord(fingerprint=fingerprint, classes=classes, split=split.as_dict())
+
+
+def _pretrained(config: Config, data: DataRecord) -> Tensors:
+    checkpoint = checkpoint_at(config.pretrained_model)
+    if checkpoint is None:
+        return pretrained_weights(config.pretrained_model, config.model)
+    held_out = {name for names in data.split.values() for name in names}
+    if seen := held_out & set(checkpoint.record.data.classes):
+        log.warning(
+            "%s was trained on %d labels that are held out here. If they are the same classes, "
+            "the scores will be optimistic; its --seed and fractions give its split.",
+            *(checkpoint.folder, len(seen)),
+        )
+    weights = checkpoint.tensors("weights")
+    if checkpoint.record.data.classes != data.classes:
+        # Rows of other classes must not load just because there are as many.
+        weights = {name: np.empty(0) for name in weights}
+    return weights | served_weights(checkpoint)

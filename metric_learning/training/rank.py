@@ -1,0 +1,40 @@
+"""The life of one process that `--devices` started."""
+
+import logging
+import os
+import pickle
+import threading
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from metric_learning.errors import InputError, RunError
+from metric_learning.messages import show_messages
+from metric_learning.training.devices import placement
+from metric_learning.training.interrupts import Interrupted
+
+
+def serve(descriptor: int) -> None:
+    """The connection is a private pipe to the parent: the plan comes in, the outcome goes back."""
+    parent, rank = Connection(descriptor), placement().rank
+    show_messages(logging.ERROR if rank else logging.INFO)
+    plan, folder = pickle.loads(parent.recv_bytes())
+    watcher = threading.Thread(target=_exit_with, args=[parent])
+    watcher.start()
+    outcome: object
+    try:
+        from metric_learning.training.run import run_rank
+
+        outcome = run_rank(plan, None if rank else folder)
+    except (InputError, RunError, Interrupted) as error:
+        outcome = error
+    except BaseException:
+        outcome = RunError(f"rank {rank} failed:\n{traceback.format_exc()}")
+    parent.send(outcome)
+    watcher.join()  # the others would take an earlier exit for a death
+
+
+def _exit_with(parent: Connection) -> None:
+    with suppress(EOFError, ConnectionError):
+        parent.recv_bytes()
+    os._exit(1)

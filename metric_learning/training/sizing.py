@@ -1,0 +1,113 @@
+"""The options that depend on the data: batches, length, and how often to test and save."""
+
+import logging
+import math
+from typing import Any
+
+from metric_learning.config.training import Config
+from metric_learning.errors import InputError
+from metric_learning.readers.dataset import Dataset
+from metric_learning.training.schedule import iterations_for, phases
+
+log = logging.getLogger(__name__)
+USUAL_SAMPLES_EACH_CLASS = 4
+TRAINED_IMAGES_PER_TESTED = 5
+
+
+def sized(config: Config, dataset: Dataset, fixed: set[str], devices: int) -> Config:
+    """Fills in what is still open. A batch size that is not in `fixed` is fitted to the data."""
+    assert dataset.train is not None
+    images, classes = len(dataset.train), len(dataset.train.class_sizes)
+
+    def update(**values: Any) -> None:
+        nonlocal config
+        config = config.model_copy(update=values)
+
+    if config.class_dim is not None and config.class_dim < classes:
+        raise InputError(
+            f"--class_dim {config.class_dim} is too small for the {classes} training classes. "
+            "Leave it out."
+        )
+    update(class_dim=config.class_dim or classes)
+    update(samples_each_class=_samples_each_class(config, fixed))
+    if "train_batch_size" not in fixed:
+        unit = math.lcm(config.samples_each_class or 1, devices)
+        size = min(config.train_batch_size, images) // unit * unit
+        update(train_batch_size=max(size, math.lcm(2 * (config.samples_each_class or 1), devices)))
+    if config.epochs is not None:
+        least, most = config.iter_num_range or (1, math.inf)
+        total = min(max(iterations_for(config, config.epochs * images), least), most)
+        update(total_iter_num=total, epochs=None)
+    update(iter_num_range=None)
+    total = config.total_iter_num
+    if config.lr_strategy == "piecewise_decay" and not config.lr_steps:
+        update(lr_steps=tuple(sorted({total // 2, total * 5 // 6} - {0})))
+    if config.save_iter_step is None:
+        update(save_iter_step=_round_up(total / 10, 100))
+    if config.test_iter_step is None:
+        tested = sum(map(len, dataset.parts().values())) - images
+        between = TRAINED_IMAGES_PER_TESTED * tested / config.train_batch_size
+        update(test_iter_step=_round_up(max(total / 10, between), 50))
+    _check_batches(config, classes, devices)
+    _check_tests(config, dataset)
+    return config
+
+
+def _round_up(value: float, unit: int) -> int:
+    return max(1, math.ceil(value / unit)) * unit
+
+
+def _samples_each_class(config: Config, fixed: set[str]) -> int | None:
+    each, required = config.samples_each_class, config.required_samples_each_class
+    if "samples_each_class" in fixed and each is not None:
+        if required and each != required:
+            raise InputError(
+                f"--samples_each_class {each}: this loss takes exactly {required}. Leave it out."
+            )
+        if config.needs_pairs and each < 2:
+            raise InputError("--samples_each_class 1 gives a pair loss no pairs. Give 2 or more.")
+        return each
+    if required or not (each or config.needs_pairs):
+        return required
+    usual = each or USUAL_SAMPLES_EACH_CLASS
+    if "train_batch_size" not in fixed:
+        return usual
+    sizes = [phase.config.train_batch_size for phase in phases(config)]
+    choices = (usual, 2, 3, 5)
+    return next((n for n in choices if all(size % n == 0 and size > n for size in sizes)), 2)
+
+
+def _check_batches(config: Config, classes: int, devices: int) -> None:
+    if classes < 2:
+        raise InputError(
+            "the training part has one class, so there is nothing to tell apart. "
+            "Give each class a folder or a label of its own."
+        )
+    each = config.samples_each_class or 1
+    for phase in phases(config):
+        size = phase.config.train_batch_size
+        if size % devices:
+            raise InputError(
+                f"--train_batch_size {size} is the batch over all devices, and does not divide "
+                f"among {devices}. Give a multiple of {devices}."
+            )
+        if size % each or (config.needs_pairs and size < 2 * each):
+            raise InputError(
+                f"--train_batch_size {size} must hold two or more classes of --samples_each_class "
+                f"{each} images. Give a multiple of {each}, from {2 * each} up."
+            )
+    if unreached := [stage for stage in config.stages if stage.after >= config.total_iter_num]:
+        log.warning("The run ends before the stage after iteration %d.", unreached[0].after)
+
+
+def _check_tests(config: Config, dataset: Dataset) -> None:
+    has_part = dataset.test is not None or dataset.validation is not None
+    followers = {"--patience": config.patience, "--lr_strategy": config.lr_strategy == "plateau"}
+    for flag, is_on in (followers | {"--enable_ce": config.enable_ce}).items():
+        if is_on and not has_part:
+            raise InputError(
+                f"{flag} needs test scores, and the data has no part to test on. "
+                "Hold classes out with --validation_fraction 0.1."
+            )
+        if is_on and flag in followers and not config.test_iter_step:
+            raise InputError(f"{flag} needs test scores. Give a --test_iter_step above 0.")

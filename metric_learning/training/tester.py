@@ -1,0 +1,114 @@
+"""Tests during training: the ranks share the images, and the leader scores the vectors."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from metric_learning.checkpoint.format import Tensors, Tested
+from metric_learning.checkpoint.model import Model
+from metric_learning.errors import RunError
+from metric_learning.evaluation.scores import score
+from metric_learning.graph.encoder import Encoder
+from metric_learning.graph.executor import Executor
+from metric_learning.graph.net_configs import NetConfigs
+from metric_learning.graph.ranks import Ranks
+from metric_learning.readers.dataset import Images, Retrieval
+from metric_learning.search.served import embeddings_of
+from metric_learning.training.events import PartScores, Test
+from metric_learning.training.held_out import held_out_parts
+from metric_learning.training.interrupts import Interrupts
+from metric_learning.training.plan import Plan
+from metric_learning.training.reading import Reading
+from metric_learning.training.trainer import Trainer
+from metric_learning.training.validation_loss import ValidationLoss
+from metric_learning.training.whitening import fit_whitening, whitening_sample
+
+OnBatch = Callable[[int, float], None]
+
+
+class Tester:
+    def __init__(
+        self,
+        plan: Plan,
+        executor: Executor,
+        trainer: Trainer,
+        reading: Reading,
+        ranks: Ranks,
+        interrupts: Interrupts,
+    ) -> None:
+        self._plan, self._trainer, self._reading = plan, trainer, reading
+        self._ranks, self._interrupts = ranks, interrupts
+        self.parts = held_out_parts(plan.dataset, plan.config)
+        nets = NetConfigs(plan.config, plan.own.backbone, plan.own.loss)
+        self._shared = Encoder(executor, executor.build(nets.test))
+        trainer.check_phases(self._shared.program)
+        self._validation_loss = ValidationLoss(plan, nets, executor)
+
+    def encoder(self, whitening: Tensors) -> Encoder:
+        """The test program, on the weights as a checkpoint would serve them now."""
+        self._trainer.share_statistics()
+        if not (self._plan.config.ema_decay or whitening):
+            self._shared.executor.operators.weights_changed()
+            return self._shared
+        shared = self._shared.executor.read(self._shared.program.persistables["weights"])
+        weights = shared | self._trainer.read("averaged") | whitening
+        model = Model(self._plan.config, weights, "the run", backbone=self._plan.own.backbone)
+        return Encoder.of(model, self._shared.executor.with_new_scope())
+
+    def whitening(self, iteration: int) -> Tensors:
+        """Fitted on training images after the last update; empty before that."""
+        plan, config = self._plan, self._plan.config
+        if not config.whitening or iteration < config.total_iter_num:
+            return {}
+        rows = whitening_sample(self._reading.classes, config.seed)
+        vectors = self.run(self.encoder({}), plan.images.take(rows))["embeddings"]
+        return fit_whitening(vectors, self._reading.classes[rows], config.whitening)
+
+    def test(self, iteration: int, whitening: Tensors, on_batch: OnBatch) -> Test:
+        encoder = self.encoder(whitening)
+        parts = {
+            name: self._score(name, part, encoder, on_batch) for name, part in self.parts.items()
+        }
+        recalls = np.array([part.scores.recall[1] if part else 0.0 for part in parts.values()])
+        # The validation part comes first, if there is one, and the test part last.
+        recall, test_recall = self._ranks.leaders(recalls)[[0, -1]]
+        tested = Tested(iteration=iteration, recall=recall, test_recall=test_recall)
+        return Test(tested, {name: part for name, part in parts.items() if part})
+
+    def run(self, encoder: Encoder, images: Images, on_batch: OnBatch | None = None) -> Tensors:
+        """The test program's outputs for all the images, on every rank."""
+        own = self._ranks.share(len(images))
+        outputs = {
+            name: np.zeros((len(images), encoder.width), np.float32)
+            for name in encoder.program.outputs
+        }
+        batches = self._interrupts.watching(self._reading.plain(images.take(own)), self._ranks)
+        done, started = 0, time.perf_counter()
+        for index, batch in enumerate(batches):
+            for name, rows in encoder.run(batch).items():
+                outputs[name][own[done : done + len(batch)]] = rows
+            if on_batch:
+                on_batch(index, time.perf_counter() - started)
+            done, started = done + len(batch), time.perf_counter()
+        outputs = {name: self._ranks.sum(rows) for name, rows in outputs.items()}
+        if not np.isfinite(outputs["embeddings"]).all():
+            raise RunError("the vectors hold NaN, so the run has stopped. Lower --lr.")
+        return outputs
+
+    def _score(
+        self, name: str, part: Retrieval, encoder: Encoder, on_batch: OnBatch
+    ) -> PartScores | None:
+        sides = [part.query] if part.gallery is None else [part.query, part.gallery]
+        outputs = [self.run(encoder, images, on_batch) for images in sides]
+        if not self._ranks.leads:
+            return None
+        query, *gallery = map(embeddings_of, sides, (each["embeddings"] for each in outputs))
+        losses = {}
+        if name == "validation":
+            features = np.concatenate([each["features"] for each in outputs])
+            labels = np.concatenate([each.labels for each in (query, *gallery)])
+            losses = self._validation_loss(features, labels)
+        found_in = gallery[0] if gallery else None
+        scores = score(query, found_in, self._plan.config.recall_k)
+        return PartScores(part, query, found_in, scores, losses)

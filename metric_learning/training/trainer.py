@@ -1,0 +1,134 @@
+"""The train programs of a run, and the state that they keep in the scope."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from metric_learning.checkpoint.format import Checkpoint, Tensors
+from metric_learning.checkpoint.model import matching
+from metric_learning.errors import InputError, RunError
+from metric_learning.graph.encoder import require_fit
+from metric_learning.graph.executor import Executor, Program
+from metric_learning.graph.net_configs import NetConfigs
+from metric_learning.graph.ranks import Ranks
+from metric_learning.graph.update import PROBE
+from metric_learning.training.plan import Plan
+from metric_learning.training.schedule import Phase, phase_at, phases
+from metric_learning.training.views import ViewCache
+
+Values = dict[str, float]
+GROUPS = ("weights", "optimizer", "averaged")
+
+
+class Trainer:
+    def __init__(self, plan: Plan, executor: Executor, ranks: Ranks, views: ViewCache) -> None:
+        self._config, self._executor, self._ranks = plan.config, executor, ranks
+
+        def programs(phase: Phase) -> list[Program]:
+            """One for each batch of an update. Only the last changes the weights."""
+            nets = NetConfigs(phase.config, plan.own.backbone, plan.own.loss)
+            net = partial(nets.train, ranks=ranks, frozen_shape=views.shape(phase))
+            earlier = plan.config.accumulation_steps - 1
+            adding = [executor.build(partial(net, updates=False))] if earlier else []
+            return [*adding * earlier, executor.build(net)]
+
+        self._programs = {phase.start: programs(phase) for phase in phases(plan.config)}
+        self.program = self._programs[0][-1]
+        executor.initialize(self.program, plan.config.seed)
+        if plan.resumed:
+            self._restore(plan.resumed)
+        else:
+            source, shapes = str(plan.config.pretrained_model), self.program.shapes("weights")
+            if plan.pretrained:
+                self.write("weights", matching(plan.pretrained, shapes, source))
+                plan.pretrained.clear()
+            self._start_average()
+
+    def check_phases(self, test_program: Program) -> None:
+        for programs in self._programs.values():
+            if not test_program.shapes("weights").items() <= programs[-1].shapes("weights").items():
+                raise InputError(
+                    f"--stages: {self._config.model}'s weights depend on the image's size, so a "
+                    "stage cannot change image_shape this much. Keep to --image_shape."
+                )
+
+    def step(self, iteration: int, batches: Sequence[Tensors], lr: float) -> tuple[Values, Values]:
+        """Makes update number `iteration + 1`, and gives the logged values and the probes."""
+        config, outputs = self._config, []
+        self._executor.set(self.program.persistables["lr"]["lr"], np.array(lr, np.float32))
+        programs = self._programs[phase_at(config, iteration).start]
+        self._ranks.meet()
+        for index, (program, feed) in enumerate(zip(programs, batches, strict=True)):
+            if config.ema_decay and program is programs[-1]:
+                # A short memory at first, so that the average does not cling to the start.
+                decay = min(config.ema_decay, (1 + iteration) / (10 + iteration))
+                feed = feed | {"average_share": np.array([1 - decay], np.float32)}
+            seed = hash((config.seed, iteration, index, self._ranks.rank)) % 2**31
+            outputs.append(self._executor.run(program, feed, seed))
+        values = {
+            name: float(np.mean([each[name] for each in outputs if name in each]))
+            for name in outputs[-1]
+        }
+        if not math.isfinite(values["loss"]):
+            raise _diverged(f"the loss is {values['loss']} at iteration {iteration + 1}")
+        probes = {
+            name.removeprefix(PROBE): values.pop(name)
+            for name in [*values]
+            if name.startswith(PROBE)
+        }
+        return values, probes
+
+    def read(self, group: str) -> Tensors:
+        return self._executor.read(self.program.persistables[group])
+
+    def write(self, group: str, tensors: Tensors) -> None:
+        self._executor.write(self.program.persistables[group], tensors)
+
+    def state(self) -> dict[str, Tensors]:
+        state = {group: self.read(group) for group in GROUPS}
+        for tensors in state.values():
+            for name, tensor in tensors.items():
+                if not np.isfinite(tensor).all():
+                    raise _diverged(f"{name} holds NaN or infinity")
+        return state
+
+    def share_statistics(self) -> None:
+        """Each rank's batch norm has seen its own images; the leader's statistics are saved."""
+        for group in ("weights", "averaged") if self._ranks.count > 1 else ():
+            named = self.program.persistables[group].items()
+            own = self._executor.read({name: each for name, each in named if "running_" in name})
+            self.write(group, {name: self._ranks.leaders(each) for name, each in own.items()})
+
+    def _start_average(self) -> None:
+        weights = self.program.persistables["weights"]
+        averaged = {name: weights[name] for name in self.program.persistables["averaged"]}
+        self.write("averaged", self._executor.read(averaged))
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        config = self._config
+        for group in GROUPS:
+            if group == "optimizer" and config.reset_optimizer:
+                continue
+            tensors, shapes = checkpoint.tensors(group), self.program.shapes(group)
+            if config.reset_classifier:
+                tensors = {name: each for name, each in tensors.items() if _of_network(name)}
+                shapes = {name: each for name, each in shapes.items() if _of_network(name)}
+            if group == "averaged":  # it may have been turned on or off, or cover other stages
+                self._start_average()
+                tensors = {name: each for name, each in tensors.items() if name in shapes}
+            else:
+                require_fit(tensors, shapes, str(checkpoint.folder))
+            self.write(group, tensors)
+
+
+def _of_network(name: str) -> bool:
+    return not name.startswith("loss.")
+
+
+def _diverged(finding: str) -> RunError:
+    return RunError(
+        f"{finding}, so the run has stopped. Its checkpoints so far are whole.\n"
+        "Lower --lr, or add --warmup_iter_num or --clip_norm."
+    )

@@ -1,0 +1,36 @@
+"""A linear map that shrinks the directions in which images of one class differ."""
+
+import numpy as np
+
+from metric_learning.checkpoint.format import Tensors
+
+MAX_IMAGES = 1500
+MAX_IMAGES_EACH_CLASS = 24
+
+
+def whitening_sample(classes: np.ndarray, seed: int) -> np.ndarray:
+    """Rows to fit on: several images each of as many classes as the budget allows."""
+    rng = np.random.default_rng(seed)
+    sizes = np.bincount(classes)
+    each = np.clip(MAX_IMAGES // len(sizes), 4, MAX_IMAGES_EACH_CLASS)
+    lots = rng.permutation(len(sizes))[classes]
+    rows = np.lexsort((rng.random(len(classes)), lots))
+    turns = np.arange(len(rows)) - np.searchsorted(lots[rows], lots[rows])
+    return np.sort(rows[(turns < each) & (sizes[classes[rows]] > 1)][:MAX_IMAGES])
+
+
+def fit_whitening(vectors: np.ndarray, classes: np.ndarray, strength: float) -> Tensors:
+    """The inverse root of `strength` x the within-class covariance + the rest x a round one."""
+    vectors = vectors.astype(np.float64)
+    _, members, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    sums = np.zeros((len(sizes), vectors.shape[1]))
+    np.add.at(sums, members, vectors)
+    residuals = vectors - (sums / sizes[:, None])[members]
+    variances, axes = np.linalg.eigh(residuals.T @ residuals)
+    if variances.mean() < 1e-12:
+        return {}
+    scales = (strength * variances / variances.mean() + 1 - strength) ** -0.5
+    return {
+        "whitening.mean": vectors.mean(axis=0).astype(np.float32),
+        "whitening.matrix": ((axes * scales) @ axes.T).astype(np.float32),
+    }

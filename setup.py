@@ -1,0 +1,53 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+# These live at the top level, but install inside the package: users have their own losses.py.
+INNER = ("losses", "readers")
+OWN = find_packages(include=["metric_learning*"], exclude=[f"metric_learning.{x}*" for x in INNER])
+
+setup(
+    name="paddle-metric-learning",
+    version="0.1.0",
+    description="Image embeddings for retrieval, trained on PaddlePaddle's static graphs",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.10",
+    packages=[
+        *OWN,
+        *(f"metric_learning.{name}" for name in find_packages(include=[f"{x}*" for x in INNER])),
+    ],
+    package_dir={"metric_learning": "metric_learning"}
+    | {f"metric_learning.{name}": name for name in INNER},
+    package_data={
+        "metric_learning": ["py.typed", "recipes/**/*.yaml", "kernels/**/*.cc", "kernels/**/*.h"],
+        "metric_learning.evaluation.report": ["templates/*"],
+    },
+    install_requires=[
+        "paddlepaddle>=3.3.1,<3.4",
+        "cloudpickle>=3",
+        "faiss-cpu>=1.9",
+        "filelock>=3.12",
+        "huggingface_hub>=0.24",
+        "Jinja2>=3.1",
+        "numpy>=1.26",
+        "opencv-python-headless>=4.8",
+        "Pillow>=10.3",
+        "pydantic>=2.10",
+        "PyYAML>=6",
+        "safetensors>=0.4",
+        "scikit-learn>=1.4",
+        "scipy>=1.11",
+        "tensorboardX>=2.6",
+        "threadpoolctl>=3",
+        "tqdm>=4.66",
+    ],
+    extras_require={
+        "onnx": ["paddle2onnx>=2.1,<2.2", "onnxruntime>=1.18"],
+        "wandb": ["wandb>=0.19"],
+        "test": ["pytest>=8", "pytest-xdist>=3", "hypothesis>=6", "wandb>=0.19"],
+        "lint": ["ruff", "mypy", "types-PyYAML", "types-tqdm"],
+    },
+    entry_points={"console_scripts": ["metric-learning = metric_learning.cli.main:main"]},
+)
