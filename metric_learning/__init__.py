@@ -11,6 +11,8 @@ _EXPORTS = {
     "Config": "config.training",
     "Dataset": "readers.dataset",
     "Event": "training.observers.callbacks",
+    "Findings": "checking.findings",
+    "check": "checking.api",
     "InputError": "errors",
     "Loss": "losses.result",
     "RunError": "errors",

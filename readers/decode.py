@@ -5,6 +5,7 @@ import os
 import stat
 import warnings
 from collections.abc import Callable
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
@@ -18,6 +19,7 @@ EXTENSIONS = (
 )
 # Pillow knows more formats, some of which it reads by running another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
+_SMALL_FILE = 1 << 20
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -74,7 +76,7 @@ def _decode(path: str, box: Box | None, needed: NeededScale | None) -> Image.Ima
         raise UnreadableImage(path, "is not a file")
     if status.st_size == 0:
         raise UnreadableImage(path, "is empty")
-    with open(path, "rb") as file:
+    with _opened(path, status.st_size) as file:
         stored = Image.open(file, formats=_FORMATS)
         width, height = stored.size
         if width * height > MAX_PIXELS:
@@ -88,6 +90,14 @@ def _decode(path: str, box: Box | None, needed: NeededScale | None) -> Image.Ima
     if turn is not None:
         image = image.transpose(turn)
     return image if box is None else _cut(image, box, reduction, path)
+
+
+def _opened(path: str, size: int) -> BinaryIO:
+    """A small file is read at once: each system call hands the GIL to another worker and back."""
+    if size > _SMALL_FILE:
+        return open(path, "rb")
+    with open(path, "rb", buffering=0) as file:
+        return io.BytesIO(file.read(size))
 
 
 def _orientation(image: Image.Image) -> int:

@@ -1,16 +1,20 @@
 """Work done ahead of its consumer, on threads: decoding and resizing release the GIL."""
 
-import os
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from itertools import chain, islice
 from typing import TypeVar
 
+from joblib import cpu_count
 from tqdm import tqdm
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+_CHUNK = 16
+_WORTH_A_THREAD = 200e-6  # seconds an image; with less, threads only queue for the GIL
 
 
 def ahead(
@@ -35,12 +39,18 @@ def ahead(
 
 def for_each_image(work: Callable[[int], Result], count: int, title: str) -> list[Result]:
     """`work(0)` to `work(count - 1)` on every core, with a progress bar."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    chunks = (range(start, min(start + 64, count)) for start in range(0, count, 64))
-    finished = ahead(lambda chunk: [work(index) for index in chunk], chunks, min(cores or 1, 16))
+    chunks = (range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK))
+
+    def timed(chunk: range) -> tuple[list[Result], float]:
+        start = time.perf_counter()
+        return [work(index) for index in chunk], time.perf_counter() - start
+
+    first = [timed(chunk) for chunk in islice(chunks, 3)]
+    mostly_python = any(seconds < _CHUNK * _WORTH_A_THREAD for _, seconds in first)
+    rest = ahead(timed, chunks, 0 if mostly_python else min(cpu_count(), 16))
     results: list[Result] = []
-    with closing(finished), tqdm(total=count, desc=title, disable=None, leave=False) as bar:
-        for chunk in finished:
+    with closing(rest), tqdm(total=count, desc=title, disable=None, leave=False) as bar:
+        for chunk, _ in chain(first, rest):
             results += chunk
             bar.update(len(chunk))
     return results

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 _ORDERS, _BITS, _WINDOW = 16, 48, 4
@@ -12,6 +13,7 @@ _MOST_FAILED_LOOKS = 4
 _BLOCK = 8192
 
 
+@threadpool_limits.wrap(1)  # the products are too small to gain from threads
 def similar_pairs(directions: np.ndarray) -> np.ndarray:
     """Pairs of rows whose unit vectors nearly agree, the most alike first.
 

@@ -8,13 +8,18 @@ from pydantic import Field, field_validator
 from metric_learning.config.base import Options, comma_separated, one_of
 
 
-class DataOptions(Options):
+class DataLocation(Options):
     """Data"""
 
     data: Path | None = None
     """A folder of images, a list (.txt), a table (.csv) or arrays (.npz)."""
     image_root: Path | None = None
     """The folder that the paths in a list or table start from. Left out, the list's own."""
+
+
+class DataOptions(DataLocation):
+    """Data"""
+
     skip_unreadable: bool = False
     """Leave out missing and unreadable images and count them, in place of stopping."""
 

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -145,11 +146,11 @@ class Table:
 
     def _box(self, index: int, cells: tuple[str, ...]) -> tuple[int, ...]:
         try:
-            edges = left, top, right, bottom = [float(cell) for cell in cells]
+            left, top, right, bottom = [_number(cell) for cell in cells]
         except ValueError:
             mend = "Give four plain numbers, such as 1200 or 35.5, or none."
         else:
-            if not (left < right and top < bottom and all(abs(edge) < 2**31 - 1 for edge in edges)):
+            if left >= right or top >= bottom:
                 mend = "It needs x_1 < x_2 and y_1 < y_2: two corners, not a corner and a size."
             elif right <= 1 and bottom <= 1:
                 mend = "Give it in pixels, not as shares of the image."
@@ -160,3 +161,11 @@ class Table:
 
     def _fault(self, index: int, cause: str) -> InputError:
         return InputError(f"{self.file}, line {self.rows[index]}: {cause}")
+
+
+def _number(cell: str) -> float:
+    """40,5 has a decimal comma. 1,200 could be either of two numbers, and is refused."""
+    value = float(re.sub(r",(?!\d{3}$)", ".", cell) if "," in cell else cell)
+    if not abs(value) < 2**30:
+        raise ValueError(cell)
+    return value

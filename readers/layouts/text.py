@@ -66,6 +66,11 @@ def label_column(
             f"{f' (nor have {others:,} more)' if others else ''}. "
             'Give every image one, as in "shoes/0412.jpg sandal".'
         )
+    distinct = set(labels)
+    if any(label.endswith(".0") for label in distinct):  # pandas wrote whole numbers as floats?
+        whole = {label: label.removesuffix(".0") for label in distinct}
+        if all(label.isdigit() for label in whole.values()):
+            labels = [whole[label] for label in labels]
     return text_column(labels, file, rows, "label") if any(labels) else None
 
 

@@ -32,6 +32,7 @@ def saved(tmp_path):
         "a/red shoe.JPG;62;\n;;\n鞋/2.png;1262;\n",
         '"a/red shoe.JPG","62"\n"鞋/2.png", "1262"\n',
         "My shoes\n# made by hand\npath label\na/red shoe.JPG 62\n# old.jpg 3\n鞋/2.png 1262\n",
+        "path,label\na/red shoe.JPG,62.0\n鞋/2.png,1262.0\n",
         "path,label\na/red shoe.JPG,62\n鞋/2.png,1262\n",
         "\ufeffLabel ; Note; PATH\r\n62;x, y;a\\red shoe.JPG\r\n;;\r\n1262;;鞋/2.png\r\n",
         "Image,,\nAs of 3.4.,,\n\n,File Name,Class\n0,a/red shoe.JPG,62\n1,鞋/2.png,1262\n",
@@ -107,6 +108,7 @@ def test_a_paddleclas_id_groups_images_only_within_a_label(saved, separator):
         ("a.csv", "path,label,x_1,x_2,y_1,y_2\na.jpg,1,9,5,0,5\n", "x_1 < x_2"),
         ("a.csv", "path,label,x_1,x_2,y_1,y_2\na.jpg,1,0.1,0.5,0,1\n", "in pixels"),
         ("a.csv", "path,label,x_1,x_2,y_1,y_2\na.jpg,1,0,inf,0,5\n", "line 2: the box"),
+        ("a.csv", "path;label;x_1;x_2;y_1;y_2\na.jpg;1;0;1,200;0;5\n", "plain numbers"),
         ("a.xlsx", "PK", "CSV UTF-8"),
     ],
 )
@@ -119,7 +121,7 @@ def test_an_open_metric_learning_table(saved, tmp_path):
     file = saved(
         f"{OML},category,sequence,x_1,x_2,y_1,y_2\n"
         "1,t.jpg,train,,,top,s0,,,,\n"
-        "2,q.jpg,validation,True,False,shoe,s1,1,30.0,2,40\n"
+        '2,q.jpg,validation,True,False,shoe,s1,1,30.0,2,"39,5"\n'
         "2,b.jpg,Validation,TRUE,1.0,shoe,,,,,\n"
         "2,g.jpg,validation,False,True,shoe,,,,,\n"
     )

@@ -1,0 +1,29 @@
+"""Says what a data set holds and what is wrong with it. With a model, also finds suspect labels."""
+
+import json
+
+from metric_learning.config.checking import CheckedSplit
+from metric_learning.config.data import DataLocation
+from metric_learning.config.model import DeviceOptions, ModelChoice
+from metric_learning.config.serving import JsonOption, ServingOptions
+from metric_learning.errors import InputError
+
+
+class Arguments(DataLocation, CheckedSplit, ModelChoice, DeviceOptions, JsonOption):
+    pass
+
+
+def run(arguments: Arguments) -> None:
+    from metric_learning.checking.api import check_dataset
+    from metric_learning.readers.layouts import read_dataset
+
+    if arguments.data is None:
+        raise InputError("which data? Give --data with a folder, a list, a table or an .npz file.")
+    serving = arguments.model_dump(include=set(ServingOptions.model_fields), exclude_unset=True)
+    dataset, embed = read_dataset(arguments.data, arguments.image_root), None
+    if serving:
+        from metric_learning.search.embedder import open_model
+
+        embed = open_model(ServingOptions(**serving)).vectors
+    findings = check_dataset(dataset, arguments, embed)
+    print(json.dumps(findings.as_dict()) if arguments.as_json else findings, flush=True)
