@@ -38,6 +38,9 @@ class BatchNorm(paddle.nn.Layer):
         return parameter
 
 
+ConvNorm = tuple[Conv, BatchNorm]
+
+
 @dataclass(frozen=True)
 class MaxPool:
     """Max pooling with a stride of 2 that halves a side, rounding up. `size` is 2 or 3."""

@@ -7,7 +7,7 @@ import paddle
 from paddle.nn import functional
 from paddle.pir import Value
 
-from metric_learning.kernels.layers import BatchNorm, Conv, MaxPool
+from metric_learning.kernels.layers import BatchNorm, Conv, ConvNorm, MaxPool
 from metric_learning.kernels.transformer_stock import TransformerOperators
 
 _OPTIMIZERS = {
@@ -30,8 +30,7 @@ class Operators:
         self, images: Value, mean: Sequence[float], deviation: Sequence[float]
     ) -> Value:
         """(images / 255 - mean) / deviation, from uint8. Grey is spread over `mean`'s channels."""
-        scale = _constant([1 / (255 * each) for each in deviation])
-        shift = _constant([-centre / each for centre, each in zip(mean, deviation, strict=True)])
+        scale, shift = pixel_scale_and_shift(mean, deviation)
         return images.astype("float32") * scale + shift
 
     def conv_block(
@@ -41,20 +40,24 @@ class Operators:
         norm: BatchNorm,
         residual: Value | None = None,
         relu: bool = True,
-        pool: MaxPool | None = None,
     ) -> Value:
-        """pool(relu(norm(conv(x)) + residual))."""
+        """relu(norm(conv(x)) + residual)."""
         y = functional.conv2d(x, conv.weight, None, conv.stride, conv.padding, data_format="NHWC")
         y = self.batch_norm(y, norm)
         if residual is not None:
             y = y + residual
-        if relu:
-            y = functional.relu(y)
-        if pool is not None:
-            y = functional.max_pool2d(
-                y, pool.size, 2, pool.padding, ceil_mode=pool.size == 2, data_format="NHWC"
-            )
-        return y
+        return functional.relu(y) if relu else y
+
+    def pooled_block(self, x: Value, conv: Conv, norm: BatchNorm, pool: MaxPool) -> Value:
+        """pool(relu(norm(conv(x))))."""
+        y = self.conv_block(x, conv, norm)
+        return functional.max_pool2d(
+            y, pool.size, 2, pool.padding, ceil_mode=pool.size == 2, data_format="NHWC"
+        )
+
+    def forked_block(self, x: Value, block: ConvNorm) -> tuple[Value, Value]:
+        """relu(norm(conv(x))), and the `x` that a shortcut around it should take."""
+        return self.conv_block(x, *block), x
 
     def batch_norm(self, x: Value, norm: BatchNorm) -> Value:
         """Normalises the last axis of a map or of a batch of vectors."""
@@ -87,6 +90,13 @@ class Operators:
 
     def weights_changed(self) -> None:
         """Must be called when weights were written, or trained, since a program last ran."""
+
+
+def pixel_scale_and_shift(mean: Sequence[float], deviation: Sequence[float]) -> tuple[Value, Value]:
+    """The constants that take a pixel from 0..255 to a mean of 0 and a deviation of 1."""
+    scale = [1 / (255 * each) for each in deviation]
+    shift = [-centre / each for centre, each in zip(mean, deviation, strict=True)]
+    return _constant(scale), _constant(shift)
 
 
 def _constant(values: Sequence[float]) -> Value:

@@ -30,4 +30,4 @@ class PooledBlock(paddle.nn.Layer):
     def forward(self, x: Value) -> Value:
         if self.pixels is not None:
             x = self.operators.normalize_images(x, *self.pixels)
-        return self.operators.conv_block(x, self.conv, self.bn, pool=self.pool)
+        return self.operators.pooled_block(x, self.conv, self.bn, self.pool)

@@ -1,0 +1,129 @@
+"""Compiles the C++ operators on first use, and keeps the result in the user's cache."""
+
+import hashlib
+import logging
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+from pathlib import Path
+
+import paddle
+from filelock import FileLock
+
+from metric_learning.kernels.threads import available_cores
+
+_SOURCES = Path(__file__).parent / "cpp"
+_PADDLE = Path(paddle.__file__).parent
+_HEADER_PACKAGE = "onednn-devel-cpu-gomp"
+_FLAGS = ("-std=c++17", "-O2", "-march=native", "-fPIC", "-fopenmp", "-fno-math-errno", "-w")
+# Paddle has loaded all of these. Its OpenMP serves ours, since a second would fight for the cores.
+_LIBRARIES = ("libphi_core.so", "libphi.so", "libcommon.so", "libdnnl.so.3", "libiomp5.so")
+
+
+class BuildError(Exception):
+    """The operators cannot be built here. The message says what is missing."""
+
+
+def built_library() -> Path:
+    """The path of the shared library for these sources, this Paddle and this CPU."""
+    if sys.platform != "linux" or platform.machine() != "x86_64":
+        raise BuildError("they need Linux on x86-64")
+    flags = [*_FLAGS, *shlex.split(os.environ.get("CXXFLAGS", ""))]
+    target = _digest(paddle.__version__, paddle.version.commit, _machine(), *flags)
+    folder = _cache_folder() / target
+    objects = {
+        source: folder / f"{source.stem}-{_digest(*_texts(source))}.o"
+        for source in sorted(_SOURCES.glob("*.cc"))
+    }
+    library = folder / f"kernels-{_digest(*(each.name for each in objects.values()))}.so"
+    if library.exists():
+        return library
+    compiler, includes = _compiler(), _includes()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            if not library.exists():
+                logging.getLogger(__name__).info("Building the CPU kernels; this is done once.")
+                _build(compiler, [*flags, *includes], objects, library)
+    except OSError as error:
+        raise BuildError(
+            f"they cannot be built in {folder}: {error.strerror}; XDG_CACHE_HOME sets the place"
+        ) from error
+    return library
+
+
+def _build(compiler: list[str], flags: list[str], objects: dict[Path, Path], library: Path) -> None:
+    def compile_source(source: Path) -> None:
+        _produce(objects[source], [*compiler, *flags, "-c", str(source)])
+
+    missing = [source for source, built in objects.items() if not built.exists()]
+    missing.sort(key=lambda source: source.stem != "paddle_bridge")  # the slowest goes first
+    with ThreadPoolExecutor(min(available_cores(), 8)) as pool:
+        list(pool.map(compile_source, missing))
+    linked = [f"-L{_PADDLE / 'libs'}", *(f"-l:{name}" for name in _LIBRARIES)]
+    _produce(library, [*compiler, "-shared", *map(str, objects.values()), *linked])
+
+
+def _produce(output: Path, command: list[str]) -> None:
+    """Runs the compiler so that `output` appears whole or not at all."""
+    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        unfinished = Path(scratch) / output.name
+        done = subprocess.run(
+            [*command, "-o", str(unfinished)], capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode or not unfinished.exists():
+            log = output.parent / "build.log"
+            log.write_text(f"{shlex.join(command)}\n{done.stdout}{done.stderr}", encoding="utf-8")
+            raise BuildError(f"{command[0]} could not compile them; its output is in {log}")
+        unfinished.replace(output)
+
+
+def _compiler() -> list[str]:
+    command = shlex.split(os.environ.get("CXX", "")) or ["g++"]
+    if shutil.which(command[0]) is None:
+        raise BuildError(f"the C++ compiler {command[0]} was not found; install g++, or set CXX")
+    return command
+
+
+def _includes() -> list[str]:
+    absent = [name for name in _LIBRARIES if not (_PADDLE / "libs" / name).exists()]
+    if absent:
+        raise BuildError(f"this build of Paddle has no {absent[0]}; install paddlepaddle from PyPI")
+    try:
+        files = metadata.files(_HEADER_PACKAGE) or []
+    except metadata.PackageNotFoundError:
+        files = []
+    for file in files:
+        if file.match("oneapi/dnnl/dnnl.hpp"):
+            return [f"-I{Path(str(file.locate())).parents[2]}", f"-I{_PADDLE / 'include'}"]
+    raise BuildError(f"oneDNN's headers are missing; pip install {_HEADER_PACKAGE}==2023.2.0")
+
+
+def _cache_folder() -> Path:
+    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(root) / "paddle-metric-learning" / "kernels"
+
+
+def _machine() -> str:
+    """What machine code depends on. One home folder may serve many kinds of machine."""
+    cpu = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
+    traits = re.findall(r"^(?:vendor_id|cpu family|model|flags)\s*:.*", cpu, re.MULTILINE)
+    return "\n".join([*traits, str(os.confstr("CS_GNU_LIBC_VERSION"))])
+
+
+def _texts(source: Path) -> list[str]:
+    """The text of a source and of every header of ours that it reaches."""
+    text = source.read_text(encoding="utf-8")
+    headers = re.findall(r'^#include "(\w+\.h)"', text, re.MULTILINE)
+    return [text, *(each for header in headers for each in _texts(_SOURCES / header))]
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]

@@ -1,0 +1,99 @@
+// Vectors as wide as the CPU's, and arrays of float32 or bfloat16 that are read through them.
+#pragma once
+
+#include <immintrin.h>
+
+#include <cstdint>
+#include <cstring>
+
+#ifndef FUSED_LANES
+#if defined(__AVX512F__)
+#define FUSED_LANES 16
+#elif defined(__AVX__)
+#define FUSED_LANES 8
+#else
+#define FUSED_LANES 4
+#endif
+#endif
+
+#define FUSED_INLINE __attribute__((always_inline))
+
+namespace fused {
+
+using Index = int64_t;
+constexpr int lanes = FUSED_LANES;
+
+// None of these needs to be aligned.
+typedef float Vec __attribute__((vector_size(4 * lanes), aligned(4)));
+typedef int32_t Ints __attribute__((vector_size(4 * lanes), aligned(4)));
+typedef uint32_t Bits __attribute__((vector_size(4 * lanes), aligned(4)));
+typedef uint16_t Halves __attribute__((vector_size(2 * lanes), aligned(2)));
+
+constexpr Index divide_up(Index count, Index step) { return (count + step - 1) / step; }
+constexpr Index round_up(Index count, Index step) { return divide_up(count, step) * step; }
+
+FUSED_INLINE inline Vec splat(float value) { return value - Vec{}; }
+FUSED_INLINE inline Vec load(const float* from) { return *reinterpret_cast<const Vec*>(from); }
+FUSED_INLINE inline void store(float* to, Vec value) { *reinterpret_cast<Vec*>(to) = value; }
+
+// Keeps a NaN, so that a run that diverges is seen to.
+FUSED_INLINE inline Vec relu(Vec x) { return x < 0 ? Vec{} : x; }
+
+// a * b + c. Left to itself, GCC unfuses a chain of these on some CPUs.
+FUSED_INLINE inline Vec multiply_add(Vec a, Vec b, Vec c) {
+#if FUSED_LANES == 16 && defined(__AVX512F__)
+  return _mm512_fmadd_ps(a, b, c);
+#elif FUSED_LANES == 8 && defined(__FMA__)
+  return _mm256_fmadd_ps(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+// A view of float32 or bfloat16 numbers. The branch on the type is always predicted.
+struct Array {
+  void* data = nullptr;
+  bool half = false;
+
+  explicit operator bool() const { return data != nullptr; }
+  int item_bytes() const { return half ? 2 : 4; }
+  char* address(Index at) const { return static_cast<char*>(data) + at * item_bytes(); }
+
+  FUSED_INLINE Vec load(Index at) const {
+    if (!half) return fused::load(static_cast<const float*>(data) + at);
+    const Halves halves = *reinterpret_cast<const Halves*>(static_cast<uint16_t*>(data) + at);
+    return Vec(__builtin_convertvector(halves, Bits) << 16);
+  }
+
+  FUSED_INLINE void store(Index at, Vec value) const {
+    if (!half) return fused::store(static_cast<float*>(data) + at, value);
+    const Bits bits = Bits(value), nearest_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    *reinterpret_cast<Halves*>(static_cast<uint16_t*>(data) + at) =
+        __builtin_convertvector(nearest_even, Halves);
+  }
+
+  // These touch only `count` numbers; the lanes beyond read as zero.
+  FUSED_INLINE Vec load(Index at, int count) const {
+    if (count == lanes) return load(at);
+    alignas(64) char whole[sizeof(Vec)] = {};
+    std::memcpy(whole, address(at), count * item_bytes());
+    return Array{whole, half}.load(0);
+  }
+
+  FUSED_INLINE void store(Index at, Vec value, int count) const {
+    if (count == lanes) return store(at, value);
+    alignas(64) char whole[sizeof(Vec)];
+    Array{whole, half}.store(0, value);
+    std::memcpy(address(at), whole, count * item_bytes());
+  }
+};
+
+// Calls visit(at, count) for each vector of [0, size). Only the last can be short.
+template <class Visit>
+FUSED_INLINE inline void for_vectors(Index size, const Visit& visit) {
+  Index at = 0;
+  for (; at + lanes <= size; at += lanes) visit(at, lanes);
+  if (at < size) visit(at, int(size - at));
+}
+
+}  // namespace fused

@@ -1,0 +1,110 @@
+"""Graph pieces made of our C++ operators. They compute what the stock ones do."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from paddle.base.core import DataType
+from paddle.pir import Value
+
+from metric_learning.kernels.fused_optimizers import FUSED_OPTIMIZERS
+from metric_learning.kernels.layers import BatchNorm, Conv, ConvNorm, MaxPool
+from metric_learning.kernels.library import Library, needs_gradient
+from metric_learning.kernels.stock import Operators, pixel_scale_and_shift
+
+
+class FusedOperators(Operators):
+    """In bf16 the maps are bfloat16; weights, statistics and their gradients stay float32."""
+
+    name = "fused"
+
+    def __init__(self, library: Library, precision: str) -> None:
+        super().__init__(precision)
+        self.library = library
+
+    def call(self, name: str, *inputs: Value | None, **attributes: float) -> list[Value]:
+        """Adds an operator at this precision."""
+        outputs = self.library.call(name, *inputs, bf16=self.precision == "bf16", **attributes)
+        for output in outputs:
+            output.stop_gradient = not needs_gradient(*inputs)
+        return outputs
+
+    def to_working(self, x: Value) -> Value:
+        """`x` in the type that activations have at this precision."""
+        working = DataType.BFLOAT16 if self.precision == "bf16" else DataType.FLOAT32
+        return x if x.dtype == working else x.astype(working)
+
+    def normalize_images(
+        self, images: Value, mean: Sequence[float], deviation: Sequence[float]
+    ) -> Value:
+        if images.dtype != DataType.UINT8:
+            return super().normalize_images(images, mean, deviation)
+        return self.call("normalize_images", images, *pixel_scale_and_shift(mean, deviation))[0]
+
+    def conv_block(
+        self,
+        x: Value,
+        conv: Conv,
+        norm: BatchNorm,
+        residual: Value | None = None,
+        relu: bool = True,
+    ) -> Value:
+        return self._block(x, conv, norm, residual, relu)[0]
+
+    def pooled_block(self, x: Value, conv: Conv, norm: BatchNorm, pool: MaxPool) -> Value:
+        z = self.call("conv", x, conv.weight, **_conv_attributes(x, conv, fork=False))[0]
+        return self.call(
+            "batch_norm_pool",
+            *(z, norm.weight, norm.bias, norm.running_mean, norm.running_var),
+            size=pool.size,
+            for_backward=needs_gradient(z, norm.weight, norm.bias),
+            **_norm_attributes(norm),
+        )[0]
+
+    def forked_block(self, x: Value, block: ConvNorm) -> tuple[Value, Value]:
+        if not needs_gradient(x):
+            return super().forked_block(x, block)
+        return self._block(x, *block, residual=None, relu=True, fork=True)
+
+    def _block(
+        self,
+        x: Value,
+        conv: Conv,
+        norm: BatchNorm,
+        residual: Value | None,
+        relu: bool,
+        fork: bool = False,
+    ) -> tuple[Value, Value]:
+        if residual is not None:
+            residual = self.to_working(residual)
+        norm_inputs = (norm.weight, norm.bias, residual, norm.running_mean, norm.running_var)
+        before = _conv_attributes(x, conv, fork)
+        after = {"relu": relu, "has_residual": residual is not None, **_norm_attributes(norm)}
+        if norm.training:
+            z, x_again = self.call("conv", x, conv.weight, **before)
+            return self.call("batch_norm", z, *norm_inputs, **after)[0], x_again
+        before["constant"] = not needs_gradient(conv.weight, norm.weight)
+        y, x_again = self.call("folded_conv", x, conv.weight, *norm_inputs, **before, **after)
+        return y, x_again
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def optimizer_class(self, name: str) -> type:
+        return FUSED_OPTIMIZERS[name]
+
+    def weights_changed(self) -> None:
+        self.library.forget_packed_weights()
+
+
+def _conv_attributes(x: Value, conv: Conv, fork: bool) -> dict[str, float]:
+    return {
+        "stride": conv.stride,
+        "padding": conv.padding,
+        "fork": fork,
+        "x_gradient": needs_gradient(x),
+        "constant": not needs_gradient(conv.weight),
+    }
+
+
+def _norm_attributes(norm: BatchNorm) -> dict[str, float]:
+    return {"training": norm.training, "momentum": norm.momentum, "epsilon": norm.epsilon}

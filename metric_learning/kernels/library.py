@@ -1,0 +1,54 @@
+"""The compiled operators, loaded into this process."""
+
+import ctypes
+from functools import cache
+
+import paddle
+from paddle.base import core
+from paddle.pir import Value
+
+from metric_learning.kernels import threads
+from metric_learning.kernels.build import BuildError, built_library
+
+
+class Library:
+    """Adds the operators of cpp/ to programs."""
+
+    def __init__(self) -> None:
+        path = str(built_library())
+        try:
+            self._native = ctypes.CDLL(path)
+        except OSError as error:
+            raise BuildError(f"{error}; delete that file to have it built again") from error
+        self._native.fused_register_operators()
+        core.load_op_meta_info_and_register_op(path)
+        threads.follow(self._native.fused_set_threads)
+        self.has_bf16 = bool(self._native.fused_has_bf16())
+
+    def call(self, name: str, *inputs: Value | None, **attributes: float) -> list[Value]:
+        """The outputs of the operator `name`. An input may be None where the operator allows it."""
+        given = [_absent() if value is None else value for value in inputs]
+        values = [float(value) for value in attributes.values()]
+        return paddle._C_ops._run_custom_op(
+            f"metric_learning_{name}", *given, ["", *attributes], [0.0, *values]
+        )
+
+    def forget_packed_weights(self) -> None:
+        self._native.fused_forget_weights()
+
+
+@cache
+def load_library() -> Library:
+    """The process's one Library, built if need be. Raises BuildError."""
+    return Library()
+
+
+def needs_gradient(*values: Value | None) -> bool:
+    return any(value is not None and not value.stop_gradient for value in values)
+
+
+def _absent() -> Value:
+    # Paddle's optional inputs cannot have gradients, so an empty tensor stands in.
+    nothing = paddle.empty([0], "float32")
+    nothing.stop_gradient = True
+    return nothing

@@ -1,0 +1,18 @@
+import pytest
+
+from metric_learning.kernels.startup import prepare_process
+
+prepare_process()
+
+
+@pytest.fixture(scope="session")
+def library():
+    from metric_learning.kernels.build import BuildError
+    from metric_learning.kernels.library import load_library
+
+    try:
+        return load_library()
+    except BuildError as error:
+        if "could not compile" in str(error):
+            raise
+        pytest.skip(f"no fused kernels: {error}")
