@@ -31,7 +31,10 @@ setup(
         "filelock>=3.12",
         "huggingface_hub>=0.24",
         "Jinja2>=3.1",
+        "joblib>=1.3",
         "numpy>=1.26",
+        # Only for its headers: the kernels link to the oneDNN inside Paddle.
+        "onednn-devel-cpu-gomp==2023.2.0; sys_platform=='linux' and platform_machine=='x86_64'",
         "opencv-python-headless>=4.8",
         "Pillow>=10.3",
         "pydantic>=2.10",
