@@ -10,13 +10,16 @@ from typing import Any
 _EXPORTS = {
     "Config": "config.training",
     "Dataset": "readers.dataset",
+    "Embedder": "search.embedder",
     "Event": "training.observers.callbacks",
     "Findings": "checking.findings",
     "check": "checking.api",
+    "Index": "search.index",
     "InputError": "errors",
     "Loss": "losses.result",
     "RunError": "errors",
     "TrainResult": "training.result",
+    "evaluate": "search.evaluate",
     "train": "training.api",
 }
 __all__ = sorted(_EXPORTS)

@@ -17,6 +17,12 @@ COMMANDS = {
     "train": "Train a model. Without --data, on the embedded digits.",
     "eval": "Score a model, or vectors from anywhere.",
     "embed": "Write the vectors of a folder or a list of images.",
+    "export": "Write a model for Paddle Inference or ONNX Runtime.",
+    "index add": "Add images to a gallery on disk; the first call makes it.",
+    "index remove": "Take images out of a gallery.",
+    "index info": "Say what a gallery holds.",
+    "index rebuild": "Move a gallery to another model.",
+    "search": "Find the nearest gallery images, and the likeliest label.",
 }
 
 

@@ -5,8 +5,9 @@ likelier than that one given pair does. So each calibrating image plays a strang
 is hidden from the gallery, and its best remaining score is recorded.
 """
 
+import json
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from metric_learning.evaluation.embeddings import NO_LABEL
 from metric_learning.evaluation.neighbours import nearest
 from metric_learning.evaluation.task import Task, sample
 
-DEFAULT_FALSE_MATCH_RATE = 0.01
 MOST_STRANGERS = 2000
+CALIBRATION_FILE = "calibration.json"
 # One picture filed under two labels is no stranger to itself.
 _SAME_PICTURE = 0.99999
 
@@ -28,13 +29,14 @@ class Calibration:
     stranger_scores: tuple[float, ...]
     stranger_classes: int
     gallery_images: int
+    basis: str = "held-out classes"
 
     @property
     def lowest_rate(self) -> float:
         """Lower false match rates than this cannot be told apart with so few strangers."""
         return 1 / (len(self.stranger_scores) + 1)
 
-    def threshold(self, false_match_rate: float = DEFAULT_FALSE_MATCH_RATE) -> float:
+    def threshold(self, false_match_rate: float) -> float:
         """A new stranger passes the m-th highest of n others with probability m / (n + 1)."""
         place = math.floor(false_match_rate / self.lowest_rate + 1e-9)
         place = min(max(place, 1), len(self.stranger_scores))
@@ -43,12 +45,20 @@ class Calibration:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Calibration":
         scores = tuple(map(float, stored["stranger_scores"]))
-        return cls(scores, int(stored["stranger_classes"]), int(stored["gallery_images"]))
+        sizes = int(stored["stranger_classes"]), int(stored["gallery_images"])
+        return cls(scores, *sizes, str(stored["basis"]))
+
+    def as_json(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+    def __str__(self) -> str:
+        images = len(self.stranger_scores)
+        return f"{images} images of {self.stranger_classes} {self.basis}"
 
 
-def calibrate(task: Task) -> Calibration | None:
-    """The task's queries play the strangers. None when no query has another class to meet."""
-    strangers = sample(np.flatnonzero(task.query.labels != NO_LABEL), MOST_STRANGERS)
+def calibrate(task: Task, among: np.ndarray | bool = True) -> Calibration | None:
+    """The queries (in the mask `among`) play the strangers. None if they meet no other class."""
+    strangers = sample(np.flatnonzero((task.query.labels != NO_LABEL) & among), MOST_STRANGERS)
     best = nearest(
         task.query_vectors[strangers],
         task.gallery_vectors,

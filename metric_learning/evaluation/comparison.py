@@ -81,25 +81,21 @@ def compare(scores: Scores, baseline: Scores, baseline_name: str) -> Comparison:
 
 def in_order_of(reference: Embeddings, other: Embeddings, name: str) -> Embeddings:
     """`other`'s vectors with `reference`'s order and columns. Both must be of the same images."""
-    shared = reference.columns().keys() & other.columns().keys()
+    ours, theirs = _image_names(reference, other)
+    if np.array_equal(np.sort(ours), np.sort(theirs)):
+        places = np.argsort(np.argsort(ours, kind="stable"))
+        other = other.take(np.argsort(theirs, kind="stable")[places])
+        if np.array_equal(reference.labels, other.labels):
+            return Embeddings(other.vectors, **reference.columns(), model=other.model)
+    raise InputError(
+        f"{name} does not hold the same images with the same labels ({len(other)} rows against "
+        f"{len(reference)}). Embed the same data with both models, by the same paths."
+    )
+
+
+def _image_names(*sets: Embeddings) -> list[np.ndarray]:
+    """What tells which row is which image. Without paths, only its position does."""
     for column in ("identities", "paths"):
-        if column in shared and len(reference) == len(other):
-            ours, theirs = (
-                np.argsort(getattr(each, column), kind="stable") for each in (reference, other)
-            )
-            if (getattr(reference, column)[ours] == getattr(other, column)[theirs]).all():
-                other = other.take(theirs[np.argsort(ours)])
-                break
-    else:
-        if "paths" in shared and np.array_equal(reference.labels, other.labels):
-            names = (np.char.rpartition(each.paths, "/")[:, 2] for each in (reference, other))
-            if not np.array_equal(*names):
-                raise InputError(
-                    f"{name} names other images. Embed the same data with both models."
-                )
-    if not np.array_equal(reference.labels, other.labels):
-        raise InputError(
-            f"{name} does not hold the same images with the same labels ({len(other)} rows against "
-            f"{len(reference)}). Embed the same data with both models."
-        )
-    return Embeddings(other.vectors, **reference.columns(), model=other.model)
+        if all(column in each.columns() for each in sets):
+            return [getattr(each, column) for each in sets]
+    return [np.arange(len(each)) for each in sets]

@@ -36,17 +36,18 @@ def nearest(
     query = unit_length(np.asarray(query, np.float32))
     mirrored = gallery is None
     gallery = query if gallery is None else unit_length(np.asarray(gallery, np.float32))
-    best = _RunningBest(len(query), k, excluded or (np.equal if mirrored else None))
+    best = RunningBest(len(query), k, excluded or (np.equal if mirrored else None))
     buffer = np.empty(min(TILE, len(query)) * min(TILE, len(gallery)), np.float32)
     for top in range(0, len(query), TILE):
         for left in range(top if mirrored else 0, len(gallery), TILE):
             rows, columns = query[top : top + TILE], gallery[left : left + TILE]
             tile = buffer[: len(rows) * len(columns)].reshape(len(rows), len(columns))
             np.matmul(rows, columns.T, out=tile)
-            best.offer(tile, top, left)
+            queries, images = top + np.arange(len(rows)), left + np.arange(len(columns))
+            best.offer(tile, queries, images)
             if mirrored and left != top:
-                best.offer(tile.T, left, top)
-    return _unpacked(best.keys)
+                best.offer(tile.T, images, queries)
+    return best.neighbours()
 
 
 def ranking_keys(scores: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -68,42 +69,46 @@ def _unpacked(keys: np.ndarray) -> Neighbours:
     return Neighbours(indices, np.float32(0) - bits.view(np.float32))
 
 
-class _RunningBest:
-    """Each query's k best so far. A query must be offered its tiles from left to right."""
+class RunningBest:
+    """Each query's k best so far. Of equal scores, those that were offered first are kept."""
 
-    def __init__(self, queries: int, k: int, excluded: Excluded | None) -> None:
-        self.keys = np.full((queries, k), _LAST_KEY)
-        self.k = k
-        self.excluded = excluded
+    def __init__(self, queries: int, k: int, excluded: Excluded | None = None) -> None:
+        self._keys = np.full((queries, k), _LAST_KEY)
+        self._floors = np.full(queries, -np.inf, np.float32)
+        self._k, self._excluded = k, excluded
 
-    def offer(self, tile: np.ndarray, top: int, left: int) -> None:
-        kept = self.keys[top : top + len(tile)]
-        floor = _unpacked(kept[:, -1]).scores
-        if np.isinf(floor).any() and tile.shape[1] > self.k:
-            floor = np.maximum(floor, self._floor_within(tile, top, left))
-        rows, columns = _true_cells(tile > floor[:, None])
-        if self.excluded is not None:
-            allowed = ~self.excluded(rows + top, columns + left)
+    def neighbours(self) -> Neighbours:
+        return _unpacked(self._keys)
+
+    def offer(self, tile: np.ndarray, queries: np.ndarray, images: np.ndarray) -> None:
+        """`tile` holds the scores of these queries for these gallery images."""
+        k, floors = self._k, self._floors[queries]
+        if len(fresh := np.flatnonzero(floors == -np.inf)) and len(images) > k:
+            floors[fresh] = self._floors_within(tile[fresh], queries[fresh], images)
+        rows, columns = _true_cells(tile > floors[:, None])
+        if self._excluded is not None:
+            allowed = ~self._excluded(queries[rows], images[columns])
             rows, columns = rows[allowed], columns[allowed]
         if not len(rows):
             return
-        changed, starts, counts = np.unique(rows, return_index=True, return_counts=True)
-        merged = np.full((len(changed), self.k + counts.max()), _LAST_KEY)
-        merged[:, : self.k] = kept[changed]
-        places = self.k + np.arange(len(rows)) - np.repeat(starts, counts)
-        lines = np.repeat(np.arange(len(changed)), counts)
-        merged[lines, places] = ranking_keys(tile[rows, columns], columns + left)
+        counts = np.bincount(rows)
+        changed, counts = queries[np.flatnonzero(counts)], counts[counts > 0]
+        merged = np.full((len(changed), k + counts.max()), _LAST_KEY)
+        merged[:, :k] = self._keys[changed]
+        vacancies = np.arange(counts.max()) < counts[:, None]
+        merged[:, k:][vacancies] = ranking_keys(tile[rows, columns], images[columns])
         merged.sort(axis=1)
-        kept[changed] = merged[:, : self.k]
+        self._keys[changed] = merged[:, :k]
+        self._floors[changed] = _unpacked(merged[:, k - 1]).scores
 
-    def _floor_within(self, tile: np.ndarray, top: int, left: int) -> np.ndarray:
+    def _floors_within(
+        self, scores: np.ndarray, queries: np.ndarray, images: np.ndarray
+    ) -> np.ndarray:
         """Just under each row's k-th best score, so that a first tile is not taken whole."""
-        scores = np.array(tile, order="C")
-        if self.excluded is not None:
-            rows, columns = np.ogrid[: tile.shape[0], : tile.shape[1]]
-            scores[self.excluded(rows + top, columns + left)] = -np.inf
-        scores.partition(-self.k, axis=1)
-        return np.nextafter(scores[:, -self.k], np.float32(-np.inf))
+        if self._excluded is not None:
+            scores[self._excluded(queries[:, None], images)] = -np.inf
+        scores.partition(-self._k, axis=1)
+        return np.nextafter(scores[:, -self._k], np.float32(-np.inf))
 
 
 def _true_cells(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -111,5 +116,5 @@ def _true_cells(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if mask.flags.c_contiguous:
         return np.divmod(np.flatnonzero(mask), mask.shape[1])
     columns, rows = np.divmod(np.flatnonzero(mask.T), mask.shape[0])
-    by_row = np.argsort(rows.astype(np.uint16), kind="stable")
+    by_row = np.argsort(rows.astype(np.min_scalar_type(len(mask))), kind="stable")
     return rows[by_row], columns[by_row]

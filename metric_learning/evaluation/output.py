@@ -10,10 +10,14 @@ from typing import BinaryIO
 from metric_learning.errors import InputError, RunError
 
 
-def check_writable(path: Path, flag: str) -> None:
+def check_writable(path: Path, flag: str, suffixes: tuple[str, ...] = ()) -> None:
+    """With `suffixes`, a file of another kind is not replaced: `--html photo.jpg` is a slip."""
     if path.is_dir():
         raise InputError(f"{flag}: {path} is a folder. Give the name of a file.")
-    check_folder_writable(path.parent, flag)
+    if path.is_file() and suffixes and path.suffix.lower() not in ("", *suffixes):
+        raise InputError(f"{flag} would replace {path}. Give a name that ends in {suffixes[0]}.")
+    if path.is_file() or not path.exists():
+        check_folder_writable(path.parent, flag)
 
 
 def check_folder_writable(folder: Path, flag: str) -> None:

@@ -26,7 +26,7 @@ def open_model(options: ServingOptions, backbone: BackboneFactory | None = None)
     if folder is None:
         return NetworkModel(load_model(options, backbone), device, options.batch_size)
     export = ExportedModel(folder, device, options.batch_size)
-    fixed = {
+    fixed: dict[str, list[Any]] = {
         "model": [export.card.model],
         "image_shape": [export.card.image_shape],
         "embedding_size": [export.width],

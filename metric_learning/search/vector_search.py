@@ -8,22 +8,27 @@ from functools import cached_property
 
 import faiss
 import numpy as np
+from faiss.contrib.ivf_tools import add_preassigned
 from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
-from metric_learning.evaluation.neighbours import NO_NEIGHBOUR, Neighbours, nearest
-from metric_learning.evaluation.task import sample
+from metric_learning.evaluation.neighbours import NO_NEIGHBOUR, Neighbours, RunningBest, nearest
+from metric_learning.evaluation.task import rows_by_class, sample
 
 TARGET_RECALL = 0.97
+_CORES = cpu_count()
 _TUNING_QUERIES, _TUNING_DEPTH = 1000, 10
 _TRAINING_VECTORS_A_CELL = 64
 _GROWTH_BEFORE_RETRAINING = 3
+# From here on it pays to go cell by cell, with one matrix product for all of a cell's queries.
+_QUERIES_A_CELL_TO_BATCH = 10
 
 
 @contextmanager
 def _every_core() -> Iterator[None]:
     """Importing Paddle sets OMP_NUM_THREADS to 1, which faiss's OpenMP would obey."""
     before = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(cpu_count())
+    faiss.omp_set_num_threads(_CORES)
     try:
         yield
     finally:
@@ -84,8 +89,6 @@ class Partition:
 
     @cached_property
     def _inverted_file(self) -> faiss.IndexIVFFlat:
-        from faiss.contrib.ivf_tools import add_preassigned
-
         count, width = self.centroids.shape
         quantizer = faiss.IndexFlatIP(width)
         quantizer.add(self.centroids)
@@ -94,9 +97,23 @@ class Partition:
         add_preassigned(index, self.vectors, np.ascontiguousarray(self.cells, np.int64))
         return index
 
+    def _cell_by_cell(self, queries: np.ndarray, k: int) -> Neighbours:
+        probed = exact_search(queries, self.centroids, self.probes).indices
+        best = RunningBest(len(queries), k)
+        by_cell = zip(rows_by_class(probed.ravel()), rows_by_class(self.cells), strict=False)
+        with threadpool_limits(1, "blas"):  # the products are too small to share out
+            for probes, members in by_cell:
+                if len(probes) and len(members):
+                    askers = probes // self.probes
+                    best.offer(queries[askers] @ self.vectors[members].T, askers, members)
+        return best.neighbours()
+
     def search(self, queries: np.ndarray, k: int) -> Neighbours:
-        with _every_core():
-            scores, indices = self._inverted_file.search(queries, k)
+        if len(queries) * self.probes > _QUERIES_A_CELL_TO_BATCH * len(self.centroids):
+            indices, scores = self._cell_by_cell(queries, k)
+        else:
+            with _every_core():
+                scores, indices = self._inverted_file.search(queries, k)
         short = indices[:, -1] == NO_NEIGHBOUR  # the probed cells held fewer than k
         if short.any():
             indices[short], scores[short] = exact_search(queries[short], self.vectors, k)

@@ -2,40 +2,36 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from metric_learning.evaluation.calibration import DEFAULT_FALSE_MATCH_RATE
+from metric_learning.evaluation.calibration import calibrate
 from metric_learning.evaluation.pairs import pair_scores
 from metric_learning.evaluation.report.charts import Axis, Chart, Series, curve
 from metric_learning.evaluation.report.failures import Answers
+from metric_learning.evaluation.scores import metric_title
 from metric_learning.evaluation.task import Task, sample
 
 _CURVES = (
-    ("Training loss", "Means since the log line before.", ("loss", "validation_loss")),
-    (
-        "Scores during training",
-        "On held-out classes.",
-        ("test_recall", "test_map@r", "validation_recall", "validation_map@r"),
-    ),
+    ("Loss", "Means since the log line before.", ("loss",)),
+    ("Scores during training", "On the held-out images.", ("recall@1", "map@r")),
 )
 _MAP_CLASSES, _MAP_IMAGES_EACH = 20, 15
 _BINS = 60
+_FALSE_MATCH_RATE = 0.01
 
 
 def training_curves(history: Sequence[Mapping[str, Any]]) -> Iterator[Chart]:
     """`history` has the rows of a run's metrics.jsonl."""
     for title, note, names in _CURVES:
-        points = {
-            name: [
-                (row["iteration"], row[name])
-                for row in history
-                if isinstance(row.get(name), int | float) and math.isfinite(row[name])
-            ]
-            for name in names
-        }
-        if points := {name: pairs for name, pairs in points.items() if pairs}:
+        points: dict[str, list[tuple[float, float]]] = {}
+        for row, name in product(history, names):
+            if math.isfinite(value := row.get(name, math.nan)):
+                series = f"{row['part']} {metric_title(name)}"
+                points.setdefault(series, []).append((row["iteration"], value))
+        if points:
             yield curve(title, note, points)
 
 
@@ -52,14 +48,15 @@ def recall_against_k(answers: Answers) -> Chart:
     )
 
 
-def score_distributions(
-    task: Task, answers: Answers, stranger_scores: Sequence[float], threshold: float | None
-) -> Chart:
+def score_distributions(task: Task, answers: Answers) -> Chart:
+    calibration = calibrate(task)
     pairs = pair_scores(task, most=1 << 21)
     groups = {
         "same class": pairs.same,
         "other class": pairs.other,
-        "a query's best of other classes": np.array(stranger_scores),
+        "a query's best of other classes": np.array(
+            calibration.stranger_scores if calibration else ()
+        ),
     }
     groups = {name: scores for name, scores in groups.items() if len(scores)}
     x = Axis.covering("cosine similarity", [min(0.99, *map(np.min, groups.values())), 1])
@@ -70,11 +67,12 @@ def score_distributions(
         outline = np.concatenate([[0], np.repeat(shares, 2), [0]])
         series.append(Series(name, np.repeat(edges, 2), outline, "area"))
     y = Axis.covering("", np.concatenate([each.y for each in series]))
-    if threshold is None:
+    if calibration is None:
         return Chart("Scores of pairs", "There is no other class to set a threshold.", x, y, series)
+    threshold = calibration.threshold(_FALSE_MATCH_RATE)
     answered = (answers.right[:, 0] & (answers.scores[:, 0] >= threshold)).mean()
     note = (
-        f"At the threshold, about {DEFAULT_FALSE_MATCH_RATE:.0%} of queries whose class is absent "
+        f"At the threshold, about {_FALSE_MATCH_RATE:.0%} of queries whose class is absent "
         f"would still match; {answered:.1%} of these queries get the right label."
     )
     return Chart("Scores of pairs", note, x, y, series, {f"threshold {threshold:.3f}": threshold})

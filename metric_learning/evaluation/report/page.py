@@ -1,45 +1,24 @@
 """The report of one evaluation."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
-from metric_learning.evaluation.calibration import calibrate
 from metric_learning.evaluation.comparison import Comparison
 from metric_learning.evaluation.embeddings import Embeddings
 from metric_learning.evaluation.neighbours import NO_NEIGHBOUR
 from metric_learning.evaluation.report import failures, figures
 from metric_learning.evaluation.report.html import Card, thumbnail, write_page
+from metric_learning.evaluation.report.subject import OpenImage, Subject
 from metric_learning.evaluation.scores import Scores, metric_title
 from metric_learning.evaluation.task import Task
 
 _TABLE_ROWS, _WORST_QUERIES, _ANSWERS_SHOWN = 10, 12, 5
-
-OpenImage = Callable[[int], Image.Image]
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What was scored, beyond its vectors."""
-
-    model: str
-    data: str
-    open_query: OpenImage | None = None
-    open_gallery: OpenImage | None = None
-    history: Sequence[Mapping[str, Any]] = ()
-    """The rows of the run's metrics.jsonl."""
 
 
 def write_report(
     path: Path, task: Task, scores: Scores, subject: Subject, comparison: Comparison | None = None
 ) -> None:
     answers = failures.retrieve(task, scores.rows)
-    calibration = calibrate(task)
-    strangers = calibration.stranger_scores if calibration else ()
-    threshold = calibration.threshold() if calibration else None
     classes = scores.by_class()
     write_page(
         path,
@@ -53,7 +32,7 @@ def write_report(
         charts=[
             *figures.training_curves(subject.history),
             figures.recall_against_k(answers),
-            figures.score_distributions(task, answers, strangers, threshold),
+            figures.score_distributions(task, answers),
             *figures.embedding_map(task, scores.rows),
         ],
         weakest=_weakest_first(classes)[:_TABLE_ROWS],

@@ -11,6 +11,7 @@ from metric_learning.training.observers.metrics import MetricsFile
 from metric_learning.training.observers.opening import Opening
 from metric_learning.training.observers.pace import Pace
 from metric_learning.training.observers.progress_bar import ProgressBar
+from metric_learning.training.observers.report import Report
 from metric_learning.training.observers.summary import KpiLines, Summary
 from metric_learning.training.observers.tensorboard import TensorBoard
 from metric_learning.training.observers.wandb import WeightsAndBiases
@@ -33,6 +34,7 @@ def choose_observers(
         *([TensorBoard(plan, folder, pace, program)] if config.tensorboard else []),
         *([WeightsAndBiases(config, folder, pace)] if config.wandb_project else []),
         Callbacks(plan),
+        Report(plan, folder, console),
         Summary(plan, folder, console),
         *([KpiLines(plan, console)] if config.enable_ce else []),
     ]

@@ -1,0 +1,33 @@
+"""Writes the unit vectors of all the images: a list in its order, a folder in sorted order."""
+
+from pathlib import Path
+
+from metric_learning.config.data import DataOptions
+from metric_learning.config.serving import ServingOptions
+from metric_learning.errors import InputError
+
+
+class Arguments(ServingOptions, DataOptions):
+    output: Path
+    """The .npz file to write, with `embeddings`, `labels` and `paths`."""
+
+
+def run(arguments: Arguments) -> None:
+    if arguments.data is None:
+        raise InputError("which images? Give --data with a folder, a list or one image.")
+    if arguments.output.resolve() == arguments.data.resolve():
+        raise InputError("--output would replace --data. Give another file.")
+    from metric_learning.evaluation.embeddings import save_embeddings
+    from metric_learning.evaluation.output import check_writable
+    from metric_learning.readers.layouts import read_images
+    from metric_learning.readers.verify import verified
+    from metric_learning.search.embedder import open_model
+
+    check_writable(arguments.output, "--output", (".npz",))
+    images = read_images(arguments.data, arguments.image_root)
+    model = open_model(arguments)
+    embeddings = model.embeddings(verified(images, arguments.skip_unreadable))
+    save_embeddings(arguments.output, embeddings)
+    print(
+        "Wrote {} vectors of {} dimensions to".format(*embeddings.vectors.shape), arguments.output
+    )

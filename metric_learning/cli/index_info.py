@@ -1,0 +1,18 @@
+"""Says what an index holds, which model it carries, and its threshold."""
+
+import json
+
+from metric_learning.config.serving import IndexLocation, JsonOption
+
+
+class Arguments(IndexLocation, JsonOption):
+    pass
+
+
+def run(arguments: Arguments) -> None:
+    from metric_learning.evaluation.scores import aligned
+    from metric_learning.search.index import Index
+
+    facts = Index(arguments.index).info()
+    rows = [[key.replace("_", " "), "none" if x is None else str(x)] for key, x in facts.items()]
+    print(json.dumps(facts) if arguments.json else aligned(rows))

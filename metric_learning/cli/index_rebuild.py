@@ -1,0 +1,22 @@
+"""Moves an index to another model, by embedding all of its images' files again."""
+
+from metric_learning.config.serving import IndexLocation, SearchMethod, ServingOptions
+
+
+class Arguments(IndexLocation, ServingOptions, SearchMethod):
+    skip_unreadable: bool = False
+    """Drop the images whose files are gone or unreadable, in place of stopping."""
+
+
+def run(arguments: Arguments) -> None:
+    from metric_learning.cli.indexes import holdings
+    from metric_learning.search.embedder import Embedder, open_model
+    from metric_learning.search.index import Index
+
+    index = Index(arguments.index)
+    index.rebuild(
+        Embedder(open_model(arguments)),
+        approximate=arguments.approximate,
+        skip_unreadable=arguments.skip_unreadable,
+    )
+    print(f"Rebuilt with {index.info()['model']}. {holdings(arguments.index, index)}")

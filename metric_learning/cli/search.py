@@ -1,0 +1,61 @@
+"""Prints each query's nearest gallery images, and its likeliest label or "no match"."""
+
+import json
+from pathlib import Path
+
+from metric_learning.config.data import DataOptions
+from metric_learning.config.serving import (
+    IndexLocation,
+    JsonOption,
+    MatchOptions,
+    ServingOptions,
+    given_among,
+)
+from metric_learning.errors import InputError
+
+POSITIONAL = "image"
+
+
+class ResultFiles(JsonOption):
+    """Output"""
+
+    csv: Path | None = None
+    """Also write the results as CSV, a row for each match."""
+    html: Path | None = None
+    """Also write a page that shows the matches as pictures."""
+
+
+class Arguments(IndexLocation, MatchOptions, ResultFiles, DataOptions, ServingOptions):
+    image: tuple[str, ...] = ()
+    """A query: an image, or a folder or a list of them."""
+
+
+def run(arguments: Arguments) -> None:
+    sources = [*arguments.image, *([str(arguments.data)] if arguments.data else [])]
+    if not sources:
+        raise InputError("search for what? Name images, folders or lists after the options.")
+    from metric_learning.cli.indexes import open_index
+    from metric_learning.evaluation.output import check_writable
+    from metric_learning.readers.verify import verified
+    from metric_learning.search.matches_page import write_matches_page
+    from metric_learning.search.pictures import as_parts
+    from metric_learning.search.results import write_csv
+
+    if arguments.csv:
+        check_writable(arguments.csv, "--csv", (".csv",))
+        if arguments.csv.resolve() in (Path(source).resolve() for source in sources):
+            raise InputError("--csv would replace the list of queries. Give another file.")
+    if arguments.html:
+        check_writable(arguments.html, "--html", (".html", ".htm"))
+    index = open_index(arguments.index, arguments)
+    parts = as_parts(sources, arguments.image_root)
+    queries = [verified(part, arguments.skip_unreadable) for part in parts]
+    results = index.search(queries, **given_among(arguments, MatchOptions))
+    if arguments.csv:
+        write_csv(arguments.csv, results)
+    if arguments.html:
+        write_matches_page(arguments.html, arguments.index, queries, results)
+    if arguments.json:
+        print(json.dumps([result.as_dict() for result in results]))
+    else:
+        print("\n".join(map(str, results)))

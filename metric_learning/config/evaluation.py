@@ -1,0 +1,75 @@
+"""The options of `eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import PositiveFloat
+
+from metric_learning.config.base import Options, comma_separated, one_of
+from metric_learning.config.data import DataOptions
+from metric_learning.config.run import RecallRanks
+from metric_learning.config.serving import JsonOption, Rate, ServingOptions
+from metric_learning.errors import InputError
+
+_NEEDS = {
+    "gallery_embeddings": ("embeddings",),
+    "compare_gallery": ("compare", "gallery_embeddings"),
+    "watch_timeout": ("watch",),
+}
+
+
+class MetricOptions(Options):
+    """Metrics"""
+
+    recall_k: RecallRanks = (1, 2, 4, 8)
+    """The k of each recall@k."""
+    metrics: Annotated[
+        tuple[Annotated[str, one_of(["map", "mrr", "nmi"])], ...], comma_separated
+    ] = ()
+    """Costlier metrics to add, with commas between: map, mrr, nmi."""
+    fnmr_at: Annotated[tuple[Rate, ...], comma_separated] = ()
+    """Add the pairs' false non-match rate at each of these false match rates, such as 0.001."""
+
+
+class ReportOption(Options):
+    """Report"""
+
+    report: Path | None = None
+    """Write a self-contained HTML page with the figures, charts and worst queries."""
+
+
+class EvalOptions(Options):
+    """Other inputs and views"""
+
+    embeddings: Path | None = None
+    """Score the vectors of this .npz file, in place of a model and data."""
+    gallery_embeddings: Path | None = None
+    """The gallery for --embeddings. Left out: each query against all the others."""
+    compare: str | None = None
+    """A baseline for the same queries: a checkpoint, an export or a model's name; with
+    --embeddings, an .npz file."""
+    compare_gallery: Path | None = None
+    """The baseline's own --gallery_embeddings."""
+    by: Annotated[tuple[Annotated[str, one_of(["class", "category"])], ...], comma_separated] = ()
+    """Also give the scores of each class, of each category, or of both (class,category)."""
+    watch: bool = False
+    """Follow the run in --checkpoint, and score each of its checkpoints as it appears."""
+    watch_timeout: PositiveFloat | None = None
+    """Stop watching after this many seconds without a new checkpoint."""
+
+
+class EvalArguments(
+    ServingOptions, DataOptions, MetricOptions, EvalOptions, ReportOption, JsonOption
+):
+    def check_combination(self) -> None:
+        for name, needed in _NEEDS.items():
+            for other in needed:
+                if getattr(self, name) and not getattr(self, other):
+                    raise InputError(f"--{name} needs --{other}. Add that, or leave --{name} out.")
+        if not self.embeddings:
+            return
+        for_images = {*ServingOptions.model_fields, *DataOptions.model_fields, "watch"}
+        if idle := sorted(self.model_fields_set & for_images):
+            raise InputError(f"--embeddings holds finished vectors, so leave out --{idle[0]}.")
+        if self.compare and self.gallery_embeddings and not self.compare_gallery:
+            raise InputError("--compare needs the baseline's gallery too. Give --compare_gallery.")

@@ -1,0 +1,84 @@
+"""The options of the commands that use a model."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, PositiveInt, model_validator
+
+from metric_learning.config.base import Options, one_of
+from metric_learning.config.model import DeviceOptions, ModelChoice
+from metric_learning.config.validation import given_values
+
+Rate = Annotated[float, Field(gt=0, lt=1)]
+DEFAULT_FALSE_MATCH_RATE = 0.01
+
+
+class ServingOptions(ModelChoice, DeviceOptions):
+    """Model (--checkpoint or --model) and hardware"""
+
+    @property
+    def names_a_model(self) -> bool:
+        return bool(self.model_fields_set & (ModelChoice.model_fields.keys() - {"batch_size"}))
+
+
+class RuntimeOptions(DeviceOptions):
+    """How a model runs that is already chosen."""
+
+    batch_size: PositiveInt = 32
+
+
+class ExportOptions(Options):
+    """Export"""
+
+    output: Path
+    """The folder to write. An earlier export there is replaced."""
+    format: Annotated[str, one_of(["paddle", "onnx"])] = "paddle"
+    """paddle (an inference model) or onnx."""
+    false_match_rate: Rate = DEFAULT_FALSE_MATCH_RATE
+    """The share of unknown queries that the stored threshold lets match."""
+
+
+class IndexLocation(Options):
+    """Index"""
+
+    index: Path
+    """The index's folder."""
+
+
+class SearchMethod(Options):
+    """Search method"""
+
+    approximate: bool | None = None
+    """True: faster search for large galleries; False: exact. Left out: as it is, at first exact."""
+
+
+class MatchOptions(Options):
+    """Matches"""
+
+    top_k: PositiveInt = 5
+    """Gallery images to give for each query."""
+    false_match_rate: Rate = DEFAULT_FALSE_MATCH_RATE
+    """Of the queries whose class is not in the gallery, the share that may still get a label."""
+    threshold: Annotated[float, Field(ge=-1, le=1)] | None = None
+    """The least cosine similarity of a match, in place of the calibrated one; -1 always answers."""
+
+    @model_validator(mode="after")
+    def _one_way_to_set_it(self) -> "MatchOptions":
+        if self.threshold is not None and "false_match_rate" in self.model_fields_set:
+            raise ValueError("--threshold and --false_match_rate set the same thing. Give one")
+        return self
+
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # the field hides pydantic's deprecated json()
+
+    class JsonOption(Options):
+        """Output"""
+
+        json: bool = Field(False, description="Print JSON.")  # type: ignore[assignment]
+
+
+def given_among(options: Options, group: type[Options]) -> dict[str, Any]:
+    """The options of this group that were given."""
+    return {name: x for name, x in given_values(options).items() if name in group.model_fields}
