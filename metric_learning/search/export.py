@@ -1,8 +1,7 @@
 """Writes a model as a Paddle inference model or as ONNX, and runs the result before keeping it."""
 
+import logging
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from metric_learning.config.model import DeviceOptions
 from metric_learning.errors import InputError, RunError
 from metric_learning.evaluation.calibration import Calibration
 from metric_learning.evaluation.output import check_folder_writable, sync_folder
+from metric_learning.messages import messages_shown
 from metric_learning.search.exported import (
     CARD,
     HISTORY,
@@ -22,16 +22,13 @@ from metric_learning.search.exported import (
     require_onnx,
 )
 from metric_learning.search.served import Forward, NetworkModel, ServedModel
+from metric_learning.search.to_onnx import convert_to_onnx
 
 TOLERANCE = 1e-3
 """The greatest distance allowed between the model's and the export's unit vectors."""
 CHECKED_BATCH_SIZES = (1, 3)
 _INPUT = "inputs"
 _PORTABLE = DeviceOptions(use_gpu=False, kernels="stock", precision="fp32")
-_CONVERT = (
-    "import sys, paddle2onnx; "
-    "paddle2onnx.export(*sys.argv[1:], opset_version=17, optimize_tool='None')"
-)
 
 
 def check_export(model: ServedModel, folder: Path, file_format: str) -> None:
@@ -69,7 +66,7 @@ def export_model(
             for file in model.files:
                 shutil.copyfile(file, partial / file.name)
         if not (partial / MODEL_FILES[file_format][0]).exists():
-            _convert_to_onnx(partial)
+            convert_to_onnx(partial)
         card = Card.model_validate(
             {
                 "format": file_format,
@@ -99,34 +96,11 @@ def export_model(
 
 def _write_paddle(model: NetworkModel, folder: Path) -> tuple[Forward, int]:
     encoder = model.encoder_on(_PORTABLE)
-    import paddle
+    from metric_learning.search.portable import save_inference_model  # imports Paddle
 
-    # Saving prunes the program that it is given, so it gets a second one.
-    spare = model.encoder_on(_PORTABLE)
-    program, executor = spare.program, spare.executor
-    operators = program.main.global_block().ops
-    images = next(op.result(0) for op in operators if op.name() == "pd_op.data")
-    with paddle.pir_utils.IrGuard(), paddle.static.scope_guard(executor.scope):
-        paddle.static.save_inference_model(
-            str(folder / "inference"),
-            [images],
-            [program.outputs["embeddings"]],
-            executor.paddle_executor,
-            program=program.main,
-        )
+    with messages_shown(logging.ERROR):  # the weights' notices have just been given
+        save_inference_model(model.model, _PORTABLE, folder / "inference")
     return lambda batch: encoder.embed([batch]), encoder.width
-
-
-def _convert_to_onnx(folder: Path) -> None:
-    """In a process of its own: the converter prints to stdout, and aborts on what it lacks."""
-    sources, target = [folder / name for name in MODEL_FILES["paddle"]], folder / "model.onnx"
-    command = [sys.executable, "-c", _CONVERT, *map(str, sources), str(target)]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if done.returncode or not target.exists() or not target.stat().st_size:
-        said = "\n".join((done.stdout + done.stderr).strip().splitlines()[-6:])
-        raise RunError(f"paddle2onnx could not convert the model:\n{said}")
-    for file in sources:
-        file.unlink()
 
 
 def _distance(reference: Forward, export: ExportedModel) -> float:
