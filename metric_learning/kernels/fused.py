@@ -10,6 +10,7 @@ from metric_learning.kernels.fused_optimizers import FUSED_OPTIMIZERS
 from metric_learning.kernels.layers import BatchNorm, Conv, ConvNorm, MaxPool
 from metric_learning.kernels.library import Library, needs_gradient
 from metric_learning.kernels.stock import Operators, pixel_scale_and_shift
+from metric_learning.kernels.transformer_fused import FusedTransformerOperators
 
 
 class FusedOperators(Operators):
@@ -20,6 +21,7 @@ class FusedOperators(Operators):
     def __init__(self, library: Library, precision: str) -> None:
         super().__init__(precision)
         self.library = library
+        self.transformer = FusedTransformerOperators(self.call)
 
     def call(self, name: str, *inputs: Value | None, **attributes: float) -> list[Value]:
         """Adds an operator at this precision."""

@@ -19,6 +19,9 @@ class Linear(paddle.nn.Layer):
         )
         self.bias = self.create_parameter([outputs], is_bias=True)
 
+    def forward(self, x: Value) -> Value:
+        return paddle.matmul(x, self.weight, transpose_y=True) + self.bias
+
 
 class LayerNorm(paddle.nn.Layer):
     epsilon = 1e-6
@@ -28,33 +31,33 @@ class LayerNorm(paddle.nn.Layer):
         self.weight = self.create_parameter([width], default_initializer=initializer.Constant(1))
         self.bias = self.create_parameter([width], is_bias=True)
 
+    def forward(self, x: Value) -> Value:
+        return functional.layer_norm(x, x.shape[-1], self.weight, self.bias, self.epsilon)
+
 
 class TransformerOperators:
-    """Works on float32 tokens, [batch, tokens, width]."""
+    """Works on tokens, [batch, tokens, width]."""
 
-    def patches(
-        self, images: Value, size: int, mean: Sequence[float], deviation: Sequence[float]
-    ) -> Value:
-        """uint8 images to rows of (pixel / 255 - mean) / deviation, one [3, size, size] a patch."""
-        _, height, width, channels = images.shape
-        rows, columns = height // size, width // size
-        cut = images.astype("float32").reshape([-1, size, columns, size, channels])
-        planes = cut.transpose([0, 2, 4, 1, 3]).reshape([-1, rows * columns, channels, size * size])
-        centre, spread = (255 * paddle.to_tensor(each).unsqueeze(1) for each in (mean, deviation))
-        return ((planes - centre) / spread).reshape([-1, rows * columns, len(mean) * size * size])
+    def patch_products(self, pixels: Value, weight: Value) -> Value:
+        """A channels-last map's patches times `weight`, [outputs, channels, size, size]."""
+        return functional.conv2d(pixels, weight, stride=weight.shape[-1], data_format="NHWC")
 
     def layer_norm(self, x: Value, norm: LayerNorm) -> Value:
-        return functional.layer_norm(x, x.shape[-1], norm.weight, norm.bias, norm.epsilon)
+        return norm(x)
 
-    def linear(self, x: Value, linear: Linear) -> Value:
-        weight = linear.weight.flatten(1) if linear.weight.ndim > 2 else linear.weight
-        return paddle.matmul(x, weight, transpose_y=True) + linear.bias
+    def start_branch(self, x: Value, norm: LayerNorm) -> tuple[Value, Value]:
+        """layer_norm(x), and the x to which `add_branch` must add the branch."""
+        return norm(x), x
 
-    def add_branch(
-        self, residual: Value, scale: Value, x: Value, linear: Linear, gelu: bool = False
-    ) -> Value:
-        """residual + scale * linear(x), or with linear(gelu(x))."""
-        return residual + scale * self.linear(functional.gelu(x) if gelu else x, linear)
+    def projections(self, x: Value, linears: Sequence[Linear]) -> list[Value]:
+        return [linear(x) for linear in linears]
+
+    def linear_gelu(self, x: Value, linear: Linear) -> Value:
+        return functional.gelu(linear(x))
+
+    def add_branch(self, residual: Value, scale: Value, x: Value, linear: Linear) -> Value:
+        """residual + scale * linear(x)."""
+        return residual + scale * linear(x)
 
     def attention(self, queries: Value, keys: Value, values: Value) -> Value:
         """softmax(q k' / sqrt(HEAD_WIDTH)) v for each head. Queries may be fewer than keys."""

@@ -17,9 +17,9 @@ STORED_GRID = 37
 class Embeddings(Layer):
     """uint8 images to the class token and one token a patch, each with its position added."""
 
-    def __init__(self, pieces: TransformerOperators, width: int) -> None:
+    def __init__(self, operators: Operators, width: int) -> None:
         super().__init__()
-        self.pieces = pieces
+        self.operators = operators
         small = initializer.Normal(std=0.02)
         self.cls_token = self.create_parameter([1, 1, width], default_initializer=small)
         # Kept at its stored size, so that a checkpoint opens at any image size.
@@ -29,14 +29,16 @@ class Embeddings(Layer):
         self.patch_embeddings = LayerDict({"projection": Linear(width, 3, PATCH, PATCH)})
 
     def forward(self, images: Value) -> Value:
-        _, height, width, _ = images.shape
-        rows, columns = height // PATCH, width // PATCH
-        projection = self.patch_embeddings["projection"]
-        patches = self.pieces.patches(images, PATCH, IMAGENET_MEAN, IMAGENET_DEVIATION)
-        tokens = self.pieces.linear(patches, projection)
+        operators, projection = self.operators, self.patch_embeddings["projection"]
+        pixels = operators.normalize_images(images, IMAGENET_MEAN, IMAGENET_DEVIATION)
+        patches = operators.transformer.patch_products(pixels, projection.weight)
+        _, rows, columns, width = patches.shape
+        tokens = operators.to_float(patches).reshape([-1, rows * columns, width])
         first, grid = self.position_embeddings.split([1, STORED_GRID**2], axis=1)
-        positions = paddle.concat([first + self.cls_token, resized_grid(grid, rows, columns)], 1)
-        return paddle.concat([paddle.zeros_like(tokens[:, :1]), tokens], axis=1) + positions
+        # What is the same for every image is summed first.
+        offsets = [first + self.cls_token, resized_grid(grid, rows, columns) + projection.bias]
+        tokens = paddle.concat([paddle.zeros_like(tokens[:, :1]), tokens], axis=1)
+        return tokens + paddle.concat(offsets, axis=1)
 
 
 class LayerScale(Layer):
@@ -61,19 +63,19 @@ class Block(Layer):
         self.layer_scale2 = LayerScale(width)
 
     def forward(self, x: Value) -> Value:
-        pieces, inputs = self.pieces, self.attention["attention"]
-        asking = normed = pieces.layer_norm(x, self.norm1)
+        pieces, inputs = self.pieces, list(self.attention["attention"].values())
         if self.class_token_only:
-            x, asking = x[:, :1], normed[:, :1]
-        mixed = pieces.attention(
-            pieces.linear(asking, inputs["query"]),
-            pieces.linear(normed, inputs["key"]),
-            pieces.linear(normed, inputs["value"]),
-        )
+            others = pieces.projections(pieces.layer_norm(x, self.norm1), inputs[1:])
+            normed, x = pieces.start_branch(x[:, :1], self.norm1)
+            mixed = pieces.attention(*pieces.projections(normed, inputs[:1]), *others)
+        else:
+            normed, x = pieces.start_branch(x, self.norm1)
+            mixed = pieces.attention(*pieces.projections(normed, inputs))
         dense = self.attention["output"]["dense"]
         x = pieces.add_branch(x, self.layer_scale1.lambda1, mixed, dense)
-        hidden = pieces.linear(pieces.layer_norm(x, self.norm2), self.mlp["fc1"])
-        return pieces.add_branch(x, self.layer_scale2.lambda1, hidden, self.mlp["fc2"], gelu=True)
+        normed, x = pieces.start_branch(x, self.norm2)
+        hidden = pieces.linear_gelu(normed, self.mlp["fc1"])
+        return pieces.add_branch(x, self.layer_scale2.lambda1, hidden, self.mlp["fc2"])
 
 
 class Dinov2(Backbone):
@@ -83,7 +85,7 @@ class Dinov2(Backbone):
 
     def __init__(self, operators: Operators, image_shape: Shape) -> None:
         super().__init__(operators, image_shape)
-        self.embeddings = Embeddings(operators.transformer, self.width)
+        self.embeddings = Embeddings(operators, self.width)
         blocks = [
             Block(operators.transformer, self.width, class_token_only=index == self.depth - 1)
             for index in range(self.depth)
@@ -93,8 +95,7 @@ class Dinov2(Backbone):
         self.stages = [self.embeddings, *blocks]
 
     def pool(self, x: Value) -> Value:
-        normed = self.operators.transformer.layer_norm(x, self.layernorm)
-        return self.operators.to_float(normed).reshape([-1, self.width])
+        return self.operators.to_float(self.layernorm(x)).reshape([-1, self.width])
 
 
 class Dinov2Small(Dinov2):

@@ -25,6 +25,12 @@ void for_each_vector(Index rows, Index channels, const Visit& shared) {
   });
 }
 
+inline float lane_sum(Vec values) {
+  float sum = 0;
+  for (int lane = 0; lane < lanes; ++lane) sum += values[lane];
+  return sum;
+}
+
 struct Terms {
   Vec first, second;
 };

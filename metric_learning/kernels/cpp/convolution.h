@@ -2,6 +2,7 @@
 // shape. A linear layer is a convolution of size 1.
 #pragma once
 
+#include "exponential.h"
 #include "weights.h"
 
 namespace fused {
@@ -26,9 +27,11 @@ struct Result {
   const float* bias = nullptr;
   Array addend = {};
   bool relu = false;
+  bool gelu = false;  // for a linear layer, with no addend or ReLU
 
   FUSED_INLINE void write(Index at, Index channel, Vec value) const {
     if (bias) value += load(bias + channel);
+    if (gelu) value = fused::gelu(value);
     if (addend) value += addend.load(at);
     array.store(at, relu ? fused::relu(value) : value);
   }

@@ -26,9 +26,11 @@ struct Problem {
   Layout best_weights(bool as_half) const { return {filter, data_type(as_half), Tag::any}; }
   Layout bias() const { return {{filter[0]}, data_type(false), Tag::a}; }
 
-  dnnl::convolution_forward::primitive_desc forward(bool with_bias, bool with_relu) const {
+  dnnl::convolution_forward::primitive_desc forward(bool with_bias, bool with_relu,
+                                                    bool with_gelu = false) const {
     dnnl::post_ops after;
     if (with_relu) after.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
+    if (with_gelu) after.append_eltwise(dnnl::algorithm::eltwise_gelu_erf, 0, 0);
     dnnl::primitive_attr attributes = own_scratch();
     attributes.set_post_ops(after);
     return {engine(), dnnl::prop_kind::forward_training, algorithm, x, best_weights(half),
@@ -129,7 +131,7 @@ std::shared_ptr<Buffer> pack(const Problem& problem, const Weights& weights, con
 void forward(const Convolution& conv, Array x, const Weights& weights, const Result& y) {
   const bool relu_inside = y.relu && !y.addend;
   const auto [problem, primitive] =
-      plan(conv, [&](const Problem& each) { return each.forward(y.bias, relu_inside); });
+      plan(conv, [&](const Problem& each) { return each.forward(y.bias, relu_inside, y.gelu); });
   const auto packed = pack(problem, weights, primitive.weights_desc(0));
   const Operand source(x, problem.x, problem.half), target(y.array, problem.y, problem.half);
   std::unordered_map<int, dnnl::memory> arguments{

@@ -1,0 +1,159 @@
+// The two linear layers of a transformer, on tokens [batch, tokens, width]:
+//   linear:      y = x weight' + bias, or GELU of that. `fork` is as in conv.cc.
+//   add_branch:  y = residual + scale * (x weight' + bias), in float32 at either precision.
+#include <stdexcept>
+
+#include "channels.h"
+#include "convolution.h"
+#include "exponential.h"
+
+namespace fused {
+namespace {
+
+Shape output_shape(const Call& call) {
+  const Shape &x = call["x"].shape, &weight = call["weight"].shape;
+  if (x.size() != 3 || weight.size() != 2 || x[2] != weight[1]) {
+    throw std::invalid_argument("a linear layer needs tokens that fit its weights");
+  }
+  return {x[0], x[1], weight[0]};
+}
+
+// All the tokens as one line of pixels.
+Convolution product(const Call& call) {
+  const Shape& x = call["x"].shape;
+  return {1, 1, x[0] * x[1], x[2], call["weight"].shape[0], 1, 1, 0, call.flag("bf16")};
+}
+
+// oneDNN shares this sum among its threads by image, so here the images are kept apart.
+void write_weight_gradient(const Call& call, Array dy) {
+  Convolution conv = product(call);
+  const Shape& x = call["x"].shape;
+  if (x[1] > 1) conv.batch = x[0], conv.width = x[1];
+  weight_gradient(conv, call["x"].array(), dy, call["weight@GRAD"].floats());
+}
+
+Shape x_gradient_shape(const Call& call) {
+  return call.flag("x_gradient") ? call["x"].shape : absent;
+}
+
+namespace plain {
+
+bool keeps_gelu_input(const Call& call) { return call.flag("gelu") && call.flag("for_backward"); }
+
+std::vector<Shape> shapes(const Call& call) {
+  const Shape y = output_shape(call);
+  return {y, call.flag("fork") ? call["x"].shape : absent, keeps_gelu_input(call) ? y : absent};
+}
+
+void forward(const Call& call) {
+  const Convolution conv = product(call);
+  const Array y = call["y"].array(), z = call["z"].array();
+  Result result{z ? z : y, call["bias"].floats()};
+  result.gelu = call.flag("gelu") && !z;
+  convolve(conv, call["x"].array(), {call["weight"], call.flag("constant")}, result);
+  if (!z) return;
+  for_each_vector(conv.out_pixels(), conv.outputs, [=](Index at, Index, int count) FUSED_INLINE {
+    y.store(at, gelu(z.load(at, count)), count);
+  });
+}
+
+std::vector<Shape> gradient_shapes(const Call& call) {
+  return {x_gradient_shape(call), call["weight"].shape, {call["weight"].shape[0]}};
+}
+
+void backward(const Call& call) {
+  const Convolution conv = product(call);
+  const Array z = call["z"].array(), dy = call["y@GRAD"].array();
+  const Buffer room(call["z"].size() * z.item_bytes());
+  const Array dz = z ? Array{room.data(), z.half} : dy;
+  const auto visit = [=](Index at, Index, int count) FUSED_INLINE {
+    Vec value = dy.load(at, count);
+    if (z) dz.store(at, value *= gelu_slope(z.load(at, count)), count);
+    return Terms{value, Vec{}};
+  };
+  const Sums sums = sum_over_rows(conv.out_pixels(), conv.outputs, visit);
+  std::copy(sums.first.begin(), sums.first.end(), call["bias@GRAD"].floats());
+  write_weight_gradient(call, dz);
+  if (!call.flag("x_gradient")) return;
+  input_gradient(conv, dz, {call["weight"], call.flag("constant")},
+                 {call["x@GRAD"].array(), nullptr, call["x_again@GRAD"].array()});
+}
+
+const Operator linear(
+    "linear",
+    {{"x", "weight", "bias"},
+     {{"y", "working"}, {"x_again", "x", true}, {"z", "working"}},
+     shapes,
+     forward},
+    {{"x", "weight", "z", "y@GRAD", "x_again@GRAD"},
+     {{"x@GRAD", "x"}, {"weight@GRAD", "float32"}, {"bias@GRAD", "float32"}},
+     gradient_shapes,
+     backward});
+
+}  // namespace plain
+
+// The scale is folded into the weights, so the branch's own output is never stored.
+namespace branch {
+
+Weights scaled_weights(const Call& call) {
+  return {call["weight"], call.flag("constant"), call["scale"].floats()};
+}
+
+std::vector<Shape> shapes(const Call& call) { return {output_shape(call)}; }
+
+void forward(const Call& call) {
+  const Convolution conv = product(call);
+  const float *bias = call["bias"].floats(), *scale = call["scale"].floats();
+  PerChannel shift(conv.outputs);
+  for (Index c = 0; c < conv.outputs; ++c) shift[c] = bias[c] * scale[c];
+  convolve(conv, call["x"].array(), scaled_weights(call),
+           {call["y"].array(), shift.data(), call["residual"].array()});
+}
+
+std::vector<Shape> gradient_shapes(const Call& call) {
+  const Shape& each = call["bias"].shape;
+  return {x_gradient_shape(call), call["weight"].shape, each, each, output_shape(call)};
+}
+
+void backward(const Call& call) {
+  const Convolution conv = product(call);
+  const Array dy = call["y@GRAD"].array(), w = call["weight"].array();
+  const Array dw = call["weight@GRAD"].array();
+  const float *bias = call["bias"].floats(), *scale = call["scale"].floats();
+  float *d_bias = call["bias@GRAD"].floats(), *d_scale = call["scale@GRAD"].floats();
+  const auto visit = [=](Index at, Index, int count) FUSED_INLINE {
+    return Terms{dy.load(at, count), Vec{}};
+  };
+  const Sums sums = sum_over_rows(conv.out_pixels(), conv.outputs, visit);
+  write_weight_gradient(call, dy);  // of the folded weights, so far
+  parallel_ranges(conv.outputs, rows_per_task(conv.inputs), [&](Index first, Index last) {
+    for (Index c = first; c < last; ++c) {
+      Vec products{};
+      for_vectors(conv.inputs, [&](Index i, int count) FUSED_INLINE {
+        const Vec folded = dw.load(c * conv.inputs + i, count);
+        products += folded * w.load(c * conv.inputs + i, count);
+        dw.store(c * conv.inputs + i, folded * scale[c], count);
+      });
+      d_scale[c] = lane_sum(products) + bias[c] * sums.first[c];
+      d_bias[c] = scale[c] * sums.first[c];
+    }
+  });
+  if (!call.flag("x_gradient")) return;
+  input_gradient(conv, dy, scaled_weights(call), {call["x@GRAD"].array()});
+}
+
+const Operator add_branch(
+    "add_branch",
+    {{"x", "weight", "bias", "scale", "residual"}, {{"y", "float32"}}, shapes, forward},
+    {{"x", "weight", "bias", "scale", "y@GRAD"},
+     {{"x@GRAD", "x"},
+      {"weight@GRAD", "float32"},
+      {"bias@GRAD", "float32"},
+      {"scale@GRAD", "float32"},
+      {"residual@GRAD", "y@GRAD", true}},
+     gradient_shapes,
+     backward});
+
+}  // namespace branch
+}  // namespace
+}  // namespace fused
