@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -25,18 +26,22 @@ setup(
         "metric_learning.evaluation.report": ["templates/*"],
     },
     install_requires=[
-        "paddlepaddle>=3.3.1,<3.4",
+        # paddlepaddle would overwrite paddlepaddle-gpu, which installs into the same folder.
+        *([] if os.environ.get("KEEP_PADDLE") == "1" else ["paddlepaddle>=3.3.1,<3.4"]),
         "cloudpickle>=3",
         "faiss-cpu>=1.9",
         "filelock>=3.12",
         "huggingface_hub>=0.24",
         "Jinja2>=3.1",
         "joblib>=1.3",
+        "joblib>=1.3",
         "numpy>=1.26",
+        # The headers that the CPU kernels are compiled against.
+        'onednn-devel-cpu-gomp==2023.2.0; sys_platform == "linux" and platform_machine == "x86_64"',
         # Only for its headers: the kernels link to the oneDNN inside Paddle.
         "onednn-devel-cpu-gomp==2023.2.0; sys_platform=='linux' and platform_machine=='x86_64'",
         "opencv-python-headless>=4.8",
-        "Pillow>=10.3",
+        "Pillow>=11.3",
         "pydantic>=2.10",
         "PyYAML>=6",
         "safetensors>=0.4",

@@ -17,19 +17,15 @@ class _StderrHandler(logging.Handler):
         tqdm.write(text, file=sys.stderr)  # above a progress bar, not through it
 
 
-def show_messages(level: int = logging.INFO) -> None:
-    _LOGGER.handlers = [_StderrHandler()]
-    _LOGGER.setLevel(level)
-
-
 @contextmanager
-def messages_shown(level: int) -> Iterator[None]:
-    """Shows them for a while, unless the caller has set up logging."""
-    handlers, callers_level = _LOGGER.handlers[:], _LOGGER.level
-    if not _LOGGER.hasHandlers() or level > logging.INFO:
-        show_messages(level)
+def messages_shown(level: int, always: bool = False) -> Iterator[None]:
+    """Unless `always`, a caller who has set up logging keeps that."""
+    handlers, callers_level, propagates = _LOGGER.handlers, _LOGGER.level, _LOGGER.propagate
+    if always or not _LOGGER.hasHandlers():
+        _LOGGER.handlers, _LOGGER.propagate = [_StderrHandler()], False
+        _LOGGER.setLevel(level)
     try:
         yield
     finally:
-        _LOGGER.handlers = handlers
+        _LOGGER.handlers, _LOGGER.propagate = handlers, propagates
         _LOGGER.setLevel(callers_level)

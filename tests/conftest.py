@@ -14,3 +14,11 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the real images in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def patterns(tmp_path_factory):
+    """Ten class folders of six small images. Tests must not change them."""
+    from tests.runs import write_classes
+
+    return write_classes(tmp_path_factory.mktemp("patterns"))

@@ -10,7 +10,7 @@ from importlib.metadata import version
 
 from metric_learning.cli.flags import parse_flags
 from metric_learning.errors import InputError, RunError, suggestion
-from metric_learning.messages import show_messages
+from metric_learning.messages import messages_shown
 
 COMMANDS = {
     "check": "Say what a data set holds, and what is wrong with it.",
@@ -23,6 +23,7 @@ COMMANDS = {
     "index info": "Say what a gallery holds.",
     "index rebuild": "Move a gallery to another model.",
     "search": "Find the nearest gallery images, and the likeliest label.",
+    "kpis": "Compare the KPI lines of a log with a baseline.",
 }
 
 
@@ -62,11 +63,14 @@ def _run(words: list[str]) -> None:
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    show_messages()
-    logging.getLogger("metric_learning").propagate = False
+    with messages_shown(logging.INFO, always=True):
+        return _status_of(list(sys.argv[1:] if words is None else words))
+
+
+def _status_of(words: list[str]) -> int:
     log = logging.getLogger(__name__)
     try:
-        _run(list(sys.argv[1:] if words is None else words))
+        _run(words)
     except InputError as error:
         log.error("%s", error)
         return 2

@@ -9,6 +9,7 @@ from metric_learning.config.base import Options, comma_separated, one_of
 from metric_learning.models.table import MODELS
 
 MAX_IMAGE_SIDE = 4096
+_NAMES = ", ".join(name for name in MODELS if name != "Custom")  # which only Python can supply
 
 
 def _image_shape(value: Any) -> Any:
@@ -28,7 +29,7 @@ EmbeddingSize = Annotated[int, Field(ge=0, le=65536)]
 class ModelOptions(Options):
     """Model"""
 
-    model: ModelName = Field("Conv4", description=f"The backbone: {', '.join(MODELS)}.")
+    model: ModelName = Field("Conv4", description=f"The backbone: {_NAMES}.")
     embedding_size: EmbeddingSize = 0
     """Length of the vectors; 0 keeps the backbone's width."""
     image_shape: ImageShape = (3, 224, 224)
@@ -76,7 +77,7 @@ class ModelChoice(Options):
 
     checkpoint: Path | None = None
     """An iteration's folder, best, a run's folder (its newest checkpoint), or an export."""
-    model: ModelName | None = Field(None, description=f"A backbone: {', '.join(MODELS)}.")
+    model: ModelName | None = Field(None, description=f"A backbone: {_NAMES}.")
     pretrained_model: str | None = None
     """Weights for --model: a checkpoint, a weights file, a Hugging Face name, or none."""
     embedding_size: EmbeddingSize | None = None

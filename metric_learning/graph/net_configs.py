@@ -10,7 +10,7 @@ from metric_learning.checkpoint.model import BackboneFactory
 from metric_learning.config.training import Config
 from metric_learning.graph.executor import Net
 from metric_learning.graph.ranks import Ranks
-from metric_learning.graph.update import PROBE, append_update
+from metric_learning.graph.update import PROBE, append_average, append_update
 from metric_learning.kernels.stock import Operators
 from metric_learning.losses.masked import detached
 from metric_learning.losses.objective import CustomLoss, Objective
@@ -83,6 +83,10 @@ class NetConfigs:
         weights |= {f"loss.{name}": each for name, each in objective.state_dict().items()}
         update = append_update(outputs["loss"], weights, self.config, operators, ranks, updates)
         return Net(outputs | update.outputs, {"weights": weights} | update.persistables)
+
+    def average(self, operators: Operators) -> Net:
+        """A program of its own: within one, the executor may read a weight before its update."""
+        return append_average(self._network(operators, training=True).state_dict())
 
     def validation_loss(self, operators: Operators, width: int, batch_size: int) -> Net:
         objective = self._objective(width)

@@ -2,8 +2,12 @@
 
 import math
 import os
+import signal
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from io import StringIO
 
 import numpy as np
 import paddle
@@ -24,13 +28,14 @@ class Ranks:
         self.rank, self.count = rank, count
         if count > 1:
             os.environ["PADDLE_DISTRI_BACKEND"] = "nccl" if on_gpu else "gloo"
-            distributed.init_parallel_env()
-            self._store = paddle.base.core.create_or_get_global_tcp_store()
-            self._store_lock = threading.Lock()
-            self._meetings = 0
+            self._store_lock, self._meetings = threading.Lock(), 0
             self._finished = threading.Event()
             self._heart = threading.Thread(target=self._beat, daemon=True)
-            self._heart.start()
+            # On stderr, Paddle would list every flag that is not at its default.
+            with _signals_deferred(), redirect_stderr(StringIO()):
+                distributed.init_parallel_env()
+                self._store = paddle.base.core.create_or_get_global_tcp_store()
+                self._heart.start()
 
     @property
     def leads(self) -> bool:
@@ -110,7 +115,17 @@ class Ranks:
 
     def _add(self, key: str, amount: int) -> int:
         try:
-            with self._store_lock:
+            with self._store_lock, _signals_deferred():
                 return self._store.add(f"metric_learning/{key}", amount)
         except (ValueError, RuntimeError, OSError) as error:
             raise RunError("rank 0 is gone.") from error
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Paddle's store takes an interrupted call for a lost peer. New threads inherit the mask."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

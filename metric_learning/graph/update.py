@@ -46,15 +46,18 @@ def append_update(
         for kind, by_weight in optimizer._accumulators.items()
         for name, weight in trained.items()
     }
-    averaged = {}
-    if config.ema_decay:
-        share = paddle.static.data("average_share", [1])
-        statistics = [name for name in weights if name.endswith(("running_mean", "running_var"))]
-        for name in [*shares, *statistics]:
-            averaged[name] = average = _zeros_like(weights[name], "average")
-            paddle.assign(average + share * (weights[name] - average), average)
     rate = {"lr": optimizer._global_learning_rate()}
-    return Net(outputs, {"trained": trained, "optimizer": state, "averaged": averaged, "lr": rate})
+    return Net(outputs, {"trained": trained, "optimizer": state, "lr": rate})
+
+
+def append_average(weights: dict[str, Value]) -> Net:
+    """Moves an average of each weight that can change towards it, by the fed `share`."""
+    share, averaged = paddle.static.data("share", [1]), {}
+    for name, weight in weights.items():
+        if not weight.stop_gradient or "running_" in name:
+            averaged[name] = average = _zeros_like(weight, "average")
+            paddle.assign(average + share * (weight - average), average)
+    return Net({}, {"averaged": averaged})
 
 
 def _gradients(loss: Value, weights: dict[str, Value]) -> dict[str, Value]:

@@ -38,7 +38,7 @@ def train(
     if not isinstance(config, Config | None):
         raise InputError('train takes a Config, such as Config(data="photos", config="quick").')
     place = placement()
-    with messages_shown(logging.ERROR if place.rank else logging.INFO):
+    with messages_shown(logging.ERROR if place.rank else logging.INFO, always=place.rank > 0):
         plan = make_plan(config or Config(), OwnParts(data, transform, backbone, loss, callbacks))
         with nullcontext() if place.rank else claimed_folder(plan.config, plan.resumed) as folder:
             try:

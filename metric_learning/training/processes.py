@@ -51,9 +51,10 @@ def _result(ranks: dict[Any, subprocess.Popen[bytes]], interrupts: Interrupts) -
     """Waits until every rank has ended well, or one has not."""
     numbers = {connection: rank for rank, connection in enumerate(ranks)}
     outcomes: dict[Any, Any] = {}
+    untold = [*ranks.values()]
     while waiting := ranks.keys() - outcomes.keys():
-        for connection in waiting if interrupts.received else ():
-            ranks[connection].terminate()
+        while interrupts.received and untold:
+            untold.pop().terminate()
         for ready in wait([*waiting], _POLL_SECONDS):
             outcome = outcomes[ready] = _outcome(ready, numbers[ready], ranks[ready], interrupts)
             if isinstance(outcome, Exception):

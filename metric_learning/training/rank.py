@@ -9,7 +9,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from metric_learning.errors import InputError, RunError
-from metric_learning.messages import show_messages
+from metric_learning.messages import messages_shown
 from metric_learning.training.devices import placement
 from metric_learning.training.interrupts import Interrupted
 
@@ -17,7 +17,6 @@ from metric_learning.training.interrupts import Interrupted
 def serve(descriptor: int) -> None:
     """The connection is a private pipe to the parent: the plan comes in, the outcome goes back."""
     parent, rank = Connection(descriptor), placement().rank
-    show_messages(logging.ERROR if rank else logging.INFO)
     plan, folder = pickle.loads(parent.recv_bytes())
     watcher = threading.Thread(target=_exit_with, args=[parent])
     watcher.start()
@@ -25,7 +24,8 @@ def serve(descriptor: int) -> None:
     try:
         from metric_learning.training.run import run_rank
 
-        outcome = run_rank(plan, None if rank else folder)
+        with messages_shown(logging.ERROR if rank else logging.INFO, always=True):
+            outcome = run_rank(plan, None if rank else folder)
     except (InputError, RunError, Interrupted) as error:
         outcome = error
     except BaseException:

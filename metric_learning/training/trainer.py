@@ -36,6 +36,12 @@ class Trainer:
 
         self._programs = {phase.start: programs(phase) for phase in phases(plan.config)}
         self.program = self._programs[0][-1]
+        self._persistables = {"averaged": {}, **self.program.persistables}
+        self._average: Program | None = None
+        if plan.config.ema_decay:
+            self._average = executor.build(NetConfigs(plan.config, plan.own.backbone).average)
+            self._persistables |= self._average.persistables
+            executor.initialize(self._average, plan.config.seed)
         executor.initialize(self.program, plan.config.seed)
         if plan.resumed:
             self._restore(plan.resumed)
@@ -57,16 +63,16 @@ class Trainer:
     def step(self, iteration: int, batches: Sequence[Tensors], lr: float) -> tuple[Values, Values]:
         """Makes update number `iteration + 1`, and gives the logged values and the probes."""
         config, outputs = self._config, []
-        self._executor.set(self.program.persistables["lr"]["lr"], np.array(lr, np.float32))
+        self._executor.set(self._persistables["lr"]["lr"], np.array(lr, np.float32))
         programs = self._programs[phase_at(config, iteration).start]
         self._ranks.meet()
         for index, (program, feed) in enumerate(zip(programs, batches, strict=True)):
-            if config.ema_decay and program is programs[-1]:
-                # A short memory at first, so that the average does not cling to the start.
-                decay = min(config.ema_decay, (1 + iteration) / (10 + iteration))
-                feed = feed | {"average_share": np.array([1 - decay], np.float32)}
             seed = hash((config.seed, iteration, index, self._ranks.rank)) % 2**31
             outputs.append(self._executor.run(program, feed, seed))
+        if self._average:
+            # A short memory at first, so that the average does not cling to the start.
+            decay = min(config.ema_decay, (1 + iteration) / (10 + iteration))
+            self._executor.run(self._average, {"share": np.array([1 - decay], np.float32)})
         values = {
             name: float(np.mean([each[name] for each in outputs if name in each]))
             for name in outputs[-1]
@@ -81,10 +87,10 @@ class Trainer:
         return values, probes
 
     def read(self, group: str) -> Tensors:
-        return self._executor.read(self.program.persistables[group])
+        return self._executor.read(self._persistables[group])
 
     def write(self, group: str, tensors: Tensors) -> None:
-        self._executor.write(self.program.persistables[group], tensors)
+        self._executor.write(self._persistables[group], tensors)
 
     def state(self) -> dict[str, Tensors]:
         state = {group: self.read(group) for group in GROUPS}
@@ -97,13 +103,13 @@ class Trainer:
     def share_statistics(self) -> None:
         """Each rank's batch norm has seen its own images; the leader's statistics are saved."""
         for group in ("weights", "averaged") if self._ranks.count > 1 else ():
-            named = self.program.persistables[group].items()
+            named = self._persistables[group].items()
             own = self._executor.read({name: each for name, each in named if "running_" in name})
             self.write(group, {name: self._ranks.leaders(each) for name, each in own.items()})
 
     def _start_average(self) -> None:
-        weights = self.program.persistables["weights"]
-        averaged = {name: weights[name] for name in self.program.persistables["averaged"]}
+        weights = self._persistables["weights"]
+        averaged = {name: weights[name] for name in self._persistables["averaged"]}
         self.write("averaged", self._executor.read(averaged))
 
     def _restore(self, checkpoint: Checkpoint) -> None:
@@ -117,7 +123,9 @@ class Trainer:
                 shapes = {name: each for name, each in shapes.items() if _of_network(name)}
             if group == "averaged":  # it may have been turned on or off, or cover other stages
                 self._start_average()
-                tensors = {name: each for name, each in tensors.items() if name in shapes}
+                tensors = {
+                    name: tensors[name] for name in tensors.keys() & self._persistables[group]
+                }
             else:
                 require_fit(tensors, shapes, str(checkpoint.folder))
             self.write(group, tensors)

@@ -1,0 +1,33 @@
+"""Compares the KPI lines of a log with those of a baseline, and fails on a regression."""
+
+from pathlib import Path
+
+from pydantic import NonNegativeFloat
+
+from metric_learning.config.base import Options
+from metric_learning.errors import RunError
+from metric_learning.training.kpis import compare, read_kpis
+
+
+class KpiOptions(Options):
+    """KPIs"""
+
+    log: Path
+    """The output, or the train.log, of a run with --enable_ce."""
+    baseline: Path
+    """A file with the `kpis` lines to hold it against, such as an earlier log."""
+    tolerance: NonNegativeFloat = 0.02
+    """How much worse a KPI may be, as a share of its baseline."""
+
+
+class Arguments(KpiOptions):
+    pass
+
+
+def run(arguments: Arguments) -> None:
+    measured, baseline = read_kpis(arguments.log), read_kpis(arguments.baseline)
+    comparisons = compare(measured, baseline, arguments.tolerance)
+    for comparison in comparisons:
+        print(comparison, flush=True)
+    if worse := [each.name for each in comparisons if each.is_regression]:
+        raise RunError(f"{', '.join(worse)} fell behind {arguments.baseline}.")

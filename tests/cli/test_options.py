@@ -1,0 +1,157 @@
+import subprocess
+import sys
+
+import pytest
+
+from metric_learning import Config, InputError
+from metric_learning.cli.flags import parse_flags
+from metric_learning.cli.main import COMMANDS, main
+from metric_learning.config.files import RECIPES, read_options
+from metric_learning.config.resolving import for_new_run, user_layer, warn_of_idle_options
+
+
+def flags(line):
+    return parse_flags(line.split(), "train", "", Config)
+
+
+def resolved(line):
+    given = user_layer(flags(line))
+    return for_new_run(given, has_own_data="data" in given)
+
+
+def test_spellings_of_flags():
+    config = flags("--loss-name=TRIPLET --model resnet18 --freeze_bn --flip fALSE --lr_steps 3,9")
+    assert (config.loss_name, config.model, config.lr_steps) == ("triplet", "ResNet18", (3, 9))
+    assert (config.freeze_bn, config.flip) == (True, False)
+
+
+def test_a_list_of_records_can_be_a_flag():
+    config = parse_flags(["--stages", "[{after: 5, lr: 1e-3}]"], "train", "", Config)
+    assert (config.stages[0].after, config.stages[0].lr) == (5, 0.001)
+
+
+def test_flags_beat_the_file_and_the_file_beats_the_recipe(tmp_path):
+    (tmp_path / "c.yaml").write_text("config: digits\nlr: 1e-4\nseed: 010\nepochs: 2\n")
+    config = resolved(f"--config {tmp_path / 'c.yaml'} --total_iter_num 7")
+    assert (config.lr, config.seed, config.image_shape) == (0.0001, 10, (1, 16, 48))
+    assert (config.total_iter_num, config.epochs) == (7, None)
+
+
+def test_paddlecv_command_lines_keep_their_meaning():
+    config = resolved(
+        "--data d --model=ResNet50 --train_batch_size=256 --test_batch_size=50 --lr=0.01 "
+        "--total_iter_num=30000 --use_gpu=False --pretrained_model=w --loss_name=arcmargin "
+        "--arc_scale=80.0 --arc_margin=0.15 --arc_easy_margin=False --with_mem_opt=True"
+    )
+    assert (config.optimizer, config.momentum, config.weight_decay) == ("momentum", 0.9, 1e-4)
+    assert (config.lr_strategy, config.classifier_lr_scale) == ("piecewise_decay", 1)
+    assert resolved("--data d --model ResNet50").optimizer == "adamw"
+
+
+@pytest.mark.parametrize("path", sorted(RECIPES.glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "change", ["", "--model ResNet18", "--model DINOv2-large", "--loss_name eml"]
+)
+def test_every_recipe_resolves_with_another_model_or_loss(path, change):
+    config = resolved(f"--data d --config {path.stem} {change}")
+    assert config.loss_name == (
+        "eml" if "eml" in change else read_options(path).get("loss_name", "arcmargin")
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"\xef\xbb\xbflr: 1e-4\r\n\r\nimage_shape: 3,32,32\r\nflip: no\r\n",
+        b"# mine\n---\nLR: '0.0001'\nimage-shape: [3, 32, 32]\nflip: FALSE\nseed:\n",
+        "lr: 0.0001\nimage_shape: (3, 32, 32)\nflip: false\n".encode("utf-16"),
+    ],
+)
+def test_yaml_as_people_type_it(text, tmp_path):
+    (tmp_path / "c.yaml").write_bytes(text)
+    expected = {"lr": 0.0001, "image_shape": (3, 32, 32), "flip": False}
+    assert read_options(tmp_path / "c.yaml") == expected
+
+
+BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("total_iter_nun: 3", "Did you mean total_iter_num"),
+        ("lr: 1\nlr: 2", "line 2: lr stands twice"),
+        ("lr: [", "line 1"),
+        ("- lr", "holds no options"),
+        ("lr: !!python/object/apply:os.getpid []", "valid number"),
+        ("format_version: 2", "Upgrade"),
+        pytest.param("lr: " + "[" * 5000, "nested", id="deep"),
+        pytest.param(BOMB, "more than", id="aliases"),
+        pytest.param("#" * 300_000, "KiB", id="large"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_cause(text, cause, tmp_path):
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(InputError, match=f"c.yaml.*{cause}"):
+        read_options(tmp_path / "c.yaml")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("trian", "Did you mean train"),
+        ("train --loss_nam eml", "Did you mean --loss_name"),
+        ("train --loss_name arcmargn", "Did you mean arcmargin"),
+        ("train --lr fast", "--lr 'fast'"),
+        ("train --lr nan", "finite"),
+        ("train --lr", "--lr"),
+        ("train --image_shape 224,224", "C,H,W"),
+        ("train --config fotos", "Did you mean photos"),
+        ("train --epochs 1 --total_iter_num 5", "Give one"),
+        ("train --frozen_stages 9", "has 4 stages"),
+        ("train --class_dim 5", "too small"),
+        ("train --data nowhere", "nowhere"),
+        ("train --checkpoint nowhere", "nowhere"),
+        ("train --reset_counter", "--checkpoint"),
+        ("train --loss_name npairs --samples_each_class 4", "exactly 2"),
+        ("train --loss_name triplet --train_batch_size 7", "multiple"),
+        ("train --patience 2 --test_iter_step 0", "--test_iter_step"),
+    ],
+)
+def test_bad_input_gets_status_2_and_one_message(line, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(line.split()) == 2
+    out, err = capsys.readouterr()
+    assert message in err and err.count("error: ") == 1 and not out
+    assert not list(tmp_path.iterdir())
+
+
+def test_python_callers_get_the_same_errors():
+    with pytest.raises(InputError, match="Did you mean total_iter_num"):
+        Config(total_iter_nun=3)
+
+
+def test_an_option_without_effect_is_named(caplog):
+    line = "--loss_name softmax --arc_scale 3 --momentum 0.5 --weight_decay 0.1"
+    warn_of_idle_options(user_layer(flags(line)), resolved(line))
+    assert sorted(message.split()[0] for message in caplog.messages) == [
+        "--arc_scale",
+        "--momentum",
+    ]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_imports_nothing_slow(command):
+    words = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "metric_learning",
+        *command.split(),
+        "--help",
+    ]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "pydantic" in imported and not imported & {"paddle", "numpy", "sklearn"}
+    assert f"metric-learning {command}" in done.stdout

@@ -1,0 +1,159 @@
+import json
+import re
+
+import numpy as np
+import paddle
+import pytest
+from PIL import Image
+
+from metric_learning import Config, Dataset, InputError, RunError, train
+from metric_learning.checkpoint.format import read_checkpoint
+from tests.runs import rows, saved_iterations, tensor_bytes, tiny_run, weights, write_classes
+
+STAMP = r"^\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\] "
+
+
+def test_counters_drive_lines_tests_and_saves(patterns, tmp_path, capsys):
+    losses = []
+    own = {"callbacks": [lambda event: losses.append(event.values.get("loss"))]}
+    result = tiny_run(patterns, tmp_path, own, total_iter_num=7, enable_ce=True)
+    out = capsys.readouterr().out
+    losses = [loss for loss in losses if loss is not None]
+
+    line = (
+        r"trainbatch (\d+), lr 0\.\d{6}, loss (\d+\.\d{6}), acc1 \d\.\d{4}, acc5 \d\.\d{4}, time "
+    )
+    logged = re.findall(STAMP + line + r"\d+\.\d\d sec", out, re.M)
+    assert [int(iteration) for iteration, _ in logged] == [2, 4, 6]
+    assert float(logged[1][1]) == pytest.approx(np.mean(losses[2:4]), abs=1e-5)
+    tests = re.findall(
+        STAMP + r"test_img_num 18, trainbatch (\d+), test_recall \d\.\d{5}", out, re.M
+    )
+    assert tests == ["0", "3", "6", "7"]
+    assert re.search(STAMP + r"testbatch 0, time \d+\.\d\d sec", out, re.M)
+    assert saved_iterations(result.folder) == [3, 6, 7]
+    assert out.splitlines()[-2:] == [
+        f"kpis\ttrain_cost\t{losses[-1]:.6f}",
+        f"kpis\ttest_recall\t{result.recall:.6f}",
+    ]
+    log = (result.folder / "train.log").read_text()
+    assert set(out.splitlines()) <= set(log.splitlines())
+    assert re.search(r"backbone\.\S+ +64x3x3x3 +trained", log)
+    held_out = json.loads((result.folder / "split.json").read_text())["test"]
+    assert len(held_out) == 3 and held_out[0] in out
+    assert not set(held_out) & set(read_checkpoint(result.checkpoint).record.data.classes)
+
+
+@pytest.mark.parametrize("loss", ["softmax", "arcmargin", "triplet", "quadruplet", "eml", "npairs"])
+def test_each_loss_learns_the_digits(loss, tmp_path, capsys):
+    options = {"total_iter_num": 150, "test_iter_step": 150, "max_test_count": 6}
+    result = train(Config(loss_name=loss, model_save_dir=tmp_path, save_iter_step=0, **options))
+    assert result.recall > result.recall_before + 0.3
+    measure = "acc1" if loss in ("softmax", "arcmargin") else "recall"
+    assert re.search(rf"loss -?[\d.]+, {measure} ", capsys.readouterr().out)
+
+
+def test_zero_turns_tests_and_saves_off(patterns, tmp_path):
+    result = tiny_run(patterns, tmp_path, test_iter_step=0, save_iter_step=0)
+    assert (result.checkpoint, result.best, result.recall) == (None, None, None)
+    assert not rows(result.folder, "test") and not saved_iterations(result.folder)
+
+
+def test_config_yaml_repeats_a_run_in_the_next_free_folder(patterns, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first = tiny_run(patterns, None, loss_name="triplet", margin=0.3, num_workers=0)
+    again = train(Config(config=first.folder / "config.yaml", num_workers=3, with_mem_opt=False))
+    assert (str(first.folder), str(again.folder)) == ("output/Conv4", "output2/Conv4")
+    assert tensor_bytes(again.checkpoint) == tensor_bytes(first.checkpoint)
+    with pytest.raises(InputError, match="--checkpoint latest"):
+        tiny_run(patterns, "output")
+    other = tiny_run(patterns, None, loss_name="triplet", margin=0.3, seed=1)
+    assert tensor_bytes(other.checkpoint) != tensor_bytes(first.checkpoint)
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_the_callers_mode_is_left_alone(static, patterns, tmp_path):
+    (paddle.enable_static if static else paddle.disable_static)()
+    try:
+        tiny_run(patterns, tmp_path, total_iter_num=1)
+        assert paddle.in_dynamic_mode() != static
+    finally:
+        paddle.disable_static()
+
+
+@pytest.mark.parametrize("options", [{}, {"loss_name": "triplet"}, {"train_batch_size": 32}])
+def test_ten_images_with_odd_labels_train(options, tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(10, 12, 12), dtype=np.uint8)
+    data = Dataset.from_arrays(images, [62, 1262, 7, 8, 9] * 2)
+    config = Config(model="Conv4", total_iter_num=2, model_save_dir=tmp_path, **options)
+    record = read_checkpoint(train(config, data=data).checkpoint).record
+    assert {*record.data.classes, *record.data.split["test"]} == {"62", "1262", "7", "8", "9"}
+
+
+def test_a_classification_checkpoint_starts_a_pair_run(patterns, tmp_path, caplog):
+    first = tiny_run(patterns, tmp_path / "a")
+    caplog.set_level("INFO")
+    options = {"pretrained_model": str(first.checkpoint), "loss_name": "eml", "total_iter_num": 0}
+    second = weights(tiny_run(patterns, tmp_path / "b", **options).checkpoint)
+    assert "skipped loss.arcmargin.centres" in caplog.text
+    assert all(np.array_equal(weights(first.checkpoint)[name], second[name]) for name in second)
+
+
+def test_weights_that_do_not_match_are_refused_and_leave_no_run(patterns, tmp_path):
+    from safetensors.numpy import save_file
+
+    save_file({"other": np.zeros(3, np.float32)}, tmp_path / "w.safetensors")
+    for source, cause in (("w.safetensors", "nothing in"), ("typo.safetensors", "no such file")):
+        with pytest.raises(InputError, match=cause):
+            tiny_run(patterns, tmp_path / "out", pretrained_model=str(tmp_path / source))
+    assert not (tmp_path / "out").exists()
+
+
+def test_frozen_stages_and_statistics_stay_as_they_were(patterns, tmp_path):
+    before = weights(tiny_run(patterns, tmp_path / "a", total_iter_num=0).checkpoint)
+    after = weights(tiny_run(patterns, tmp_path / "b", frozen_stages=2, freeze_bn=True).checkpoint)
+    for name in before:
+        is_frozen = "running_" in name or re.search(r"\.[01]\.", name)
+        assert np.array_equal(before[name], after[name]) == bool(is_frozen), name
+
+
+def test_a_nan_stops_the_run_and_leaves_the_last_good_checkpoint(patterns, tmp_path):
+    stages = [{"after": 3, "lr": 1e30}]
+    with pytest.raises(RunError, match="--lr"):
+        tiny_run(patterns, tmp_path, loss_name="softmax", optimizer="momentum", stages=stages)
+    assert saved_iterations(tmp_path / "Conv4") == [3]
+    assert all(np.isfinite(each).all() for each in weights(tmp_path / "Conv4" / "3").values())
+
+
+def test_collapse_is_warned_of_and_iteration_0_stays_best(tmp_path, caplog, capsys):
+    for path in write_classes(tmp_path / "data").rglob("*.png"):
+        Image.new("RGB", (16, 16), "grey").save(path)
+    result = tiny_run(tmp_path / "data", tmp_path / "out", freeze_bn=True)
+    assert caplog.text.count("collapsed") == 1
+    assert read_checkpoint(result.best).iteration == 0
+    assert "iteration 0 stays best" in capsys.readouterr().out
+
+
+def test_a_few_test_batches_keep_every_query_answerable(patterns, tmp_path, capsys):
+    tiny_run(patterns, tmp_path, max_test_count=2, test_batch_size=3, total_iter_num=0)
+    assert "test_img_num 6," in capsys.readouterr().out
+
+
+def test_an_own_backbone_loss_and_transform(patterns, tmp_path):
+    def backbone():
+        layers = paddle.nn.Flatten(), paddle.nn.Dropout(0.2), paddle.nn.Linear(3 * 16 * 16, 5)
+        return paddle.nn.Sequential(*layers)
+
+    own = {
+        "backbone": backbone,
+        "loss": lambda embeddings, labels: (embeddings - 1).square().mean(),
+        "transform": lambda image, rng: image.rotate(rng.uniform(-9, 9)),
+    }
+    options = {"model": "Custom", "total_iter_num": 30, "save_iter_step": 15, "lr": 0.01}
+    whole = tiny_run(patterns, tmp_path / "a", own, **options)
+    losses = [row["loss"] for row in rows(whole.folder, "train")]
+    assert losses[-1] < 0.8 * losses[0]
+    rest = tiny_run(patterns, tmp_path / "b", own, checkpoint=whole.folder / "15", **options)
+    assert tensor_bytes(rest.checkpoint) == tensor_bytes(whole.checkpoint)
+    with pytest.raises(InputError, match="backbone="):
+        train(Config(checkpoint=whole.checkpoint))

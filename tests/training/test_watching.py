@@ -1,0 +1,50 @@
+import struct
+
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+from tests.runs import rows, tiny_run, write_classes
+
+
+def summaries(folder):
+    """(step, value) for each summary. A record is a length, a checksum, an event and a checksum."""
+    (path,) = folder.glob("events.*")
+    content, place = path.read_bytes(), 0
+    while place < len(content):
+        (length,) = struct.unpack_from("<Q", content, place)
+        event = Event.FromString(content[place + 12 : place + 12 + length])
+        yield from ((event.step, value) for value in event.summary.value)
+        place += length + 16
+
+
+def test_tensorboard_holds_what_was_logged(patterns, tmp_path):
+    run = tiny_run(patterns, tmp_path, tensorboard=True).folder
+    found = list(summaries(run / "tensorboard"))
+    losses = {step: value.simple_value for step, value in found if value.tag == "train/loss"}
+    assert losses == pytest.approx({row["iteration"]: row["loss"] for row in rows(run, "train")})
+    by_tag = {value.tag: value for _, value in found}
+    norms = [value.simple_value for tag, value in by_tag.items() if "gradient_norm" in tag]
+    assert len(norms) == 9 and min(norms) > 0
+    assert by_tag["augmented"].image.width == 8 * 16
+    assert b"pd_op" in by_tag["program/text_summary"].tensor.string_val[0]
+    assert len((run / "tensorboard/00006/test/tensors.tsv").read_text().splitlines()) == 18
+
+
+def test_weights_and_biases_offline(patterns, tmp_path, monkeypatch):
+    wandb = pytest.importorskip("wandb")
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    run = tiny_run(patterns, tmp_path, wandb_project="tests").folder
+    wandb.teardown()
+    (log,) = run.glob("wandb/offline-run-*/*.wandb")
+    assert b"train/loss" in log.read_bytes() and b"test/recall@1" in log.read_bytes()
+
+
+def test_validation_on_the_training_classes_has_a_loss_and_an_accuracy(tmp_path, capsys):
+    write_classes(tmp_path / "data" / "train", classes=4)
+    write_classes(tmp_path / "data" / "val", classes=4)
+    options = {"loss_name": "softmax", "total_iter_num": 60, "test_iter_step": 60}
+    run = tiny_run(tmp_path / "data", tmp_path / "out", test_fraction=0.2, **options).folder
+    before, after = rows(run, "validation")
+    assert after["loss"] < before["loss"] and after["acc1"] > 0.8 > before["acc1"]
+    assert "share 4 classes" in capsys.readouterr().out
