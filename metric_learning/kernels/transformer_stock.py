@@ -9,14 +9,17 @@ from paddle.pir import Value
 HEAD_WIDTH = 64
 
 
+def small_values() -> initializer.Initializer:
+    """A deviation of 0.02. Paddle draws uniform numbers several times as fast as normal ones."""
+    return initializer.Uniform(-0.035, 0.035)
+
+
 class Linear(paddle.nn.Layer):
     """Parameters in PyTorch's layout: `weight` is [outputs, ...inputs]."""
 
     def __init__(self, outputs: int, *inputs: int) -> None:
         super().__init__()
-        self.weight = self.create_parameter(
-            [outputs, *inputs], default_initializer=initializer.Normal(std=0.02)
-        )
+        self.weight = self.create_parameter([outputs, *inputs], default_initializer=small_values())
         self.bias = self.create_parameter([outputs], is_bias=True)
 
     def forward(self, x: Value) -> Value:

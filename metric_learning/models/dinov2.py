@@ -5,7 +5,12 @@ from paddle.nn import Layer, LayerDict, LayerList, initializer
 from paddle.pir import Value
 
 from metric_learning.kernels.stock import Operators
-from metric_learning.kernels.transformer_stock import LayerNorm, Linear, TransformerOperators
+from metric_learning.kernels.transformer_stock import (
+    LayerNorm,
+    Linear,
+    TransformerOperators,
+    small_values,
+)
 from metric_learning.models.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone
 from metric_learning.models.positions import resized_grid
 from metric_learning.models.table import Shape
@@ -20,7 +25,7 @@ class Embeddings(Layer):
     def __init__(self, operators: Operators, width: int) -> None:
         super().__init__()
         self.operators = operators
-        small = initializer.Normal(std=0.02)
+        small = small_values()
         self.cls_token = self.create_parameter([1, 1, width], default_initializer=small)
         # Kept at its stored size, so that a checkpoint opens at any image size.
         self.position_embeddings = self.create_parameter(

@@ -135,4 +135,4 @@ def test_gelu_is_exact_far_from_zero_too(library):
     graph.write("layers.0.weight", np.ones((64, 1), np.float32))
     graph.write("layers.0.bias", np.zeros(64, np.float32))
     x, y = x[0, :, 0], graph.run()["output"][0, :, 0]
-    np.testing.assert_allclose(y, x * ndtr(np.float64(x)), atol=1e-6, rtol=1e-6)
+    np.testing.assert_allclose(y, x * ndtr(np.float64(x)), atol=2e-6, rtol=1e-6)

@@ -23,14 +23,15 @@ FUSED_INLINE inline Vec normal_density(Vec x) {
   return 0.398942280f * exp_of_negative(-0.5f * x * x);
 }
 
-// Abramowitz and Stegun's formula 26.2.17.
+// Abramowitz and Stegun's formula 26.2.19: the tail is half a polynomial to the power of -16.
 FUSED_INLINE inline Vec normal_distribution(Vec x) {
-  const Vec t = 1 / (1 + 0.2316419f * Vec(Bits(x) & 0x7fffffff));
-  Vec series = t * 1.330274429f - 1.821255978f;
-  series = series * t + 1.781477937f;
-  series = series * t - 0.356563782f;
-  series = series * t + 0.319381530f;
-  const Vec tail = normal_density(x) * (t * series);
+  const Vec t = Vec(Bits(x) & 0x7fffffff), square = t * t;
+  const Vec low = 0.0498673470f + 0.0211410061f * t, middle = 0.0032776263f + 0.0000380036f * t;
+  const Vec high = 0.0000488906f + 0.0000053830f * t;
+  Vec power = 1 + t * (low + square * (middle + square * high));
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) power *= power;
+  const Vec tail = 0.5f / power;
   return x < 0 ? tail : 1 - tail;
 }
 
