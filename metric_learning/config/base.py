@@ -36,7 +36,7 @@ def _plain(name: Any) -> str:
 
 
 def one_of(names: Iterable[str]) -> BeforeValidator:
-    """Accepts these names in any letter case, with or without - and _, and gives their usual spelling."""
+    """Gives these names their usual spelling, whatever their letter case, dashes or _."""
     spellings = {_plain(name): name for name in names}
 
     def usual_spelling(value: Any) -> str:

@@ -62,6 +62,8 @@ def for_new_run(given: Values, has_own_data: bool) -> Config:
     recipe, model = _recipe(given, has_own_data), model_of(given, has_own_data)
     if "model" in recipe and model != recipe["model"]:
         recipe = _for_another_model(recipe, model)
+    if "image_shape" in given:  # the recipe's stages would train at another size than that
+        recipe.pop("stages", None)
     values = overlay(_model_defaults(model, given, recipe), recipe)
     if "config" not in given and {"model", "lr"} <= given.keys() and "optimizer" not in given:
         values |= read_options(RECIPES / "defaults" / "paddlecv.yaml")
@@ -89,7 +91,7 @@ def _for_another_model(recipe: Values, model: str) -> Values:
     """Without what the recipe says of its own model's stages, or in a shape this one refuses."""
     if MODELS[model].side_multiple == MODELS[recipe["model"]].side_multiple != 1:
         return recipe
-    dropped = {"frozen_stages", "tuned_stages", "cached_views", "pretrained_model"}
+    dropped = {"frozen_stages", "tuned_stages", "cached_views", "pretrained_model", "stages"}
     if MODELS[model].side_multiple != 1:
         dropped.add("image_shape")
     return {name: value for name, value in recipe.items() if name not in dropped}

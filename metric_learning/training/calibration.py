@@ -1,13 +1,21 @@
 """What a checkpoint keeps of the test that was run on its weights."""
 
-from metric_learning.evaluation.calibration import CALIBRATION_FILE, calibrate
+import numpy as np
+
+from metric_learning.evaluation.calibration import CALIBRATION_FILE, calibrate_on_held_out
 from metric_learning.evaluation.task import Task
+from metric_learning.search.strangers import STRANGERS_FILE, pack_strangers
 from metric_learning.training.events import Test
 
 
-def calibration_files(test: Test) -> dict[str, bytes]:
-    """From the validation part if there is one, so that the test part can judge the threshold."""
-    for part in test.parts.values():
-        if calibration := calibrate(Task(part.query, part.gallery)):
-            return {CALIBRATION_FILE: calibration.as_json()}
-    return {}
+def calibration_files(test: Test, trained_classes: list[str]) -> dict[str, bytes]:
+    """From the first part with new classes: the validation part, if it can, before the test."""
+    parts = [(part, ~np.isin(part.query.labels, trained_classes)) for part in test.parts.values()]
+    if not parts:
+        return {}
+    part, is_new = max(parts, key=lambda pair: bool(pair[1].any()))
+    calibration = calibrate_on_held_out(Task(part.query, part.gallery), trained_classes)
+    files = {CALIBRATION_FILE: calibration.as_json()} if calibration else {}
+    return files | (
+        {STRANGERS_FILE: pack_strangers(part.query.take(is_new))} if is_new.any() else {}
+    )

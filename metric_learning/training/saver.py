@@ -76,7 +76,12 @@ class Saver:
         tensors = self._trainer.state() | {"whitening": whitening or {}}
         files = {METRICS: (self._folder / METRICS).read_bytes()}
         self._mirror.wait()  # it may be reading what is about to be replaced
-        write_checkpoint(target, record, tensors, files | (calibration_files(test) if test else {}))
+        write_checkpoint(
+            target,
+            record,
+            tensors,
+            files | (calibration_files(test, record.data.classes) if test else {}),
+        )
         if not name:
             self.newest = target
             prune(self._folder, config, progress.iteration)

@@ -141,15 +141,15 @@ def test_a_few_test_batches_keep_every_query_answerable(patterns, tmp_path, caps
 
 def test_an_own_backbone_loss_and_transform(patterns, tmp_path):
     def backbone():
-        layers = paddle.nn.Flatten(), paddle.nn.Dropout(0.2), paddle.nn.Linear(3 * 16 * 16, 5)
-        return paddle.nn.Sequential(*layers)
+        layers = paddle.nn.AdaptiveAvgPool2D(1), paddle.nn.Flatten(), paddle.nn.Dropout(0.2)
+        return paddle.nn.Sequential(*layers, paddle.nn.Linear(3, 5))
 
     own = {
         "backbone": backbone,
         "loss": lambda embeddings, labels: (embeddings - 1).square().mean(),
         "transform": lambda image, rng: image.rotate(rng.uniform(-9, 9)),
     }
-    options = {"model": "Custom", "total_iter_num": 30, "save_iter_step": 15, "lr": 0.01}
+    options = {"model": "Custom", "total_iter_num": 30, "save_iter_step": 15, "lr": 0.05}
     whole = tiny_run(patterns, tmp_path / "a", own, **options)
     losses = [row["loss"] for row in rows(whole.folder, "train")]
     assert losses[-1] < 0.8 * losses[0]
