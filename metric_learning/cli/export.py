@@ -17,7 +17,7 @@ class Arguments(ModelChoice, ExportOptions, DataOptions):
 
 
 def run(arguments: Arguments) -> None:
-    from metric_learning.evaluation.calibration import calibrate
+    from metric_learning.evaluation.calibration import calibrate_on_held_out
     from metric_learning.search.embedder import open_model
     from metric_learning.search.export import CHECKED_BATCH_SIZES, check_export, export_model
     from metric_learning.search.scored_part import scored_part
@@ -28,7 +28,8 @@ def run(arguments: Arguments) -> None:
     check_export(model, folder, arguments.format)
     calibration = model.facts.calibration
     if given.keys() & DataOptions.model_fields.keys():
-        calibration = calibrate(scored_part(model, arguments).embedded_by(model))
+        task = scored_part(model, arguments).embedded_by(model)
+        calibration = calibrate_on_held_out(task, model.facts.data.classes)
     if calibration is None and given.keys() & {"false_match_rate", "data"}:
         raise InputError(
             "there is nothing to calibrate a threshold on. Give --data with labelled images of "

@@ -11,7 +11,7 @@ from metric_learning.config.model import DeviceOptions, ModelChoice
 from metric_learning.config.validation import given_values
 
 Rate = Annotated[float, Field(gt=0, lt=1)]
-DEFAULT_FALSE_MATCH_RATE = 0.01
+DEFAULT_FALSE_MATCH_RATE = 0.05
 
 
 class ServingOptions(ModelChoice, DeviceOptions):

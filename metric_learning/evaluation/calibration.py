@@ -7,7 +7,8 @@ is hidden from the gallery, and its best remaining score is recorded.
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from metric_learning.evaluation.neighbours import nearest
 from metric_learning.evaluation.task import Task, sample
 
 MOST_STRANGERS = 2000
+HELD_OUT, TRAINED = "held-out classes", "classes that the model was trained on"
 CALIBRATION_FILE = "calibration.json"
 # One picture filed under two labels is no stranger to itself.
 _SAME_PICTURE = 0.99999
@@ -29,7 +31,7 @@ class Calibration:
     stranger_scores: tuple[float, ...]
     stranger_classes: int
     gallery_images: int
-    basis: str = "held-out classes"
+    basis: str = HELD_OUT
 
     @property
     def lowest_rate(self) -> float:
@@ -70,3 +72,12 @@ def calibrate(task: Task, among: np.ndarray | bool = True) -> Calibration | None
     scores = tuple(round(score, 6) for score in sorted(best[usable].tolist(), reverse=True))
     classes = len(np.unique(task.query_classes[strangers[usable]]))
     return Calibration(scores, classes, len(task.gallery))
+
+
+def calibrate_on_held_out(task: Task, trained_classes: Collection[str]) -> Calibration | None:
+    """Real strangers are of classes that the model never saw. Trained ones are the last resort."""
+    is_trained = np.isin(task.class_names, list(trained_classes))[task.query_classes]
+    if calibration := calibrate(task, ~is_trained):
+        return calibration
+    calibration = calibrate(task, is_trained)
+    return calibration and replace(calibration, basis=TRAINED)

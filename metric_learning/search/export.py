@@ -16,12 +16,14 @@ from metric_learning.search.exported import (
     CARD,
     HISTORY,
     MODEL_FILES,
+    OTHER_FILES,
     Card,
     ExportedModel,
     Provenance,
     require_onnx,
 )
 from metric_learning.search.served import Forward, NetworkModel, ServedModel
+from metric_learning.search.strangers import STRANGERS_FILE, pack_strangers
 from metric_learning.search.to_onnx import convert_to_onnx
 
 TOLERANCE = 1e-3
@@ -34,7 +36,7 @@ _PORTABLE = DeviceOptions(use_gpu=False, kernels="stock", precision="fp32")
 def check_export(model: ServedModel, folder: Path, file_format: str) -> None:
     """Everything that can be refused before the work starts."""
     check_folder_writable(folder, "--output")
-    ours = {CARD, HISTORY, *MODEL_FILES["paddle"], *MODEL_FILES["onnx"]}
+    ours = {*OTHER_FILES, *MODEL_FILES["paddle"], *MODEL_FILES["onnx"]}
     present = {path.name for path in folder.iterdir()} if folder.exists() else set()
     if present and not (CARD in present and present <= ours):
         raise InputError(
@@ -84,6 +86,8 @@ def export_model(
         history = Provenance(data=model.facts.data, calibration=calibration)
         (partial / CARD).write_text(card.model_dump_json(indent=2), "utf-8")
         (partial / HISTORY).write_text(history.model_dump_json(), "utf-8")
+        if model.facts.strangers:
+            (partial / STRANGERS_FILE).write_bytes(pack_strangers(model.facts.strangers))
         distance = _distance(reference, ExportedModel(partial, _PORTABLE, model.batch_size))
         if not distance <= TOLERANCE:
             raise RunError(

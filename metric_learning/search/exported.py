@@ -9,17 +9,21 @@ from typing import Literal
 import numpy as np
 from joblib import cpu_count
 from pydantic import BaseModel
+from safetensors import SafetensorError
 
 from metric_learning.checkpoint.format import DataRecord
 from metric_learning.config.model import DeviceOptions, ImageShape
 from metric_learning.errors import InputError
 from metric_learning.evaluation.calibration import Calibration
+from metric_learning.evaluation.embeddings import Embeddings
 from metric_learning.kernels.startup import prepare_process
 from metric_learning.readers.fit import Fit
 from metric_learning.search.served import NOT_TRAINED, Forward, ModelFacts, ServedModel
+from metric_learning.search.strangers import STRANGERS_FILE, unpack_strangers
 
 FORMAT_VERSION = 1
 CARD, HISTORY = "embedder.json", "provenance.json"
+OTHER_FILES = (CARD, HISTORY, STRANGERS_FILE)
 MODEL_FILES = {"paddle": ("inference.json", "inference.pdiparams"), "onnx": ("model.onnx",)}
 
 
@@ -61,14 +65,16 @@ def require_onnx(*modules: str) -> None:
         )
 
 
-def _read(folder: Path) -> tuple[Card, Provenance]:
+def _read(folder: Path) -> tuple[Card, Provenance, Embeddings | None]:
     try:
         document = json.loads((folder / CARD).read_bytes())
         if document["format_version"] <= FORMAT_VERSION:
             history = (folder / HISTORY).read_bytes() if (folder / HISTORY).exists() else "{}"
-            return Card.model_validate(document), Provenance.model_validate_json(history)
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{folder}: {CARD} or {HISTORY} is damaged. Export it again.") from None
+            file = folder / STRANGERS_FILE
+            strangers = unpack_strangers(file.read_bytes()) if file.exists() else None
+            return Card.model_validate(document), Provenance.model_validate_json(history), strangers
+    except (ValueError, KeyError, TypeError, RecursionError, SafetensorError):
+        raise InputError(f"the export {folder} has a damaged file. Export it again.") from None
     raise InputError(
         f"{folder} has format {document['format_version']}, from a later release. "
         "Upgrade paddle-metric-learning."
@@ -79,7 +85,7 @@ class ExportedModel(ServedModel):
     """Runs the exported file itself, on a CPU in fp32: its scores are what a deployment gets."""
 
     def __init__(self, folder: Path, device: DeviceOptions, batch_size: int) -> None:
-        self.card, history = _read(folder)
+        self.card, history, strangers = _read(folder)
         self.folder, card = folder, self.card
         self.files = [folder / name for name in MODEL_FILES[card.format]]
         if missing := [file.name for file in self.files if not file.is_file()]:
@@ -90,7 +96,12 @@ class ExportedModel(ServedModel):
             require_onnx("onnxruntime")
         fit = Fit(card.image_shape, card.resize_mode)
         facts = ModelFacts(
-            f"{card.model} ({folder})", card.fingerprint, fit, history.data, history.calibration
+            f"{card.model} ({folder})",
+            card.fingerprint,
+            fit,
+            history.data,
+            history.calibration,
+            strangers,
         )
         super().__init__(facts, device, batch_size)
 
@@ -136,6 +147,6 @@ class ExportedModel(ServedModel):
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
-        for file in (*self.files, self.folder / CARD, self.folder / HISTORY):
+        for file in (*self.files, *(self.folder / name for name in OTHER_FILES)):
             if file.exists():
                 shutil.copyfile(file, folder / file.name)

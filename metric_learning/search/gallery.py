@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metric_learning.evaluation.calibration import Calibration, calibrate
+from metric_learning.evaluation.calibration import (
+    HELD_OUT,
+    Calibration,
+    calibrate,
+    calibrate_on_held_out,
+)
 from metric_learning.evaluation.embeddings import NO_LABEL, Embeddings
 from metric_learning.evaluation.neighbours import Neighbours
 from metric_learning.evaluation.task import Task
 from metric_learning.search.vector_search import Partition, exact_search
 
-TRAINED_CLASSES = "classes that the model was trained on"
 _ENOUGH_STRANGERS, _ENOUGH_CLASSES = 100, 10
 
 
@@ -58,27 +62,23 @@ class Gallery:
         return Gallery(vectors, items, approximate, partition)
 
     def calibrated(
-        self, trained_classes: Collection[str] = (), models_own: Calibration | None = None
+        self,
+        trained_classes: Collection[str] = (),
+        models_own: Calibration | None = None,
+        strangers: Embeddings | None = None,
     ) -> "Gallery":
-        """With the best calibration to be had.
-
-        Real strangers are of classes that the model never saw, and they will meet this gallery.
-        So its own images of such classes stand in for them best. Those of trained classes are
-        too easily told apart, and are the last resort.
-        """
+        """With the calibration that comes nearest to unseen classes searching this gallery."""
         if not self.items:
             return replace(self, calibration=models_own)
-        labels, trained = [item.label for item in self.items], set(trained_classes)
-        task = Task(Embeddings(self.vectors, labels))
-        own = calibrate(task, np.array([label not in trained for label in labels]))
-        if own and (models_own is None or _is_broad(own, models_own)):
-            chosen: Calibration | None = replace(own, basis="held-out classes in the gallery")
-        elif models_own:
-            chosen = replace(models_own, basis="held-out classes in the model's own test")
-        else:
-            chosen = calibrate(task)
-            chosen = chosen and replace(chosen, basis=TRAINED_CLASSES)
-        return replace(self, calibration=chosen)
+        stored = Embeddings(self.vectors, [item.label for item in self.items])
+        own = calibrate_on_held_out(Task(stored), trained_classes)
+        is_held_out = own is not None and own.basis == HELD_OUT
+        if own and is_held_out and _is_broad(own, models_own):
+            return replace(self, calibration=replace(own, basis=f"{HELD_OUT} in the gallery"))
+        # The model's own strangers say nothing about a gallery of other kinds of things.
+        if strangers and not set(trained_classes).isdisjoint(item.label for item in self.items):
+            models_own = calibrate(Task(strangers, stored)) or models_own
+        return replace(self, calibration=models_own or own)
 
     def search(self, queries: np.ndarray, k: int) -> Neighbours:
         k = min(k, len(self.items))
@@ -87,8 +87,10 @@ class Gallery:
         return self.partition.search(queries, k)
 
 
-def _is_broad(calibration: Calibration, alternative: Calibration) -> bool:
+def _is_broad(calibration: Calibration, alternative: Calibration | None) -> bool:
     """Whether it rests on enough images and classes, or on no fewer than the alternative."""
+    if alternative is None or alternative.basis != HELD_OUT:
+        return True
     images = min(_ENOUGH_STRANGERS, len(alternative.stranger_scores))
     classes = min(_ENOUGH_CLASSES, alternative.stranger_classes)
     return len(calibration.stranger_scores) >= images and calibration.stranger_classes >= classes

@@ -154,4 +154,5 @@ class Index:
 
     def _commit(self, gallery: Gallery, model: ServedModel, stored: StoredModel) -> None:
         facts = model.facts
-        self._store.commit(gallery.calibrated(facts.data.classes, facts.calibration), stored)
+        calibrated = gallery.calibrated(facts.data.classes, facts.calibration, facts.strangers)
+        self._store.commit(calibrated, stored)

@@ -47,6 +47,8 @@ class SearchResult:
 
     def __str__(self) -> str:
         lines = [f"{printable(self.query)}: {printable(verdict(self))}"]
+        if not self.matched:
+            lines[0] += f" (the threshold is {self.threshold:.4f})"
         for match in self.matches:
             fields = (f"{match.score:.4f}", match.label, match.path)
             lines.append("  " + "  ".join(printable(text) for text in fields if text))

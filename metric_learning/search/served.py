@@ -23,6 +23,7 @@ from metric_learning.evaluation.embeddings import Embeddings
 from metric_learning.readers.fit import Fit
 from metric_learning.readers.images import Images
 from metric_learning.readers.loader import test_batches
+from metric_learning.search.strangers import STRANGERS_FILE, pack_strangers, unpack_strangers
 
 if TYPE_CHECKING:
     from metric_learning.graph.encoder import Encoder
@@ -43,6 +44,7 @@ class ModelFacts:
     fit: Fit
     data: DataRecord
     calibration: Calibration | None
+    strangers: Embeddings | None
 
 
 def embeddings_of(images: Images, vectors: np.ndarray, model: str | None = None) -> Embeddings:
@@ -95,10 +97,13 @@ class NetworkModel(ServedModel):
 
     def __init__(self, model: Model, device: DeviceOptions, batch_size: int) -> None:
         config, checkpoint = model.config, model.checkpoint
-        calibration = None
+        calibration, strangers = None, None
         # At another image size the scores are other scores.
-        if checkpoint and checkpoint.has(CALIBRATION_FILE) and checkpoint.config == config:
-            calibration = Calibration.from_dict(json.loads(checkpoint.read(CALIBRATION_FILE)))
+        if checkpoint and checkpoint.config.image_shape == config.image_shape:
+            if checkpoint.has(CALIBRATION_FILE):
+                calibration = Calibration.from_dict(json.loads(checkpoint.read(CALIBRATION_FILE)))
+            if checkpoint.has(STRANGERS_FILE):
+                strangers = unpack_strangers(checkpoint.read(STRANGERS_FILE))
         source = "random weights" if model.source.lower() == "none" else model.source
         facts = ModelFacts(
             f"{config.model} ({source})",
@@ -106,6 +111,7 @@ class NetworkModel(ServedModel):
             Fit(config.image_shape, config.resize_mode),
             checkpoint.record.data if checkpoint else NOT_TRAINED,
             calibration,
+            strangers,
         )
         super().__init__(facts, device, batch_size)
         self.model = model
@@ -135,6 +141,8 @@ class NetworkModel(ServedModel):
         record = Record(options=options, data=self.facts.data, progress=Progress())
         calibration = self.facts.calibration
         files = {CALIBRATION_FILE: calibration.as_json()} if calibration else {}
+        if self.facts.strangers:
+            files[STRANGERS_FILE] = pack_strangers(self.facts.strangers)
         write_checkpoint(folder, record, {"weights": weights}, files)
 
 

@@ -4,8 +4,7 @@ import logging
 
 from metric_learning.config.serving import MatchOptions
 from metric_learning.errors import InputError
-from metric_learning.evaluation.calibration import Calibration
-from metric_learning.search.gallery import TRAINED_CLASSES
+from metric_learning.evaluation.calibration import TRAINED, Calibration
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +24,7 @@ def match_threshold(
         return None
     if chosen and rate < calibration.lowest_rate:
         doubt = f"they can show no rate below {calibration.lowest_rate:.2g}"
-    elif calibration.basis == TRAINED_CLASSES:
+    elif calibration.basis == TRAINED:
         doubt = "new classes are harder to turn away"
     elif gallery_images > 2 * calibration.gallery_images:
         doubt = f"they searched only {calibration.gallery_images} images, not {gallery_images}"

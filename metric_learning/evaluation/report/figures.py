@@ -20,7 +20,7 @@ _CURVES = (
 )
 _MAP_CLASSES, _MAP_IMAGES_EACH = 20, 15
 _BINS = 60
-_FALSE_MATCH_RATE = 0.01
+_FALSE_MATCH_RATE = 0.05
 
 
 def training_curves(history: Sequence[Mapping[str, Any]]) -> Iterator[Chart]:
