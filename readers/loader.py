@@ -98,7 +98,9 @@ def test_batches(
     store, preparation = cache or ImageCache(0), repr(fit)
 
     def needed(width: int, height: int) -> float:
-        return 1.5 * fit.scale(width, height)  # resizing by a factor near 1 would blur
+        return 2 * fit.scale(
+            width, height
+        )  # a second resize by less than 2 blurs, and costs recall
 
     def fitted(index: int) -> np.ndarray:
         key = preparation, images.key(index)

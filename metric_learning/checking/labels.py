@@ -11,7 +11,7 @@ from metric_learning.evaluation.neighbours import NO_NEIGHBOUR, nearest
 from metric_learning.readers.dataset import Images, Retrieval
 from metric_learning.readers.wording import quoted
 
-_FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS, _NEARLY_ALL = 3, 10, 0.9
+_FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS, _NEARLY_ALL = 3, 10, 0.8
 
 
 def single_images(name: str, part: Images) -> Iterator[Problem]:

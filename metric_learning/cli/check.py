@@ -26,4 +26,4 @@ def run(arguments: Arguments) -> None:
 
         embed = open_model(ServingOptions(**serving)).vectors
     findings = check_dataset(dataset, arguments, embed)
-    print(json.dumps(findings.as_dict()) if arguments.as_json else findings, flush=True)
+    print(json.dumps(findings.as_dict()) if arguments.json else findings, flush=True)

@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from metric_learning.readers.layouts.parts import PART_NAMES, by_part
 from metric_learning.readers.wording import counted, examples
 
 MAX_DEPTH = 32
+MAX_LINKS = 100
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _OTHER_PICTURES = (".heic", ".heif", ".jxl", ".jp2", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw")
 
@@ -28,19 +30,27 @@ def entries(folder: str | Path) -> list[os.DirEntry]:
     return sorted(shown, key=lambda entry: entry.name)
 
 
-def _walk(folder: str, label: str = "", above: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+def _walk(top: str) -> Iterator[tuple[str, str]]:
     """Each file, and the path of its folder. Links are followed, unless they lead in a circle."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    if len(above) > MAX_DEPTH:
-        raise InputError(f"{folder} is nested past the limit of {MAX_DEPTH} folders. Move it up.")
-    for entry in entries(folder):
-        if entry.is_dir():
-            inner = unicodedata.normalize("NFC", f"{label}/{entry.name}" if label else entry.name)
-            yield from _walk(entry.path, inner, (*above, real))
-        else:
-            yield entry.path.removeprefix("./"), label
+    visits: Counter[str] = Counter()
+
+    def under(folder: str, label: str, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+        real = os.path.realpath(folder)
+        if real in above:
+            return
+        if len(above) > MAX_DEPTH:
+            raise InputError(f"{folder} is nested past the limit of {MAX_DEPTH} folders. Move it.")
+        visits[real] += 1
+        if visits[real] > MAX_LINKS:
+            raise InputError(f"Links lead to {real} in over {MAX_LINKS} ways. Remove some.")
+        for entry in entries(folder):
+            if entry.is_dir():
+                inner = unicodedata.normalize("NFC", f"{label}/{entry.name}".lstrip("/"))
+                yield from under(entry.path, inner, (*above, real))
+            else:
+                yield entry.path.removeprefix("./"), label
+
+    return under(top, "", ())
 
 
 def _is_image(path: str) -> bool:

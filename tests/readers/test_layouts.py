@@ -188,3 +188,12 @@ def test_identity_follows_links(tmp_path):
     paths = [tmp_path / name for name in ("a/1.jpg", "a/../a/1.jpg", "link.jpg", "a/2.jpg")]
     identities = Dataset.from_paths(paths, "wxyz").train.identities
     assert (identities == identities[0]).tolist() == [True, True, True, False]
+
+
+def test_links_that_multiply_are_refused(tmp_path):
+    for level in range(25):
+        (tmp_path / str(level)).mkdir()
+        for name in "ab":
+            (tmp_path / str(level) / name).symlink_to(tmp_path / str(level + 1))
+    with pytest.raises(InputError, match="over 100 ways"):
+        read_dataset(tmp_path / "0")
