@@ -20,6 +20,7 @@ from filelock import FileLock
 from metric_learning.kernels.threads import available_cores
 
 _SOURCES = Path(__file__).parent / "cpp"
+_BRIDGE = _SOURCES / "paddle_bridge.cc"
 _PADDLE = Path(paddle.__file__).parent
 _HEADER_PACKAGE = "onednn-devel-cpu-gomp"
 _FLAGS = ("-std=c++17", "-O2", "-march=native", "-fPIC", "-fopenmp", "-fno-math-errno", "-w")
@@ -60,18 +61,29 @@ def built_library() -> Path:
 
 
 def _build(compiler: list[str], flags: list[str], objects: dict[Path, Path], library: Path) -> None:
-    def compile_source(source: Path) -> None:
-        _produce(objects[source], [*compiler, *flags, "-c", str(source)])
+    log = library.parent / "build.log"
+
+    def compile_source(source: Path, *more_flags: str) -> None:
+        _produce(objects[source], [*compiler, *flags, *more_flags, "-c", str(source)], log)
 
     missing = [source for source, built in objects.items() if not built.exists()]
-    missing.sort(key=lambda source: source.stem != "paddle_bridge")  # the slowest goes first
-    with ThreadPoolExecutor(min(available_cores(), 8)) as pool:
-        list(pool.map(compile_source, missing))
+    with (
+        tempfile.TemporaryDirectory(dir=library.parent) as scratch,
+        ThreadPoolExecutor(min(available_cores(), 8)) as pool,
+    ):
+        # The slowest file starts at once; the rest wait for the precompiled header.
+        jobs = [pool.submit(compile_source, source) for source in missing if source == _BRIDGE]
+        header = shutil.copy(_SOURCES / "system.h", scratch)
+        _produce(Path(f"{header}.gch"), [*compiler, *flags, "-x", "c++-header", header], log)
+        others = [source for source in missing if source != _BRIDGE]
+        jobs += [pool.submit(compile_source, source, "-include", header) for source in others]
+        for job in jobs:
+            job.result()
     linked = [f"-L{_PADDLE / 'libs'}", *(f"-l:{name}" for name in _LIBRARIES)]
-    _produce(library, [*compiler, "-shared", *map(str, objects.values()), *linked])
+    _produce(library, [*compiler, "-shared", *map(str, objects.values()), *linked], log)
 
 
-def _produce(output: Path, command: list[str]) -> None:
+def _produce(output: Path, command: list[str], log: Path) -> None:
     """Runs the compiler so that `output` appears whole or not at all."""
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         unfinished = Path(scratch) / output.name
@@ -79,7 +91,6 @@ def _produce(output: Path, command: list[str]) -> None:
             [*command, "-o", str(unfinished)], capture_output=True, text=True, errors="replace"
         )
         if done.returncode or not unfinished.exists():
-            log = output.parent / "build.log"
             log.write_text(f"{shlex.join(command)}\n{done.stdout}{done.stderr}", encoding="utf-8")
             raise BuildError(f"{command[0]} could not compile them; its output is in {log}")
         unfinished.replace(output)

@@ -53,14 +53,13 @@ class FusedOperators(Operators):
         return self._block(x, conv, norm, residual, relu)[0]
 
     def pooled_block(self, x: Value, conv: Conv, norm: BatchNorm, pool: MaxPool) -> Value:
-        z = self.call("conv", x, conv.weight, **_conv_attributes(x, conv, fork=False))[0]
-        return self.call(
-            "batch_norm_pool",
-            *(z, norm.weight, norm.bias, norm.running_mean, norm.running_var),
-            size=pool.size,
-            for_backward=needs_gradient(z, norm.weight, norm.bias),
-            **_norm_attributes(norm),
-        )[0]
+        norm_inputs = (norm.weight, norm.bias, norm.running_mean, norm.running_var)
+        before = _conv_attributes(x, conv, fork=False)
+        after = {"size": pool.size, **_norm_attributes(norm)}
+        if not (norm.training or needs_gradient(x, conv.weight, *norm_inputs)):
+            return self.call("pooled_conv", x, conv.weight, *norm_inputs, **before, **after)[0]
+        z = self.call("conv", x, conv.weight, **before)[0]
+        return self.call("batch_norm_pool", z, *norm_inputs, **after)[0]
 
     def forked_block(self, x: Value, block: ConvNorm) -> tuple[Value, Value]:
         if not needs_gradient(x):

@@ -40,6 +40,8 @@ class Graph:
         for name, value in inputs.items():
             value.stop_gradient = not gradients or self.feeds[name].dtype == np.uint8
         self.state = layer.state_dict()
+        for value in self.state.values():
+            value.stop_gradient |= not gradients
         self.fetches = {"output": layer(*inputs.values()).astype("float32")}
         if not gradients:
             return

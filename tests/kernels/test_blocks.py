@@ -24,6 +24,7 @@ class Case:
     stride: int = 1
     training: bool = True
     ending: str = "relu"
+    gradients: bool = True
 
     @property
     def out_shape(self):
@@ -34,7 +35,7 @@ class Case:
         feeds = {"x": seeded("x", (self.batch, self.height, self.width, self.inputs))}
         if "residual" in self.ending:
             feeds["residual"] = seeded("residual", self.out_shape)
-        return Graph(lambda: Block(operators, self), feeds).run()
+        return Graph(lambda: Block(operators, self), feeds, self.gradients).run()
 
 
 class Block(paddle.nn.Layer):
@@ -62,7 +63,11 @@ def cases(inputs, outputs, sizes=(1, 3, 7), strides=(1, 2, 3), endings=ENDINGS):
     choices = [st.sampled_from(each) for each in (inputs, outputs, sizes, strides)]
     sides = st.integers(1, 13)
     return st.builds(
-        Case, st.integers(1, 3), sides, sides, *choices, st.booleans(), st.sampled_from(endings)
+        Case,
+        *(st.integers(1, 3), sides, sides, *choices),
+        training=st.booleans(),
+        ending=st.sampled_from(endings),
+        gradients=st.sampled_from([True, True, False]),
     )
 
 
@@ -95,6 +100,7 @@ def test_winograd(library, case):
         (5, 23, 26, 64, 64, 3, 1),  # several blocks of tiles
         (9, 14, 14, 128, 192, 3, 1),
         (2, 4, 4, 320, 320, 3, 1),  # deeper than a panel
+        (13, 14, 15, 320, 256, 3, 1),  # wide, and in several blocks
         (3, 15, 14, 320, 576, 1, 1),  # several blocks of columns
         (4, 19, 18, 64, 128, 3, 2),
         (2, 61, 47, 3, 64, 7, 2),
@@ -102,6 +108,11 @@ def test_winograd(library, case):
 )
 def test_shapes_that_take_several_blocks(library, shape, training):
     case = Case(*shape, training, "residual")
+    assert_close(case.run(FusedOperators(library, "fp32")), case.run(Operators()), 1e-4)
+
+
+def test_pooling_a_few_images_at_a_time(library):
+    case = Case(7, 90, 70, 3, 64, training=False, ending="pool 3", gradients=False)
     assert_close(case.run(FusedOperators(library, "fp32")), case.run(Operators()), 1e-4)
 
 

@@ -29,12 +29,12 @@ void update(const Call& call) {
   forget_packed_weights(call["weights"]);
 }
 
-const Operator adam(
-    "adam", {{"weights", "gradient", "rate", "moment1", "moment2", "beta1_power", "beta2_power"},
-             {},
-             nullptr,
-             update,
-             {"weights", "moment1", "moment2", "beta1_power", "beta2_power"}});
+const Operator adam("adam", {{"weights", "gradient", "rate", "moment1", "moment2", "beta1_power",
+                              "beta2_power"},
+                             {},
+                             nullptr,
+                             update,
+                             {"weights", "moment1", "moment2", "beta1_power", "beta2_power"}});
 
 }  // namespace
 }  // namespace fused

@@ -38,15 +38,16 @@ void backward(const Call& call) {
   auto passed = [=](Vec value, Index at, Index c, int count) FUSED_INLINE {
     const Vec g = dy.load(at, count);
     if (!with_relu) return g;
-    const Vec sign = dresidual ? y.load(at, count)
-                               : multiply_add(value, load(factor + c), load(shift + c));
+    const Vec sign =
+        dresidual ? y.load(at, count) : multiply_add(value, load(factor + c), load(shift + c));
     return sign > 0 ? g : Vec{};
   };
-  const Sums sums = sum_over_rows(rows, norm.channels, [=](Index at, Index c, int count) FUSED_INLINE {
-    const Vec value = z.load(at, count), g = passed(value, at, c, count);
-    if (dresidual) dresidual.store(at, g, count);
-    return Terms{g, g * (value - load(mean + c))};
-  });
+  const Sums sums =
+      sum_over_rows(rows, norm.channels, [=](Index at, Index c, int count) FUSED_INLINE {
+        const Vec value = z.load(at, count), g = passed(value, at, c, count);
+        if (dresidual) dresidual.store(at, g, count);
+        return Terms{g, g * (value - load(mean + c))};
+      });
   const NormalizationGradient gradient(call, norm, sums, rows);
   const float *slope = gradient.slope.data(), *offset = gradient.offset.data();
   for_each_vector(rows, norm.channels, [=](Index at, Index c, int count) FUSED_INLINE {

@@ -18,9 +18,8 @@ void for_each_vector(Index rows, Index channels, const Visit& shared) {
   parallel_ranges(rows, rows_per_task(channels), [&](Index first, Index last) {
     const Visit visit = shared;  // a copy of its own stays in registers
     for (Index row = first; row < last; ++row) {
-      for_vectors(channels, [&](Index channel, int count) FUSED_INLINE {
-        visit(row * channels + channel, channel, count);
-      });
+      for_vectors(channels, [&](Index channel, int count)
+                                FUSED_INLINE { visit(row * channels + channel, channel, count); });
     }
   });
 }

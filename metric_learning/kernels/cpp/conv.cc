@@ -1,7 +1,7 @@
 // z = convolution(x, weight).
 //
-// With `fork`, x is also handed on as x_again. When the other user of x takes that in its place, its
-// gradient comes back here and is added while ours is written, which saves a pass over the map.
+// With `fork`, x is also handed on as x_again. When the other user of x takes that in its place,
+// its gradient comes back here and is added while ours is written, which saves a pass over the map.
 #include "convolution.h"
 
 namespace fused {
@@ -29,13 +29,12 @@ void backward(const Call& call) {
                  {call["x@GRAD"].array(), nullptr, call["x_again@GRAD"].array()});
 }
 
-const Operator conv(
-    "conv",
-    {{"x", "weight"}, {{"z", "working"}, {"x_again", "x", true}}, shapes, forward},
-    {{"x", "weight", "z@GRAD", "x_again@GRAD"},
-     {{"x@GRAD", "x"}, {"weight@GRAD", "float32"}},
-     gradient_shapes,
-     backward});
+const Operator conv("conv",
+                    {{"x", "weight"}, {{"z", "working"}, {"x_again", "x", true}}, shapes, forward},
+                    {{"x", "weight", "z@GRAD", "x_again@GRAD"},
+                     {{"x@GRAD", "x"}, {"weight@GRAD", "float32"}},
+                     gradient_shapes,
+                     backward});
 
 }  // namespace
 }  // namespace fused

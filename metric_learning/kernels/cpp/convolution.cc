@@ -29,8 +29,15 @@ Convolution Convolution::of(const Call& call) {
   if (x.size() != 4 || weight.size() != 4 || x[3] != weight[1]) {
     throw std::invalid_argument("a convolution needs a channels-last map that fits its weights");
   }
-  return {x[0], x[1], x[2], x[3], weight[0], int(weight[2]),
-          call.integer("stride"), call.integer("padding"), call.flag("bf16")};
+  return {x[0],
+          x[1],
+          x[2],
+          x[3],
+          weight[0],
+          int(weight[2]),
+          call.integer("stride"),
+          call.integer("padding"),
+          call.flag("bf16")};
 }
 
 void convolve(const Convolution& conv, Array x, const Weights& weights, const Result& y) {

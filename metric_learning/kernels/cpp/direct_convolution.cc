@@ -1,4 +1,5 @@
-// Convolution as a product of patches and weights. Patches are copied a block at a time, into cache.
+// Convolution as a product of patches and weights. Patches are copied a block at a time, into
+// cache.
 #include <numeric>
 
 #include "filter.h"
@@ -8,9 +9,7 @@
 namespace fused {
 namespace {
 
-constexpr Index block_rows = 16 * strip;
 constexpr Index block_columns = 256;
-constexpr Index panel_bytes = panel * sizeof(float);
 
 // The length of the fewest equal pieces of `size` that are at most `limit`, in whole `unit`s.
 Index even_piece(Index size, Index limit, Index unit) {
@@ -51,11 +50,20 @@ void apply(const Patches& patches, const Weights& weights, const Filter& filter,
   const Index piece = even_piece(depth, panel_depth, lanes), patch_step = padded(piece);
   const Index span = even_piece(columns, 2 * block_columns, panel), sum_step = padded(span);
   const Index spans = divide_up(columns, span);
+  const Index block_rows = even_block(patches.count(), 16 * strip);
   const Scratch scratch(block_rows * (patch_step + sum_step));
-  parallel_for(divide_up(patches.count(), block_rows) * spans, [&](Index task) {
-    const Index first = task / spans * block_rows, left = task % spans * span;
-    const Index rows = std::min(block_rows, patches.count() - first);
+  auto compute_block = [&](Index first, Index left, bool has_next) {
+    const Index rows = std::min(block_rows, patches.count() - first), last = first + rows - 1;
     const Index width = std::min(span, columns - left);
+    Backlog backlog(divide_up(depth, piece) * width / panel);
+    if (spans == 1 && targets.step == 1) {
+      backlog.add(result.addend, first * columns, (last + 1) * columns);
+      backlog.add(result.array, first * columns, (last + 1) * columns);
+    }
+    if (has_next && depth && left + width == columns) {
+      const Index next_last = std::min(last + block_rows, patches.count() - 1);
+      backlog.add(patches.map, patches.reach(last), patches.reach(next_last));
+    }
     float *block = scratch.mine(), *sums = block + block_rows * patch_step;
     if (!depth) std::fill_n(sums, rows * sum_step, 0.0f);
     for (Index from = 0; from < depth; from += piece) {
@@ -66,7 +74,7 @@ void apply(const Patches& patches, const Weights& weights, const Filter& filter,
         const float* here = right + column * depth;
         const float* next = column + panel < width ? here + panel * depth : right + piece * panel;
         multiply({block, patch_step, 1}, here, rows, length, sums + column, sum_step, from > 0,
-                 {next, length * panel_bytes});
+                 {next, length * panel_bytes}, backlog.take());
       }
     }
     const Result out = result;
@@ -76,6 +84,12 @@ void apply(const Patches& patches, const Weights& weights, const Filter& filter,
       for (Index i = 0; i < width; i += lanes) {
         out.write(start + i, left + i, load(sums + row * sum_step + i));
       }
+    }
+  };
+  const Index blocks = divide_up(patches.count(), block_rows) * spans;
+  parallel_ranges(blocks, blocks_per_task(blocks), [&](Index first, Index last) {
+    for (Index i = first; i < last; ++i) {
+      compute_block(i / spans * block_rows, i % spans * span, i + 1 < last);
     }
   });
 }
@@ -148,9 +162,16 @@ void backward_weights(const Convolution& conv, Array x, Array dy, float* dw) {
                 gradient.load((first + row) * columns + left + i));
         }
       }
+      // The next chunk is fetched whole, which pays only if this task reads most of it.
+      const Index next = first + rows, next_end = std::min(end, next + chunk);
+      Backlog backlog(width / panel);
+      if (spans == 1) backlog.add(dy, next * columns, next_end * columns);
+      if (piece >= conv.inputs)
+        backlog.add(x, patches.reach(next - 1), patches.reach(next_end - 1));
       for (Index column = 0; column < width; column += panel) {
+        const Upcoming next_panel{panels + (column + panel) * chunk, rows * panel_bytes};
         multiply({block, 1, patch_step}, panels + column * chunk, length, rows,
-                 out + column * depth, panel, first > begin);
+                 out + column * depth, panel, first > begin, next_panel, backlog.take());
       }
     }
   });

@@ -20,8 +20,8 @@ class Filter {
   // A vector of columns.
   FUSED_INLINE Vec load(Index channel, Index column, int tap) const {
     const float* from = data_ + channel * depth_step_ + column * column_step_ + tap;
-    const Vec value = column_step_ == 1 ? fused::load(from)
-                                        : gather(from, std::make_index_sequence<lanes>());
+    const Vec value =
+        column_step_ == 1 ? fused::load(from) : gather(from, std::make_index_sequence<lanes>());
     if (!scale_) return value;
     return value * (transposed ? splat(scale_[channel]) : fused::load(scale_ + column));
   }

@@ -26,7 +26,7 @@ std::vector<Shape> gradient_shapes(const Call& call) {
 
 // Turns the folded weights' gradient into the weights'. Returns its dot product with the weights,
 // which is also the sum of g * z for that channel.
-double unfold(const float* weights, float* gradient, Index size, float factor) {
+float unfold(const float* weights, float* gradient, Index size, float factor) {
   const Array w{const_cast<float*>(weights)}, dw{gradient};
   Vec products{};
   for_vectors(size, [&](Index at, int count) FUSED_INLINE {
@@ -34,9 +34,7 @@ double unfold(const float* weights, float* gradient, Index size, float factor) {
     products += folded * w.load(at, count);
     dw.store(at, folded * factor, count);
   });
-  double sum = 0;
-  for (int lane = 0; lane < lanes; ++lane) sum += products[lane];
-  return sum;
+  return lane_sum(products);
 }
 
 void backward(const Call& call) {
@@ -48,13 +46,15 @@ void backward(const Call& call) {
   // g, the gradient before the ReLU, is also the residual's.
   const Buffer room(with_relu && !has_residual ? call["y"].size() * y.item_bytes() : 0);
   const Array g = has_residual ? call["residual@GRAD"].array()
-                               : with_relu ? Array{room.data(), y.half} : dy;
-  Sums sums = sum_over_rows(conv.out_pixels(), conv.outputs, [=](Index at, Index, int count) FUSED_INLINE {
-    Vec value = dy.load(at, count);
-    if (with_relu) value = y.load(at, count) > 0 ? value : Vec{};
-    if (g.data != dy.data) g.store(at, value, count);
-    return Terms{value, Vec{}};
-  });
+                  : with_relu  ? Array{room.data(), y.half}
+                               : dy;
+  Sums sums =
+      sum_over_rows(conv.out_pixels(), conv.outputs, [=](Index at, Index, int count) FUSED_INLINE {
+        Vec value = dy.load(at, count);
+        if (with_relu) value = y.load(at, count) > 0 ? value : Vec{};
+        if (g.data != dy.data) g.store(at, value, count);
+        return Terms{value, Vec{}};
+      });
 
   const float* weights = call["weight"].floats();
   float* dw = call["weight@GRAD"].floats();

@@ -22,13 +22,15 @@ void forward(const Call& call) {
   const uint8_t* images = call["images"].bytes();
   const float *scale = call["scale"].floats(), *shift = call["shift"].floats();
   float* y = call["y"].floats();
-  parallel_ranges(call["y"].size() / channels, rows_per_task(channels), [=](Index first, Index last) {
-    for (Index c = 0; c < channels; ++c) {
-      const uint8_t* source = images + (given == 1 ? 0 : c);
-      const float factor = scale[c], offset = shift[c];
-      for (Index i = first; i < last; ++i) y[i * channels + c] = source[i * given] * factor + offset;
-    }
-  });
+  parallel_ranges(call["y"].size() / channels, rows_per_task(channels),
+                  [=](Index first, Index last) {
+                    for (Index c = 0; c < channels; ++c) {
+                      const uint8_t* source = images + (given == 1 ? 0 : c);
+                      const float factor = scale[c], offset = shift[c];
+                      for (Index i = first; i < last; ++i)
+                        y[i * channels + c] = source[i * given] * factor + offset;
+                    }
+                  });
 }
 
 const Operator normalize_images(

@@ -5,6 +5,7 @@
 #undef DNNL_EXPERIMENTAL_SPARSE  // on in these headers, off in Paddle's build
 
 #include <oneapi/dnnl/dnnl.hpp>
+#include <optional>
 
 #include "cpu.h"
 #include "memory.h"
@@ -32,5 +33,23 @@ void execute(const dnnl::primitive_desc& description,
 
 // Copies between layouts of the same shape.
 void reorder(dnnl::memory from, dnnl::memory to);
+
+// A map in the type that a primitive works in: the array itself, or room for a converted copy.
+class Operand {
+ public:
+  Operand(Array array, const Layout& layout, bool half);
+
+  dnnl::memory memory() const { return wrap(layout_, used_.data); }
+  // For an input, before the primitive runs.
+  dnnl::memory read() const;
+  // For an output, after it has run: array = relu(result + addend), each part optional.
+  void write(Array addend, bool with_relu) const;
+
+ private:
+  Array given_, used_;
+  Layout layout_;
+  Index size_;
+  std::optional<Buffer> copy_;
+};
 
 }  // namespace fused

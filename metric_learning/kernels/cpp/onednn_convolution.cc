@@ -1,6 +1,7 @@
 // Convolution by oneDNN: the bfloat16 products, and channel counts that fill no whole panel.
 // Both precisions take the same steps; only the type in the descriptions differs.
-#include <optional>
+#include <map>
+#include <mutex>
 
 #include "convolution.h"
 #include "onednn.h"
@@ -33,18 +34,27 @@ struct Problem {
     if (with_gelu) after.append_eltwise(dnnl::algorithm::eltwise_gelu_erf, 0, 0);
     dnnl::primitive_attr attributes = own_scratch();
     attributes.set_post_ops(after);
-    return {engine(), dnnl::prop_kind::forward_training, algorithm, x, best_weights(half),
-            with_bias ? bias() : Layout(), y, strides, padding, padding, attributes};
+    return {engine(),
+            dnnl::prop_kind::forward_training,
+            algorithm,
+            x,
+            best_weights(half),
+            with_bias ? bias() : Layout(),
+            y,
+            strides,
+            padding,
+            padding,
+            attributes};
   }
 
   dnnl::convolution_backward_data::primitive_desc backward_data() const {
-    return {engine(), algorithm, x, best_weights(half), y,
-            strides, padding, padding, forward(false, false), own_scratch()};
+    return {engine(), algorithm, x,       best_weights(half),    y,
+            strides,  padding,   padding, forward(false, false), own_scratch()};
   }
 
   dnnl::convolution_backward_weights::primitive_desc backward_weights() const {
-    return {engine(), algorithm, x, best_weights(false), y,
-            strides, padding, padding, forward(false, false), own_scratch()};
+    return {engine(), algorithm, x,       best_weights(false),   y,
+            strides,  padding,   padding, forward(false, false), own_scratch()};
   }
 
   bool half;
@@ -52,9 +62,11 @@ struct Problem {
   Dims filter, strides, padding;
 };
 
-// The problem and its primitive: in bfloat16 if that is asked for and oneDNN has fast code for it.
+using Plan = std::pair<Problem, dnnl::primitive_desc>;
+
+// In bfloat16 if that is asked for and oneDNN has fast code for it; else in float32.
 template <class Describe>
-std::pair<Problem, dnnl::primitive_desc> plan(const Convolution& conv, const Describe& describe) {
+Plan make_plan(const Convolution& conv, const Describe& describe) {
   if (conv.bf16) {
     try {
       const Problem problem(conv, true);
@@ -70,46 +82,25 @@ std::pair<Problem, dnnl::primitive_desc> plan(const Convolution& conv, const Des
   return {problem, describe(problem)};
 }
 
-// A map in the type that the primitive works in: the array itself, or room for a converted copy.
-class Operand {
- public:
-  Operand(Array array, const Layout& layout, bool half)
-      : given_(array), used_(array), layout_(layout), size_(layout.get_size() / (half ? 2 : 4)) {
-    if (array.half != half) used_ = {copy_.emplace(layout.get_size()).data(), half};
-  }
-
-  dnnl::memory memory() const { return wrap(layout_, used_.data); }
-
-  dnnl::memory read() const {
-    if (copy_) transfer(given_, {}, false, used_);
-    return memory();
-  }
-
-  void write(Array addend, bool with_relu) const {
-    if (copy_ || addend || with_relu) transfer(used_, addend, with_relu, given_);
-  }
-
- private:
-  void transfer(Array from, Array addend, bool with_relu, Array to) const {
-    parallel_ranges(size_, rows_per_task(1), [=](Index first, Index last) {
-      for_vectors(last - first, [=](Index at, int count) FUSED_INLINE {
-        Vec value = from.load(first + at, count);
-        if (addend) value += addend.load(first + at, count);
-        to.store(first + at, with_relu ? relu(value) : value, count);
-      });
-    });
-  }
-
-  Array given_, used_;
-  Layout layout_;
-  Index size_;
-  std::optional<Buffer> copy_;
-};
+// oneDNN searches for a blocking at each description, so they are kept: each caller has its own
+// map, in which `variant` tells apart what else `describe` depends on.
+template <class Describe>
+Plan plan(const Convolution& conv, int variant, const Describe& describe) {
+  static std::mutex mutex;
+  static auto& plans = *new std::map<Shape, Plan>;
+  const Shape key{conv.batch,  conv.height,  conv.width, conv.inputs, conv.outputs,  conv.size,
+                  conv.stride, conv.padding, conv.bf16,  variant,     thread_count()};
+  const std::lock_guard<std::mutex> lock(mutex);
+  const auto known = plans.find(key);
+  if (known != plans.end()) return known->second;
+  return plans.emplace(key, make_plan(conv, describe)).first->second;
+}
 
 std::shared_ptr<Buffer> pack(const Problem& problem, const Weights& weights, const Layout& layout) {
   // oneDNN may want another layout at another batch size.
   std::string name = problem.half ? "onednn bf16" : "onednn";
-  for (const Dims& part : {layout.get_strides(), layout.get_inner_blks(), layout.get_inner_idxs()}) {
+  for (const Dims& part :
+       {layout.get_strides(), layout.get_inner_blks(), layout.get_inner_idxs()}) {
     for (Index number : part) name += " " + std::to_string(number);
   }
   return packed_weights(weights, name, layout.get_size(), [&](Buffer& packed) {
@@ -130,8 +121,10 @@ std::shared_ptr<Buffer> pack(const Problem& problem, const Weights& weights, con
 
 void forward(const Convolution& conv, Array x, const Weights& weights, const Result& y) {
   const bool relu_inside = y.relu && !y.addend;
-  const auto [problem, primitive] =
-      plan(conv, [&](const Problem& each) { return each.forward(y.bias, relu_inside, y.gelu); });
+  const int variant = bool(y.bias) + 2 * relu_inside + 4 * y.gelu;
+  const auto [problem, primitive] = plan(conv, variant, [&](const Problem& each) {
+    return each.forward(y.bias, relu_inside, y.gelu);
+  });
   const auto packed = pack(problem, weights, primitive.weights_desc(0));
   const Operand source(x, problem.x, problem.half), target(y.array, problem.y, problem.half);
   std::unordered_map<int, dnnl::memory> arguments{
@@ -145,7 +138,7 @@ void forward(const Convolution& conv, Array x, const Weights& weights, const Res
 
 void backward_data(const Convolution& conv, Array dy, const Weights& weights, const Result& dx) {
   const auto [problem, primitive] =
-      plan(conv, [](const Problem& each) { return each.backward_data(); });
+      plan(conv, 0, [](const Problem& each) { return each.backward_data(); });
   const auto packed = pack(problem, weights, primitive.weights_desc(0));
   const Operand source(dy, problem.y, problem.half), target(dx.array, problem.x, problem.half);
   execute(primitive, {{DNNL_ARG_DIFF_DST, source.read()},
@@ -171,12 +164,13 @@ void backward_weights(const Convolution& conv, Array x, Array dy, float* dw) {
     const Buffer room(conv.out_pixels() * conv.inputs * x.item_bytes());
     const Array pixels{room.data(), x.half};
     copy_strided_pixels(conv, x, pixels);
-    const Convolution dense{conv.batch, conv.out_height(), conv.out_width(), conv.inputs,
-                            conv.outputs, 1, 1, 0, conv.bf16};
+    const Convolution dense{
+        conv.batch, conv.out_height(), conv.out_width(), conv.inputs, conv.outputs, 1, 1,
+        0,          conv.bf16};
     return backward_weights(dense, pixels, dy, dw);
   }
   const auto [problem, primitive] =
-      plan(conv, [](const Problem& each) { return each.backward_weights(); });
+      plan(conv, 0, [](const Problem& each) { return each.backward_weights(); });
   const Operand source(x, problem.x, problem.half), gradient(dy, problem.y, problem.half);
   const Layout layout = primitive.diff_weights_desc(0);
   const Buffer blocked(layout.get_size());

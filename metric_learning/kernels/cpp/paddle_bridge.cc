@@ -88,6 +88,7 @@ void run(const Pass& pass, paddle::CustomOpKernelContext& context) {
     }
     call.tensors.push_back({pass.inputs[i], view(input)});
   }
+  if (!call.tensors[0].second.data) throw std::invalid_argument(pass.inputs[0] + " is empty");
   for (size_t i = 0; i < pass.outputs.size(); ++i) {
     const Output& declared = pass.outputs[i];
     phi::DenseTensor& output = dense(*context.MutableOutputAt(i));

@@ -34,6 +34,18 @@ void parallel_ranges(Index count, Index grain, const Work& work) {
                [&](Index task) { work(task * grain, std::min(count, (task + 1) * grain)); });
 }
 
+// The length of equal blocks of `count`, at most `limit`, that the threads can share evenly. Only
+// for work whose results do not depend on the blocks.
+inline Index even_block(Index count, Index limit) {
+  const Index blocks = round_up(std::max<Index>(1, divide_up(count, limit)), thread_count());
+  return std::max(divide_up(count, blocks), limit / 4);
+}
+
+// A grain for `count` blocks that keeps neighbours together, yet leaves every thread several tasks.
+inline Index blocks_per_task(Index count) {
+  return std::clamp<Index>(count / (16 * thread_count()), 1, 16);
+}
+
 // The rows, of `width` numbers each, that make a task worth handing out.
 inline Index rows_per_task(Index width) { return divide_up(1 << 15, width); }
 

@@ -2,7 +2,8 @@
 
 namespace fused {
 
-void Patches::copy(Index first, Index rows, Index from, Index to, float* out, Index out_step) const {
+void Patches::copy(Index first, Index rows, Index from, Index to, float* out,
+                   Index out_step) const {
   const Array source = map;
   // One row of the window is one run of numbers in the map.
   const Index run = across.taps * channels, line = across.pixels * channels;

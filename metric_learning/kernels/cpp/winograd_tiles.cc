@@ -24,9 +24,8 @@ void read_squares(const Tiles& tiles, void* data, Index channels, Index first, I
     for (Index channel = 0; channel < channels; channel += lanes) {
       float* to = out.at(0, tile, channel);
       transform<Transform>(
-          [&](int row, int column) FUSED_INLINE {
-            return Array{pixels[row][column], half}.load(channel);
-          },
+          [&](int row, int column)
+              FUSED_INLINE { return Array{pixels[row][column], half}.load(channel); },
           [&](int, int, Vec value) FUSED_INLINE {
             store(to, value);
             to += out.plane_step;
@@ -64,12 +63,10 @@ void Tiles::write_outputs(const Planes sums, Index first, Index last, Index left
       for (Index i = 0; i < count; i += lanes) {
         const float* from = sums.at(0, tile, begin + i);
         transform<OutputTransform>(
-            [&](int row, int column) FUSED_INLINE {
-              return load(from + (6 * row + column) * sums.plane_step);
-            },
-            [&](int row, int column, Vec value) FUSED_INLINE {
-              store(pixels[row][column] + i, value);
-            });
+            [&](int row, int column)
+                FUSED_INLINE { return load(from + (6 * row + column) * sums.plane_step); },
+            [&](int row, int column, Vec value)
+                FUSED_INLINE { store(pixels[row][column] + i, value); });
       }
       for (Index row = 0; row < rows; ++row) {
         for (Index column = 0; column < columns; ++column) {

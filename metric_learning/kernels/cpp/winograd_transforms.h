@@ -51,8 +51,7 @@ struct WeightGradientTransform {  // Gt
   FUSED_INLINE static Line apply(const Line& u) {
     const Vec a = (u[1] + u[2]) * (-1.0f / 6), b = u[3] + u[4];
     return {u[0] * 0.25f + a + b * (1.0f / 24),
-            (u[2] - u[1]) * (1.0f / 6) + (u[3] - u[4]) * (1.0f / 12),
-            a + b * (1.0f / 6) + u[5]};
+            (u[2] - u[1]) * (1.0f / 6) + (u[3] - u[4]) * (1.0f / 12), a + b * (1.0f / 6) + u[5]};
   }
 };
 
