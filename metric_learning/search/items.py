@@ -63,7 +63,8 @@ def images_of(items: list[Item]) -> Images:
 
 def rows_under(items: list[Item], paths: Iterable[str]) -> set[int]:
     """The items that these files, folders or names stand for. Each must stand for at least one."""
-    spellings = {path: {path, _absolute(path), os.path.realpath(path)} for path in paths if path}
+    # An empty path, as from an unset shell variable, must not mean the current folder.
+    spellings = {p: {p, _absolute(p), os.path.realpath(p)} if p else set() for p in paths}
     wanted = set().union(*spellings.values())
 
     @cache

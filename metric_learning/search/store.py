@@ -56,7 +56,9 @@ class Store:
     def read(self) -> State:
         """The current state. Readers take no lock, and load only what has changed."""
         if not self.exists():
-            raise InputError(f"{self.folder} is not an index. `index add` makes one.")
+            raise InputError(
+                f"{self.folder} is not an index. `index add --checkpoint C` makes one."
+            )
         while True:
             text = (self.folder / MANIFEST).read_bytes()
             try:
