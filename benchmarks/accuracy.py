@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py --grocery G --omniglot O --peer_python PEER/bin/python
 
-G holds train.txt, query.txt and gallery.txt, and O holds train.txt and test.txt. Scores are the last
+G holds train.txt, query.txt and gallery.txt; O holds train.txt and test.txt. Scores are the last
 iteration's, and nothing is tested while it trains. Time is the whole `train` process, against the
 peer's steps alone: a few of those are timed, and multiplied up.
 """

@@ -24,6 +24,7 @@ TINY = {
     "save_iter_step": 3,
     "test_fraction": 0.3,
     "precision": "fp32",
+    "bn_neck": False,
 }
 
 

@@ -33,7 +33,7 @@ class _OptionsLoader(yaml.BaseLoader):
         return node
 
     def construct_scalar(self, node: Any) -> Any:
-        is_null = node.style is None and node.value in ("", "~", "null", "Null", "NULL", "None")
+        is_null = node.style is None and node.value in ("", "~", "null", "Null", "NULL")
         return None if is_null else super().construct_scalar(node)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:

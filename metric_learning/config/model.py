@@ -21,8 +21,13 @@ def _image_shape(value: Any) -> Any:
     return value
 
 
+def _path_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
 ImageShape = Annotated[tuple[int, int, int], BeforeValidator(_image_shape), comma_separated]
 ModelName = Annotated[str, one_of(MODELS)]
+WeightsSource = Annotated[str | None, BeforeValidator(_path_as_text)]
 EmbeddingSize = Annotated[int, Field(ge=0, le=65536)]
 
 
@@ -30,7 +35,8 @@ class ModelOptions(Options):
     """Model"""
 
     model: ModelName = Field("Conv4", description=f"The backbone: {_NAMES}.")
-    embedding_size: EmbeddingSize = 0
+    embedding_size: WeightsSource = Annotated[str, BeforeValidator(str)]  # a name or a path
+EmbeddingSize = 0
     """Length of the vectors; 0 keeps the backbone's width."""
     image_shape: ImageShape = (3, 224, 224)
     """C,H,W of the images that the model sees."""
@@ -38,7 +44,7 @@ class ModelOptions(Options):
     """How a ResNet pools its last map: average or gem (generalised mean)."""
     bn_neck: bool = False
     """Put a batch norm after the embedding."""
-    pretrained_model: str | None = None
+    pretrained_model: WeightsSource = None
     """A checkpoint, a weights file, a Hugging Face name, or none. Left out: the model's usual."""
 
 
@@ -78,7 +84,7 @@ class ModelChoice(Options):
     checkpoint: Path | None = None
     """An iteration's folder, best, a run's folder (its newest checkpoint), or an export."""
     model: ModelName | None = Field(None, description=f"A backbone: {_NAMES}.")
-    pretrained_model: str | None = None
+    pretrained_model: WeightsSource = None
     """Weights for --model: a checkpoint, a weights file, a Hugging Face name, or none."""
     embedding_size: EmbeddingSize | None = None
     """Length of the vectors. Left out: the checkpoint's, or the backbone's width."""

@@ -19,6 +19,7 @@ RIVALS = [("total_iter_num", "epochs"), ("frozen_stages", "tuned_stages"), ("los
 """Two ways to say one thing. The one in the stronger layer wins."""
 OF_ONE_COMMAND = {*ResumeOptions.model_fields, "config", "model_save_dir"}
 """Options that say how to start, and are not carried into a repeat or a resume."""
+_ARCHITECTURE = ("model", "embedding_size", "image_shape", "pooling", "bn_neck", "resize_mode")
 ADAPTIVE_TO_MOMENTUM_LR = 10
 
 
@@ -58,15 +59,19 @@ def model_of(given: Values, has_own_data: bool) -> str:
     return (_recipe(given, has_own_data) | given).get("model", "Conv4")
 
 
-def for_new_run(given: Values, has_own_data: bool) -> Config:
+def for_new_run(given: Values, has_own_data: bool, start: Config | None = None) -> Config:
+    """`start` is of the checkpoint that gives the first weights, and so the architecture."""
+    is_paddlecv = {"model", "lr"} <= given.keys() and not given.keys() & {"optimizer", "config"}
+    if start and given.get("model", start.model) == start.model:
+        given = {name: getattr(start, name) for name in _ARCHITECTURE} | given
     recipe, model = _recipe(given, has_own_data), model_of(given, has_own_data)
     if "model" in recipe and model != recipe["model"]:
         recipe = _for_another_model(recipe, model)
     if "image_shape" in given:  # the recipe's stages would train at another size than that
         recipe.pop("stages", None)
     values = overlay(_model_defaults(model, given, recipe), recipe)
-    if "config" not in given and {"model", "lr"} <= given.keys() and "optimizer" not in given:
-        values |= read_options(RECIPES / "defaults" / "paddlecv.yaml")
+    if is_paddlecv:
+        values = overlay(values, read_options(RECIPES / "defaults" / "paddlecv.yaml"))
     elif given.get("optimizer") == "momentum" != values["optimizer"]:
         values["lr"] *= ADAPTIVE_TO_MOMENTUM_LR
     if given.get("lr_steps"):

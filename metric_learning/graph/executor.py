@@ -148,7 +148,8 @@ def _seeded(seed: int | None) -> Iterator[None]:
 def _freeing_early(enabled: bool) -> Iterator[None]:
     flag = "FLAGS_eager_delete_tensor_gb"
     before = paddle.get_flags(flag)
-    paddle.set_flags({flag: 0.0 if enabled else -1.0})
+    # Freed 4 MB at a time: waking the collector for each small tensor doubles a loss's cost.
+    paddle.set_flags({flag: 0.004 if enabled else -1.0})
     try:
         yield
     finally:

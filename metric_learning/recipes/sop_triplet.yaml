@@ -11,6 +11,7 @@ image_shape: [3, 224, 224]
 crop_scale: [0.08, 1]
 flip: true
 freeze_bn: false
+bn_neck: false
 optimizer: momentum
 weight_decay: 1.0e-4
 classifier_lr_scale: 1

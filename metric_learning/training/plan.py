@@ -66,7 +66,7 @@ class Plan:
 
 def make_plan(flags: Config, own: OwnParts) -> Plan:
     given = _with_own_parts(resolving.user_layer(flags), own)
-    config, resumed = _options(given, own)
+    config, resumed, start = _options(given, own)
     resolving.warn_of_idle_options(given, config)
     check_named_folder(config, resumed)
     if config.wandb_project and not find_spec("wandb"):
@@ -82,7 +82,7 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
     devices = device_count(config, is_given="devices" in given)
     config = sized(config, dataset, fixed, devices)
     progress = resuming.starting_progress(config, data, resumed)
-    pretrained = {} if resumed else _pretrained(config, data)
+    pretrained = {} if resumed else _pretrained(config, data, start)
     return Plan(config, own, devices, dataset, data, progress, resumed, pretrained)
 
 
@@ -99,16 +99,21 @@ def _with_own_parts(given: resolving.Values, own: OwnParts) -> resolving.Values:
     return given | {"model": "Custom"}
 
 
-def _options(given: resolving.Values, own: OwnParts) -> tuple[Config, Checkpoint | None]:
+def _options(
+    given: resolving.Values, own: OwnParts
+) -> tuple[Config, Checkpoint | None, Checkpoint | None]:
+    """With the checkpoint that is resumed, or else the one that gives the first weights."""
     has_own_data = own.data is not None or "data" in given
     resumed = resuming.starting_checkpoint(given, resolving.model_of(given, has_own_data))
     if resumed is None:
-        return resolving.for_new_run(given, has_own_data), None
+        start = checkpoint_at(given.get("pretrained_model"))
+        config = resolving.for_new_run(given, has_own_data, start.config if start else None)
+        return config, None, start
     if "config" in given:
         log.info("The checkpoint's options stand in for the recipe %s.", given["config"])
     config = resolving.for_resume(given, resumed.config)
     resuming.check_options(config, resumed)
-    return config, resumed
+    return config, resumed, None
 
 
 def _read_data(
@@ -138,8 +143,7 @@ def _read_data(
     return dataset, DataRecord(fingerprint=fingerprint, classes=classes, split=split.as_dict())
 
 
-def _pretrained(config: Config, data: DataRecord) -> Tensors:
-    checkpoint = checkpoint_at(config.pretrained_model)
+def _pretrained(config: Config, data: DataRecord, checkpoint: Checkpoint | None) -> Tensors:
     if checkpoint is None:
         return pretrained_weights(config.pretrained_model, config.model)
     held_out = {name for names in data.split.values() for name in names}

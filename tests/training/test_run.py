@@ -99,6 +99,16 @@ def test_a_classification_checkpoint_starts_a_pair_run(patterns, tmp_path, caplo
     assert all(np.array_equal(weights(first.checkpoint)[name], second[name]) for name in second)
 
 
+def test_a_starting_checkpoint_brings_its_architecture(patterns, tmp_path):
+    first = tiny_run(patterns, tmp_path / "a", embedding_size=7, bn_neck=True, total_iter_num=1)
+    options = {"pretrained_model": first.folder, "total_iter_num": 0, "test_fraction": 0.3}
+    second = train(Config(data=patterns, model_save_dir=tmp_path / "b", **options))
+    assert (
+        tensor_bytes(second.checkpoint)["weights.safetensors"]
+        == (first.checkpoint / "weights.safetensors").read_bytes()
+    )
+
+
 def test_weights_that_do_not_match_are_refused_and_leave_no_run(patterns, tmp_path):
     from safetensors.numpy import save_file
 

@@ -5,3 +5,7 @@ lr_strategy: piecewise_decay
 classifier_lr_scale: 1
 warmup_iter_num: 0
 freeze_bn: false
+bn_neck: false
+loss_name: arcmargin
+arc_scale: 80
+arc_margin: 0.15
