@@ -18,7 +18,7 @@ def convert_to_onnx(folder: Path) -> None:
     """In a process of its own: the converter prints to stdout, and aborts on what it lacks."""
     sources, target = [folder / name for name in MODEL_FILES["paddle"]], folder / "model.onnx"
     command = [sys.executable, "-c", _CONVERT, *map(str, sources), str(target)]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     if done.returncode or not target.exists() or not target.stat().st_size:
         lines = (done.stdout + done.stderr).strip().splitlines()
         said = "\n".join([line for line in lines if "[ERROR]" in line][:6] or lines[-6:])

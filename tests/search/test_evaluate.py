@@ -69,8 +69,10 @@ def test_two_models_are_compared_in_the_report(run, tmp_path):
     assert "no folder" in refusal(*words, "--compare", "absent")
 
 
-def test_training_leaves_a_report_with_pictures(patterns, tmp_path):
-    result = tiny_run(patterns, tmp_path, total_iter_num=2)
+def test_training_leaves_a_report_with_pictures_of_its_misses(tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(40, 16, 16), dtype=np.uint8)
+    own = {"data": Dataset.from_arrays(noise, np.arange(40) % 10)}
+    result = tiny_run(None, tmp_path, own, total_iter_num=2)
     page = (result.folder / "report.html").read_text()
     assert f"{result.recall:.4f}" in page
     assert "data:image/jpeg" in page
