@@ -35,8 +35,7 @@ class ModelOptions(Options):
     """Model"""
 
     model: ModelName = Field("Conv4", description=f"The backbone: {_NAMES}.")
-    embedding_size: WeightsSource = Annotated[str, BeforeValidator(str)]  # a name or a path
-EmbeddingSize = 0
+    embedding_size: EmbeddingSize = 0
     """Length of the vectors; 0 keeps the backbone's width."""
     image_shape: ImageShape = (3, 224, 224)
     """C,H,W of the images that the model sees."""
