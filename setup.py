@@ -34,12 +34,9 @@ setup(
         "huggingface_hub>=0.24",
         "Jinja2>=3.1",
         "joblib>=1.3",
-        "joblib>=1.3",
         "numpy>=1.26",
         # The headers that the CPU kernels are compiled against.
         'onednn-devel-cpu-gomp==2023.2.0; sys_platform == "linux" and platform_machine == "x86_64"',
-        # Only for its headers: the kernels link to the oneDNN inside Paddle.
-        "onednn-devel-cpu-gomp==2023.2.0; sys_platform=='linux' and platform_machine=='x86_64'",
         "opencv-python-headless>=4.8",
         "Pillow>=11.3",
         "pydantic>=2.10",
@@ -54,7 +51,13 @@ setup(
     extras_require={
         "onnx": ["paddle2onnx>=2.1,<2.2", "onnxruntime>=1.18"],
         "wandb": ["wandb>=0.19"],
-        "test": ["pytest>=8", "pytest-xdist>=3", "hypothesis>=6", "wandb>=0.19"],
+        "test": [
+            "setuptools>=70.1",
+            "pytest>=8",
+            "pytest-xdist>=3",
+            "hypothesis>=6",
+            "wandb>=0.19",
+        ],
         "lint": ["ruff", "mypy", "types-PyYAML", "types-tqdm"],
     },
     entry_points={"console_scripts": ["metric-learning = metric_learning.cli.main:main"]},
