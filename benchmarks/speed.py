@@ -76,6 +76,7 @@ def ours(name, listing, precision, steps):
         "pretrained_model": "none",
         "image_shape": f"3,{row.side},{row.side}",
         "embedding_size": row.embedding_size,
+        "bn_neck": False,
         "freeze_bn": row.freeze_bn,
         "loss_name": row.loss,
         "train_batch_size": row.batch,

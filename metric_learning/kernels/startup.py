@@ -1,8 +1,10 @@
 """What must be settled before Paddle is imported."""
 
 import os
+import sys
 import warnings
 
+_IN_ORDER = "FLAGS_enable_pir_in_executor_trace_run"
 _PADDLE_NOISE = ("No ccache found", "When training", "Tensor do not have")
 
 
@@ -10,8 +12,11 @@ def prepare_process() -> None:
     """Makes Paddle quiet, and its executor lean. The user's own settings are kept."""
     os.environ.setdefault("GLOG_minloglevel", "2")
     # One thread runs the operators in order, so that they share one OpenMP team.
-    os.environ.setdefault("FLAGS_enable_pir_in_executor_trace_run", "1")
-    # Idle threads soon sleep, and leave their cores to the reader.
-    os.environ.setdefault("KMP_BLOCKTIME", "0")
+    if _IN_ORDER not in os.environ:
+        os.environ[_IN_ORDER] = "1"
+        if paddle := sys.modules.get("paddle"):  # the caller was first, and it has read its flags
+            paddle.set_flags({_IN_ORDER: True})
+    # After a millisecond idle threads sleep, and leave their cores to the reader.
+    os.environ.setdefault("KMP_BLOCKTIME", "1")
     for message in _PADDLE_NOISE:
         warnings.filterwarnings("ignore", message=f"(?s).*{message}")

@@ -53,7 +53,7 @@ std::shared_ptr<Buffer> pack(const Weights& weights, const Filter& filter) {
   const Index bytes = Planes::floats(filter.depth, filter.columns) * float_bytes;
   const char* layout = filter.transposed ? "winograd transposed" : "winograd";
   return packed_weights(weights, layout, bytes, [&](Buffer& packed) {
-    const Planes all = Planes::in_panels(packed.floats(), filter.depth, filter.columns);
+    const Planes all = Planes::in_bands(packed.floats(), filter.depth, filter.columns);
     parallel_ranges(filter.columns, panel, [&](Index left, Index) {
       transform_weights(filter, left, panel, all.from_column(left));
     });
@@ -64,7 +64,7 @@ std::shared_ptr<Buffer> pack(const Weights& weights, const Filter& filter) {
 void apply_by_tiles(const Tiles& tiles, Array map, const Buffer& packed, const Filter& filter,
                     const Result& result) {
   const Index depth = filter.depth, columns = filter.columns;
-  const Planes all = Planes::in_panels(packed.floats(), depth, columns);
+  const Planes all = Planes::in_bands(packed.floats(), depth, columns);
   const Index block = even_block(tiles.count(), depth <= 64 ? 3 * strip : 6 * strip);
   const Index span = std::min<Index>(columns, 128);
   const Scratch scratch(Planes::floats(block, depth) + Planes::floats(block, span));
@@ -108,9 +108,9 @@ void apply_by_panels(const Tiles& tiles, Array map, const Buffer* packed, const 
     });
     parallel_ranges(columns, panel, [&](Index left, Index) {
       const Planes sums = Planes::in_rows(scratch.mine(), block, panel);
-      Planes own = Planes::in_panels(sums.data + Planes::floats(block, panel), depth, panel);
+      Planes own = Planes::in_bands(sums.data + Planes::floats(block, panel), depth, panel);
       if (packed) {
-        own = Planes::in_panels(packed->floats(), depth, columns).from_column(left);
+        own = Planes::in_bands(packed->floats(), depth, columns).from_column(left);
       } else {
         transform_weights(filter, left, panel, own);
       }

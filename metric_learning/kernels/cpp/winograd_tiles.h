@@ -10,29 +10,30 @@ namespace fused {
 // One matrix, a row a tile and a column a channel, for each of the 36 planes.
 struct Planes {
   float* data;
-  Index plane_step, row_step, panel_step;
+  Index plane_step, row_step;
+  Index band, band_step;  // columns lie side by side in bands of this many, a power of two
 
   // The left side of a product, or its result: each row is one run.
   static Planes in_rows(float* data, Index rows, Index columns) {
-    return {data, padded(rows * row_length(columns)), row_length(columns), panel};
+    return {data, padded(rows * row_length(columns)), row_length(columns), panel, panel};
   }
-  // The right side of a product: each panel is one run.
-  static Planes in_panels(float* data, Index rows, Index columns) {
-    return {data, padded(rows * columns), panel, rows * panel};
+  // Each band is one run. The right side of a product has bands of one panel.
+  static Planes in_bands(float* data, Index rows, Index columns, Index band = panel) {
+    return {data, padded(rows * round_up(columns, band)), band, band, rows * band};
   }
+  // Room for either, if the columns fill their bands.
   static Index floats(Index rows, Index columns) {
     return planes * padded(rows * row_length(columns));
   }
   static Index row_length(Index columns) { return columns > 64 ? padded(columns) : columns; }
 
   FUSED_INLINE float* at(int plane, Index row, Index column) const {
-    return data + plane * plane_step + row * row_step + column / panel * panel_step +
-           column % panel;
+    return data + plane * plane_step + row * row_step +
+           (column >> __builtin_ctzl(band)) * band_step + (column & (band - 1));
   }
-  Planes from_row(Index row) const { return {at(0, row, 0), plane_step, row_step, panel_step}; }
-  Planes from_column(Index left) const {
-    return {at(0, 0, left), plane_step, row_step, panel_step};
-  }
+  Planes from_row(Index row) const { return starting(at(0, row, 0)); }
+  Planes from_column(Index left) const { return starting(at(0, 0, left)); }
+  Planes starting(float* start) const { return {start, plane_step, row_step, band, band_step}; }
 };
 
 struct Tiles {
