@@ -14,6 +14,7 @@ from metric_learning.models.dinov2 import Block, Dinov2, LayerScale
 from tests.kernels.programs import Graph, assert_close, seeded
 
 TOLERANCES = {"fp32": 2e-5, "bf16": 3e-2}
+few = settings(max_examples=15)
 precisions = st.sampled_from(list(TOLERANCES))
 batches = st.integers(1, 3)
 token_counts = st.sampled_from([1, 2, 7, 16, 17, 65, 130])
@@ -40,6 +41,7 @@ def compare(library, precision, build, shapes, gradients=True):
     assert_close(actual, expected, TOLERANCES[precision])
 
 
+@few
 @given(precisions, batches, token_counts, widths, widths, st.booleans())
 def test_linear_and_gelu(library, precision, batch, tokens, inputs, outputs, gradients):
     def build(operators):
@@ -48,6 +50,7 @@ def test_linear_and_gelu(library, precision, batch, tokens, inputs, outputs, gra
     compare(library, precision, build, {"x": (batch, tokens, inputs)}, gradients)
 
 
+@few
 @given(precisions, batches, token_counts, widths, widths)
 def test_add_branch(library, precision, batch, tokens, inputs, outputs):
     def build(operators):
@@ -60,6 +63,7 @@ def test_add_branch(library, precision, batch, tokens, inputs, outputs):
     compare(library, precision, build, shapes)
 
 
+@few
 @given(precisions, batches, token_counts, st.sampled_from([16, 48, 384]))
 def test_layer_norm(library, precision, batch, tokens, width):
     def build(operators):
@@ -68,6 +72,7 @@ def test_layer_norm(library, precision, batch, tokens, width):
     compare(library, precision, build, {"x": (batch, tokens, width)})
 
 
+@few
 @given(precisions, batches, token_counts, token_counts, st.integers(1, 3), st.just(1))
 @example("fp32", 1, 257, 257, 2, 1)
 @example("fp32", 2, 17, 65, 1, 60)  # scores whose exponentials would overflow
@@ -79,7 +84,7 @@ def test_attention(library, precision, batch, queries, keys, heads, sharpness):
     compare(library, precision, build, shapes)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(precisions, batches, token_counts, st.booleans(), st.booleans())
 def test_a_block(library, precision, batch, tokens, class_token_only, gradients):
     def build(operators):

@@ -70,7 +70,8 @@ void mix(Left left, Index rows, Index depth, const float* panels, float* out, bo
 }
 
 // out[keys][panel] = the dot products of `rows` with `count` tokens of `part`
-void compare(const float* rows, Index keys, const Part& part, Index first, Index count, float* out) {
+void compare(const float* rows, Index keys, const Part& part, Index first, Index count,
+             float* out) {
   alignas(64) float columns[head * panel];
   part.to_columns(first, count, columns);
   multiply({rows, head, 1}, columns, keys, head, out, panel, false);
@@ -167,8 +168,7 @@ void backward(const Call& call) {
   });
 }
 
-const Operator attention("attention",
-                         {{"q", "k", "v"}, {{"y", "working"}}, shapes, forward},
+const Operator attention("attention", {{"q", "k", "v"}, {{"y", "working"}}, shapes, forward},
                          {{"q", "k", "v", "y@GRAD"},
                           {{"q@GRAD", "q"}, {"k@GRAD", "k"}, {"v@GRAD", "v"}},
                           gradient_shapes,

@@ -79,16 +79,15 @@ void backward(const Call& call) {
                  {call["x@GRAD"].array(), nullptr, call["x_again@GRAD"].array()});
 }
 
-const Operator linear(
-    "linear",
-    {{"x", "weight", "bias"},
-     {{"y", "working"}, {"x_again", "x", true}, {"z", "working"}},
-     shapes,
-     forward},
-    {{"x", "weight", "z", "y@GRAD", "x_again@GRAD"},
-     {{"x@GRAD", "x"}, {"weight@GRAD", "float32"}, {"bias@GRAD", "float32"}},
-     gradient_shapes,
-     backward});
+const Operator linear("linear",
+                      {{"x", "weight", "bias"},
+                       {{"y", "working"}, {"x_again", "x", true}, {"z", "working"}},
+                       shapes,
+                       forward},
+                      {{"x", "weight", "z", "y@GRAD", "x_again@GRAD"},
+                       {{"x@GRAD", "x"}, {"weight@GRAD", "float32"}, {"bias@GRAD", "float32"}},
+                       gradient_shapes,
+                       backward});
 
 }  // namespace plain
 
@@ -121,9 +120,8 @@ void backward(const Call& call) {
   const Array dw = call["weight@GRAD"].array();
   const float *bias = call["bias"].floats(), *scale = call["scale"].floats();
   float *d_bias = call["bias@GRAD"].floats(), *d_scale = call["scale@GRAD"].floats();
-  const auto visit = [=](Index at, Index, int count) FUSED_INLINE {
-    return Terms{dy.load(at, count), Vec{}};
-  };
+  const auto visit = [=](Index at, Index, int count)
+                         FUSED_INLINE { return Terms{dy.load(at, count), Vec{}}; };
   const Sums sums = sum_over_rows(conv.out_pixels(), conv.outputs, visit);
   write_weight_gradient(call, dy);  // of the folded weights, so far
   parallel_ranges(conv.outputs, rows_per_task(conv.inputs), [&](Index first, Index last) {
