@@ -31,7 +31,8 @@ class ResidualBlock(paddle.nn.Layer):
     def forward(self, x: Value) -> Value:
         x, shortcut = self.operators.forked_block(x, self.chain[0])
         if len(self.downsample):
-            shortcut = self.operators.conv_block(shortcut, *self.downsample, relu=False)
+            conv, norm = self.downsample
+            shortcut = self.operators.conv_block(shortcut, conv, norm, relu=False)
         for conv, norm in self.chain[1:-1]:
             x = self.operators.conv_block(x, conv, norm)
         return self.operators.conv_block(x, *self.chain[-1], residual=shortcut)
