@@ -21,7 +21,7 @@ def write_matches_page(
 ) -> None:
     threshold = results[0].threshold
     shown = results[: max(1, MOST_PICTURES // (1 + len(results[0].matches)))]
-    note = "" if threshold is None else f"A match must score {threshold:.4f} or more. "
+    note = "" if threshold is None else f"A tick means a score of {threshold:.4f} or more. "
     if len(shown) < len(results):
         note += f"The first {len(shown)} of {len(results)} queries are shown."
         logger.warning("%s shows only the first %d queries; --csv has all.", path, len(shown))

@@ -66,14 +66,14 @@ def score_distributions(task: Task, answers: Answers) -> Chart:
         shares = np.histogram(np.clip(scores, x.low, x.high), edges)[0] / len(scores)
         outline = np.concatenate([[0], np.repeat(shares, 2), [0]])
         series.append(Series(name, np.repeat(edges, 2), outline, "area"))
-    y = Axis.covering("", np.concatenate([each.y for each in series]))
+    y = Axis.covering("", [0, 1.15 * max(each.y.max() for each in series)])  # room for the label
     if calibration is None:
         return Chart("Scores of pairs", "There is no other class to set a threshold.", x, y, series)
     threshold = calibration.threshold(_FALSE_MATCH_RATE)
     answered = (answers.right[:, 0] & (answers.scores[:, 0] >= threshold)).mean()
     note = (
         f"At the threshold, about {_FALSE_MATCH_RATE:.0%} of queries whose class is absent "
-        f"would still match; {answered:.1%} of these queries get the right label."
+        f"would still match; {answered:.1%} of the scored queries get the right label."
     )
     return Chart("Scores of pairs", note, x, y, series, {f"threshold {threshold:.3f}": threshold})
 
