@@ -21,12 +21,16 @@ def _image_shape(value: Any) -> Any:
     return value
 
 
+def _smallest_dinov2(name: Any) -> Any:
+    return "DINOv2-small" if str(name).lower() == "dinov2" else name
+
+
 def _path_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
 ImageShape = Annotated[tuple[int, int, int], BeforeValidator(_image_shape), comma_separated]
-ModelName = Annotated[str, one_of(MODELS)]
+ModelName = Annotated[str, one_of(MODELS), BeforeValidator(_smallest_dinov2)]
 WeightsSource = Annotated[str | None, BeforeValidator(_path_as_text)]
 EmbeddingSize = Annotated[int, Field(ge=0, le=65536)]
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from metric_learning.checkpoint.format import Tensors
 from metric_learning.graph.ranks import Ranks
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
+from metric_learning.training.planning.schedule import Phase, phases
 from metric_learning.training.reading import Reading, make_sampler
-from metric_learning.training.schedule import Phase, phases
 from metric_learning.training.views import ViewCache
 
 _VIEW_STREAM = 5  # the readers' random streams are 1 to 4

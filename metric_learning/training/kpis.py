@@ -23,7 +23,7 @@ class Comparison:
 
 def read_kpis(path: Path) -> dict[str, float]:
     """The last value of each KPI, since a resumed run's log holds several."""
-    kpis = {}
+    kpis: dict[str, float] = {}
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as lines:
             for number, line in enumerate(lines, 1):

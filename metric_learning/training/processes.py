@@ -13,7 +13,7 @@ import cloudpickle
 
 from metric_learning.errors import RunError
 from metric_learning.training.interrupts import Interrupted, Interrupts
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 from metric_learning.training.result import TrainResult
 
 _POLL_SECONDS = 0.05

@@ -10,8 +10,8 @@ from multiprocessing.connection import Connection
 
 from metric_learning.errors import InputError, RunError
 from metric_learning.messages import messages_shown
-from metric_learning.training.devices import placement
 from metric_learning.training.interrupts import Interrupted
+from metric_learning.training.planning.devices import placement
 
 
 def serve(descriptor: int) -> None:

@@ -10,8 +10,8 @@ from metric_learning.readers import loader
 from metric_learning.readers.dataset import Images
 from metric_learning.readers.samplers import BalancedSampler, ShuffledSampler
 from metric_learning.readers.transforms import Augment, Fit
-from metric_learning.training.plan import Plan
-from metric_learning.training.schedule import Phase
+from metric_learning.training.planning.plan import Plan
+from metric_learning.training.planning.schedule import Phase
 
 Sampler = Callable[[int], np.ndarray]
 

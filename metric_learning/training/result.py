@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from metric_learning.training.calibration import calibration_files
 from metric_learning.training.events import Test
 from metric_learning.training.mirror import Mirror
 from metric_learning.training.observers.metrics import METRICS
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 from metric_learning.training.trainer import Trainer
 
 OPTIMIZER = "optimizer.safetensors"

@@ -14,8 +14,8 @@ from metric_learning.graph.executor import Executor, Program
 from metric_learning.graph.net_configs import NetConfigs
 from metric_learning.graph.ranks import Ranks
 from metric_learning.graph.update import PROBE
-from metric_learning.training.plan import Plan
-from metric_learning.training.schedule import Phase, phase_at, phases
+from metric_learning.training.planning.plan import Plan
+from metric_learning.training.planning.schedule import Phase, phase_at, phases
 from metric_learning.training.views import ViewCache
 
 Values = dict[str, float]

@@ -10,9 +10,9 @@ from metric_learning.graph.executor import Executor
 from metric_learning.graph.net_configs import NetConfigs
 from metric_learning.graph.ranks import Ranks
 from metric_learning.training.interrupts import Interrupts
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
+from metric_learning.training.planning.schedule import Phase, phases
 from metric_learning.training.reading import Reading
-from metric_learning.training.schedule import Phase, phases
 
 log = logging.getLogger(__name__)
 _CHUNK = 32

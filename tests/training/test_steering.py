@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from metric_learning import Config
 from metric_learning.checkpoint.format import Progress, read_checkpoint
-from metric_learning.training.schedule import iterations_for, learning_rate, phase_at
-from metric_learning.training.whitening import fit_whitening, whitening_sample
+from metric_learning.training.planning.schedule import iterations_for, learning_rate, phase_at
+from metric_learning.training.testing.whitening import fit_whitening, whitening_sample
 from tests.runs import rows, tiny_run, weights
 
 PLAIN = {"crop_scale": "1,1", "flip": False, "freeze_bn": True, "test_iter_step": 0}

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from metric_learning.training.events import Observer, Step, Test
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 
 
 @dataclass(frozen=True)

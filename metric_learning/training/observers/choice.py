@@ -15,7 +15,7 @@ from metric_learning.training.observers.report import Report
 from metric_learning.training.observers.summary import KpiLines, Summary
 from metric_learning.training.observers.tensorboard import TensorBoard
 from metric_learning.training.observers.wandb import WeightsAndBiases
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 
 
 def choose_observers(

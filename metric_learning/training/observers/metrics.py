@@ -5,7 +5,7 @@ from pathlib import Path
 
 from metric_learning.checkpoint.atomic import replace_file
 from metric_learning.training.events import Observer, Test
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 
 METRICS = "metrics.jsonl"
 

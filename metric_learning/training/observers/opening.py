@@ -19,7 +19,7 @@ from metric_learning.graph.executor import Executor, Program
 from metric_learning.readers.split import Split
 from metric_learning.training.events import Observer
 from metric_learning.training.observers.console import Console
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 
 _CHECKOUT = Path(__file__).parents[3]
 

@@ -5,7 +5,7 @@ from typing import Any
 from tqdm import tqdm
 
 from metric_learning.training.events import Observer, Step
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 
 
 class ProgressBar(Observer):

@@ -8,7 +8,7 @@ from metric_learning.search.evaluate import pictured_subject
 from metric_learning.training.events import Observer, Test
 from metric_learning.training.observers.console import Console
 from metric_learning.training.observers.metrics import METRICS
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 
 
 class Report(Observer):

@@ -7,9 +7,9 @@ from pathlib import Path
 from metric_learning.checkpoint.format import Tested
 from metric_learning.training.events import Observer
 from metric_learning.training.observers.console import Console
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
+from metric_learning.training.planning.schedule import ran_out_of_patience
 from metric_learning.training.result import result_of
-from metric_learning.training.schedule import ran_out_of_patience
 
 
 class Summary(Observer):

@@ -8,7 +8,7 @@ import numpy as np
 from metric_learning.graph.executor import Program
 from metric_learning.training.events import Observer, Step, Test
 from metric_learning.training.observers.pace import Pace
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 
 GRID_IMAGES = 32
 PROJECTED_VECTORS = 2000

@@ -16,13 +16,13 @@ from metric_learning.graph.ranks import Ranks
 from metric_learning.readers.dataset import Images, Retrieval
 from metric_learning.search.served import embeddings_of
 from metric_learning.training.events import PartScores, Test
-from metric_learning.training.held_out import held_out_parts
 from metric_learning.training.interrupts import Interrupts
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 from metric_learning.training.reading import Reading
+from metric_learning.training.testing.held_out import held_out_parts
+from metric_learning.training.testing.validation_loss import ValidationLoss
+from metric_learning.training.testing.whitening import fit_whitening, whitening_sample
 from metric_learning.training.trainer import Trainer
-from metric_learning.training.validation_loss import ValidationLoss
-from metric_learning.training.whitening import fit_whitening, whitening_sample
 
 OnBatch = Callable[[int, float], None]
 

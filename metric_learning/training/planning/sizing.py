@@ -7,7 +7,7 @@ from typing import Any
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.readers.dataset import Dataset
-from metric_learning.training.schedule import iterations_for, phases
+from metric_learning.training.planning.schedule import iterations_for, phases
 
 log = logging.getLogger(__name__)
 USUAL_SAMPLES_EACH_CLASS = 4

@@ -15,7 +15,7 @@ from metric_learning.config.resolving import OF_ONE_COMMAND
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.evaluation.output import check_folder_writable
-from metric_learning.training.devices import placement
+from metric_learning.training.planning.devices import placement
 
 log = logging.getLogger(__name__)
 DEFAULT_SAVE_DIR = Path("output")

@@ -23,10 +23,10 @@ from metric_learning.readers.digits import embedded_digits
 from metric_learning.readers.layouts import read_dataset
 from metric_learning.readers.split import Split, apply_split, choose_split
 from metric_learning.readers.verify import verified
-from metric_learning.training import resuming
-from metric_learning.training.devices import device_count
-from metric_learning.training.location import check_named_folder
-from metric_learning.training.sizing import sized
+from metric_learning.training.planning import resuming
+from metric_learning.training.planning.devices import device_count
+from metric_learning.training.planning.location import check_named_folder
+from metric_learning.training.planning.sizing import sized
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from metric_learning.checkpoint.format import Checkpoint, DataRecord, Progress
 from metric_learning.config.resolving import Values
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
-from metric_learning.training.location import DEFAULT_SAVE_DIR, is_latest
+from metric_learning.training.planning.location import DEFAULT_SAVE_DIR, is_latest
 
 log = logging.getLogger(__name__)
 RESETS = ("reset_optimizer", "reset_counter", "reset_classifier")

@@ -7,7 +7,7 @@ import numpy as np
 
 from metric_learning.graph.executor import Executor, Program
 from metric_learning.graph.net_configs import NetConfigs
-from metric_learning.training.plan import Plan
+from metric_learning.training.planning.plan import Plan
 from metric_learning.training.reading import make_sampler
 
 

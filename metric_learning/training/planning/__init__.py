@@ -1,0 +1,1 @@
+"""Settles and checks a run before any program is built."""

@@ -1,0 +1,1 @@
+"""Scores the model while it trains."""
