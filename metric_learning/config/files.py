@@ -80,7 +80,7 @@ def read_options(path: Path) -> dict[str, Any]:
         text = file.read(MAX_BYTES + 1)
     if len(text) > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 1024} KiB; --config takes a YAML file.")
-    document = parse_yaml(text, str(path)) or {}
+    document = parse_yaml(text, str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path} holds no options. Write one a line, as `lr: 0.01`.")
     version = document.pop("format_version", str(FORMAT_VERSION))

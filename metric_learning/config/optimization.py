@@ -53,6 +53,8 @@ class LengthOptions(Options):
     """Images in a batch, over all devices."""
     samples_each_class: PositiveInt | None = None
     """Make class-balanced batches with this many images a class. Pair losses do by themselves."""
+    turned_classes: bool = False
+    """For drawings: also train on each class turned and mirrored, as seven new classes."""
     accumulation_steps: PositiveInt = 1
     """Batches whose gradients are averaged into each update."""
     stages: Annotated[tuple[Stage, ...], AfterValidator(_in_order)] = ()

@@ -7,7 +7,7 @@ from typing import Any
 from metric_learning.config.files import RECIPES, find_recipe, read_options
 from metric_learning.config.loss import LossSettings
 from metric_learning.config.run import ResumeOptions
-from metric_learning.config.training import Config
+from metric_learning.config.training import Config, can_turn_classes
 from metric_learning.config.validation import given_values, validated
 from metric_learning.errors import InputError
 from metric_learning.models.table import MODELS
@@ -145,6 +145,7 @@ def warn_of_idle_options(given: Values, config: Config) -> None:
         "iter_num_range": ("epochs" in given or "total_iter_num" not in given, "--epochs"),
         "freeze_bn": (MODELS[config.model].has_batch_norm, "a backbone with batch norm"),
         "cached_views": (config.frozen_stages > 0, "--frozen_stages"),
+        "turned_classes": (can_turn_classes(config), "square, uncached images and a pair loss"),
         "max_test_count": (config.test_iter_step != 0 or config.enable_ce, "tests"),
         **dict.fromkeys(
             ("keep_checkpoints", "keep_optimizer_states", "mirror_dir"),

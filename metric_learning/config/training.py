@@ -35,3 +35,10 @@ class Config(
 
     What is not given comes from the recipe and the model when the run starts.
     """
+
+
+def can_turn_classes(config: Config) -> bool:
+    """A classifier has no rows for the new classes, and cached views are no longer images."""
+    shapes = [config.image_shape, *(stage.image_shape for stage in config.stages)]
+    is_square = all(shape[1] == shape[2] for shape in shapes if shape)
+    return is_square and not config.has_classifier and not config.cached_views

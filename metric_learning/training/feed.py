@@ -6,13 +6,15 @@ from contextlib import closing
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors
+from metric_learning.config.training import can_turn_classes
 from metric_learning.graph.ranks import Ranks
+from metric_learning.readers.turns import as_turned_classes
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phases
 from metric_learning.training.reading import Reading, make_sampler
 from metric_learning.training.views import ViewCache
 
-_VIEW_STREAM = 5  # the readers' random streams are 1 to 4
+_VIEW_STREAM, _TURN_STREAM = 5, 6  # the readers' random streams are 1 to 4
 
 
 def feed(
@@ -48,4 +50,8 @@ def _batches(
     with closing(batches):
         for number, batch in zip(numbers, batches, strict=True):
             labels = batch.labels if ranks.count == 1 else reading.classes[sampler(number)]
-            yield {"inputs": batch.images, "labels": labels}
+            images = batch.images
+            if config.turned_classes and can_turn_classes(config):
+                rng = np.random.default_rng([config.seed, _TURN_STREAM, number])
+                images, labels = as_turned_classes(images, labels, ranks.share(len(labels)), rng)
+            yield {"inputs": images, "labels": labels}

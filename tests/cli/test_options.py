@@ -83,6 +83,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("lr: 1\nlr: 2", "line 2: lr stands twice"),
         ("lr: [", "line 1"),
         ("- lr", "holds no options"),
+        ("", "holds no options"),
         ("lr: !!python/object/apply:os.getpid []", "valid number"),
         ("format_version: 2", "Upgrade"),
         pytest.param("lr: " + "[" * 5000, "nested", id="deep"),

@@ -12,6 +12,7 @@ STEERED = {
     "plain": {},
     "momentum": {"optimizer": "momentum", "lr_steps": "2,5", "loss_name": "softmax"},
     "memory": {"optimizer": "adam", "loss_name": "contrastive", "memory_size": 16},
+    "turned": {"loss_name": "supcon", "turned_classes": True},
     "views": {"frozen_stages": 2, "cached_views": 2, "whitening": 0.5},
     "all": {
         "accumulation_steps": 2,

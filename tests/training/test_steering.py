@@ -139,6 +139,6 @@ def test_strong_whitening_makes_the_spread_within_classes_round():
 @given(st.lists(st.integers(1, 60), min_size=2, max_size=200))
 def test_the_whitening_sample_has_no_class_of_one_image(sizes):
     classes = np.arange(len(sizes)).repeat(sizes)
-    sample = whitening_sample(classes, seed=0)
+    sample = whitening_sample(classes, trained_images=0, seed=0)
     assert len(set(sample)) == len(sample) >= min(2, sum(size for size in sizes if size > 1))
     assert all(sizes[number] > 1 for number in classes[sample])

@@ -61,7 +61,9 @@ class Tester:
         plan, config = self._plan, self._plan.config
         if not config.whitening or iteration < config.total_iter_num:
             return {}
-        rows = whitening_sample(self._reading.classes, config.seed)
+        rows = whitening_sample(
+            self._reading.classes, iteration * config.train_batch_size, config.seed
+        )
         vectors = self.run(self.encoder({}), plan.images.take(rows))["embeddings"]
         return fit_whitening(vectors, self._reading.classes[rows], config.whitening)
 

@@ -4,19 +4,20 @@ import numpy as np
 
 from metric_learning.checkpoint.format import Tensors
 
-MAX_IMAGES = 1500
-MAX_IMAGES_EACH_CLASS = 24
+LEAST_IMAGES, MOST_IMAGES = 400, 4000
+TRAINED_IMAGES_PER_FITTED = 8
 
 
-def whitening_sample(classes: np.ndarray, seed: int) -> np.ndarray:
-    """Rows to fit on: several images each of as many classes as the budget allows."""
+def whitening_sample(classes: np.ndarray, trained_images: int, seed: int) -> np.ndarray:
+    """Rows to fit on: several images a class, and few enough to add little to the run's time."""
+    budget = np.clip(trained_images // TRAINED_IMAGES_PER_FITTED, LEAST_IMAGES, MOST_IMAGES)
     rng = np.random.default_rng(seed)
     sizes = np.bincount(classes)
-    each = np.clip(MAX_IMAGES // len(sizes), 4, MAX_IMAGES_EACH_CLASS)
+    each = max(4, budget // len(sizes))
     lots = rng.permutation(len(sizes))[classes]
     rows = np.lexsort((rng.random(len(classes)), lots))
     turns = np.arange(len(rows)) - np.searchsorted(lots[rows], lots[rows])
-    return np.sort(rows[(turns < each) & (sizes[classes[rows]] > 1)][:MAX_IMAGES])
+    return np.sort(rows[(turns < each) & (sizes[classes[rows]] > 1)][:budget])
 
 
 def fit_whitening(vectors: np.ndarray, classes: np.ndarray, strength: float) -> Tensors:
