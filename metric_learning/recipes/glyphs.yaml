@@ -3,6 +3,7 @@ model: Conv4
 image_shape: [1, 32, 32]
 embedding_size: 128
 loss_name: supcon
+logit_scale: 13
 samples_each_class: 2
 turned_classes: true
 lr: 1.0e-2

@@ -9,7 +9,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_a_wheel_trains_beside_a_users_own_losses_py(patterns, tmp_path, monkeypatch):
-    leave_out = shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info", "output*")
+    leave_out = shutil.ignore_patterns(
+        ".*", "__pycache__", "build", "*.egg-info", "output", "output[0-9]*"
+    )
     source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=leave_out)
     site, work = tmp_path / "site", tmp_path / "work"
     pip = [
