@@ -76,7 +76,7 @@ class TrainingDeviceOptions(DeviceOptions):
     """Processes that share each batch. Left out: CPU_NUM, the visible GPUs, or 1."""
     with_mem_opt: bool = True
     """Let the executor free intermediate tensors early."""
-    image_cache_mb: NonNegativeInt = 256
+    image_cache_mb: NonNegativeInt = 128
     """Most memory for decoded images, in MiB a process."""
     view_cache_mb: NonNegativeInt = 2048
     """Most memory for --cached_views, in MiB a process."""

@@ -46,7 +46,8 @@ def test_counters_drive_lines_tests_and_saves(patterns, tmp_path, capsys):
 
 @pytest.mark.parametrize("loss", ["softmax", "arcmargin", "triplet", "quadruplet", "eml", "npairs"])
 def test_each_loss_learns_the_digits(loss, tmp_path, capsys):
-    options = {"total_iter_num": 150, "test_iter_step": 150, "max_test_count": 6}
+    steps = 400 if loss == "quadruplet" else 150  # it learns from four images a batch
+    options = {"total_iter_num": steps, "test_iter_step": steps, "max_test_count": 6}
     result = train(Config(loss_name=loss, model_save_dir=tmp_path, save_iter_step=0, **options))
     assert result.recall > result.recall_before + 0.3
     measure = "acc1" if loss in ("softmax", "arcmargin") else "recall"
