@@ -33,6 +33,11 @@ class Tested(BaseModel):
     iteration: int
     recall: float
     test_recall: float
+    map_at_r: float = 0
+    """Of the part that picks `best`. It breaks ties, which small parts often have."""
+
+    def beats(self, other: "Tested") -> bool:
+        return (self.recall, self.map_at_r) > (other.recall, other.map_at_r)
 
 
 class Progress(BaseModel):

@@ -7,8 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from metric_learning import Config
+from metric_learning.checkpoint import format as record
 from metric_learning.checkpoint.format import Progress, read_checkpoint
-from metric_learning.training.planning.schedule import iterations_for, learning_rate, phase_at
+from metric_learning.training.planning.schedule import (
+    iterations_for,
+    learning_rate,
+    phase_at,
+    record_test,
+)
 from metric_learning.training.testing.whitening import fit_whitening, whitening_sample
 from tests.runs import rows, tiny_run, weights
 
@@ -90,7 +96,7 @@ def test_best_follows_the_validation_part(patterns, tmp_path, capsys):
     options = {"loss_name": "triplet", "test_iter_step": 1, "total_iter_num": 12}
     result = tiny_run(patterns, tmp_path, validation_fraction=0.4, **options)
     validation = rows(result.folder, "validation")
-    top = max(validation, key=lambda row: row["recall@1"])
+    top = max(validation, key=lambda row: (row["recall@1"], row["map@r"]))
     assert read_checkpoint(result.best).iteration == top["iteration"]
     assert all(row["loss"] > 0 for row in validation)
     assert "optimistic" not in capsys.readouterr().out
@@ -105,6 +111,13 @@ def test_a_callback_stops_the_run_with_a_test_and_a_save(patterns, tmp_path):
 
     assert tiny_run(patterns, tmp_path, {"callbacks": [callback]}).checkpoint.name == "2"
     assert heard[:5] == [("test", 0), ("save", 0), ("step", 1), ("step", 2), ("test", 2)]
+
+
+def test_map_at_r_breaks_a_tie_for_best():
+    progress, config = Progress(), Config()
+    scores = [(1, 0.8), (1, 0.9), (1, 0.9), (0.9, 1)]
+    tests = [record.Tested(iteration=0, recall=r, test_recall=0, map_at_r=m) for r, m in scores]
+    assert [record_test(config, progress, each) for each in tests] == [True, True, False, False]
 
 
 def test_piecewise_decay_cuts_after_its_steps():

@@ -94,7 +94,7 @@ def take_means(progress: Progress) -> dict[str, float]:
 def record_test(config: Config, progress: Progress, tested: Tested) -> bool:
     """Whether it is the best so far."""
     progress.first, progress.last = progress.first or tested, tested
-    if progress.best is None or tested.recall > progress.best.recall:
+    if progress.best is None or tested.beats(progress.best):
         progress.best, progress.tests_since_best = tested, 0
         return True
     # A test off the beat, at a stop, must not steer a run that is later carried on.

@@ -72,10 +72,14 @@ class Tester:
         parts = {
             name: self._score(name, part, encoder, on_batch) for name, part in self.parts.items()
         }
-        recalls = np.array([part.scores.recall[1] if part else 0.0 for part in parts.values()])
+        figures = np.array(
+            [(p.scores.recall[1], p.scores.map_at_r) if p else (0.0, 0.0) for p in parts.values()]
+        )
         # The validation part comes first, if there is one, and the test part last.
-        recall, test_recall = self._ranks.leaders(recalls)[[0, -1]]
-        tested = Tested(iteration=iteration, recall=recall, test_recall=test_recall)
+        (recall, map_at_r), (test_recall, _) = self._ranks.leaders(figures)[[0, -1]]
+        tested = Tested(
+            iteration=iteration, recall=recall, test_recall=test_recall, map_at_r=map_at_r
+        )
         return Test(tested, {name: part for name, part in parts.items() if part})
 
     def run(self, encoder: Encoder, images: Images, on_batch: OnBatch | None = None) -> Tensors:
