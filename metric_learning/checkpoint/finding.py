@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from metric_learning.checkpoint.format import (
+    METRICS,
     RECORD,
     Checkpoint,
     DamagedCheckpointError,
@@ -22,7 +23,7 @@ def numbered_folders(run: Path) -> list[Path]:
 
 
 def holds_run(folder: Path) -> bool:
-    marks = (folder / "metrics.jsonl", folder / "best" / RECORD)
+    marks = (folder / METRICS, folder / "best" / RECORD)
     return any(map(Path.exists, marks)) or any(folder.glob(f"[0-9]*/{RECORD}"))
 
 

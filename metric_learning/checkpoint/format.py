@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 from safetensors.numpy import load, save
 
-from metric_learning.checkpoint.atomic import new_folder, replace_file, write_file
+from metric_learning.atomic import new_folder, replace_file, write_file
 from metric_learning.config.training import Config
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 
 FORMAT_VERSION = 1
-RECORD = "checkpoint.json"
+RECORD, METRICS, OPTIMIZER = "checkpoint.json", "metrics.jsonl", "optimizer.safetensors"
 Tensors = dict[str, np.ndarray]
 
 

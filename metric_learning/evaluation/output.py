@@ -48,13 +48,3 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         if partial.exists():
             partial.unlink()
-
-
-def sync_folder(folder: Path, with_files: bool = False) -> None:
-    """Returns once the folder's entries are on the disk, so that a power cut cannot undo them."""
-    for path in (*(folder.rglob("*") if with_files else ()), folder):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from metric_learning.checkpoint.format import DamagedCheckpointError
+from metric_learning.checkpoint.format import METRICS, DamagedCheckpointError
 from metric_learning.config.data import DataOptions
 from metric_learning.config.evaluation import MetricOptions, ReportOption
 from metric_learning.config.serving import ServingOptions
@@ -55,9 +55,9 @@ def evaluate(
 def subject_of(model: ServedModel, part: ScoredPart) -> Subject:
     checkpoint = model.model.checkpoint if isinstance(model, NetworkModel) else None
     history = b""
-    if checkpoint and checkpoint.has("metrics.jsonl"):
+    if checkpoint and checkpoint.has(METRICS):
         with suppress(DamagedCheckpointError):
-            history = checkpoint.read("metrics.jsonl")
+            history = checkpoint.read(METRICS)
     return pictured_subject(model.facts.description, part.description, part.images, history)
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from metric_learning.checkpoint.atomic import new_folder
+from metric_learning.atomic import new_folder, sync_folder
 from metric_learning.config.model import DeviceOptions
 from metric_learning.errors import InputError, RunError
 from metric_learning.evaluation.calibration import Calibration
-from metric_learning.evaluation.output import check_folder_writable, sync_folder
+from metric_learning.evaluation.output import check_folder_writable
 from metric_learning.messages import messages_shown
 from metric_learning.search.exported import (
     CARD,

@@ -18,9 +18,10 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
+from metric_learning.atomic import sync_folder
 from metric_learning.errors import InputError, RunError
 from metric_learning.evaluation.calibration import Calibration
-from metric_learning.evaluation.output import check_folder_writable, replacing, sync_folder
+from metric_learning.evaluation.output import check_folder_writable, replacing
 from metric_learning.search.gallery import Gallery, Item
 from metric_learning.search.vector_search import Partition
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from metric_learning.checkpoint.atomic import copy_folder, recover
+from metric_learning.atomic import copy_folder, recover
 from metric_learning.checkpoint.finding import numbered_folders
 from metric_learning.config.training import Config
 

@@ -38,9 +38,9 @@ def run_rank(plan: Plan, folder: Path | None) -> TrainResult | None:
     views = ViewCache(plan, executor, reading, ranks, interrupts)
     trainer = Trainer(plan, executor, ranks, views)
     tester = Tester(plan, executor, trainer, reading, ranks, interrupts)
-    environment = environment_of(plan, executor)
+    environment = environment_of(plan, executor) if folder else {}
     observers = Observers(
-        choose_observers(plan, folder, executor, trainer.program) if folder else []
+        choose_observers(plan, folder, executor, trainer.program, environment) if folder else []
     )
     try:
         with interrupts.held_back(), closing(observers):

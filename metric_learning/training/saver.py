@@ -5,9 +5,11 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from metric_learning.checkpoint.atomic import copy_folder, remove_folder
+from metric_learning.atomic import copy_folder, remove_folder
 from metric_learning.checkpoint.finding import numbered_folders
 from metric_learning.checkpoint.format import (
+    METRICS,
+    OPTIMIZER,
     DamagedCheckpointError,
     Record,
     Tensors,
@@ -19,11 +21,8 @@ from metric_learning.config.training import Config
 from metric_learning.training.calibration import calibration_files
 from metric_learning.training.events import Test
 from metric_learning.training.mirror import Mirror
-from metric_learning.training.observers.metrics import METRICS
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.trainer import Trainer
-
-OPTIMIZER = "optimizer.safetensors"
 
 
 class Saver:

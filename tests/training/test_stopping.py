@@ -9,7 +9,7 @@ import time
 import pytest
 
 from metric_learning import InputError
-from metric_learning.checkpoint.atomic import recover
+from metric_learning.atomic import recover
 from metric_learning.checkpoint.format import read_checkpoint
 from tests.runs import (
     COMMAND,

@@ -19,14 +19,14 @@ from metric_learning.training.planning.plan import Plan
 
 
 def choose_observers(
-    plan: Plan, folder: Path, executor: Executor, program: Program
+    plan: Plan, folder: Path, executor: Executor, program: Program, environment: dict[str, str]
 ) -> list[Observer]:
     """In the order in which they hear each event. The KPI lines must be the last on stdout."""
     config, console, pace = plan.config, Console(folder), Pace(plan, executor)
     return [
         MetricsFile(plan, folder),
         console,
-        Opening(plan, folder, console, executor, program),
+        Opening(plan, folder, console, program, environment),
         pace,
         LogLines(console, pace),
         ProgressBar(plan),

@@ -3,11 +3,10 @@
 import json
 from pathlib import Path
 
-from metric_learning.checkpoint.atomic import replace_file
+from metric_learning.atomic import replace_file
+from metric_learning.checkpoint.format import METRICS
 from metric_learning.training.events import Observer, Test
 from metric_learning.training.planning.plan import Plan
-
-METRICS = "metrics.jsonl"
 
 
 class MetricsFile(Observer):

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import paddle
 
-from metric_learning.checkpoint.atomic import replace_file
+from metric_learning.atomic import replace_file
 from metric_learning.config.files import options_text
 from metric_learning.config.resolving import OF_ONE_COMMAND
 from metric_learning.graph.executor import Executor, Program
@@ -51,10 +51,15 @@ def environment_of(plan: Plan, executor: Executor) -> dict[str, str]:
 
 class Opening(Observer):
     def __init__(
-        self, plan: Plan, folder: Path, console: Console, executor: Executor, program: Program
+        self,
+        plan: Plan,
+        folder: Path,
+        console: Console,
+        program: Program,
+        environment: dict[str, str],
     ) -> None:
         self._plan, self._folder, self._console = plan, folder, console
-        self._executor, self._program = executor, program
+        self._program, self._environment = program, environment
 
     def on_start(self) -> None:
         plan, folder, say = self._plan, self._folder, self._console.say
@@ -76,8 +81,8 @@ class Opening(Observer):
         )
         say(wrapped.fill("options: " + " ".join(pairs)))
         self._describe_model()
-        facts = environment_of(plan, self._executor)
-        say("running on: " + ", ".join(f"{name} {value}" for name, value in facts.items()))
+        facts = self._environment.items()
+        say("running on: " + ", ".join(f"{name} {value}" for name, value in facts))
 
     def _write_files(self) -> None:
         plan, folder = self._plan, self._folder

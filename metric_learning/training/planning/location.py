@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from metric_learning.checkpoint.atomic import recover
+from metric_learning.atomic import recover
 from metric_learning.checkpoint.finding import holds_run, numbered_folders
 from metric_learning.checkpoint.format import Checkpoint
 from metric_learning.config.resolving import OF_ONE_COMMAND

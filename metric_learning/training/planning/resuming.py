@@ -3,7 +3,7 @@
 import logging
 
 from metric_learning.checkpoint.finding import find_checkpoint, newest_checkpoint, runs_under
-from metric_learning.checkpoint.format import Checkpoint, DataRecord, Progress
+from metric_learning.checkpoint.format import OPTIMIZER, Checkpoint, DataRecord, Progress
 from metric_learning.config.resolving import Values
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
@@ -57,7 +57,7 @@ def check_options(config: Config, checkpoint: Checkpoint) -> None:
     for reset, names in _NEEDS_RESET.items():
         for name in () if getattr(config, reset) else names:
             refuse_change(name, f"Leave it out, or add --{reset}.")
-    if not (config.reset_optimizer or checkpoint.has("optimizer.safetensors")):
+    if not (config.reset_optimizer or checkpoint.has(OPTIMIZER)):
         raise InputError(
             f"{checkpoint.folder} has no optimizer state: --keep_optimizer_states dropped it.\n"
             "Resume from a later checkpoint, or add --reset_optimizer."

@@ -20,6 +20,12 @@ def _sync(path: Path) -> None:
             os.close(descriptor)
 
 
+def sync_folder(folder: Path, with_files: bool = False) -> None:
+    """Returns once the folder's entries are on the disk, so that a power cut cannot undo them."""
+    for path in (*(folder.rglob("*") if with_files else ()), folder):
+        _sync(path)
+
+
 def write_file(path: Path, content: bytes) -> None:
     path.write_bytes(content)
     _sync(path)
