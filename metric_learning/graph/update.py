@@ -9,6 +9,7 @@ from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.graph.executor import Net
 from metric_learning.graph.ranks import Ranks
+from metric_learning.kernels.layers import is_statistic
 from metric_learning.kernels.stock import Operators
 
 PROBE = "probe/"
@@ -54,7 +55,7 @@ def append_average(weights: dict[str, Value]) -> Net:
     """Moves an average of each weight that can change towards it, by the fed `share`."""
     share, averaged = paddle.static.data("share", [1]), {}
     for name, weight in weights.items():
-        if not weight.stop_gradient or "running_" in name:
+        if not weight.stop_gradient or is_statistic(name):
             averaged[name] = average = _zeros_like(weight, "average")
             paddle.assign(average + share * (weight - average), average)
     return Net({}, {"averaged": averaged})

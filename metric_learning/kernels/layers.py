@@ -38,6 +38,18 @@ class BatchNorm(paddle.nn.Layer):
         return parameter
 
 
+BATCH_NORMS = (
+    *(BatchNorm, paddle.nn.BatchNorm, paddle.nn.SyncBatchNorm),
+    *(paddle.nn.BatchNorm1D, paddle.nn.BatchNorm2D, paddle.nn.BatchNorm3D),
+)
+"""Ours, and those that a caller's own backbone may hold."""
+
+
+def is_statistic(name: str) -> bool:
+    """Whether a weight is a running statistic of one of those, which moves without a gradient."""
+    return name.rpartition(".")[2] in ("running_mean", "running_var", "_mean", "_variance")
+
+
 ConvNorm = tuple[Conv, BatchNorm]
 
 

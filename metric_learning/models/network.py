@@ -4,7 +4,7 @@ import paddle
 from paddle.pir import Value
 
 from metric_learning.errors import InputError
-from metric_learning.kernels.layers import BatchNorm
+from metric_learning.kernels.layers import BATCH_NORMS
 from metric_learning.kernels.stock import Operators
 from metric_learning.models.backbone import Backbone
 from metric_learning.models.neck import Neck, generalized_mean
@@ -73,7 +73,7 @@ def build_network(
         _freeze(backbone)
     if freeze_bn:
         for layer in backbone.sublayers():
-            if isinstance(layer, BatchNorm | paddle.nn.BatchNorm2D):
+            if isinstance(layer, BATCH_NORMS):
                 layer.training = False
     if not training:
         _freeze(network)

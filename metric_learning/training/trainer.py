@@ -14,6 +14,7 @@ from metric_learning.graph.executor import Executor, Program
 from metric_learning.graph.net_configs import NetConfigs
 from metric_learning.graph.ranks import Ranks
 from metric_learning.graph.update import PROBE
+from metric_learning.kernels.layers import is_statistic
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phase_at, phases
 from metric_learning.training.views import ViewCache
@@ -104,7 +105,7 @@ class Trainer:
         """Each rank's batch norm has seen its own images; the leader's statistics are saved."""
         for group in ("weights", "averaged") if self._ranks.count > 1 else ():
             named = self._persistables[group].items()
-            own = self._executor.read({name: each for name, each in named if "running_" in name})
+            own = self._executor.read({name: each for name, each in named if is_statistic(name)})
             self.write(group, {name: self._ranks.leaders(each) for name, each in own.items()})
 
     def _start_average(self) -> None:

@@ -150,6 +150,27 @@ def test_a_few_test_batches_keep_every_query_answerable(patterns, tmp_path, caps
     assert "test_img_num 6," in capsys.readouterr().out
 
 
+def backbone_with_batch_norms():
+    nn = paddle.nn
+    norms = nn.BatchNorm2D(3), nn.BatchNorm(3), nn.AdaptiveAvgPool2D(1), nn.Flatten()
+    return nn.Sequential(*norms, nn.Linear(3, 5), nn.BatchNorm1D(5))
+
+
+@pytest.mark.parametrize("freeze_bn", [False, True])
+def test_an_own_backbones_statistics_are_averaged_or_frozen(freeze_bn, patterns, tmp_path):
+    own = {"backbone": backbone_with_batch_norms}
+    options = {"model": "Custom", "ema_decay": 0.2, "save_iter_step": 1, "freeze_bn": freeze_bn}
+    run = tiny_run(patterns, tmp_path, own, **options).folder
+    earlier, later = weights(run / "5", "averaged"), weights(run / "6", "averaged")
+    current = weights(run / "6")
+    names = [name for name in current if name.endswith(("._mean", "._variance"))]
+    assert len(names) == 6 == (run / "train.log").read_text().count(" statistics\n")
+    for name in names:
+        assert np.array_equal(current[name], weights(run / "5")[name]) == freeze_bn
+        expected = 0.2 * earlier[name] + 0.8 * current[name]
+        np.testing.assert_allclose(later[name], expected, atol=1e-6)
+
+
 def test_an_own_backbone_loss_and_transform(patterns, tmp_path):
     def backbone():
         layers = paddle.nn.AdaptiveAvgPool2D(1), paddle.nn.Flatten(), paddle.nn.Dropout(0.2)

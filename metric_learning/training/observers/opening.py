@@ -16,6 +16,7 @@ from metric_learning.atomic import replace_file
 from metric_learning.config.files import options_text
 from metric_learning.config.resolving import OF_ONE_COMMAND
 from metric_learning.graph.executor import Executor, Program
+from metric_learning.kernels.layers import is_statistic
 from metric_learning.readers.split import Split
 from metric_learning.training.events import Observer
 from metric_learning.training.observers.console import Console
@@ -104,7 +105,7 @@ class Opening(Observer):
         width = max(map(len, shapes))
         for name, shape in shapes.items():
             role = (
-                "trained" if name in trained else "statistics" if "running_" in name else "frozen"
+                "trained" if name in trained else "statistics" if is_statistic(name) else "frozen"
             )
             self._console.note(f"  {name:{width}}  {'x'.join(map(str, shape)):16}{role}")
 
