@@ -7,13 +7,17 @@ import numpy as np
 from PIL import Image
 
 from metric_learning.readers.decode import flatten
+from metric_learning.readers.trim import trimmed
 
 Colour = tuple[float, ...]
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The largest centred crop of the right proportions, or all of the picture with padding."""
+    """The largest centred crop of the right proportions, or all of the picture with padding.
+
+    `trim` pads too, after it has cut away the paper around a drawing.
+    """
 
     shape: tuple[int, int, int]
     """Channels (1 or 3), height and width."""
@@ -26,20 +30,29 @@ class Fit:
         """uint8, H x W x C."""
         return with_channels(self.compact(image), self.shape[0])
 
+    @property
+    def pads(self) -> bool:
+        return self.mode != "crop"
+
     def scale(self, width: int, height: int) -> float:
         """Output pixels for each pixel of a picture of this size."""
         ratios = self.shape[2] / width, self.shape[1] / height
-        return max(ratios) if self.mode == "crop" else min(ratios)
+        return min(ratios) if self.pads else max(ratios)
+
+    def needed_scale(self, width: int, height: int) -> float:
+        """The same before decoding. `trim` needs every pixel: its drawing may be any size."""
+        return 1 if self.mode == "trim" else self.scale(width, height)
 
     def pixels(self, image: Image.Image) -> np.ndarray:
         """A grey picture stays H x W for as long as it can: a third of the work and the memory."""
         image = flatten(image)
-        return np.asarray(image.convert("L") if self.shape[0] == 1 else image)
+        pixels = np.asarray(image.convert("L") if self.shape[0] == 1 else image)
+        return trimmed(pixels, background(pixels)) if self.mode == "trim" else pixels
 
     def compact(self, image: Image.Image) -> np.ndarray:
         """The result, but H x W when it is grey."""
         pixels = self.pixels(image)
-        if self.mode == "pad":
+        if self.pads:
             return self.padded(pixels, background(pixels))
         height, width = pixels.shape[:2]
         scale = self.scale(width, height)

@@ -64,7 +64,7 @@ def training_batches(
     def cached(index: int) -> Source:
         key = preparation, images.key(index)
         return store.get(key) or store.offer(
-            key, augment.source(images.decode(index, augment.scale))
+            key, augment.source(images.decode(index, augment.needed_scale))
         )
 
     def transformed(index: int, iteration: int, position: int) -> Source:
@@ -98,9 +98,8 @@ def test_batches(
     store, preparation = cache or ImageCache(0), repr(fit)
 
     def needed(width: int, height: int) -> float:
-        return 2 * fit.scale(
-            width, height
-        )  # a second resize by less than 2 blurs, and costs recall
+        # A second resize by less than 2 blurs, and costs recall.
+        return 2 * fit.needed_scale(width, height)
 
     def fitted(index: int) -> np.ndarray:
         key = preparation, images.key(index)

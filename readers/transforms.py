@@ -53,14 +53,15 @@ class Augment:
         """Source pixels kept for each output pixel. A warp blurs, so it works at twice the size."""
         return max(self.crop_scale[0] ** -0.5, 2.0 if self.warps else 1.0)
 
-    def scale(self, width: int, height: int) -> float:
-        return self.fit.scale(width, height) * self.detail
+    def needed_scale(self, width: int, height: int) -> float:
+        return self.fit.needed_scale(width, height) * self.detail
 
     def source(self, image: Image.Image) -> Source:
-        pixels, scale = self.fit.pixels(image), self.scale(*image.size)
-        if scale < 1:
-            pixels = resized(pixels, *(max(1, round(side * scale)) for side in image.size))
-        return Source(pixels, background(pixels) if self.warps or self.fit.mode == "pad" else ())
+        pixels = self.fit.pixels(image)
+        size = pixels.shape[1::-1]
+        if (scale := self.fit.scale(*size) * self.detail) < 1:
+            pixels = resized(pixels, *(max(1, round(side * scale)) for side in size))
+        return Source(pixels, background(pixels) if self.warps or self.fit.pads else ())
 
     def __call__(self, sources: Sequence[Source], draws: np.ndarray) -> np.ndarray:
         """uint8 NHWC. The geometry is worked out for the whole batch, to spare Python per image."""
@@ -86,7 +87,7 @@ class Augment:
     def _crops(self, sizes: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each crop's left and top, and its width and height. An area of 1 is what `fit` shows."""
         output = np.array(self.fit.shape[:0:-1])
-        whole = sizes if self.fit.mode == "pad" else output * (sizes / output).min(1, keepdims=True)
+        whole = sizes if self.fit.pads else output * (sizes / output).min(1, keepdims=True)
         least, most = self.crop_scale
         if least == 1:
             extents = np.rint(whole).clip(1, sizes).astype(int)
@@ -99,7 +100,7 @@ class Augment:
     def _cut(self, source: Source, corner: list[int], extent: list[int], flip: bool) -> np.ndarray:
         (left, top), (columns, rows) = corner, extent
         crop = source.pixels[top : top + rows, left : left + columns]
-        if self.fit.mode == "pad":
+        if self.fit.pads:
             pixels = self.fit.padded(crop, source.fill)
         else:
             pixels = resized(crop, self.fit.shape[2], self.fit.shape[1])
@@ -112,7 +113,7 @@ class Augment:
         output = np.array(self.fit.shape[:0:-1])
         signed = 2 * draws[:, _AFFINE] - 1
         steps = extents / output
-        if self.fit.mode == "pad":
+        if self.fit.pads:
             steps[:] = steps.max(axis=1, keepdims=True)
         enlargement = np.ceil(steps.max(axis=1) - 0.25).clip(1)
         steps /= 1 + self.zoom * signed[:, 1:2]

@@ -1,11 +1,13 @@
 """Where the images are, how they are split, and what is done to them on the way in."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, field_validator
 
 from metric_learning.config.base import Options, comma_separated, one_of
+
+ResizeMode = Literal["crop", "pad", "trim"]
 
 
 class DataLocation(Options):
@@ -36,8 +38,9 @@ class SplitOptions(Options):
 class FitOptions(Options):
     """Resizing"""
 
-    resize_mode: Annotated[Literal["crop", "pad"], one_of(["crop", "pad"])] = "crop"
-    """How an image gets the model's shape: crop cuts off its ends, pad keeps all of it."""
+    resize_mode: Annotated[ResizeMode, one_of(get_args(ResizeMode))] = "crop"
+    """How an image gets the model's shape: crop cuts off its ends, pad keeps all of it, and trim
+    fills the frame with a drawing by cutting away the paper around it."""
 
 
 class AugmentationOptions(Options):

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 
 from metric_learning.checkpoint.format import DataRecord
+from metric_learning.config.data import ResizeMode
 from metric_learning.config.model import DeviceOptions, ImageShape
 from metric_learning.errors import InputError
 from metric_learning.evaluation.calibration import Calibration
@@ -37,7 +38,7 @@ class Card(BaseModel):
     input: str
     input_layout: str = "uint8 [batch, height, width, channels], RGB or grey, not normalised"
     image_shape: ImageShape
-    resize_mode: Literal["crop", "pad"]
+    resize_mode: ResizeMode
     embedding_size: int
     threshold: float | None
     false_match_rate: float | None

@@ -35,7 +35,7 @@ sides = st.sampled_from([1, 3, 17, 64, 2000])
     sides,
     st.sampled_from(["L", "RGB"]),
     st.sampled_from([1, 3]),
-    st.sampled_from(["crop", "pad"]),
+    st.sampled_from(["crop", "pad", "trim"]),
     st.sampled_from([0, 30]),
 )
 def test_any_size_gets_the_shape_and_a_plain_picture_stays_plain(
@@ -48,7 +48,7 @@ def test_any_size_gets_the_shape_and_a_plain_picture_stays_plain(
     assert np.abs(batch - 77).max() <= 1
 
 
-@pytest.mark.parametrize("mode", ["crop", "pad"])
+@pytest.mark.parametrize("mode", ["crop", "pad", "trim"])
 @pytest.mark.parametrize("rotation", [0, 1e-9])
 def test_with_nothing_to_change_training_sees_what_the_test_sees(mode, rotation):
     image, fit = photo(0, (192, 96)), Fit((3, 24, 24), mode)
