@@ -15,6 +15,11 @@ def normalize(vectors: Value) -> Value:
     return vectors * paddle.rsqrt(squared_lengths(vectors) + 1e-12)
 
 
+def at_length(vectors: Value, length: float) -> Value:
+    """The vectors scaled to that length, or as they are if it is 0."""
+    return length * normalize(vectors) if length else vectors
+
+
 def dot_products(rows: Value, columns: Value) -> Value:
     return paddle.matmul(rows, columns, transpose_y=True)
 

@@ -54,8 +54,13 @@ LOSSES: dict[str, LossEntry] = {
     "smooth_l1": _classification("smooth_l1.SmoothL1"),
     "triplet": _mined("triplet.Triplet", margin=0.1),
     "quadruplet": LossEntry("quadruplet.Quadruplet", "pair", {"margin": 0.1}),
-    "eml": LossEntry("eml.Eml", "pair", {}),
-    "npairs": LossEntry("npairs.NPairs", "pair", {"npairs_reg_lambda": 0.01}, samples_each_class=2),
+    "eml": LossEntry("eml.Eml", "pair", {"embedding_length": 0.0}),
+    "npairs": LossEntry(
+        "npairs.NPairs",
+        "pair",
+        {"npairs_reg_lambda": 0.01, "embedding_length": 0.0},
+        samples_each_class=2,
+    ),
     "contrastive": _mined("contrastive.Contrastive", margin=1.0),
     "multi_similarity": _mined(
         "multi_similarity.MultiSimilarity",

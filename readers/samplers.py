@@ -79,6 +79,13 @@ class BalancedSampler:
         return self._by_class[self._starts[chosen, None] + members].ravel()
 
 
+def few_of_each(classes: np.ndarray, each: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `each` random rows of every class, in the order of the classes."""
+    rows = np.lexsort((rng.random(len(classes)), classes))
+    turns = np.arange(len(rows)) - np.searchsorted(classes[rows], classes[rows])
+    return rows[turns < each]
+
+
 def _distinct(sizes: np.ndarray, wanted: int, rng: np.random.Generator) -> np.ndarray:
     """For each size, `wanted` numbers below it, none repeated until all are used."""
     enough = np.maximum(sizes, wanted)

@@ -115,5 +115,5 @@ def find_recipe(name: str | Path) -> Path:
 
 def set_by_recipes() -> set[str]:
     """The options whose default depends on the recipe."""
-    files = [*RECIPES.glob("defaults/*.yaml"), RECIPES / "digits.yaml", RECIPES / "photos.yaml"]
+    files = [*RECIPES.glob("defaults/**/*.yaml"), RECIPES / "digits.yaml", RECIPES / "photos.yaml"]
     return {name for path in files for name in parse_yaml(path.read_bytes(), path.name)}

@@ -39,6 +39,8 @@ class LossSettings(Options):
     proxy_anchor (32), circle (80) and supcon (10)."""
     npairs_reg_lambda: NonNegativeFloat | None = None
     """The weight of npairs' penalty on the embeddings' squared length (0.01)."""
+    embedding_length: NonNegativeFloat | None = None
+    """eml and npairs compare the embeddings at this length; 0: as long as they are (0)."""
     ms_alpha: PositiveFloat | None = None
     """How sharply multi_similarity favours its hardest positives (2)."""
     ms_beta: PositiveFloat | None = None

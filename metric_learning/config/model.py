@@ -62,6 +62,8 @@ class TuningOptions(Options):
     """Keep the backbone's batch-norm statistics as they are."""
     class_dim: PositiveInt | None = None
     """Rows of the classifier. Left out: the number of training classes."""
+    classifier_from_means: bool = False
+    """Start a new classifier from the mean vector of a few images of each class."""
     cached_views: NonNegativeInt = 0
     """Run the frozen stages once, on this many augmented views of each image; 0: at every step."""
     whitening: float = Field(0, ge=0, lt=1)

@@ -20,6 +20,7 @@ RIVALS = [("total_iter_num", "epochs"), ("frozen_stages", "tuned_stages"), ("los
 OF_ONE_COMMAND = {*ResumeOptions.model_fields, "config", "model_save_dir"}
 """Options that say how to start, and are not carried into a repeat or a resume."""
 _ARCHITECTURE = ("model", "embedding_size", "image_shape", "pooling", "bn_neck", "resize_mode")
+DEFAULTS = RECIPES / "defaults"
 ADAPTIVE_TO_MOMENTUM_LR = 10
 
 
@@ -69,11 +70,14 @@ def for_new_run(given: Values, has_own_data: bool, start: Config | None = None) 
         recipe = _for_another_model(recipe, model)
     if "image_shape" in given:  # the recipe's stages would train at another size than that
         recipe.pop("stages", None)
-    values = overlay(_model_defaults(model, given, recipe), recipe)
+    defaults = _model_defaults(model, given, recipe)
+    values = overlay(defaults | ({"whitening": start.whitening} if start else {}), recipe)
     if is_paddlecv:
-        values = overlay(values, read_options(RECIPES / "defaults" / "paddlecv.yaml"))
-    elif given.get("optimizer") == "momentum" != values["optimizer"]:
-        values["lr"] *= ADAPTIVE_TO_MOMENTUM_LR
+        values = overlay(values, read_options(DEFAULTS / "paddlecv.yaml"))
+    else:
+        values = _for_tuning_with(given.get("loss_name"), values)
+        if given.get("optimizer") == "momentum" != values["optimizer"]:
+            values["lr"] *= ADAPTIVE_TO_MOMENTUM_LR
     if given.get("lr_steps"):
         values["lr_strategy"] = "piecewise_decay"
     return _finished(overlay(values, given))
@@ -109,8 +113,17 @@ def _model_defaults(model: str, given: Values, recipe: Values) -> Values:
         kind = "scratch"
     else:
         kind = "convolutions" if entry.has_batch_norm else "transformer"
-    values = read_options(RECIPES / "defaults" / f"{kind}.yaml")
+    values = read_options(DEFAULTS / f"{kind}.yaml")
     return {"image_shape": entry.image_shape, **values, "model": model, "pretrained_model": source}
+
+
+def _for_tuning_with(loss_name: str | None, values: Values) -> Values:
+    """Some losses harm a pretrained model at the settings that were made for another one."""
+    path = DEFAULTS / "tuning" / f"{loss_name}.yaml"
+    is_pretrained = values["pretrained_model"].lower() != "none"
+    if is_pretrained and loss_name != values.get("loss_name") and path.exists():
+        return overlay(values, read_options(path))
+    return values
 
 
 def _finished(values: Values) -> Config:
@@ -144,6 +157,7 @@ def warn_of_idle_options(given: Values, config: Config) -> None:
         "plateau_patience": (strategy == "plateau", "--lr_strategy plateau"),
         "iter_num_range": ("epochs" in given or "total_iter_num" not in given, "--epochs"),
         "freeze_bn": (MODELS[config.model].has_batch_norm, "a backbone with batch norm"),
+        "classifier_from_means": (config.has_classifier, "a loss with a classifier"),
         "cached_views": (config.frozen_stages > 0, "--frozen_stages"),
         "turned_classes": (can_turn_classes(config), "square, uncached images and a pair loss"),
         "max_test_count": (config.test_iter_step != 0 or config.enable_ce, "tests"),

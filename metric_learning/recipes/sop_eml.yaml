@@ -16,3 +16,5 @@ optimizer: momentum
 weight_decay: 1.0e-4
 classifier_lr_scale: 1
 warmup_iter_num: 0
+classifier_from_means: false
+whitening: 0

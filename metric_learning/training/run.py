@@ -11,6 +11,7 @@ from metric_learning.errors import RunError
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
 from metric_learning.kernels.threads import available_cores
+from metric_learning.training.class_means import start_from_class_means
 from metric_learning.training.events import Observers
 from metric_learning.training.feed import feed
 from metric_learning.training.interrupts import Interrupts
@@ -38,6 +39,7 @@ def run_rank(plan: Plan, folder: Path | None) -> TrainResult | None:
     views = ViewCache(plan, executor, reading, ranks, interrupts)
     trainer = Trainer(plan, executor, ranks, views)
     tester = Tester(plan, executor, trainer, reading, ranks, interrupts)
+    start_from_class_means(plan, trainer, tester)
     environment = environment_of(plan, executor) if folder else {}
     observers = Observers(
         choose_observers(plan, folder, executor, trainer.program, environment) if folder else []

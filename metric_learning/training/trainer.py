@@ -44,6 +44,8 @@ class Trainer:
             self._persistables |= self._average.persistables
             executor.initialize(self._average, plan.config.seed)
         executor.initialize(self.program, plan.config.seed)
+        self.at_random = set(self._persistables["weights"])
+        """The weights that came from no checkpoint and no pretrained model."""
         if plan.resumed:
             self._restore(plan.resumed)
         else:
@@ -92,6 +94,8 @@ class Trainer:
 
     def write(self, group: str, tensors: Tensors) -> None:
         self._executor.write(self._persistables[group], tensors)
+        if group == "weights":
+            self.at_random -= tensors.keys()
 
     def state(self) -> dict[str, Tensors]:
         state = {group: self.read(group) for group in GROUPS}

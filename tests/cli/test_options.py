@@ -45,7 +45,30 @@ def test_paddlecv_command_lines_keep_their_meaning():
     )
     assert (config.optimizer, config.momentum, config.weight_decay) == ("momentum", 0.9, 1e-4)
     assert (config.lr_strategy, config.classifier_lr_scale) == ("piecewise_decay", 1)
+    assert (config.whitening, config.classifier_from_means) == (0, False)
     assert resolved("--data d --model ResNet50").optimizer == "adamw"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_scaled"),
+    [
+        ("--model ResNet18", True),
+        ("--config quick", True),
+        ("--model ResNet18 --embedding_length 0", False),
+        ("--model ResNet18 --pretrained_model none", False),
+        ("--model ResNet18 --lr 0.0001", False),
+        ("--config sop_eml", False),
+    ],
+)
+def test_a_losss_tuning_defaults_are_for_pretrained_models_outside_paddlecv(line, is_scaled):
+    assert bool(resolved(f"--data d --loss_name eml {line}").embedding_length) == is_scaled
+
+
+@pytest.mark.parametrize("whitening", [0, 0.7])
+def test_a_model_tuned_from_a_checkpoint_is_whitened_as_that_was(whitening):
+    start = resolved(f"--data d --model ResNet18 --whitening {whitening}")
+    given = {"model": "ResNet18", "pretrained_model": "run"}
+    assert for_new_run(given, has_own_data=True, start=start).whitening == whitening
 
 
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("*.yaml")), ids=lambda path: path.stem)

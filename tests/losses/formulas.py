@@ -52,7 +52,8 @@ def quadruplet(x, y, margin=0.1):
     return max(0, d[same].max() - d[~same].min() + margin)
 
 
-def eml(x, y):
+def eml(x, y, embedding_length=0):
+    x = embedding_length * unit(x) if embedding_length else x
     each = []
     for anchor, d in enumerate(squares(x)):
         near = d[(y == y[anchor]) & (np.arange(len(y)) != anchor)]
@@ -63,8 +64,9 @@ def eml(x, y):
     return np.mean(each or [0])
 
 
-def npairs(x, y, npairs_reg_lambda=0.01):
-    logits = x[::2] @ x[1::2].T
+def npairs(x, y, npairs_reg_lambda=0.01, embedding_length=0):
+    scaled = embedding_length * unit(x) if embedding_length else x
+    logits = scaled[::2] @ scaled[1::2].T
     picking = cross_entropy(logits, np.arange(len(logits)))
     return picking + 0.5 * npairs_reg_lambda * (x**2).sum(1).mean()
 

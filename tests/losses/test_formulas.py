@@ -36,7 +36,9 @@ def assert_close(actual, expected):
         ("quadruplet", {}),
         ("quadruplet", {"margin": 0.5}),
         ("eml", {}),
+        ("eml", {"embedding_length": 2}),
         ("npairs", {}),
+        ("npairs", {"embedding_length": 3}),
         ("npairs", {"npairs_reg_lambda": 0.3}),
     ],
 )

@@ -124,6 +124,16 @@ def test_moved_data_resumes_and_changed_data_must_be_asked_for(run, tmp_path):
     assert train(Config(checkpoint=run, total_iter_num=8, allow_changed_data=True)).iteration == 8
 
 
+def test_a_loss_list_that_lacks_an_option_resumes(patterns, tmp_path):
+    whole = tiny_run(patterns, tmp_path / "whole", losses=["softmax", "eml"])
+    path = whole.folder / "3" / "checkpoint.json"
+    record = json.loads(path.read_text())
+    del record["options"]["losses"][1]["embedding_length"]
+    path.write_text(json.dumps(record))
+    rest = train(Config(checkpoint=path.parent, model_save_dir=tmp_path / "rest"))
+    assert tensor_bytes(rest.checkpoint) == tensor_bytes(whole.checkpoint)
+
+
 def test_a_record_that_lacks_an_option_opens_and_a_newer_one_is_refused(run):
     path = run / "6" / "checkpoint.json"
     record = json.loads(path.read_text())

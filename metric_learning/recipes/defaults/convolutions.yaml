@@ -8,3 +8,5 @@ warmup_iter_num: 10
 epochs: 5
 iter_num_range: [50, 30000]
 train_batch_size: 64
+classifier_from_means: true
+whitening: 0.3

@@ -9,3 +9,5 @@ bn_neck: false
 loss_name: arcmargin
 arc_scale: 80
 arc_margin: 0.15
+classifier_from_means: false
+whitening: 0

@@ -4,7 +4,7 @@ import logging
 
 from metric_learning.checkpoint.finding import find_checkpoint, newest_checkpoint, runs_under
 from metric_learning.checkpoint.format import OPTIMIZER, Checkpoint, DataRecord, Progress
-from metric_learning.config.resolving import Values
+from metric_learning.config.resolving import Values, for_resume
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.training.planning.location import DEFAULT_SAVE_DIR, is_latest
@@ -43,8 +43,10 @@ def starting_checkpoint(given: Values, model: str) -> Checkpoint | None:
 
 
 def check_options(config: Config, checkpoint: Checkpoint) -> None:
+    unchanged = for_resume({}, checkpoint.config)  # with the options added since it was saved
+
     def refuse_change(name: str, mend: str) -> None:
-        now, saved = getattr(config, name), getattr(checkpoint.config, name)
+        now, saved = getattr(config, name), getattr(unchanged, name)
         if now is not None and now != saved:
             raise InputError(f"--{name} {now}: {checkpoint.folder} has {saved}.\n{mend}")
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors
+from metric_learning.readers.samplers import few_of_each
 
 LEAST_IMAGES, MOST_IMAGES = 400, 4000
 TRAINED_IMAGES_PER_FITTED = 8
@@ -15,9 +16,8 @@ def whitening_sample(classes: np.ndarray, trained_images: int, seed: int) -> np.
     sizes = np.bincount(classes)
     each = max(4, budget // len(sizes))
     lots = rng.permutation(len(sizes))[classes]
-    rows = np.lexsort((rng.random(len(classes)), lots))
-    turns = np.arange(len(rows)) - np.searchsorted(lots[rows], lots[rows])
-    return np.sort(rows[(turns < each) & (sizes[classes[rows]] > 1)][:budget])
+    rows = few_of_each(lots, each, rng)
+    return np.sort(rows[sizes[classes[rows]] > 1][:budget])
 
 
 def fit_whitening(vectors: np.ndarray, classes: np.ndarray, strength: float) -> Tensors:
