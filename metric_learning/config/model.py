@@ -21,6 +21,12 @@ def _image_shape(value: Any) -> Any:
     return value
 
 
+def _one_a_block(value: Any) -> Any:
+    if not isinstance(value, list | tuple) or len(value) != 4:
+        raise ValueError("give four numbers with commas between them, one for each block.")
+    return value
+
+
 def _smallest_dinov2(name: Any) -> Any:
     return "DINOv2-small" if str(name).lower() == "dinov2" else name
 
@@ -32,6 +38,9 @@ def _path_as_text(value: Any) -> Any:
 ImageShape = Annotated[tuple[int, int, int], BeforeValidator(_image_shape), comma_separated]
 ModelName = Annotated[str, one_of(MODELS), BeforeValidator(_smallest_dinov2)]
 WeightsSource = Annotated[str | None, BeforeValidator(_path_as_text)]
+_FOUR = BeforeValidator(_one_a_block)
+BlockChannels = Annotated[tuple[Annotated[int, Field(ge=1, le=2048)], ...], _FOUR, comma_separated]
+BlockConvs = Annotated[tuple[Annotated[int, Field(ge=1, le=8)], ...], _FOUR, comma_separated]
 EmbeddingSize = Annotated[int, Field(ge=0, le=65536)]
 
 
@@ -43,6 +52,10 @@ class ModelOptions(Options):
     """Length of the vectors; 0 keeps the backbone's width."""
     image_shape: ImageShape = (3, 224, 224)
     """C,H,W of the images that the model sees."""
+    block_channels: BlockChannels = (64, 64, 64, 64)
+    """The channels in each of Conv4's four blocks."""
+    block_convs: BlockConvs = (1, 1, 1, 1)
+    """The convolutions in each of Conv4's four blocks."""
     pooling: Annotated[str, one_of(["average", "gem"])] = "average"
     """How a ResNet pools its last map: average or gem (generalised mean)."""
     bn_neck: bool = False

@@ -19,7 +19,9 @@ RIVALS = [("total_iter_num", "epochs"), ("frozen_stages", "tuned_stages"), ("los
 """Two ways to say one thing. The one in the stronger layer wins."""
 OF_ONE_COMMAND = {*ResumeOptions.model_fields, "config", "model_save_dir"}
 """Options that say how to start, and are not carried into a repeat or a resume."""
-_ARCHITECTURE = ("model", "embedding_size", "image_shape", "pooling", "bn_neck", "resize_mode")
+NETWORK = ("model", "block_channels", "block_convs", "embedding_size", "pooling", "bn_neck")
+"""Options that the weights depend on, whatever the images."""
+_ARCHITECTURE = (*NETWORK, "image_shape", "resize_mode")
 DEFAULTS = RECIPES / "defaults"
 ADAPTIVE_TO_MOMENTUM_LR = 10
 
@@ -158,6 +160,7 @@ def warn_of_idle_options(given: Values, config: Config) -> None:
         "iter_num_range": ("epochs" in given or "total_iter_num" not in given, "--epochs"),
         "freeze_bn": (MODELS[config.model].has_batch_norm, "a backbone with batch norm"),
         "classifier_from_means": (config.has_classifier, "a loss with a classifier"),
+        **dict.fromkeys(MODELS["Conv4"].options, (config.model == "Conv4", "--model Conv4")),
         "cached_views": (config.frozen_stages > 0, "--frozen_stages"),
         "turned_classes": (can_turn_classes(config), "square, uncached images and a pair loss"),
         "max_test_count": (config.test_iter_step != 0 or config.enable_ce, "tests"),

@@ -16,6 +16,7 @@ from metric_learning.losses.masked import detached
 from metric_learning.losses.objective import CustomLoss, Objective
 from metric_learning.models.custom import custom_backbone
 from metric_learning.models.network import Network, build_network
+from metric_learning.models.table import MODELS
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class NetConfigs:
             config.frozen_stages,
             config.freeze_bn,
             training,
+            **{name: getattr(config, name) for name in MODELS[config.model].options},
         )
 
     def _objective(self, width: int) -> Objective:

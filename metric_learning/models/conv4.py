@@ -1,5 +1,6 @@
 """Four convolution blocks, for small images."""
 
+from collections.abc import Sequence
 from math import ceil
 
 import paddle
@@ -11,22 +12,29 @@ from metric_learning.models.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, B
 from metric_learning.models.conv_block import PooledBlock
 from metric_learning.models.table import Shape
 
-_CHANNELS = 64
 _PIXELS = {1: ((0.449,), (0.226,)), 3: (IMAGENET_MEAN, IMAGENET_DEVIATION)}
 
 
 class Conv4(Backbone):
     """Each block halves the sides, rounding up. The last map is flattened."""
 
-    def __init__(self, operators: Operators, image_shape: Shape) -> None:
+    def __init__(
+        self,
+        operators: Operators,
+        image_shape: Shape,
+        block_channels: Sequence[int] = (64, 64, 64, 64),
+        block_convs: Sequence[int] = (1, 1, 1, 1),
+    ) -> None:
         super().__init__(operators, image_shape)
-        colours, height, width = image_shape
-        self.width = _CHANNELS * ceil(height / 16) * ceil(width / 16)
-        self.stages = [
-            PooledBlock(operators, Conv(colours, _CHANNELS, 3), MaxPool(2), _PIXELS[colours]),
-            *(PooledBlock(operators, Conv(_CHANNELS, _CHANNELS, 3), MaxPool(2)) for _ in range(3)),
-        ]
+        inputs, height, width = image_shape
+        self.stages = []
+        for channels, count in zip(block_channels, block_convs, strict=True):
+            pixels = None if self.stages else _PIXELS[inputs]
+            *before, last = (Conv(channels if n else inputs, channels, 3) for n in range(count))
+            self.stages.append(PooledBlock(operators, last, MaxPool(2), pixels, before))
+            inputs = channels
         self.blocks = paddle.nn.LayerList(self.stages)
+        self.width = inputs * ceil(height / 16) * ceil(width / 16)
 
     def pool(self, x: Value) -> Value:
         return self.operators.to_float(x).reshape([-1, self.width])

@@ -1,5 +1,7 @@
 """A backbone and a neck, with the first stages frozen."""
 
+from typing import Any
+
 import paddle
 from paddle.pir import Value
 
@@ -51,6 +53,7 @@ def build_network(
     frozen_stages: int = 0,
     freeze_bn: bool = False,
     training: bool = False,
+    **backbone_options: Any,
 ) -> Network:
     """Creates the parameters in the current program. `model` is a name or a backbone's class.
 
@@ -60,7 +63,8 @@ def build_network(
         MODELS[model].check_shape(image_shape)
         if pooling not in MODELS[model].poolings:
             raise InputError(f"--pooling {pooling} is for the ResNets, not {model}. Leave it out.")
-    backbone = (MODELS[model].load() if isinstance(model, str) else model)(operators, image_shape)
+    make_backbone = MODELS[model].load() if isinstance(model, str) else model
+    backbone = make_backbone(operators, image_shape, **backbone_options)
     stages = len(backbone.stages)
     if frozen_stages > stages:
         raise InputError(f"--frozen_stages {frozen_stages}: this model has only {stages} stages.")

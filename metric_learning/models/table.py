@@ -19,6 +19,8 @@ class ModelEntry:
     has_batch_norm: bool = True
     poolings: tuple[str, ...] = ("average",)
     side_multiple: int = 1
+    options: tuple[str, ...] = ()
+    """Those of the run's options that its class takes, under the same names."""
 
     def load(self) -> type:
         module, name = self.path.split(":")
@@ -62,7 +64,13 @@ def _dinov2(size: str, blocks: int) -> ModelEntry:
 
 MODELS: dict[str, ModelEntry] = {
     "Custom": ModelEntry("metric_learning.models.custom:CustomBackbone", (3, 224, 224), None, 1),
-    "Conv4": ModelEntry("metric_learning.models.conv4:Conv4", (3, 28, 28), None, stages=4),
+    "Conv4": ModelEntry(
+        "metric_learning.models.conv4:Conv4",
+        (3, 28, 28),
+        None,
+        stages=4,
+        options=("block_channels", "block_convs"),
+    ),
     **{f"ResNet{depth}": _resnet(depth) for depth in (18, 34, 50, 101, 152)},
     "DINOv2-small": _dinov2("small", blocks=12),
     "DINOv2-base": _dinov2("base", blocks=12),

@@ -4,7 +4,7 @@ import logging
 
 from metric_learning.checkpoint.finding import find_checkpoint, newest_checkpoint, runs_under
 from metric_learning.checkpoint.format import OPTIMIZER, Checkpoint, DataRecord, Progress
-from metric_learning.config.resolving import Values, for_resume
+from metric_learning.config.resolving import NETWORK, Values, for_resume
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.training.planning.location import DEFAULT_SAVE_DIR, is_latest
@@ -12,10 +12,7 @@ from metric_learning.training.planning.location import DEFAULT_SAVE_DIR, is_late
 log = logging.getLogger(__name__)
 RESETS = ("reset_optimizer", "reset_counter", "reset_classifier")
 
-_OF_THE_RUN = (
-    *("model", "embedding_size", "pooling", "bn_neck", "pretrained_model"),
-    *("seed", "test_fraction", "validation_fraction"),
-)
+_OF_THE_RUN = (*NETWORK, "pretrained_model", "seed", "test_fraction", "validation_fraction")
 _NEEDS_RESET = {
     "reset_optimizer": ("optimizer", "frozen_stages"),
     "reset_classifier": ("loss_name", "losses", "class_dim", "sub_centers", "memory_size"),
