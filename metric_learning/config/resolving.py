@@ -103,6 +103,7 @@ def _for_another_model(recipe: Values, model: str) -> Values:
     if MODELS[model].side_multiple == MODELS[recipe["model"]].side_multiple != 1:
         return recipe
     dropped = {"frozen_stages", "tuned_stages", "cached_views", "pretrained_model", "stages"}
+    dropped.update(MODELS[recipe["model"]].options)
     if MODELS[model].side_multiple != 1:
         dropped.add("image_shape")
     return {name: value for name, value in recipe.items() if name not in dropped}

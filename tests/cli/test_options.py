@@ -130,6 +130,8 @@ def test_a_bad_file_is_named_with_its_cause(text, cause, tmp_path):
         ("train --lr nan", "finite"),
         ("train --lr", "--lr"),
         ("train --image_shape 224,224", "C,H,W"),
+        ("train --block_channels 32,64", "four numbers"),
+        ("train --block_convs 1,1,0,1", "--block_convs"),
         ("train --config fotos", "Did you mean photos"),
         ("train --epochs 1 --total_iter_num 5", "Give one"),
         ("train --frozen_stages 9", "has 4 stages"),
@@ -162,6 +164,15 @@ def test_an_option_without_effect_is_named(caplog):
         "--arc_scale",
         "--momentum",
     ]
+
+
+def test_conv4s_blocks_are_named_with_another_model_only_if_the_user_gave_them(caplog):
+    saved = resolved("--config glyphs --model ResNet18")
+    warn_of_idle_options(dict(saved), saved)  # as when its config.yaml is repeated
+    assert "--block" not in caplog.text
+    line = "--model ResNet18 --block_convs 2,2,2,2"
+    warn_of_idle_options(user_layer(flags(line)), resolved(line))
+    assert "--block_convs has no effect" in caplog.text
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -33,6 +33,7 @@ def fused(library):
     [
         {"model": "Conv4", "images": IMAGES[..., :1].copy()},
         {"model": "Conv4", "training": False},
+        {"model": "Conv4", "block_channels": (5, 32, 17, 64), "block_convs": (2, 2, 1, 3)},
         {"freeze_bn": True, "images": IMAGES[:2, :, :, :1].copy()},
         {"frozen_stages": 2, "embedding_size": 9, "pooling": "gem"},
         {"model": "ResNet50", "training": False, "images": IMAGES[:1]},

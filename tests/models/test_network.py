@@ -32,19 +32,30 @@ def state_of(model, **options):
         }
 
 
-def test_conv4_is_its_formula_on_an_oblong_grey_image():
+def conv_norm_relu(x, state, conv, norm):
+    names = "weight", "bias", "running_mean", "running_var"
+    scale, bias, mean, variance = (state[f"{norm}.{name}"] for name in names)
+    windows = sliding_window_view(np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), (3, 3), (1, 2))
+    x = np.einsum("nhwcij,ocij->nhwo", windows, state[f"{conv}.weight"], optimize=True)
+    return np.maximum((x - mean) / np.sqrt(variance + 1e-5) * scale + bias, 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "width"),
+    [({}, 192), ({"block_channels": (5, 16, 8, 7), "block_convs": (2, 1, 3, 1)}, 21)],
+)
+def test_conv4_is_its_formula_on_an_oblong_grey_image(options, width):
     pixels = images(13, 37, 1)
-    got = run("Conv4", pixels)
+    got = run("Conv4", pixels, **options)
     x = (pixels / 255 - 0.449) / 0.226
-    for block in range(4):
-        names = "conv.weight", "bn.weight", "bn.bias", "bn.running_mean", "bn.running_var"
-        weight, scale, bias, mean, variance = (got[f"backbone.blocks.{block}.{n}"] for n in names)
-        windows = sliding_window_view(np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), (3, 3), (1, 2))
-        x = np.einsum("nhwcij,ocij->nhwo", windows, weight, optimize=True)
-        x = np.maximum((x - mean) / np.sqrt(variance + 1e-5) * scale + bias, 0)
+    for number, count in enumerate(options.get("block_convs", [1] * 4)):
+        block = f"backbone.blocks.{number}"
+        for before in range(count - 1):
+            x = conv_norm_relu(x, got, f"{block}.before.{before}.0", f"{block}.before.{before}.1")
+        x = conv_norm_relu(x, got, f"{block}.conv", f"{block}.bn")
         x = np.pad(x, [(0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)])
-        x = x.reshape(3, x.shape[1] // 2, 2, x.shape[2] // 2, 2, 64).max(axis=(2, 4))
-    np.testing.assert_allclose(got["output"], x.reshape(3, 192), rtol=1e-3, atol=1e-4)
+        x = x.reshape(3, x.shape[1] // 2, 2, x.shape[2] // 2, 2, -1).max(axis=(2, 4))
+    np.testing.assert_allclose(got["output"], x.reshape(3, width), rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,17 @@ def test_each_family_of_backbones_exports(model, shape, patterns, tmp_path):
     np.testing.assert_allclose(Embedder.load(tmp_path / "out")(images), embedder(images), atol=1e-4)
 
 
+def test_an_export_of_the_glyphs_recipe_trims_as_its_checkpoint_does(patterns, tmp_path):
+    run = tiny_run(patterns, tmp_path / "run", config="glyphs", total_iter_num=1)
+    embedder = Embedder.load(run.checkpoint, precision="fp32")
+    embedder.export(tmp_path / "out")
+    drawing = np.full((20, 20), 255, np.uint8)
+    drawing[5:15, 5:8] = drawing[12:15, 5:12] = 0
+    on_a_large_sheet = np.pad(drawing, [(40, 3), (0, 25)], constant_values=255)
+    exported = Embedder.load(tmp_path / "out")
+    np.testing.assert_allclose(exported(on_a_large_sheet), embedder(drawing), atol=1e-4)
+
+
 def test_an_index_keeps_a_callers_backbone_without_its_code(patterns, tmp_path):
     from paddle import nn
 

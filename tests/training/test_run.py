@@ -101,7 +101,10 @@ def test_a_classification_checkpoint_starts_a_pair_run(patterns, tmp_path, caplo
 
 
 def test_a_starting_checkpoint_brings_its_architecture(patterns, tmp_path):
-    first = tiny_run(patterns, tmp_path / "a", embedding_size=7, bn_neck=True, total_iter_num=1)
+    blocks = {"block_channels": "8,8,16,16", "block_convs": "1,2,1,1"}
+    first = tiny_run(
+        patterns, tmp_path / "a", embedding_size=7, bn_neck=True, total_iter_num=1, **blocks
+    )
     options = {"pretrained_model": first.folder, "total_iter_num": 0, "test_fraction": 0.3}
     second = train(Config(data=patterns, model_save_dir=tmp_path / "b", **options))
     assert (
