@@ -3,17 +3,21 @@
     python benchmarks/accuracy.py --grocery G --omniglot O --peer_python PEER/bin/python
 
 G holds train.txt, query.txt and gallery.txt; O holds train.txt and test.txt. Scores are the last
-iteration's, and nothing is tested while it trains. Time is the whole `train` process, against the
-peer's steps alone: a few of those are timed, and multiplied up.
+iteration's, and nothing is tested while it trains. A recipe's first seed runs alone, and its whole
+`train` process is timed against the peer's steps: a few of those, multiplied up. All other runs go
+side by side, on a core each. Needs Linux.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from queue import SimpleQueue
 from statistics import mean
 
 from speed import BEST_PRECISION, CHECKOUT, HERE, watch
@@ -26,7 +30,8 @@ RECIPES = {  # the data, and the peer's work and its number of steps
     "photos": ("grocery", "dinov2-154", 150),
     "glyphs": ("omniglot", "conv4", 2000),
 }
-LOSS_ITERATIONS = 500
+# Turned classes are off, since a classifier cannot have them.
+SHORT_RUN = "--config glyphs --image_shape 1,32,32 --total_iter_num 500 --turned_classes False"
 
 
 def command(*words):
@@ -37,26 +42,44 @@ def command(*words):
     return done.stdout
 
 
-def trained(data, *flags):
+def trained(data, flags):
     """recall@1, MAP@R and the seconds of one run."""
     with tempfile.TemporaryDirectory() as run:
         started = time.perf_counter()
-        command("train", "--data", data, "--model_save_dir", run, "--test_iter_step", 0, *flags)
+        command(
+            "train", "--data", data, "--model_save_dir", run, "--test_iter_step", 0, *flags.split()
+        )
         seconds = time.perf_counter() - started
         scores = json.loads(command("eval", "--checkpoint", run, "--data", data, "--json"))
     figures = scores["recall@1"], scores["map@r"], seconds
-    print(*flags, *figures, file=sys.stderr, flush=True)
+    print(flags, *figures, file=sys.stderr, flush=True)
     return figures
+
+
+def side_by_side(runs):
+    """`trained` for each. A thread keeps to one core, and the processes that it starts do too."""
+    free = SimpleQueue()
+    for core in os.sched_getaffinity(0):
+        free.put({core})
+    pool = ThreadPoolExecutor(free.qsize(), initializer=lambda: os.sched_setaffinity(0, free.get()))
+    with pool:
+        return list(pool.map(lambda run: trained(*run), runs))
 
 
 def peer_seconds(python, data, name, steps, precision):
     row = ROWS[name]
-    work = name, data / "train.txt", precision, row.warm_up + row.steps
+    work = name, data / "train.txt", precision, row.warm_up + 2 * row.steps
     return steps * row.batch / watch(python, HERE / "speed_peer.py", *work).images_per_second(row)
 
 
 def spread(values):
     return f"{mean(values):.3f}" + f" ({min(values):.3f} to {max(values):.3f})" * (len(values) > 1)
+
+
+def print_row(title, data_name, runs, share=""):
+    recalls, precisions, _ = zip(*runs, strict=True)
+    cells = title, data_name.title(), spread(recalls), spread(precisions), share
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main():
@@ -70,27 +93,27 @@ def main():
     parser.add_argument("--seeds", type=int, default=3, help="for each recipe")
     options = parser.parse_args()
     rows = options.rows or [*RECIPES, *LOSSES]
-    if RECIPES.keys() & set(rows) and not options.peer_python:
+    recipes, losses = ([name for name in rows if name in kind] for kind in (RECIPES, LOSSES))
+    if recipes and not options.peer_python:
         parser.error("the recipes' rows need --peer_python")
     precision = watch(sys.executable, "-c", BEST_PRECISION).last_line.strip()  # builds the kernels
     print(
         "| Run | Data | recall@1 | MAP@R | Time, as a share of the peer's |\n" + "| --- " * 5 + "|"
     )
-    for name in rows:
-        if name in RECIPES:
-            data_name, peers_work, steps = RECIPES[name]
-            data = getattr(options, data_name)
-            runs = [trained(data, "--config", name, "--seed", n) for n in range(options.seeds)]
-            peers = peer_seconds(options.peer_python, data, peers_work, steps, precision)
-            seconds = mean(run[2] for run in runs)
-            title, share = f"`{name}`", f"{seconds / peers:.2f} ({seconds:.0f} s of {peers:.0f} s)"
-        else:
-            flags = "--config", "glyphs", "--loss_name", name, "--total_iter_num", LOSS_ITERATIONS
-            runs = [trained(options.omniglot, *flags)]
-            title, data_name, share = f"`glyphs`, short, {name}", "omniglot", ""
-        recalls, precisions, _ = zip(*runs, strict=True)
-        cells = title, data_name, spread(recalls), spread(precisions), share
-        print(f"| {' | '.join(cells)} |", flush=True)
+    for name in recipes:
+        data_name, peers_work, steps = RECIPES[name]
+        data = getattr(options, data_name)
+        first = trained(data, f"--config {name} --seed 0")
+        ours, peers = (
+            first[2],
+            peer_seconds(options.peer_python, data, peers_work, steps, precision),
+        )
+        rest = side_by_side((data, f"--config {name} --seed {n}") for n in range(1, options.seeds))
+        share = f"{ours / peers:.2f} ({ours:.0f} s of {peers:.0f} s)"
+        print_row(f"`{name}`", data_name, [first, *rest], share)
+    runs = side_by_side((options.omniglot, f"{SHORT_RUN} --loss_name {name}") for name in losses)
+    for name, run in zip(losses, runs, strict=True):
+        print_row(f"Short run, `{name}`", "omniglot", [run])
 
 
 if __name__ == "__main__":
