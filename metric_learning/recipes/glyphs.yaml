@@ -1,6 +1,6 @@
 # For small drawings and characters: no download, and a mirror image is another class.
 model: Conv4
-image_shape: [1, 32, 32]
+image_shape: [1, 48, 48]
 resize_mode: trim
 block_channels: [32, 64, 128, 128]
 block_convs: [1, 2, 2, 1]
