@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from metric_learning.readers.decode import flatten
-from metric_learning.readers.trim import trimmed
+from metric_learning.readers.trim import drawing_window
 
 Colour = tuple[float, ...]
 
@@ -16,7 +16,7 @@ Colour = tuple[float, ...]
 class Fit:
     """The largest centred crop of the right proportions, or all of the picture with padding.
 
-    `trim` pads too, after it has cut away the paper around a drawing.
+    `trim` first cuts away the paper around a drawing.
     """
 
     shape: tuple[int, int, int]
@@ -47,7 +47,24 @@ class Fit:
         """A grey picture stays H x W for as long as it can: a third of the work and the memory."""
         image = flatten(image)
         pixels = np.asarray(image.convert("L") if self.shape[0] == 1 else image)
-        return trimmed(pixels, background(pixels)) if self.mode == "trim" else pixels
+        return self.trimmed(pixels) if self.mode == "trim" else pixels
+
+    def trimmed(self, pixels: np.ndarray) -> np.ndarray:
+        """The drawing, at twice the model's size, which a warp needs. A blank stays whole."""
+        paper, frame = background(pixels), 2 * np.array(self.shape[1:])
+        if (window := drawing_window(pixels, paper, frame)) is None:
+            return pixels
+        corner, sides = window
+        starts = np.ceil(corner).astype(int).clip(0)
+        stops = (corner + sides).astype(int).clip(max=pixels.shape[:2])
+        # Paper is added after the resize, or a long strip would become a huge square.
+        first, last = np.rint((np.array([starts, stops]) - corner) * frame / sides).astype(int)
+        rows, columns = (last - first).clip(1)
+        inner = resized(pixels[starts[0] : stops[0], starts[1] : stops[1]], columns, rows)
+        (above, before), (below, after) = first, frame - first - (rows, columns)
+        return cv2.copyMakeBorder(
+            inner, above, below, before, after, cv2.BORDER_CONSTANT, value=paper
+        )
 
     def compact(self, image: Image.Image) -> np.ndarray:
         """The result, but H x W when it is grey."""

@@ -1,31 +1,40 @@
-"""Cutting a drawing out of its paper, so that its place and its size no longer matter."""
+"""Finding a drawing on its paper, so that its place and its size no longer matter."""
 
 import cv2
 import numpy as np
 
-_MARGIN = 0.1  # the paper kept on each side, as a share of the drawing's longer side
 _STRAY_INK = 0.005  # the share of the ink that may lie beyond each side: dust, not a dot on an i
+_REACH = 2.2  # from the ink's centre to each edge, in standard deviations
+_THINNEST = 0.1  # the least width for a height, and the reverse, so that a line stays a line
 
 
-def trimmed(pixels: np.ndarray, paper: tuple[float, ...]) -> np.ndarray:
-    """The box around what differs from the colour `paper`, with a margin. A blank stays whole."""
+def drawing_window(
+    pixels: np.ndarray, paper: tuple[float, ...], frame: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The top and left, and the height and width, of what is to fill a frame with these sides.
+
+    The ink's centre and spread vary less between writers than its outermost strokes do, so they
+    place the window. It may pass the paper's edge. A blank has none.
+    """
     contrast = cv2.absdiff(pixels, np.full_like(pixels, paper))
     contrast = contrast if contrast.ndim == 2 else contrast.max(axis=2)
     _, ink = cv2.threshold(contrast, 0, 1, cv2.THRESH_OTSU)
     if not ink.any():
-        return pixels
-    starts, stops = np.transpose([_span(ink.sum(axis=1)), _span(ink.sum(axis=0))])
-    sides = stops - starts
-    margins = sides.clip(max=max(1, round(_MARGIN * sides.max())))  # a long, thin line stays thin
-    starts, stops = starts - margins, stops + margins
-    (top, left), (bottom, right) = starts.clip(0), stops
-    (above, before), (below, after) = (-starts).clip(0), (stops - ink.shape).clip(0)
-    inside = pixels[top:bottom, left:right]
-    return cv2.copyMakeBorder(inside, above, below, before, after, cv2.BORDER_CONSTANT, value=paper)
+        return None
+    centres, reaches = np.transpose([_extent(ink.sum(axis=1)), _extent(ink.sum(axis=0))])
+    reaches = reaches.clip(_THINNEST * reaches.max())
+    unstretched = frame * (reaches / frame).max()
+    reaches = np.sqrt(reaches * unstretched)
+    return centres - reaches, 2 * reaches
 
 
-def _span(ink: np.ndarray) -> np.ndarray:
-    """From the ink in each row or column: where the drawing starts and stops."""
+def _extent(ink: np.ndarray) -> tuple[float, float]:
+    """From the ink in each row or column: its centre, and how far to keep on both sides."""
     so_far = ink.cumsum()
     stray = int(_STRAY_INK * so_far[-1])
-    return np.searchsorted(so_far, [stray + 1, so_far[-1] - stray]) + np.arange(2)
+    first, last = np.searchsorted(so_far, [stray + 1, so_far[-1] - stray])
+    places, weights = np.arange(first, last + 1) + 0.5, ink[first : last + 1]
+    centre = np.average(places, weights=weights)
+    deviation = np.average((places - centre) ** 2, weights=weights) ** 0.5
+    # The second and third keep every stroke, and a pixel of paper beyond it.
+    return centre, max(_REACH * deviation, centre - first + 1, last + 2 - centre)

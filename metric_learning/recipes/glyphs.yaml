@@ -11,12 +11,12 @@ turned_classes: true
 lr: 1.0e-2
 weight_decay: 0.2
 train_batch_size: 128
-epochs: 20
+epochs: 17
 iter_num_range: [500, 100000]
 display_iter_step: 100
 test_batch_size: 128
 crop_scale: [1, 1]
 flip: false
-rotation: 12
-zoom: 0.1
-shift: 0.04
+rotation: 8
+zoom: 0.05
+shift: 0.02
