@@ -13,7 +13,8 @@ def unit(rows):
 
 
 def assert_points_at_the_means(checkpoint, data, loss_name):
-    embedder, classes = Embedder.load(checkpoint), read_checkpoint(checkpoint).record.data.classes
+    embedder = Embedder.load(checkpoint, precision="fp32")
+    classes = read_checkpoint(checkpoint).record.data.classes
     means = np.stack([embedder.embed(data / name).mean(axis=0) for name in classes])
     centres = weights(checkpoint)[f"loss.{loss_name}.centres"]
     first = centres.reshape(len(centres), -1, means.shape[1])[: len(classes), 0]
