@@ -51,7 +51,7 @@ LOSSES: dict[str, LossEntry] = {
         sub_centers=3,
     ),
     "proxy_anchor": _classification("proxy_anchor.ProxyAnchor", logit_scale=32.0, margin=0.1),
-    "smooth_l1": _classification("smooth_l1.SmoothL1"),
+    "smooth_l1": _classification("smooth_l1.SmoothL1", embedding_length=0.0),
     "triplet": _mined("triplet.Triplet", margin=0.1),
     "quadruplet": LossEntry("quadruplet.Quadruplet", "pair", {"margin": 0.1}),
     "eml": LossEntry("eml.Eml", "pair", {"embedding_length": 0.0}),

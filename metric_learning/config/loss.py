@@ -40,7 +40,7 @@ class LossSettings(Options):
     npairs_reg_lambda: NonNegativeFloat | None = None
     """The weight of npairs' penalty on the embeddings' squared length (0.01)."""
     embedding_length: NonNegativeFloat | None = None
-    """eml and npairs compare the embeddings at this length; 0: as long as they are (0)."""
+    """eml, npairs and smooth_l1 take the embeddings at this length; 0: as long as they are (0)."""
     ms_alpha: PositiveFloat | None = None
     """How sharply multi_similarity favours its hardest positives (2)."""
     ms_beta: PositiveFloat | None = None

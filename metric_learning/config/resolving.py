@@ -77,7 +77,7 @@ def for_new_run(given: Values, has_own_data: bool, start: Config | None = None) 
     if is_paddlecv:
         values = overlay(values, read_options(DEFAULTS / "paddlecv.yaml"))
     else:
-        values = _for_tuning_with(given.get("loss_name"), values)
+        values = _for_loss(given.get("loss_name"), values)
         if given.get("optimizer") == "momentum" != values["optimizer"]:
             values["lr"] *= ADAPTIVE_TO_MOMENTUM_LR
     if given.get("lr_steps"):
@@ -120,12 +120,14 @@ def _model_defaults(model: str, given: Values, recipe: Values) -> Values:
     return {"image_shape": entry.image_shape, **values, "model": model, "pretrained_model": source}
 
 
-def _for_tuning_with(loss_name: str | None, values: Values) -> Values:
-    """Some losses harm a pretrained model at the settings that were made for another one."""
-    path = DEFAULTS / "tuning" / f"{loss_name}.yaml"
+def _for_loss(loss_name: str | None, values: Values) -> Values:
+    """Some losses harm a model at the settings that were made for another one."""
+    if loss_name == values.get("loss_name"):
+        return values
     is_pretrained = values["pretrained_model"].lower() != "none"
-    if is_pretrained and loss_name != values.get("loss_name") and path.exists():
-        return overlay(values, read_options(path))
+    for folder in ("any_start", "tuning") if is_pretrained else ("any_start",):
+        if (path := DEFAULTS / folder / f"{loss_name}.yaml").exists():
+            values = overlay(values, read_options(path))
     return values
 
 

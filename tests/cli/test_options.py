@@ -64,6 +64,13 @@ def test_a_losss_tuning_defaults_are_for_pretrained_models_outside_paddlecv(line
     assert bool(resolved(f"--data d --loss_name eml {line}").embedding_length) == is_scaled
 
 
+@pytest.mark.parametrize("line", ["--model ResNet18", "--model Conv4", "--config glyphs"])
+def test_smooth_l1_takes_short_vectors_from_any_start_unless_told_otherwise(line):
+    line = f"--data d --loss_name smooth_l1 {line}"
+    assert resolved(line).embedding_length == 0.05
+    assert resolved(f"{line} --embedding_length 0").embedding_length == 0
+
+
 @pytest.mark.parametrize("whitening", [0, 0.7])
 def test_a_model_tuned_from_a_checkpoint_is_whitened_as_that_was(whitening):
     start = resolved(f"--data d --model ResNet18 --whitening {whitening}")

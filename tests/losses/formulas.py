@@ -22,7 +22,8 @@ def softmax(x, y, centres, bias):
     return cross_entropy(x @ centres.T + bias, y)
 
 
-def smooth_l1(x, y, centres, bias):
+def smooth_l1(x, y, centres, bias, embedding_length=0):
+    x = embedding_length * unit(x) if embedding_length else x
     error = np.abs(x @ centres.T + bias - np.eye(len(centres))[y])
     return np.where(error < 1, error**2 / 2, error - 0.5).sum(1).mean()
 

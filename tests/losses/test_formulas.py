@@ -27,6 +27,7 @@ def assert_close(actual, expected):
     [
         ("softmax", {}),
         ("smooth_l1", {}),
+        ("smooth_l1", {"embedding_length": 0.5}),
         ("arcmargin", {}),
         ("arcmargin", {"arc_scale": 30, "arc_margin": 1.2}),
         ("arcmargin", {"arc_margin": 0.5, "arc_easy_margin": True}),
