@@ -22,8 +22,13 @@ setup(
     package_dir={"metric_learning": "metric_learning"}
     | {f"metric_learning.{name}": name for name in INNER},
     package_data={
-        "metric_learning": ["py.typed", "recipes/**/*.yaml", "kernels/**/*.cc", "kernels/**/*.h"],
-        "metric_learning.evaluation.report": ["templates/*"],
+        "metric_learning": [
+            "py.typed",
+            "config/recipes/**/*.yaml",
+            "kernels/**/*.cc",
+            "kernels/**/*.h",
+        ],
+        "metric_learning.report": ["templates/*"],
     },
     install_requires=[
         # paddlepaddle would overwrite paddlepaddle-gpu, which installs into the same folder.

@@ -16,8 +16,8 @@ from metric_learning.evaluation.calibration import calibrate
 from metric_learning.evaluation.embeddings import load_embeddings
 from metric_learning.evaluation.pairs import pair_scores
 from metric_learning.evaluation.task import Task
+from metric_learning.index.gallery import Gallery, Item
 from metric_learning.readers.layouts import read_dataset
-from metric_learning.search.gallery import Gallery, Item
 
 RATES = (0.01, 0.05, 0.1)
 

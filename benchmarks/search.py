@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 
 from metric_learning.evaluation.embeddings import unit_length
-from metric_learning.search.gallery import Gallery, Item
-from metric_learning.search.store import Store
-from metric_learning.search.vector_search import exact_search
+from metric_learning.index.gallery import Gallery, Item
+from metric_learning.index.store import Store
+from metric_learning.index.vector_search import exact_search
 
 WIDTH, CLASS_SIZE, QUERIES, SINGLE_QUERIES, K = 128, 10, 1000, 50, 10
 

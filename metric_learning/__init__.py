@@ -10,16 +10,16 @@ from typing import Any
 _EXPORTS = {
     "Config": "config.training",
     "Dataset": "readers.dataset",
-    "Embedder": "search.embedder",
+    "Embedder": "inference.embedder",
     "Event": "training.observers.callbacks",
     "Findings": "checking.findings",
     "check": "checking.api",
-    "Index": "search.index",
+    "Index": "index.index",
     "InputError": "errors",
     "Loss": "losses.result",
     "RunError": "errors",
     "TrainResult": "training.result",
-    "evaluate": "search.evaluate",
+    "evaluate": "scoring.evaluate",
     "train": "training.api",
 }
 __all__ = sorted(_EXPORTS)

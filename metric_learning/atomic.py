@@ -2,9 +2,13 @@
 
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
+
+from metric_learning.errors import RunError
 
 
 def _hidden(path: Path, state: str) -> Path:
@@ -31,9 +35,32 @@ def write_file(path: Path, content: bytes) -> None:
     _sync(path)
 
 
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is complete and on the disk."""
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+        with path.open("wb") as file:
+            yield file
+        return
+    path = path.resolve()
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise RunError(f"{path} could not be written: {error.strerror}.") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
 def replace_file(path: Path, content: bytes) -> None:
-    write_file(_hidden(path, "partial"), content)
-    _hidden(path, "partial").replace(path)
+    with replacing(path) as file:
+        file.write(content)
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,24 @@ def patterns(tmp_path_factory):
     from tests.runs import write_classes
 
     return write_classes(tmp_path_factory.mktemp("patterns"))
+
+
+@pytest.fixture(scope="session")
+def run(patterns, tmp_path_factory):
+    """A run with checkpoints 3 and 6, whose last is averaged and whitened."""
+    from tests.runs import tiny_run
+
+    return tiny_run(patterns, tmp_path_factory.mktemp("run"), whitening=0.5, ema_decay=0.5)
+
+
+@pytest.fixture(scope="session")
+def embedder(run):
+    from metric_learning import Embedder
+
+    return Embedder.load(run.checkpoint)
+
+
+@pytest.fixture
+def photos(patterns, tmp_path):
+    """Class folders that a test may change."""
+    return shutil.copytree(patterns, tmp_path / "photos")

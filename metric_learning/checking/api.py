@@ -17,7 +17,7 @@ from metric_learning.readers.layouts import read_dataset
 from metric_learning.readers.split import apply_split, choose_split
 
 if TYPE_CHECKING:
-    from metric_learning.search.embedder import Embedder
+    from metric_learning.inference.embedder import Embedder
 
 
 def check(
@@ -37,7 +37,7 @@ def check(
         raise InputError("image_root is for lists and tables, not for a Dataset. Leave it out.")
     if model is None:
         return check_dataset(data, chosen)
-    from metric_learning.search.embedder import served_model  # slow to import
+    from metric_learning.inference.embedder import served_model  # slow to import
 
     return check_dataset(data, chosen, served_model(model).vectors)
 

@@ -40,7 +40,7 @@ class Model:
         return "whitening.matrix" in self.weights
 
 
-def served_weights(checkpoint: Checkpoint) -> Tensors:
+def inference_weights(checkpoint: Checkpoint) -> Tensors:
     """The network's weights for use: averaged and whitened, where the checkpoint has that."""
     weights = checkpoint.tensors("weights") | checkpoint.tensors("averaged")
     network = {name: tensor for name, tensor in weights.items() if not name.startswith("loss.")}
@@ -100,7 +100,7 @@ def load_model(choice: ModelChoice, backbone: BackboneFactory | None = None) -> 
         shape = choice.image_shape or checkpoint.config.image_shape
         config = checkpoint.config.model_copy(update={"image_shape": shape})
         MODELS[config.model].check_shape(shape)
-        weights = served_weights(checkpoint)
+        weights = inference_weights(checkpoint)
         return Model(config, weights, str(checkpoint.folder), checkpoint, backbone)
     if choice.model is None:
         raise InputError(

@@ -20,9 +20,9 @@ def run(arguments: Arguments) -> None:
     if arguments.data is None:
         raise InputError("which data? Give --data with a folder, a list, a table or an .npz file.")
     serving = arguments.model_dump(include=set(ServingOptions.model_fields), exclude_unset=True)
-    dataset, embed = read_dataset(arguments.data, arguments.image_root), None
+    dataset, embed = read_dataset(arguments.data, **arguments.reading()), None
     if serving:
-        from metric_learning.search.embedder import open_model
+        from metric_learning.inference.embedder import open_model
 
         embed = open_model(ServingOptions(**serving)).vectors
     findings = check_dataset(dataset, arguments, embed)

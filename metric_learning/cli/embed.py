@@ -18,13 +18,13 @@ def run(arguments: Arguments) -> None:
     if arguments.output.resolve() == arguments.data.resolve():
         raise InputError("--output would replace --data. Give another file.")
     from metric_learning.evaluation.embeddings import save_embeddings
-    from metric_learning.evaluation.output import check_writable
+    from metric_learning.inference.embedder import open_model
     from metric_learning.readers.layouts import read_images
     from metric_learning.readers.verify import verified
-    from metric_learning.search.embedder import open_model
+    from metric_learning.writable import check_writable
 
     check_writable(arguments.output, "--output", (".npz",))
-    images = read_images(arguments.data, arguments.image_root)
+    images = read_images(arguments.data, **arguments.reading())
     model = open_model(arguments)
     embeddings = model.embeddings(verified(images, arguments.skip_unreadable))
     save_embeddings(arguments.output, embeddings)

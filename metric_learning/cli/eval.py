@@ -10,15 +10,15 @@ Arguments = EvalArguments
 
 def run(arguments: Arguments) -> None:
     arguments.check_combination()
-    from metric_learning.evaluation.output import check_writable
+    from metric_learning.writable import check_writable
 
     if arguments.report:
         check_writable(arguments.report, "--report", (".html", ".htm"))
     if arguments.embeddings:
-        from metric_learning.cli.eval_vectors import score_vectors
+        from metric_learning.scoring.vectors import score_vectors
 
         score_vectors(arguments)
     else:
-        from metric_learning.cli.eval_images import score_images
+        from metric_learning.scoring.models import score_images
 
         score_images(arguments)

@@ -18,9 +18,9 @@ class Arguments(ModelChoice, ExportOptions, DataOptions):
 
 def run(arguments: Arguments) -> None:
     from metric_learning.evaluation.calibration import calibrate_on_held_out
-    from metric_learning.search.embedder import open_model
-    from metric_learning.search.export import CHECKED_BATCH_SIZES, check_export, export_model
-    from metric_learning.search.scored_part import scored_part
+    from metric_learning.inference.embedder import open_model
+    from metric_learning.inference.export import CHECKED_BATCH_SIZES, check_export, export_model
+    from metric_learning.scoring.scored_part import scored_part
 
     given = given_values(arguments)
     model = open_model(ServingOptions(**given_among(arguments, ModelChoice)))

@@ -23,7 +23,7 @@ def run(arguments: Arguments) -> None:
     from metric_learning.cli.indexes import holdings, open_index
     from metric_learning.readers.layouts import read_images
 
-    images = read_images(arguments.data, arguments.image_root)
+    images = read_images(arguments.data, **arguments.reading())
     index = open_index(arguments.index, arguments)
     added = index.add(
         images,

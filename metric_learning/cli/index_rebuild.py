@@ -10,8 +10,8 @@ class Arguments(IndexLocation, ServingOptions, SearchMethod):
 
 def run(arguments: Arguments) -> None:
     from metric_learning.cli.indexes import holdings
-    from metric_learning.search.embedder import Embedder, open_model
-    from metric_learning.search.index import Index
+    from metric_learning.index.index import Index
+    from metric_learning.inference.embedder import Embedder, open_model
 
     index = Index(arguments.index)
     index.rebuild(

@@ -15,7 +15,7 @@ def run(arguments: Arguments) -> None:
     if not arguments.path:
         raise InputError("which images? Name them, or their folder, after the options.")
     from metric_learning.cli.indexes import holdings
-    from metric_learning.search.index import Index
+    from metric_learning.index.index import Index
 
     index = Index(arguments.index)
     print(f"{index.remove(arguments.path)} removed. {holdings(arguments.index, index)}")

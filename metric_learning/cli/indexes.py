@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from metric_learning.config.serving import RuntimeOptions, ServingOptions, given_among
+from metric_learning.index.index import Index
+from metric_learning.inference.embedder import Embedder, open_model
 from metric_learning.readers.wording import counted
-from metric_learning.search.embedder import Embedder, open_model
-from metric_learning.search.index import Index
 
 
 def open_index(folder: Path, options: ServingOptions) -> Index:

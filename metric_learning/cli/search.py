@@ -35,11 +35,11 @@ def run(arguments: Arguments) -> None:
     if not sources:
         raise InputError("search for what? Name images, folders or lists after the options.")
     from metric_learning.cli.indexes import open_index
-    from metric_learning.evaluation.output import check_writable
+    from metric_learning.index.matches_page import write_matches_page
+    from metric_learning.index.results import write_csv
+    from metric_learning.inference.inputs import as_parts
     from metric_learning.readers.verify import verified
-    from metric_learning.search.matches_page import write_matches_page
-    from metric_learning.search.pictures import as_parts
-    from metric_learning.search.results import write_csv
+    from metric_learning.writable import check_writable
 
     if arguments.csv:
         check_writable(arguments.csv, "--csv", (".csv",))
@@ -48,7 +48,7 @@ def run(arguments: Arguments) -> None:
     if arguments.html:
         check_writable(arguments.html, "--html", (".html", ".htm"))
     index = open_index(arguments.index, arguments)
-    parts = as_parts(sources, arguments.image_root)
+    parts = as_parts(sources, **arguments.reading())
     queries = [verified(part, arguments.skip_unreadable) for part in parts]
     results = index.search(queries, **given_among(arguments, MatchOptions))
     if arguments.csv:

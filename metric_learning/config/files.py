@@ -9,7 +9,7 @@ from metric_learning.config.training import Config
 from metric_learning.config.validation import given_values, validated
 from metric_learning.errors import InputError, suggestion
 
-RECIPES = Path(__file__).parents[1] / "recipes"
+RECIPES = Path(__file__).parent / "recipes"
 FORMAT_VERSION = 1
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20

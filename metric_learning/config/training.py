@@ -1,6 +1,7 @@
 """All the options of a training run."""
 
-from metric_learning.config.data import AugmentationOptions, DataOptions, FitOptions, SplitOptions
+from metric_learning.config.data import DataOptions, SplitOptions
+from metric_learning.config.images import AugmentationOptions, FitOptions
 from metric_learning.config.loss import LossOptions
 from metric_learning.config.model import ModelOptions, TuningOptions
 from metric_learning.config.optimization import LengthOptions, OptimizerOptions

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from metric_learning.atomic import replacing
 from metric_learning.errors import InputError
-from metric_learning.evaluation.output import replacing
 
 FORMAT_VERSION = 1
 COLUMNS = ("labels", "paths", "identities", "groups", "categories")

@@ -9,12 +9,12 @@ from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.messages import messages_shown
 from metric_learning.readers.dataset import Dataset
+from metric_learning.training.distributed.processes import run_ranks
 from metric_learning.training.interrupts import Interrupted
 from metric_learning.training.observers.callbacks import Callback
 from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.location import claimed_folder
 from metric_learning.training.planning.plan import OwnParts, make_plan
-from metric_learning.training.processes import run_ranks
 from metric_learning.training.result import TrainResult
 
 

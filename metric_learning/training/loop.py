@@ -8,10 +8,10 @@ from functools import partial
 from metric_learning.checkpoint.format import Progress, Tensors
 from metric_learning.config.training import Config
 from metric_learning.graph.ranks import Ranks
-from metric_learning.training.events import Observers, Step
 from metric_learning.training.interrupts import Interrupted, Interrupts
+from metric_learning.training.observers.events import Observers, Step
 from metric_learning.training.planning import schedule
-from metric_learning.training.saver import Saver
+from metric_learning.training.saving.saver import Saver
 from metric_learning.training.testing.tester import Tester
 from metric_learning.training.trainer import Trainer
 

@@ -12,20 +12,20 @@ from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
 from metric_learning.kernels.threads import available_cores
 from metric_learning.training.class_means import start_from_class_means
-from metric_learning.training.events import Observers
-from metric_learning.training.feed import feed
+from metric_learning.training.data.feed import feed
+from metric_learning.training.data.reading import Reading
+from metric_learning.training.data.views import ViewCache
 from metric_learning.training.interrupts import Interrupts
 from metric_learning.training.loop import Loop
 from metric_learning.training.observers.choice import choose_observers
+from metric_learning.training.observers.events import Observers
 from metric_learning.training.observers.opening import environment_of
 from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.plan import Plan
-from metric_learning.training.reading import Reading
 from metric_learning.training.result import TrainResult, result_of
-from metric_learning.training.saver import Saver
+from metric_learning.training.saving.saver import Saver
 from metric_learning.training.testing.tester import Tester
 from metric_learning.training.trainer import Trainer
-from metric_learning.training.views import ViewCache
 
 
 def run_rank(plan: Plan, folder: Path | None) -> TrainResult | None:

@@ -15,9 +15,9 @@ from metric_learning.graph.net_configs import NetConfigs
 from metric_learning.graph.ranks import Ranks
 from metric_learning.graph.update import PROBE
 from metric_learning.kernels.layers import is_statistic
+from metric_learning.training.data.views import ViewCache
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phase_at, phases
-from metric_learning.training.views import ViewCache
 
 Values = dict[str, float]
 GROUPS = ("weights", "optimizer", "averaged")

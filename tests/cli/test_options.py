@@ -7,7 +7,11 @@ from metric_learning import Config, InputError
 from metric_learning.cli.flags import parse_flags
 from metric_learning.cli.main import COMMANDS, main
 from metric_learning.config.files import RECIPES, read_options
-from metric_learning.config.resolving import for_new_run, user_layer, warn_of_idle_options
+from metric_learning.training.planning.resolving import (
+    for_new_run,
+    user_layer,
+    warn_of_idle_options,
+)
 
 
 def flags(line):

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from metric_learning.training.events import Observer, Step, Test
+from metric_learning.training.observers.events import Observer, Step, Test
 from metric_learning.training.planning.plan import Plan
 
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from metric_learning.graph.executor import Executor, Program
-from metric_learning.training.events import Observer
 from metric_learning.training.observers.callbacks import Callbacks
 from metric_learning.training.observers.collapse import CollapseWarning
 from metric_learning.training.observers.console import Console, LogLines
+from metric_learning.training.observers.events import Observer
 from metric_learning.training.observers.metrics import MetricsFile
 from metric_learning.training.observers.opening import Opening
 from metric_learning.training.observers.pace import Pace

@@ -2,7 +2,7 @@
 
 import logging
 
-from metric_learning.training.events import Observer, Step
+from metric_learning.training.observers.events import Observer, Step
 
 LEAST_SPREAD = 1e-6
 STEPS_IN_A_ROW = 3

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from metric_learning.training.events import Observer, Test
+from metric_learning.training.observers.events import Observer, Test
 from metric_learning.training.observers.pace import Pace
 
 TEST_BATCHES_PER_LINE = 20

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from metric_learning.atomic import replace_file
 from metric_learning.checkpoint.format import METRICS
-from metric_learning.training.events import Observer, Test
+from metric_learning.training.observers.events import Observer, Test
 from metric_learning.training.planning.plan import Plan
 
 

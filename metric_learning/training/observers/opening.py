@@ -14,13 +14,13 @@ import paddle
 
 from metric_learning.atomic import replace_file
 from metric_learning.config.files import options_text
-from metric_learning.config.resolving import OF_ONE_COMMAND
 from metric_learning.graph.executor import Executor, Program
 from metric_learning.kernels.layers import is_statistic
 from metric_learning.readers.split import Split
-from metric_learning.training.events import Observer
 from metric_learning.training.observers.console import Console
+from metric_learning.training.observers.events import Observer
 from metric_learning.training.planning.plan import Plan
+from metric_learning.training.planning.resolving import NOT_PERSISTED
 
 _CHECKOUT = Path(__file__).parents[3]
 
@@ -73,7 +73,7 @@ class Opening(Observer):
             say(f"split: {split} (all in split.json)")
         for note in plan.dataset.notes():
             say(f"note: {note}")
-        options = plan.config.model_dump(mode="json", exclude=OF_ONE_COMMAND, exclude_none=True)
+        options = plan.config.model_dump(mode="json", exclude=NOT_PERSISTED, exclude_none=True)
         pairs = [
             f"{name}={_compact(value)}" for name, value in sorted(options.items()) if value != []
         ]
@@ -87,7 +87,7 @@ class Opening(Observer):
 
     def _write_files(self) -> None:
         plan, folder = self._plan, self._folder
-        replace_file(folder / "config.yaml", options_text(plan.config, OF_ONE_COMMAND).encode())
+        replace_file(folder / "config.yaml", options_text(plan.config, NOT_PERSISTED).encode())
         if any(plan.data.split.values()):
             replace_file(folder / "split.json", json.dumps(plan.data.split, indent=1).encode())
         if changes := _git("diff", "--no-ext-diff", "HEAD"):

@@ -4,7 +4,7 @@ import resource
 import sys
 
 from metric_learning.graph.executor import Executor
-from metric_learning.training.events import Observer, Step
+from metric_learning.training.observers.events import Observer, Step
 from metric_learning.training.planning.plan import Plan
 
 _RSS_BYTES = 1 if sys.platform == "darwin" else 1024

@@ -4,7 +4,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from metric_learning.training.events import Observer, Step
+from metric_learning.training.observers.events import Observer, Step
 from metric_learning.training.planning.plan import Plan
 
 

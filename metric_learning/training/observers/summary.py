@@ -5,8 +5,8 @@ import shlex
 from pathlib import Path
 
 from metric_learning.checkpoint.format import Tested
-from metric_learning.training.events import Observer
 from metric_learning.training.observers.console import Console
+from metric_learning.training.observers.events import Observer
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import ran_out_of_patience
 from metric_learning.training.result import result_of

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from metric_learning.graph.executor import Program
-from metric_learning.training.events import Observer, Step, Test
+from metric_learning.training.observers.events import Observer, Step, Test
 from metric_learning.training.observers.pace import Pace
 from metric_learning.training.planning.plan import Plan
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
-from metric_learning.training.events import Observer, Test
+from metric_learning.training.observers.events import Observer, Test
 from metric_learning.training.observers.pace import Pace
 
 

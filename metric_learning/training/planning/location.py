@@ -11,11 +11,11 @@ from filelock import FileLock, Timeout
 from metric_learning.atomic import recover
 from metric_learning.checkpoint.finding import holds_run, numbered_folders
 from metric_learning.checkpoint.format import Checkpoint
-from metric_learning.config.resolving import OF_ONE_COMMAND
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
-from metric_learning.evaluation.output import check_folder_writable
 from metric_learning.training.planning.devices import placement
+from metric_learning.training.planning.resolving import NOT_PERSISTED
+from metric_learning.writable import check_folder_writable
 
 log = logging.getLogger(__name__)
 DEFAULT_SAVE_DIR = Path("output")
@@ -35,8 +35,8 @@ def _may_write_over(run: Path, config: Config, resumed: Checkpoint | None) -> bo
     if is_latest(config.checkpoint) or not has_later:
         return True
     is_changed = config.reset_optimizer or config.reset_classifier or config.allow_changed_data
-    options = config.model_dump(exclude=OF_ONE_COMMAND)
-    return not is_changed and options == resumed.config.model_dump(exclude=OF_ONE_COMMAND)
+    options = config.model_dump(exclude=NOT_PERSISTED)
+    return not is_changed and options == resumed.config.model_dump(exclude=NOT_PERSISTED)
 
 
 def _named_folder(config: Config, resumed: Checkpoint | None) -> Path | None:

@@ -12,10 +12,9 @@ from metric_learning.checkpoint.format import Checkpoint, DataRecord, Progress, 
 from metric_learning.checkpoint.model import (
     BackboneFactory,
     checkpoint_at,
+    inference_weights,
     pretrained_weights,
-    served_weights,
 )
-from metric_learning.config import resolving
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.readers.dataset import Dataset, Images
@@ -23,7 +22,7 @@ from metric_learning.readers.digits import embedded_digits
 from metric_learning.readers.layouts import read_dataset
 from metric_learning.readers.split import Split, apply_split, choose_split
 from metric_learning.readers.verify import verified
-from metric_learning.training.planning import resuming
+from metric_learning.training.planning import resolving, resuming
 from metric_learning.training.planning.devices import device_count
 from metric_learning.training.planning.location import check_named_folder
 from metric_learning.training.planning.sizing import sized
@@ -120,7 +119,7 @@ def _read_data(
     config: Config, given: resolving.Values, own: OwnParts, resumed: Checkpoint | None
 ) -> tuple[Dataset, DataRecord]:
     if config.data is not None and own.data is None:
-        whole = read_dataset(given.get("data", config.data), config.image_root)
+        whole = read_dataset(given.get("data", config.data), **config.reading())
     elif config.image_root is not None:
         raise InputError("--image_root says where a list's images are. Give --data too.")
     else:
@@ -157,4 +156,4 @@ def _pretrained(config: Config, data: DataRecord, checkpoint: Checkpoint | None)
     if checkpoint.record.data.classes != data.classes:
         # Rows of other classes must not load just because there are as many.
         weights = {name: np.empty(0) for name in weights}
-    return weights | served_weights(checkpoint)
+    return weights | inference_weights(checkpoint)

@@ -4,10 +4,10 @@ import logging
 
 from metric_learning.checkpoint.finding import find_checkpoint, newest_checkpoint, runs_under
 from metric_learning.checkpoint.format import OPTIMIZER, Checkpoint, DataRecord, Progress
-from metric_learning.config.resolving import NETWORK, Values, for_resume
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.training.planning.location import DEFAULT_SAVE_DIR, is_latest
+from metric_learning.training.planning.resolving import NETWORK, Values, for_resume
 
 log = logging.getLogger(__name__)
 RESETS = ("reset_optimizer", "reset_counter", "reset_classifier")

@@ -13,12 +13,12 @@ from metric_learning.graph.encoder import Encoder
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.net_configs import NetConfigs
 from metric_learning.graph.ranks import Ranks
+from metric_learning.inference.runtime import embeddings_of
 from metric_learning.readers.dataset import Images, Retrieval
-from metric_learning.search.served import embeddings_of
-from metric_learning.training.events import PartScores, Test
+from metric_learning.training.data.reading import Reading
 from metric_learning.training.interrupts import Interrupts
+from metric_learning.training.observers.events import PartScores, Test
 from metric_learning.training.planning.plan import Plan
-from metric_learning.training.reading import Reading
 from metric_learning.training.testing.held_out import held_out_parts
 from metric_learning.training.testing.validation_loss import ValidationLoss
 from metric_learning.training.testing.whitening import fit_whitening, whitening_sample

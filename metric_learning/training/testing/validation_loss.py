@@ -7,8 +7,8 @@ import numpy as np
 
 from metric_learning.graph.executor import Executor, Program
 from metric_learning.graph.net_configs import NetConfigs
+from metric_learning.training.data.reading import make_sampler
 from metric_learning.training.planning.plan import Plan
-from metric_learning.training.reading import make_sampler
 
 
 class ValidationLoss:

@@ -1,0 +1,1 @@
+"""The gallery: its stores, search, and the known-or-unknown decision."""

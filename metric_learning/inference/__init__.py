@@ -1,0 +1,1 @@
+"""A model in use: images to vectors, and writing exports."""

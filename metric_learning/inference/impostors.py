@@ -1,0 +1,23 @@
+"""Held-out vectors that travel with a model, to calibrate galleries of trained classes."""
+
+import json
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from metric_learning.evaluation.embeddings import Embeddings
+from metric_learning.evaluation.task import sample
+
+IMPOSTORS_FILE = "strangers.safetensors"
+_MOST_KEPT = 1000
+
+
+def pack_impostors(strangers: Embeddings) -> bytes:
+    kept = strangers.take(sample(np.arange(len(strangers)), _MOST_KEPT))
+    labels = np.frombuffer(json.dumps(kept.labels.tolist()).encode(), np.uint8)
+    return save({"vectors": kept.vectors.astype(np.float16), "labels_json": labels})
+
+
+def unpack_impostors(content: bytes) -> Embeddings:
+    tensors = load(content)
+    return Embeddings(tensors["vectors"], json.loads(tensors["labels_json"].tobytes()))

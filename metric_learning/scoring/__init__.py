@@ -1,0 +1,1 @@
+"""`eval`: which images, which models, and watching a run."""

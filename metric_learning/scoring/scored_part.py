@@ -1,0 +1,74 @@
+"""Which images a model is scored on."""
+
+import logging
+from dataclasses import dataclass
+
+from metric_learning.config.data import DataOptions
+from metric_learning.errors import InputError
+from metric_learning.evaluation.task import Task
+from metric_learning.inference.runtime import NetworkModel, ServedModel
+from metric_learning.readers.dataset import Dataset, Retrieval
+from metric_learning.readers.digits import embedded_digits
+from metric_learning.readers.layouts import read_dataset
+from metric_learning.readers.split import Split, apply_split
+from metric_learning.readers.verify import verified
+from metric_learning.readers.wording import counted, examples
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ScoredPart:
+    images: Retrieval
+    description: str
+
+    def embedded_by(self, model: ServedModel) -> Task:
+        query, gallery = self.images.query, self.images.gallery
+        if seen := sorted(query.class_sizes.keys() & set(model.facts.data.classes)):
+            logger.warning(
+                "%s was trained on %s of the %d scored here (%s). If they name the same classes, "
+                "expect lower scores on new ones.",
+                model.facts.description,
+                counted(len(seen), "label"),
+                len(query.class_sizes),
+                examples(seen),
+            )
+        return Task(model.embeddings(query), None if gallery is None else model.embeddings(gallery))
+
+
+def scored_part(
+    model: ServedModel, options: DataOptions, given: Dataset | None = None
+) -> ScoredPart:
+    """The test part; of one pile, the classes that the model's run held out, or else all of it."""
+    skip = options.skip_unreadable
+    if given is not None:
+        dataset, name = given, "the given images"
+    elif options.data is not None:
+        dataset, name = read_dataset(options.data, **options.reading()), str(options.data)
+    else:
+        dataset, name = _training_data(model, options)
+    split = Split.from_dict(model.facts.data.split)
+    is_held_out = bool(split.test or split.validation) and not dataset.test
+    if is_held_out and dataset.fingerprint() == model.facts.data.fingerprint:
+        dataset = apply_split(dataset, split)
+    if dataset.test or dataset.validation:
+        role = "test" if dataset.test else "validation"
+        part, description = dataset.test or dataset.validation, f"the {role} part of {name}"
+    else:
+        assert dataset.train is not None
+        part, description = Retrieval(dataset.train), f"all of {name}"
+    part = verified(Dataset(dataset.layout, test=part), skip).test
+    assert part is not None
+    logger.info("Scoring %s.", description)
+    return ScoredPart(part, description)
+
+
+def _training_data(model: ServedModel, options: DataOptions) -> tuple[Dataset, str]:
+    config = model.model.config if isinstance(model, NetworkModel) else None
+    if config and config.data:
+        return read_dataset(config.data, options.image_root or config.image_root), str(config.data)
+    if model.facts.data.fingerprint and not options.image_root:
+        digits = embedded_digits()
+        if digits.fingerprint() == model.facts.data.fingerprint:
+            return digits, "the embedded digits"
+    raise InputError("which images? Give --data with a folder or a list of labelled images.")

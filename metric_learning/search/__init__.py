@@ -1,1 +1,0 @@
-"""Using a trained model: the embedder, exports and the index."""

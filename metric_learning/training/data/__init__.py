@@ -1,0 +1,1 @@
+"""What the train programs are fed."""

@@ -1,0 +1,82 @@
+"""The frozen stages' outputs for a few augmented views of each image, computed once."""
+
+import logging
+import math
+
+import numpy as np
+from tqdm import tqdm
+
+from metric_learning.graph.executor import Executor
+from metric_learning.graph.net_configs import NetConfigs
+from metric_learning.graph.ranks import Ranks
+from metric_learning.training.data.reading import Reading
+from metric_learning.training.interrupts import Interrupts
+from metric_learning.training.planning.plan import Plan
+from metric_learning.training.planning.schedule import Phase, phases
+
+log = logging.getLogger(__name__)
+_CHUNK = 32
+_VIEWS_SEED = 2**31  # beyond any --seed, so that views and batches draw apart
+_HALF_MAX = float(np.finfo(np.float16).max)
+
+
+class ViewCache:
+    """Each view is made in the same chunk in every run, so a resume finds the same bits."""
+
+    def __init__(
+        self, plan: Plan, executor: Executor, reading: Reading, ranks: Ranks, interrupts: Interrupts
+    ) -> None:
+        self._plan, self._executor, self._reading = plan, executor, reading
+        self._ranks, self._interrupts = ranks, interrupts
+        self._held: tuple[tuple[int, ...], np.ndarray] | None = None
+        config = plan.config
+        is_wanted = config.cached_views and config.frozen_stages
+        by_shape = {phase.config.image_shape: phase for phase in phases(config) if is_wanted}
+        self._programs = {
+            shape: executor.build(NetConfigs(phase.config, plan.own.backbone).frozen_part)
+            for shape, phase in by_shape.items()
+        }
+        self.count = 0
+        if is_wanted:
+            largest = max(math.prod(self._shape_of(shape)) for shape in by_shape)
+            view_mb = len(plan.images) * largest * np.float16().nbytes / 2**20
+            self.count = config.cached_views * (
+                config.cached_views * view_mb <= config.view_cache_mb
+            )
+            if not self.count:
+                log.info(
+                    "--cached_views %d would take %.0f MiB, over --view_cache_mb; the frozen "
+                    "stages will run at every step.",
+                    *(config.cached_views, config.cached_views * view_mb),
+                )
+
+    def shape(self, phase: Phase) -> tuple[int, ...] | None:
+        """Of one view's features; None if there is no cache."""
+        return self._shape_of(phase.config.image_shape) if self.count else None
+
+    def features(self, phase: Phase) -> np.ndarray:
+        """float16, [view, image, ...]."""
+        if self._held is None or self._held[0] != phase.config.image_shape:
+            self._held = None
+            self._held = phase.config.image_shape, self._computed(phase)
+        return self._held[1]
+
+    def _shape_of(self, image_shape: tuple[int, int, int]) -> tuple[int, ...]:
+        return tuple(self._programs[image_shape].outputs["frozen"].shape[1:])
+
+    def _computed(self, phase: Phase) -> np.ndarray:
+        images, image_shape = len(self._plan.images), phase.config.image_shape
+        features = np.empty((self.count * images, *self._shape_of(image_shape)), np.float16)
+        starts = range(0, len(features), _CHUNK)
+        batches = self._reading.augmented(
+            phase,
+            lambda start: np.arange(start, min(start + _CHUNK, len(features))) % images,
+            starts,
+            _VIEWS_SEED + self._plan.config.seed,
+        )
+        watched = self._interrupts.watching(batches, self._ranks)
+        bar = tqdm(watched, "caching views", len(starts), leave=False, disable=None)
+        for index, batch in enumerate(bar):
+            frozen = self._executor.run(self._programs[image_shape], {"inputs": batch.images})
+            features[index * _CHUNK :][:_CHUNK] = frozen["frozen"].clip(-_HALF_MAX, _HALF_MAX)
+        return features.reshape(self.count, images, *features.shape[1:])

@@ -1,0 +1,104 @@
+"""`--devices N`: starts a process for each rank, and sees to it that none is left behind."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Pipe, wait
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from metric_learning.errors import RunError
+from metric_learning.training.interrupts import Interrupted, Interrupts
+from metric_learning.training.planning.plan import Plan
+from metric_learning.training.result import TrainResult
+
+_POLL_SECONDS = 0.05
+# Not multiprocessing's own start, which would run the caller's script again in every rank.
+_START_RANK = (
+    "import sys; sys.path[:] = sys.argv[2:]; "
+    "from metric_learning.training.distributed.rank import serve; serve(int(sys.argv[1]))"
+)
+
+
+def run_ranks(plan: Plan, folder: Path) -> TrainResult:
+    job, ports = cloudpickle.dumps((plan, folder)), _free_ports(plan.devices + 1)
+    with ExitStack() as stack:
+        interrupts = stack.enter_context(Interrupts().held_back())
+        ranks: dict[Any, subprocess.Popen[bytes]] = {}
+        for rank in range(plan.devices):
+            ours, theirs = Pipe()
+            stack.enter_context(ours)
+            with theirs:
+                process = subprocess.Popen(
+                    [sys.executable, "-c", _START_RANK, str(theirs.fileno()), *sys.path],
+                    pass_fds=[theirs.fileno()],
+                    env=os.environ | _rank_environment(rank, ports),
+                    start_new_session=True,  # Ctrl-C reaches us alone, and we pass it on once
+                )
+            ranks[ours] = stack.enter_context(process)
+            stack.callback(process.kill)
+        for connection in ranks:
+            with suppress(ConnectionError):  # a rank that is dead already is reported below
+                connection.send_bytes(job)
+        return _result(ranks, interrupts)
+
+
+def _result(ranks: dict[Any, subprocess.Popen[bytes]], interrupts: Interrupts) -> TrainResult:
+    """Waits until every rank has ended well, or one has not."""
+    numbers = {connection: rank for rank, connection in enumerate(ranks)}
+    outcomes: dict[Any, Any] = {}
+    untold = [*ranks.values()]
+    while waiting := ranks.keys() - outcomes.keys():
+        while interrupts.received and untold:
+            untold.pop().terminate()
+        for ready in wait([*waiting], _POLL_SECONDS):
+            outcome = outcomes[ready] = _outcome(ready, numbers[ready], ranks[ready], interrupts)
+            if isinstance(outcome, Exception):
+                raise outcome
+    leaders = outcomes[next(iter(ranks))]
+    if isinstance(leaders, Interrupted):
+        raise Interrupted(interrupts.received or leaders.number)
+    return leaders
+
+
+def _outcome(
+    connection: Any, rank: int, process: subprocess.Popen[bytes], interrupts: Interrupts
+) -> Any:
+    try:
+        return connection.recv()
+    except (EOFError, ConnectionError):
+        if interrupts.received:  # before the rank had anything to save
+            raise Interrupted(interrupts.received) from None
+        raise RunError(
+            f"rank {rank} died with status {process.wait()}, so all ranks were stopped. "
+            "--checkpoint latest goes on from the last checkpoint."
+        ) from None
+
+
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        servers = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [server.getsockname()[1] for server in servers]
+
+
+def _rank_environment(rank: int, ports: list[int]) -> dict[str, str]:
+    master, *endpoints = (f"127.0.0.1:{port}" for port in ports)
+    return {
+        "PADDLE_TRAINER_ID": str(rank),
+        "PADDLE_TRAINERS_NUM": str(len(endpoints)),
+        "PADDLE_LOCAL_SIZE": str(len(endpoints)),
+        "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
+        "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
+        "PADDLE_MASTER": master,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(ports[0]),
+        "POD_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "FLAGS_selected_gpus": str(rank),
+    }

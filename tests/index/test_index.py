@@ -1,0 +1,178 @@
+import csv
+import hashlib
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from metric_learning import Config, Embedder, Index, InputError
+from metric_learning.checkpoint.model import Model
+from metric_learning.inference.runtime import NetworkModel, ServedModel
+from tests.commands import output_of, refusal, run_command
+
+
+@pytest.fixture
+def index(embedder, photos, tmp_path):
+    made = Index(tmp_path / "index", embedder)
+    made.add(photos)
+    return made
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """The paths that have gone through a model."""
+    paths, vectors = [], ServedModel.vectors
+    monkeypatch.setattr(
+        ServedModel,
+        "vectors",
+        lambda self, images: paths.extend(images.paths) or vectors(self, images),
+    )
+    return paths
+
+
+def assert_searches_like_brute_force(index, embedder, photos):
+    files = sorted(photos.glob("*/*.png"))
+    vectors = embedder.embed(files)
+    assert len(index) == len(files)
+    for result, scores in zip(index.search(files, top_k=3), vectors @ vectors.T, strict=True):
+        best = np.argsort(-scores)[:3]
+        assert [match.path for match in result.matches] == [str(files[i]) for i in best]
+        assert [match.label for match in result.matches] == [files[i].parent.name for i in best]
+        assert [match.score for match in result.matches] == pytest.approx(scores[best], abs=1e-4)
+
+
+def test_adding_again_embeds_only_what_is_new_or_changed(
+    index, embedder, photos, embedded, monkeypatch
+):
+    changed, new = photos / "class 1" / "0.png", photos / "class 1" / "new.png"
+    Image.open(changed).rotate(90).save(new)
+    Image.open(changed).rotate(180).save(changed)
+    os.utime(photos / "class 2" / "0.png", (5, 5))
+    assert str(index.add(photos)) == "1 new, 1 changed, 59 unchanged"
+    monkeypatch.chdir(photos)
+    assert str(index.add(".")) == "0 new, 61 unchanged"
+    assert embedded == [str(changed), str(new)]
+    assert_searches_like_brute_force(index, embedder, photos)
+
+
+def test_a_new_label_needs_no_embedding_and_no_label_keeps_the_old(index, photos, embedded):
+    file = photos / "class 1" / "0.png"
+    assert index.add(file, "cup").relabelled == 1
+    assert index.add(file).unchanged == 1
+    assert embedded == []
+    assert index.search(file)[0].label == "cup"
+
+
+def test_files_and_folders_are_removed_even_when_gone(index, embedder, photos, tmp_path):
+    words = "index", "remove", "--index", tmp_path / "index"
+    shutil.rmtree(photos / "class 3")
+    (photos / "class 1" / "2.png").unlink()
+    assert "nothing was removed" in refusal(*words, photos / "class 3", photos / "class")
+    assert "nothing was removed" in refusal(*words, "")
+    assert "7 removed" in output_of(*words, photos / "class 3", photos / "class 1" / "2.png")
+    assert_searches_like_brute_force(index, embedder, photos)
+    assert index.remove(photos) == 53
+    with pytest.raises(InputError, match="empty"):
+        index.search(photos)
+    assert index.add(photos).new == 53
+
+
+def test_it_carries_its_model_and_refuses_another(run, photos, tmp_path):
+    copy = shutil.copytree(run.folder, tmp_path / "Conv4")
+    output_of("index", "add", "--index", tmp_path / "a", "--checkpoint", copy, "--data", photos)
+    shutil.rmtree(copy)
+    place = "--index", (tmp_path / "a").rename(tmp_path / "b")
+    query = photos / "class 5" / "1.png"
+    (result,) = json.loads(output_of("search", *place, "--json", query))
+    assert (result["query"], result["label"], len(result["matches"])) == (str(query), "class 5", 5)
+    assert result["matches"][0]["score"] == pytest.approx(1, abs=1e-4)
+    for other in (
+        ["--checkpoint", run.folder / "3"],
+        ["--checkpoint", run.checkpoint, "--image_shape=3,14,14"],
+    ):
+        assert "index rebuild" in refusal("search", *place, *other, query)
+        assert "index rebuild" in refusal("index", "add", *place, *other, "--data", photos)
+    assert json.loads(output_of("index", "info", *place, "--json"))["images"] == 60
+
+
+def test_rebuild_moves_it_to_another_model(index, run, photos, tmp_path):
+    words = "index", "rebuild", "--index", tmp_path / "index", "--checkpoint", run.folder / "3"
+    (photos / "class 0" / "0.png").unlink()
+    assert "0.png" in refusal(*words)
+    assert len(index) == 60
+    output_of(*words, "--skip_unreadable")
+    assert_searches_like_brute_force(
+        Index(tmp_path / "index"), Embedder.load(run.folder / "3"), photos
+    )
+    assert len(list((tmp_path / "index").glob("model-*"))) == 1
+    with pytest.raises(InputError, match="index rebuild"):
+        index.add(photos)
+
+
+def test_an_unreadable_image_stops_an_add_unless_it_may_be_skipped(index, photos):
+    (photos / "class 0" / "broken.png").write_bytes(b"no")
+    with pytest.raises(InputError, match="broken"):
+        index.add(photos)
+    assert str(index.add(photos, skip_unreadable=True)) == "0 new, 60 unchanged, 1 skipped"
+
+
+def test_pixels_from_memory_are_added_found_and_removed(embedder, tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(3, 20, 20, 3), dtype=np.uint8)
+    index = Index(tmp_path, embedder)
+    assert index.add([*pixels, pixels[0]], ["a", "b", 7, "a"]).new == 3
+    best = index.search(Image.fromarray(pixels[2]), top_k=9)[0].matches
+    assert (len(best), best[0].label) == (3, "7")
+    assert index.remove(best[0].path) == 1
+
+
+def test_an_absent_class_gets_no_match(index, photos):
+    index.remove(photos / "class 9")
+    strict, loose = (
+        index.search(photos / "class 9", false_match_rate=rate) for rate in (0.05, 0.95)
+    )
+    assert sum(result.matched for result in strict) < sum(result.matched for result in loose)
+    refused = next(result for result in strict if not result.matched)
+    assert refused.label is None
+    assert "no match" in str(refused)
+    assert all(result.label for result in index.search(photos / "class 9", threshold=-1))
+
+
+def test_a_rate_that_cannot_be_kept_is_not_promised(index, photos, tmp_path):
+    words = "search", photos / "class 0" / "0.png", "--false_match_rate=1e-4", "--index"
+    assert "no rate below" in run_command(*words, tmp_path / "index")[1]
+    assert "Give one" in refusal(*words, tmp_path / "index", "--threshold=0.5")
+    bare = "--index", tmp_path / "bare", "--model=Conv4", "--image_shape=3,16,16"
+    output_of("index", "add", *bare, "--data", photos / "class 0")
+    assert "nothing to calibrate" in refusal(*words, tmp_path / "bare")
+
+
+def test_csv_and_html_keep_labels_as_text(index, photos, tmp_path):
+    label = '=HYPERLINK("x"),<b>猫'
+    index.add(photos / "class 0", label)
+    (photos / "queries.txt").write_text("class 0/1.png\nclass 4/1.png\n")
+    files = "--csv", tmp_path / "out.csv", "--html", tmp_path / "out.html"
+    output_of("search", "--index", tmp_path / "index", "--top_k=2", *files, photos / "queries.txt")
+    rows = list(csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["answer"] for row in rows] == [f"'{label}"] * 2 + ["class 4"] * 2
+    page = (tmp_path / "out.html").read_text()
+    assert "&lt;b&gt;猫" in page
+    assert "<b>猫" not in page
+    assert page.count("data:image/jpeg") == 6
+
+
+def test_a_folder_of_other_files_does_not_become_an_index(embedder, photos, tmp_path):
+    with pytest.raises(InputError, match="other files"):
+        Index(photos, embedder).add(photos)
+    assert "--checkpoint" in refusal("index", "add", "--index", tmp_path / "new", "--data", photos)
+    assert "not an index" in refusal("index", "info", "--index", tmp_path / "new")
+
+
+def test_a_models_fingerprint_is_what_stored_indexes_expect():
+    config = Config(model="Conv4", image_shape="3,16,16")
+    model = Model(config, {"b": np.ones(2, np.float32), "a": np.zeros(1, np.float32)}, "weights")
+    hashed = b'["Conv4", [3, 16, 16], "crop", 0, "average", false]a\0\0\0\0b' + b"\0\0\x80?" * 2
+    facts = NetworkModel(model, config, 1).facts
+    assert facts.fingerprint == hashlib.sha256(hashed).hexdigest()[:32]

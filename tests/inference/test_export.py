@@ -1,0 +1,117 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from metric_learning import Embedder, Index, RunError
+from metric_learning.inference import export_graph
+from tests.commands import output_of, refusal
+from tests.runs import tiny_run
+
+
+@pytest.fixture(scope="module", params=["paddle", "onnx"])
+def export(request, run, tmp_path_factory):
+    if request.param == "onnx":
+        pytest.importorskip("paddle2onnx")
+    folder = tmp_path_factory.mktemp("export") / "exported"
+    output_of(
+        "export", "--checkpoint", run.checkpoint, "--output", folder, "--format", request.param
+    )
+    return folder
+
+
+def test_an_export_stands_in_for_its_checkpoint(export, run, patterns, tmp_path):
+    exact = Embedder.load(run.checkpoint, precision="fp32")
+    vectors = Embedder.load(export, batch_size=7).embed(patterns)
+    np.testing.assert_allclose(vectors, exact.embed(patterns), atol=1e-4)
+    printed = json.loads(output_of("eval", "--checkpoint", export, "--data", patterns, "--json"))
+    assert (printed["queries"], printed["recall@1"]) == (18, pytest.approx(run.recall))
+    Index(tmp_path, export).add(patterns)
+    query = patterns / "class 2" / "1.png"
+    for index in (Index(tmp_path), Index(tmp_path, exact)):
+        assert index.search(query)[0].matches[0].path == str(query)
+    assert -1 < json.loads((export / "embedder.json").read_text())["threshold"] < 1
+    assert "cannot change" in refusal("eval", "--checkpoint", export, "--image_shape=3,32,32")
+
+
+@pytest.mark.parametrize("export", ["onnx"], indirect=True)
+def test_the_manuals_onnx_lines_give_our_vector(export, embedder, patterns, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "export.md").read_text()
+    (code,) = (
+        block
+        for block in re.findall(r"```python\n(.*?)```", manual, re.S)
+        if "onnxruntime" in block
+    )
+    shutil.copytree(export, tmp_path / "exported")
+    Image.open(patterns / "class 1" / "0.png").resize((240, 160)).save(tmp_path / "photo.jpg")
+    code += "np.save('vectors.npy', vectors); import sys; assert 'paddle' not in sys.modules"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert np.load(tmp_path / "vectors.npy")[0] @ embedder.embed(tmp_path / "photo.jpg")[0] > 0.995
+
+
+def test_a_wrong_export_is_caught_and_the_earlier_one_stays(embedder, tmp_path, monkeypatch):
+    embedder.export(tmp_path / "out")
+    before = {file: file.read_bytes() for file in (tmp_path / "out").iterdir()}
+    monkeypatch.setattr(export_graph, "_TO_FIRST", [0, 3, 2, 1])
+    with pytest.raises(RunError, match="not kept"):
+        embedder.export(tmp_path / "out")
+    assert {file: file.read_bytes() for file in tmp_path.glob("*/*")} == before
+
+
+def test_a_folder_of_other_files_is_not_replaced(run, photos):
+    assert "new folder" in refusal("export", "--checkpoint", run.checkpoint, "--output", photos)
+
+
+def test_newer_and_damaged_exports_are_refused(export, patterns, tmp_path):
+    copy = shutil.copytree(export, tmp_path / "copy")
+    words = "eval", "--checkpoint", copy, "--data", patterns
+    for file in (*copy.glob("*.onnx"), *copy.glob("*.pdiparams")):
+        file.write_bytes(file.read_bytes()[:1000])
+    assert "Export it again" in refusal(*words)
+    (copy / "embedder.json").write_text('{"format_version": 2}')
+    assert "later release" in refusal(*words)
+
+
+@pytest.mark.parametrize(("model", "shape"), [("ResNet18", "3,33,40"), ("DINOv2-small", "3,28,42")])
+def test_each_family_of_backbones_exports(model, shape, patterns, tmp_path):
+    embedder = Embedder.load(
+        model=model, pretrained_model="none", image_shape=shape, precision="fp32"
+    )
+    embedder.export(tmp_path / "out")
+    images = patterns / "class 0"
+    np.testing.assert_allclose(Embedder.load(tmp_path / "out")(images), embedder(images), atol=1e-4)
+
+
+def test_an_export_of_the_glyphs_recipe_trims_as_its_checkpoint_does(patterns, tmp_path):
+    run = tiny_run(patterns, tmp_path / "run", config="glyphs", total_iter_num=1)
+    embedder = Embedder.load(run.checkpoint, precision="fp32")
+    embedder.export(tmp_path / "out")
+    drawing = np.full((20, 20), 255, np.uint8)
+    drawing[5:15, 5:8] = drawing[12:15, 5:12] = 0
+    on_a_large_sheet = np.pad(drawing, [(40, 3), (0, 25)], constant_values=255)
+    exported = Embedder.load(tmp_path / "out")
+    np.testing.assert_allclose(exported(on_a_large_sheet), embedder(drawing), atol=1e-4)
+
+
+def test_an_index_keeps_a_callers_backbone_without_its_code(patterns, tmp_path):
+    from paddle import nn
+
+    def backbone():
+        return nn.Sequential(nn.Flatten(), nn.Linear(3 * 16 * 16, 8))
+
+    result = tiny_run(patterns, tmp_path, {"backbone": backbone}, model="Custom", total_iter_num=2)
+    Index(tmp_path / "index", Embedder.load(result.checkpoint, backbone=backbone)).add(patterns)
+    (found,) = Index(tmp_path / "index").search(patterns / "class 4" / "0.png")
+    assert (found.matches[0].label, found.matches[0].score) == (
+        "class 4",
+        pytest.approx(1, abs=1e-4),
+    )
