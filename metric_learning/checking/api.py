@@ -37,9 +37,9 @@ def check(
         raise InputError("image_root is for lists and tables, not for a Dataset. Leave it out.")
     if model is None:
         return check_dataset(data, chosen)
-    from metric_learning.inference.embedder import served_model  # slow to import
+    from metric_learning.inference.embedder import as_embedder  # slow to import
 
-    return check_dataset(data, chosen, served_model(model).vectors)
+    return check_dataset(data, chosen, as_embedder(model).embed)
 
 
 def check_dataset(

@@ -1,4 +1,4 @@
-"""One checkpoint: a folder of tensor files, and a JSON record that vouches for them."""
+"""One checkpoint: a folder of tensor files, and a JSON record that holds their checksums."""
 
 import json
 import zlib
@@ -62,6 +62,9 @@ class DataRecord(BaseModel):
     split: dict[str, Any]
 
 
+NOT_TRAINED = DataRecord(fingerprint="", classes=[], split={})
+
+
 class Record(BaseModel):
     format_version: int = FORMAT_VERSION
     options: dict[str, Any]
@@ -116,16 +119,19 @@ class Checkpoint:
 def read_checkpoint(folder: Path) -> Checkpoint:
     try:
         document = json.loads((folder / RECORD).read_bytes())
-        if document["format_version"] <= FORMAT_VERSION:
-            return Checkpoint(folder, Record.model_validate(document))
+        version = document["format_version"]
+        record = Record.model_validate(document) if version <= FORMAT_VERSION else None
     except FileNotFoundError:
         raise DamagedCheckpointError(folder, f"{RECORD} is missing") from None
     except (ValueError, KeyError, TypeError, RecursionError, ValidationError):
         raise DamagedCheckpointError(folder, f"{RECORD} cannot be read") from None
-    raise InputError(
-        f"{folder} has format {document['format_version']}, and this release reads up to "
-        f"{FORMAT_VERSION}. Upgrade paddle-metric-learning."
-    )
+    if record is None:
+        novelty = f"has format {version}, and this release reads up to {FORMAT_VERSION}"
+    elif unknown := sorted(record.options.keys() - Config.model_fields.keys()):
+        novelty = f"has the option {unknown[0]}, from a later release"
+    else:
+        return Checkpoint(folder, record)
+    raise InputError(f"{folder} {novelty}. Upgrade paddle-metric-learning.")
 
 
 def write_checkpoint(

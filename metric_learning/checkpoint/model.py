@@ -1,10 +1,15 @@
-"""A model as plain data: its options and its weights, from a checkpoint or by name."""
+"""A model as plain data: its architecture and its weights, from a checkpoint or by name."""
 
+import hashlib
+import json
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from metric_learning.checkpoint.finding import (
     find_and_announce,
@@ -12,13 +17,16 @@ from metric_learning.checkpoint.finding import (
     is_checkpoint,
     runs_under,
 )
-from metric_learning.checkpoint.format import Checkpoint, Tensors
-from metric_learning.config.model import ModelChoice
-from metric_learning.config.training import Config
+from metric_learning.checkpoint.format import NOT_TRAINED, Checkpoint, DataRecord, Tensors
+from metric_learning.config.model import Architecture, ModelChoice
 from metric_learning.config.validation import given_values
 from metric_learning.errors import InputError
+from metric_learning.evaluation.calibration import CALIBRATION_FILE, Calibration
+from metric_learning.evaluation.embeddings import Embeddings
+from metric_learning.evaluation.impostors import IMPOSTORS_FILE, unpack_impostors
 from metric_learning.models.pretrained import read_weights
 from metric_learning.models.table import MODELS
+from metric_learning.readers.fit import Fit
 
 log = logging.getLogger(__name__)
 BackboneFactory = Callable[[], Any]
@@ -27,17 +35,52 @@ NAMES_LISTED = 20
 
 @dataclass(frozen=True)
 class Model:
-    config: Config
+    architecture: Architecture
     weights: Tensors = field(repr=False)
     source: str
-    checkpoint: Checkpoint | None = None
     backbone: BackboneFactory | None = None
+    checkpoint: Checkpoint | None = None
+    calibration: Calibration | None = None
+    impostors: Embeddings | None = None
     is_pretrained: bool = False
     """The weights come from elsewhere, and are loaded as far as they match."""
 
     @property
-    def is_whitened(self) -> bool:
-        return "whitening.matrix" in self.weights
+    def description(self) -> str:
+        source = "random weights" if self.source.lower() == "none" else self.source
+        return f"{self.architecture.model} ({source})"
+
+    @property
+    def fit(self) -> Fit:
+        return Fit(self.architecture.image_shape, self.architecture.resize_mode)
+
+    @property
+    def data(self) -> DataRecord:
+        return self.checkpoint.record.data if self.checkpoint else NOT_TRAINED
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two models exactly when their vectors may be compared.
+
+        Indexes and embeddings files store this, so what goes into it must never change.
+        """
+        names = ("model", "image_shape", "resize_mode", "embedding_size", "pooling", "bn_neck")
+        digest = hashlib.sha256(json.dumps([getattr(self.architecture, n) for n in names]).encode())
+        for name in sorted(self.weights):
+            digest.update(name.encode())
+            digest.update(np.ascontiguousarray(self.weights[name]).data)
+        return digest.hexdigest()[:32]
+
+
+def model_in(checkpoint: Checkpoint, backbone: BackboneFactory | None = None) -> Model:
+    weights, source = inference_weights(checkpoint), str(checkpoint.folder)
+    calibration, impostors = None, None
+    if checkpoint.has(CALIBRATION_FILE):
+        calibration = Calibration.from_dict(json.loads(checkpoint.read(CALIBRATION_FILE)))
+    if checkpoint.has(IMPOSTORS_FILE):
+        impostors = unpack_impostors(checkpoint.read(IMPOSTORS_FILE))
+    architecture = Architecture.of(checkpoint.record.options, weights, source)
+    return Model(architecture, weights, source, backbone, checkpoint, calibration, impostors)
 
 
 def inference_weights(checkpoint: Checkpoint) -> Tensors:
@@ -55,10 +98,10 @@ def checkpoint_at(source: str | None) -> Checkpoint | None:
     return find_and_announce(folder) if is_ours else None
 
 
-def pretrained_weights(source: str | None, model: str) -> Tensors:
+def pretrained_weights(source: str | None) -> Tensors:
     if source is None or source.lower() == "none":
         return {}
-    return read_weights(source, model)
+    return read_weights(source)
 
 
 def _listed(names: list[str]) -> str:
@@ -83,7 +126,6 @@ def matching(weights: Tensors, shapes: Mapping[str, tuple[int, ...]], source: st
 
 
 def load_model(choice: ModelChoice, backbone: BackboneFactory | None = None) -> Model:
-    given = given_values(choice)
     if choice.checkpoint and choice.pretrained_model:
         raise InputError("--checkpoint has its own weights. Leave out --pretrained_model.")
     checkpoint = (
@@ -91,33 +133,34 @@ def load_model(choice: ModelChoice, backbone: BackboneFactory | None = None) -> 
         if choice.checkpoint
         else checkpoint_at(choice.pretrained_model)
     )
-    if checkpoint:
-        for name in given.keys() & {"model", "embedding_size"}:
-            if given[name] != (saved := getattr(checkpoint.config, name)):
-                raise InputError(
-                    f"--{name} {given[name]}: {checkpoint.folder} has {saved}. Leave --{name} out."
-                )
-        shape = choice.image_shape or checkpoint.config.image_shape
-        config = checkpoint.config.model_copy(update={"image_shape": shape})
-        MODELS[config.model].check_shape(shape)
-        weights = inference_weights(checkpoint)
-        return Model(config, weights, str(checkpoint.folder), checkpoint, backbone)
+    if checkpoint is None:
+        return _by_name(choice, backbone)
+    model, given = model_in(checkpoint, backbone), given_values(choice)
+    for name in given.keys() & {"model", "embedding_size"}:
+        if given[name] != (saved := getattr(model.architecture, name)):
+            raise InputError(
+                f"--{name} {given[name]}: {checkpoint.folder} has {saved}. Leave --{name} out."
+            )
+    if choice.image_shape is None or choice.image_shape == model.architecture.image_shape:
+        return model
+    MODELS[model.architecture.model].check_shape(choice.image_shape)
+    resized = model.architecture.at(choice.image_shape)
+    # At another image size the scores are other scores.
+    return replace(model, architecture=resized, calibration=None, impostors=None)
+
+
+def _by_name(choice: ModelChoice, backbone: BackboneFactory | None) -> Model:
     if choice.model is None:
         raise InputError(
             "which model? Give --checkpoint FOLDER, or --model NAME for an untuned one."
         )
     entry = MODELS[choice.model]
+    options = {"image_shape": entry.image_shape} | given_values(choice)
+    entry.check_shape(options["image_shape"])
     source = choice.pretrained_model or entry.pretrained or "none"
-    config = Config(
-        model=choice.model,
-        image_shape=choice.image_shape or entry.image_shape,
-        embedding_size=choice.embedding_size or 0,
-        pretrained_model=source,
-    )
-    entry.check_shape(config.image_shape)
-    weights = pretrained_weights(source, config.model)
+    weights = pretrained_weights(source)
     if not weights:
-        log.warning("%s has no pretrained weights here, so they are random.", config.model)
-    elif config.embedding_size:
+        log.warning("%s has no pretrained weights here, so they are random.", choice.model)
+    elif choice.embedding_size:
         log.warning("--embedding_size adds a layer that is random until it is trained.")
-    return Model(config, weights, source, backbone=backbone, is_pretrained=True)
+    return Model(Architecture.of(options, weights), weights, source, backbone, is_pretrained=True)

@@ -22,8 +22,8 @@ def run(arguments: Arguments) -> None:
     serving = arguments.model_dump(include=set(ServingOptions.model_fields), exclude_unset=True)
     dataset, embed = read_dataset(arguments.data, **arguments.reading()), None
     if serving:
-        from metric_learning.inference.embedder import open_model
+        from metric_learning.inference.embedder import open_embedder
 
-        embed = open_model(ServingOptions(**serving)).vectors
+        embed = open_embedder(ServingOptions(**serving)).embed
     findings = check_dataset(dataset, arguments, embed)
     print(json.dumps(findings.as_dict()) if arguments.json else findings, flush=True)

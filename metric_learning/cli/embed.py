@@ -18,15 +18,15 @@ def run(arguments: Arguments) -> None:
     if arguments.output.resolve() == arguments.data.resolve():
         raise InputError("--output would replace --data. Give another file.")
     from metric_learning.evaluation.embeddings import save_embeddings
-    from metric_learning.inference.embedder import open_model
+    from metric_learning.inference.embedder import embed_with_labels, open_embedder
     from metric_learning.readers.layouts import read_images
     from metric_learning.readers.verify import verified
     from metric_learning.writable import check_writable
 
     check_writable(arguments.output, "--output", (".npz",))
     images = read_images(arguments.data, **arguments.reading())
-    model = open_model(arguments)
-    embeddings = model.embeddings(verified(images, arguments.skip_unreadable))
+    embedder = open_embedder(arguments)
+    embeddings = embed_with_labels(embedder, verified(images, arguments.skip_unreadable))
     save_embeddings(arguments.output, embeddings)
     print(
         "Wrote {} vectors of {} dimensions to".format(*embeddings.vectors.shape), arguments.output

@@ -18,18 +18,19 @@ class Arguments(ModelChoice, ExportOptions, DataOptions):
 
 def run(arguments: Arguments) -> None:
     from metric_learning.evaluation.calibration import calibrate_on_held_out
-    from metric_learning.inference.embedder import open_model
+    from metric_learning.inference.embedder import model_of, open_embedder
     from metric_learning.inference.export import CHECKED_BATCH_SIZES, check_export, export_model
     from metric_learning.scoring.scored_part import scored_part
 
     given = given_values(arguments)
-    model = open_model(ServingOptions(**given_among(arguments, ModelChoice)))
+    embedder = open_embedder(ServingOptions(**given_among(arguments, ModelChoice)))
+    model = model_of(embedder)
     folder, rate = arguments.output, arguments.false_match_rate
     check_export(model, folder, arguments.format)
-    calibration = model.facts.calibration
+    calibration = model.calibration
     if given.keys() & DataOptions.model_fields.keys():
-        task = scored_part(model, arguments).embedded_by(model)
-        calibration = calibrate_on_held_out(task, model.facts.data.classes)
+        task = scored_part(model, arguments).embedded_by(embedder)
+        calibration = calibrate_on_held_out(task, model.data.classes)
     if calibration is None and given.keys() & {"false_match_rate", "data"}:
         raise InputError(
             "there is nothing to calibrate a threshold on. Give --data with labelled images of "
@@ -41,7 +42,7 @@ def run(arguments: Arguments) -> None:
             *(calibration, calibration.lowest_rate),
         )
     card, distance = export_model(model, folder, arguments.format, rate, calibration)
-    print(f"Wrote {model.facts.description} to {folder} ({card.format}).")
+    print(f"Wrote {model.description} to {folder} ({card.format}).")
     sizes = " and ".join(map(str, CHECKED_BATCH_SIZES))
     print(f"In batches of {sizes}, its vectors are within {distance:.1e} of the original's.")
     if calibration:

@@ -11,11 +11,11 @@ class Arguments(IndexLocation, ServingOptions, SearchMethod):
 def run(arguments: Arguments) -> None:
     from metric_learning.cli.indexes import holdings
     from metric_learning.index.index import Index
-    from metric_learning.inference.embedder import Embedder, open_model
+    from metric_learning.inference.embedder import open_embedder
 
     index = Index(arguments.index)
     index.rebuild(
-        Embedder(open_model(arguments)),
+        open_embedder(arguments),
         approximate=arguments.approximate,
         skip_unreadable=arguments.skip_unreadable,
     )

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from metric_learning.config.serving import RuntimeOptions, ServingOptions, given_among
 from metric_learning.index.index import Index
-from metric_learning.inference.embedder import Embedder, open_model
+from metric_learning.inference.embedder import open_embedder
 from metric_learning.readers.wording import counted
 
 
 def open_index(folder: Path, options: ServingOptions) -> Index:
     if options.names_a_model:
-        return Index(folder, Embedder(open_model(options)))
+        return Index(folder, open_embedder(options))
     return Index(folder, **given_among(options, RuntimeOptions))
 
 

@@ -1,12 +1,15 @@
 """Which model to build, and where it runs."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from metric_learning.config.base import Options, comma_separated, one_of
-from metric_learning.models.table import MODELS
+from metric_learning.config.images import FitOptions
+from metric_learning.config.validation import validated
+from metric_learning.models.table import MODELS, REGISTER_TOKENS, Shape
 
 MAX_IMAGE_SIDE = 4096
 _NAMES = ", ".join(name for name in MODELS if name != "Custom")  # which only Python can supply
@@ -44,7 +47,7 @@ BlockConvs = Annotated[tuple[Annotated[int, Field(ge=1, le=8)], ...], _FOUR, com
 EmbeddingSize = Annotated[int, Field(ge=0, le=65536)]
 
 
-class ModelOptions(Options):
+class NetworkOptions(Options):
     """Model"""
 
     model: ModelName = Field("Conv4", description=f"The backbone: {_NAMES}.")
@@ -60,6 +63,30 @@ class ModelOptions(Options):
     """How a ResNet pools its last map: average or gem (generalised mean)."""
     bn_neck: bool = False
     """Put a batch norm after the embedding."""
+
+
+class Architecture(NetworkOptions, FitOptions):
+    """All that shapes a model's weights and its input, and nothing of how it was trained."""
+
+    register_tokens: int = Field(0, exclude=True)
+    """No option: the weights say how many there are."""
+
+    @classmethod
+    def of(
+        cls, options: Mapping[str, Any], weights: Mapping[str, Any], place: str = ""
+    ) -> "Architecture":
+        values = {name: options[name] for name in options.keys() & cls.model_fields.keys()}
+        if (registers := weights.get(REGISTER_TOKENS)) is not None and registers.ndim == 3:
+            values["register_tokens"] = registers.shape[1]
+        return validated(cls, values, place)
+
+    def at(self, image_shape: Shape) -> "Architecture":
+        return self.model_copy(update={"image_shape": image_shape})
+
+
+class ModelOptions(NetworkOptions):
+    """Model"""
+
     pretrained_model: WeightsSource = None
     """A checkpoint, a weights file, a Hugging Face name, or none. Left out: the model's usual."""
 

@@ -1,6 +1,6 @@
 """The test program: images in, vectors out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from metric_learning.checkpoint.format import Tensors
 from metric_learning.checkpoint.model import Model, matching
 from metric_learning.errors import InputError
+from metric_learning.graph.embedding_net import embedding_net
 from metric_learning.graph.executor import Executor, Program
-from metric_learning.graph.net_configs import NetConfigs
 
 
 class Encoder:
@@ -22,9 +22,9 @@ class Encoder:
     @classmethod
     def of(cls, model: Model, executor: Executor) -> "Encoder":
         """Loads the model into the executor's scope."""
-        nets = NetConfigs(model.config, model.backbone)
-        program = executor.build(partial(nets.test, whitened=model.is_whitened))
-        executor.initialize(program, model.config.seed)
+        net = partial(embedding_net, model.architecture, model.backbone)
+        program = executor.build(partial(net, whitened="whitening.matrix" in model.weights))
+        executor.initialize(program, seed=0)
         weights, shapes = model.weights, program.shapes("weights")
         if not model.is_pretrained:
             require_fit(weights, shapes, model.source)
@@ -36,10 +36,9 @@ class Encoder:
     def run(self, inputs: np.ndarray) -> Tensors:
         return self.executor.run(self.program, {"inputs": inputs})
 
-    def embed(self, batches: Iterable[np.ndarray]) -> np.ndarray:
-        """Unit vectors of uint8 batches, each [batch, height, width, channels]."""
-        vectors = [self.run(images)["embeddings"] for images in batches]
-        return np.concatenate([np.empty((0, self.width), np.float32), *vectors])
+    def weights(self) -> Tensors:
+        """From the scope, which also has whatever was in no file and began at random."""
+        return self.executor.read(self.program.persistables["weights"])
 
 
 def require_fit(tensors: Tensors, shapes: Mapping[str, tuple[int, ...]], source: str) -> None:

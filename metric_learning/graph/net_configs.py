@@ -7,16 +7,16 @@ from paddle.nn.functional import normalize
 from paddle.pir import Value
 
 from metric_learning.checkpoint.model import BackboneFactory
+from metric_learning.config.model import Architecture
 from metric_learning.config.training import Config
+from metric_learning.graph.embedding_net import embedding_net, image_input, network_of
 from metric_learning.graph.executor import Net
 from metric_learning.graph.ranks import Ranks
 from metric_learning.graph.update import PROBE, append_average, append_update
 from metric_learning.kernels.stock import Operators
 from metric_learning.losses.masked import detached
 from metric_learning.losses.objective import CustomLoss, Objective
-from metric_learning.models.custom import custom_backbone
-from metric_learning.models.network import Network, build_network
-from metric_learning.models.table import MODELS
+from metric_learning.models.network import Network
 
 
 @dataclass(frozen=True)
@@ -24,35 +24,18 @@ class NetConfigs:
     """The net configs of one set of options. Each method that returns a `Net` is one."""
 
     config: Config
+    architecture: Architecture
     backbone: BackboneFactory | None = None
     loss: CustomLoss | None = None
 
-    def test(self, operators: Operators, whitened: bool = False) -> Net:
-        """Images to `features` as the loss sees them, and to unit `embeddings`."""
-        network = self._network(operators, training=False)
-        with operators.autocast():
-            features = network(self._images(-1))
-        weights = dict(network.state_dict())
-        embeddings = normalize(features)
-        if whitened:
-            mean = paddle.create_parameter([network.width], "float32")
-            matrix = paddle.create_parameter([network.width] * 2, "float32")
-            weights |= {"whitening.mean": mean, "whitening.matrix": matrix}
-            embeddings = normalize((embeddings - mean) @ matrix)
-        return Net({"embeddings": embeddings, "features": features}, {"weights": weights})
+    def test(self, operators: Operators) -> Net:
+        return embedding_net(self.architecture, self.backbone, operators)
 
     def frozen_part(self, operators: Operators) -> Net:
         """Images to the outputs of the frozen stages."""
         network = self._network(operators, training=False)
         with operators.autocast():
-            return Net({"frozen": network.frozen_part(self._images(-1))})
-
-    def trained_part(self, operators: Operators, frozen_shape: tuple[int, ...]) -> Net:
-        """Outputs of the frozen stages to unit `embeddings`."""
-        network = self._network(operators, training=False)
-        with operators.autocast():
-            features = network.trained_part(paddle.static.data("inputs", [-1, *frozen_shape]))
-        return Net({"embeddings": normalize(features)}, {"weights": dict(network.state_dict())})
+            return Net({"frozen": network.frozen_part(image_input(self.architecture))})
 
     def train(
         self,
@@ -73,7 +56,7 @@ class NetConfigs:
             features = (
                 network.trained_part(paddle.static.data("inputs", [own_size, *frozen_shape]))
                 if frozen_shape
-                else network(self._images(own_size))
+                else network(image_input(self.architecture, own_size))
             )
         # Every rank computes the whole batch's loss, so pairs are mined across ranks.
         features = ranks.gather_in_program(features)
@@ -96,24 +79,9 @@ class NetConfigs:
         features = paddle.static.data("inputs", [batch_size, width])
         return Net(_loss_outputs(objective, features, batch_size))
 
-    def _images(self, batch_size: int) -> Value:
-        channels, height, width = self.config.image_shape
-        return paddle.static.data("inputs", [batch_size, height, width, channels], "uint8")
-
     def _network(self, operators: Operators, training: bool) -> Network:
-        config = self.config
-        return build_network(
-            operators,
-            custom_backbone(self.backbone) if self.backbone else config.model,
-            config.image_shape,
-            config.embedding_size,
-            config.pooling,
-            config.bn_neck,
-            config.frozen_stages,
-            config.freeze_bn,
-            training,
-            **{name: getattr(config, name) for name in MODELS[config.model].options},
-        )
+        frozen = self.config.frozen_stages, self.config.freeze_bn
+        return network_of(self.architecture, self.backbone, operators, *frozen, training)
 
     def _objective(self, width: int) -> Objective:
         terms = [] if self.loss and not self.config.losses else self.config.terms()

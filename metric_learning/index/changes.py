@@ -8,8 +8,8 @@ import numpy as np
 
 from metric_learning.index.gallery import Gallery, Item
 from metric_learning.index.items import describe
+from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.inputs import is_on_disk
-from metric_learning.inference.runtime import ServedModel
 from metric_learning.readers.images import Images
 from metric_learning.readers.verify import bad_files, verified
 from metric_learning.readers.wording import counted
@@ -34,7 +34,7 @@ class Added:
 def with_images(
     gallery: Gallery,
     parts: list[Images],
-    model: ServedModel,
+    model: Embedder,
     approximate: bool | None,
     skip_unreadable: bool,
 ) -> tuple[Gallery, Added]:
@@ -67,7 +67,7 @@ def with_images(
     items += [given[identity] for identity in embedded]
     if items == gallery.items and approximate in (None, gallery.approximate):
         return gallery, added
-    vectors = np.concatenate([model.vectors(part) for part in pending]) if pending else None
+    vectors = np.concatenate([model.embed(part) for part in pending]) if pending else None
     return gallery.changed(np.array(kept, np.intp), items, vectors, approximate), added
 
 

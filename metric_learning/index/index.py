@@ -17,10 +17,9 @@ from metric_learning.index.items import describe, images_of, rows_under
 from metric_learning.index.results import Match, SearchResult
 from metric_learning.index.store import State, Store, StoredModel
 from metric_learning.index.threshold import match_threshold
-from metric_learning.inference.bundle import carry, open_carried
-from metric_learning.inference.embedder import Embedder, served_model
+from metric_learning.inference.bundle import open_bundle, write_bundle
+from metric_learning.inference.embedder import Embedder, as_embedder, model_of
 from metric_learning.inference.inputs import Pictures, as_parts, labelled
-from metric_learning.inference.runtime import ServedModel
 from metric_learning.readers.verify import verified
 
 ModelSource = Embedder | str | os.PathLike
@@ -42,8 +41,8 @@ class Index:
             raise InputError(f"{', '.join(options)}: give this to Embedder.load instead.")
         if model is not None and not isinstance(model, Embedder):
             model = Embedder.load(model, **options)
-        self._given = None if model is None else served_model(model)
-        self._carried: tuple[str, ServedModel] | None = None
+        self._given = None if model is None else as_embedder(model)
+        self._bundled: tuple[str, Embedder] | None = None
         if self._given is None or self._store.exists():
             self._read()
 
@@ -63,7 +62,7 @@ class Index:
             before = state.gallery if state else Gallery(np.empty((0, 0), np.float32))
             gallery, added = with_images(before, parts, model, approximate, skip_unreadable)
             if gallery is not before:
-                self._commit(gallery, model, state.model if state else carry(self._store, model))
+                self._commit(gallery, model, state.model if state else self._bundle(model))
         return added
 
     def remove(self, paths: str | os.PathLike | Iterable[str | os.PathLike]) -> int:
@@ -83,7 +82,7 @@ class Index:
         self, model: ModelSource, *, approximate: bool | None = None, skip_unreadable: bool = False
     ) -> None:
         """Embeds every image's file again with `model`, which becomes the index's own."""
-        served = served_model(model)
+        served = as_embedder(model)
         self._read()
         with self._store.writing():
             old = self._read().gallery
@@ -92,8 +91,8 @@ class Index:
             if old.items:
                 images = verified(images_of(old.items), skip_unreadable)
                 items = describe(images, {item.identity: item for item in old.items})
-                gallery = gallery.changed(np.arange(0), items, served.vectors(images))
-            self._commit(gallery, served, carry(self._store, served))
+                gallery = gallery.changed(np.arange(0), items, served.embed(images))
+            self._commit(gallery, served, self._bundle(served))
         self._given = served
 
     def search(self, images: Pictures, top_k: int = 5, **options: Any) -> list[SearchResult]:
@@ -105,7 +104,7 @@ class Index:
             raise InputError(f"the index {self._store.folder} is empty. `index add` fills it.")
         threshold = match_threshold(gallery.calibration, chosen, len(gallery.items))
         for part in as_parts(images):
-            rows, scores = gallery.search(model.vectors(part), chosen.top_k)
+            rows, scores = gallery.search(model.embed(part), chosen.top_k)
             for query, found, best in zip(part.paths, rows, scores.clip(-1, 1), strict=True):
                 items = (gallery.items[row] for row in found.tolist())
                 matches = [
@@ -136,23 +135,34 @@ class Index:
 
     def _read(self) -> State:
         state = self._store.read()
-        if self._given and self._given.facts.fingerprint != state.model.fingerprint:
+        if self._given and model_of(self._given).fingerprint != state.model.fingerprint:
             raise InputError(
                 f"the index {self._store.folder} holds vectors of {state.model.description}, and "
-                f"{self._given.facts.description} has other weights or another image shape.\n"
+                f"{model_of(self._given).description} has other weights or another image shape.\n"
                 "Leave the model out to use the index's own, or move to it with `index rebuild`."
             )
         return state
 
-    def _model(self, state: State | None) -> ServedModel:
+    def _model(self, state: State | None) -> Embedder:
         if self._given:
             return self._given
         stored = (state or self._read()).model
-        if self._carried is None or self._carried[0] != stored.folder:
-            self._carried = stored.folder, open_carried(self._store, stored, self._runtime)
-        return self._carried[1]
+        if self._bundled is None or self._bundled[0] != stored.folder:
+            self._bundled = (
+                stored.folder,
+                open_bundle(self._store.folder / stored.folder / "model", self._runtime),
+            )
+        return self._bundled[1]
 
-    def _commit(self, gallery: Gallery, model: ServedModel, stored: StoredModel) -> None:
-        facts = model.facts
-        calibrated = gallery.calibrated(facts.data.classes, facts.calibration, facts.strangers)
+    def _bundle(self, embedder: Embedder) -> StoredModel:
+        model = model_of(embedder)
+        return self._store.add_model(
+            lambda folder: write_bundle(embedder, folder / "model"),
+            model.fingerprint,
+            model.description,
+        )
+
+    def _commit(self, gallery: Gallery, model: Embedder, stored: StoredModel) -> None:
+        facts = model_of(model)
+        calibrated = gallery.calibrated(facts.data.classes, facts.calibration, facts.impostors)
         self._store.commit(calibrated, stored)

@@ -6,10 +6,10 @@ from functools import cache, partial
 from pathlib import Path
 
 from metric_learning.index.results import Match, SearchResult, reaches, verdict
-from metric_learning.inference.inputs import small_picture
 from metric_learning.readers.decode import Box, decode
 from metric_learning.readers.images import Images
 from metric_learning.report.html import Card, thumbnail, write_page
+from metric_learning.report.pictured import small_picture
 
 MOST_PICTURES = 3000
 

@@ -1,34 +1,42 @@
-"""The copy of its model that an index keeps."""
+"""A bundled model: the copy that an index keeps, with nothing that only training needs."""
 
+import shutil
 from pathlib import Path
 
-from metric_learning.checkpoint.format import read_checkpoint
-from metric_learning.checkpoint.model import Model, inference_weights
+from metric_learning.checkpoint.format import Progress, Record, read_checkpoint, write_checkpoint
+from metric_learning.checkpoint.model import model_in
 from metric_learning.config.serving import DEFAULT_FALSE_MATCH_RATE, RuntimeOptions
-from metric_learning.index.store import Store, StoredModel
+from metric_learning.evaluation.calibration import CALIBRATION_FILE
+from metric_learning.evaluation.impostors import IMPOSTORS_FILE, pack_impostors
+from metric_learning.inference.embedder import Embedder, model_of, runtime_of
 from metric_learning.inference.export import export_model
-from metric_learning.inference.exported import ExportedModel, export_at
-from metric_learning.inference.runtime import NetworkModel, ServedModel
-
-_INNER = "model"
+from metric_learning.inference.export_format import KNOWN_FILES, Export, export_at, read_export
 
 
-def carry(store: Store, model: ServedModel) -> StoredModel:
-    def write(folder: Path) -> None:
-        if isinstance(model, NetworkModel) and model.model.backbone:
-            # A caller's backbone is code. Only as an exported program can it be kept.
-            calibration = model.facts.calibration
-            export_model(model, folder / _INNER, "paddle", DEFAULT_FALSE_MATCH_RATE, calibration)
-        else:
-            model.save(folder / _INNER)
+def write_bundle(embedder: Embedder, folder: Path) -> None:
+    """`folder` is made, and holds plain files only."""
+    model = model_of(embedder)
+    if isinstance(model, Export):
+        folder.mkdir(exist_ok=True)
+        for name in KNOWN_FILES:
+            if (model.folder / name).exists():
+                shutil.copyfile(model.folder / name, folder / name)
+    elif model.backbone:
+        # A caller's backbone is code. Only as an exported program can it be kept.
+        export_model(model, folder, "paddle", DEFAULT_FALSE_MATCH_RATE, model.calibration)
+    else:
+        from metric_learning.graph.encoder import Encoder  # imports Paddle
 
-    return store.add_model(write, model.facts.fingerprint, model.facts.description)
+        encoder = runtime_of(embedder)
+        assert isinstance(encoder, Encoder)
+        options = model.architecture.model_dump(mode="json")
+        record = Record(options=options, data=model.data, progress=Progress())
+        files = {CALIBRATION_FILE: model.calibration.as_json()} if model.calibration else {}
+        if model.impostors:
+            files[IMPOSTORS_FILE] = pack_impostors(model.impostors)
+        write_checkpoint(folder, record, {"weights": encoder.weights()}, files)
 
 
-def open_carried(store: Store, stored: StoredModel, runtime: RuntimeOptions) -> ServedModel:
-    folder = store.folder / stored.folder / _INNER
-    if export_at(folder):
-        return ExportedModel(folder, runtime, runtime.batch_size)
-    checkpoint = read_checkpoint(folder)
-    model = Model(checkpoint.config, inference_weights(checkpoint), str(folder), checkpoint)
-    return NetworkModel(model, runtime, runtime.batch_size)
+def open_bundle(folder: Path, options: RuntimeOptions) -> Embedder:
+    model = read_export(folder) if export_at(folder) else model_in(read_checkpoint(folder))
+    return Embedder(model, options)

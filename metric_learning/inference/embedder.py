@@ -1,55 +1,44 @@
-"""Opening a model, from flags or from Python."""
+"""A model in use, whether it came as a checkpoint, by name or as an export."""
 
 import logging
 import os
+import threading
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
+from tqdm import tqdm
 
-from metric_learning.checkpoint.model import BackboneFactory, load_model
-from metric_learning.config.model import DeviceOptions
-from metric_learning.config.serving import ExportOptions, ServingOptions
+from metric_learning.checkpoint.model import BackboneFactory, Model, load_model
+from metric_learning.config.serving import (
+    ExportOptions,
+    RuntimeOptions,
+    ServingOptions,
+    given_among,
+)
 from metric_learning.config.validation import given_values, validated
-from metric_learning.errors import InputError
+from metric_learning.errors import InputError, RunError
+from metric_learning.evaluation.embeddings import Embeddings
+from metric_learning.inference.batches import embeddings_of, fill_rows
 from metric_learning.inference.export import export_model
-from metric_learning.inference.exported import ExportedModel, export_at
+from metric_learning.inference.export_format import Export, export_at, read_export
 from metric_learning.inference.inputs import Pictures, as_parts
-from metric_learning.inference.runtime import NetworkModel, ServedModel
+from metric_learning.inference.runtimes import Runtime, require_onnx, start_runtime
+from metric_learning.readers.images import Images
+from metric_learning.readers.loader import test_batches
 
 logger = logging.getLogger(__name__)
 
 
-def open_model(options: ServingOptions, backbone: BackboneFactory | None = None) -> ServedModel:
-    device = DeviceOptions(**{name: getattr(options, name) for name in DeviceOptions.model_fields})
-    folder = export_at(options.checkpoint) if options.checkpoint else None
-    if folder is None:
-        return NetworkModel(load_model(options, backbone), device, options.batch_size)
-    export = ExportedModel(folder, device, options.batch_size)
-    fixed: dict[str, list[Any]] = {
-        "model": [export.card.model],
-        "image_shape": [export.card.image_shape],
-        "embedding_size": [export.width],
-        "pretrained_model": [],
-        "use_gpu": [False],
-        "precision": ["auto", "fp32"],
-        "kernels": ["auto", "stock"],
-    }
-    for name, value in given_values(options).items():
-        if name in fixed and value not in fixed[name]:
-            raise InputError(
-                f"--{name} cannot change {folder}: an export runs as it was written, on a CPU "
-                "in fp32. Leave the option out, or give the checkpoint."
-            )
-    logger.info("Using the export %s.", folder)
-    return export
-
-
 class Embedder:
-    """Turns images into unit vectors. Make one with `Embedder.load`."""
+    """Turns images into unit vectors, for any number of threads. Make one with `Embedder.load`."""
 
-    def __init__(self, served: ServedModel) -> None:
-        self._served = served
+    def __init__(self, served: Model | Export, options: RuntimeOptions | None = None) -> None:
+        self._model, self._options = served, options or RuntimeOptions()
+        self._started: Runtime | None = None
+        self._starting = threading.Lock()
 
     @classmethod
     def load(
@@ -64,27 +53,98 @@ class Embedder:
         `options` are those of `embed`: image_shape, batch_size, precision and so on. `backbone`
         is for a checkpoint that was trained with a backbone of your own.
         """
-        return cls(
-            open_model(validated(ServingOptions, {"checkpoint": checkpoint, **options}), backbone)
-        )
+        chosen = validated(ServingOptions, {"checkpoint": checkpoint, **options})
+        return cls(_chosen_model(chosen, backbone), _runtime_options(chosen))
+
+    @property
+    def width(self) -> int:
+        """The length of the vectors."""
+        return runtime_of(self).width
 
     def embed(self, images: Pictures) -> np.ndarray:
         """float32 [N, D] for one image or many: paths, Pillow images, arrays, folders, lists."""
-        vectors = [self._served.vectors(part) for part in as_parts(images)]
-        return np.concatenate([np.empty((0, self._served.width), np.float32), *vectors])
+        parts = as_parts(images)
+        vectors = np.empty((sum(map(len, parts)), self.width), np.float32)
+        ends = np.cumsum([len(part) for part in parts], dtype=int)
+        for part, rows in zip(parts, np.split(vectors, ends), strict=False):
+            self._embed_into(rows, part)
+        if not np.isfinite(vectors).all():
+            raise RunError(f"{self._model.description} gives NaN. Use an earlier checkpoint.")
+        return vectors
 
     __call__ = embed
 
     def export(self, output: str | os.PathLike, **options: Any) -> None:
         """As the command does; `options` are `format` and `false_match_rate`."""
         chosen = validated(ExportOptions, {"output": output, **options})
-        model = self._served
-        rate, calibration = chosen.false_match_rate, model.facts.calibration
-        export_model(model, Path(output), chosen.format, rate, calibration)
+        rate, calibration = chosen.false_match_rate, self._model.calibration
+        export_model(self._model, Path(output), chosen.format, rate, calibration)
 
     def __repr__(self) -> str:
-        return f"<Embedder: {self._served.facts.description}>"
+        return f"<Embedder: {self._model.description}>"
+
+    def _embed_into(self, vectors: np.ndarray, images: Images) -> None:
+        size, workers = self._options.batch_size, self._options.num_workers
+        workers = min(8, max(1, cpu_count() // 2)) if workers is None else workers
+        count = -(-len(images) // size)
+        with closing(test_batches(images, self._model.fit, size, workers)) as batches:
+            bar = tqdm(batches, "embedding", count, leave=False, disable=None, delay=0.5)
+            fill_rows({"embeddings": vectors}, runtime_of(self).run, bar)
 
 
-def served_model(model: Embedder | str | os.PathLike) -> ServedModel:
-    return (model if isinstance(model, Embedder) else Embedder.load(model))._served
+# What the package needs of an Embedder, and users do not, is kept off the public class.
+
+
+def model_of(embedder: Embedder) -> Model | Export:
+    """Its description, fingerprint, fit, data, calibration and impostors."""
+    return embedder._model
+
+
+def runtime_of(embedder: Embedder) -> Runtime:
+    """Paddle is imported, and the program built, only when the first image comes."""
+    with embedder._starting:
+        if embedder._started is None:
+            embedder._started = start_runtime(embedder._model, embedder._options)
+        return embedder._started
+
+
+def embed_with_labels(embedder: Embedder, images: Images) -> Embeddings:
+    return embeddings_of(images, embedder.embed(images), model_of(embedder).fingerprint)
+
+
+def as_embedder(model: Embedder | str | os.PathLike) -> Embedder:
+    return model if isinstance(model, Embedder) else Embedder.load(model)
+
+
+def open_embedder(options: ServingOptions, backbone: BackboneFactory | None = None) -> Embedder:
+    return Embedder(_chosen_model(options, backbone), _runtime_options(options))
+
+
+def _runtime_options(options: ServingOptions) -> RuntimeOptions:
+    return RuntimeOptions(**given_among(options, RuntimeOptions))
+
+
+def _chosen_model(options: ServingOptions, backbone: BackboneFactory | None) -> Model | Export:
+    folder = export_at(options.checkpoint) if options.checkpoint else None
+    if folder is None:
+        return load_model(options, backbone)
+    export = read_export(folder)
+    if export.card.format == "onnx":
+        require_onnx("onnxruntime")
+    fixed: dict[str, list[Any]] = {
+        "model": [export.card.model],
+        "image_shape": [export.card.image_shape],
+        "embedding_size": [export.card.embedding_size],
+        "pretrained_model": [],
+        "use_gpu": [False],
+        "precision": ["auto", "fp32"],
+        "kernels": ["auto", "stock"],
+    }
+    for name, value in given_values(options).items():
+        if name in fixed and value not in fixed[name]:
+            raise InputError(
+                f"--{name} cannot change {folder}: an export runs as it was written, on a CPU "
+                "in fp32. Leave the option out, or give the checkpoint."
+            )
+    logger.info("Using the export %s.", folder)
+    return export

@@ -18,7 +18,6 @@ from metric_learning.readers.dataset import label_array
 from metric_learning.readers.decode import NeededScale, flatten
 from metric_learning.readers.images import Images
 from metric_learning.readers.layouts import read_images
-from metric_learning.report.html import THUMBNAIL_SIDE
 
 _COLLECTIONS = (".txt", ".lst", ".list", ".csv", ".tsv", ".npz", ".xlsx", ".zip")
 
@@ -101,8 +100,3 @@ def labelled(parts: list[Images], labels: Iterable | str | None) -> list[Images]
     each = [labels] * ends[-1] if np.isscalar(labels) else labels
     columns = np.split(label_array(each, int(ends[-1])), ends[1:])
     return [replace(part, labels=column) for part, column in zip(parts, columns, strict=False)]
-
-
-def small_picture(images: Images, row: int) -> Image.Image:
-    """Decoded no larger than a thumbnail needs, where the format allows that."""
-    return images.decode(row, lambda width, height: 2 * THUMBNAIL_SIDE / max(width, height))

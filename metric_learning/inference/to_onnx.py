@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from metric_learning.errors import RunError
-from metric_learning.inference.exported import MODEL_FILES
+from metric_learning.inference.export_format import MODEL_FILES
 
 _OUTPUT = "embeddings"
 _CONVERT = (

@@ -15,7 +15,7 @@ _HUB_FILE = "model.safetensors"
 _FILE_SUFFIXES = (".safetensors", ".pdparams", ".pt", ".pth", ".bin")
 
 
-def read_weights(source: str | Path, model: str) -> dict[str, np.ndarray]:
+def read_weights(source: str | Path) -> dict[str, np.ndarray]:
     """The tensors of `source`, named as in a network's state_dict.
 
     `source` is a file, a folder that holds model.safetensors, or a Hugging Face name.

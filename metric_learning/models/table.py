@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from importlib import import_module
+from typing import Literal
 
 from metric_learning.errors import InputError
 
 Shape = tuple[int, int, int]
+REGISTER_TOKENS = "backbone.embeddings.register_tokens"
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,8 @@ class ModelEntry:
     image_shape: Shape
     pretrained: str | None
     stages: int
-    has_batch_norm: bool = True
+    family: Literal["convolutions", "transformer"] = "convolutions"
+    """Names its file of fine-tuning defaults. Only the first has batch norm."""
     poolings: tuple[str, ...] = ("average",)
     side_multiple: int = 1
     options: tuple[str, ...] = ()
@@ -57,7 +60,7 @@ def _dinov2(size: str, blocks: int) -> ModelEntry:
         (3, 224, 224),
         f"facebook/dinov2-{size}",
         stages=1 + blocks,
-        has_batch_norm=False,
+        family="transformer",
         side_multiple=14,
     )
 

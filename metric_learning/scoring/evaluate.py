@@ -1,12 +1,11 @@
 """Scoring a model on images, for Python callers and the command alike."""
 
-import json
 import os
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from metric_learning.checkpoint.format import METRICS, DamagedCheckpointError
+from metric_learning.checkpoint.model import Model
 from metric_learning.config.data import DataOptions
 from metric_learning.config.evaluation import MetricOptions, ReportOption
 from metric_learning.config.serving import ServingOptions
@@ -14,11 +13,11 @@ from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 from metric_learning.evaluation.measure import measure
 from metric_learning.evaluation.scores import Scores
-from metric_learning.inference.embedder import Embedder, open_model, served_model
-from metric_learning.inference.inputs import small_picture
-from metric_learning.inference.runtime import NetworkModel, ServedModel
-from metric_learning.readers.dataset import Dataset, Retrieval
+from metric_learning.inference.embedder import Embedder, model_of, open_embedder
+from metric_learning.inference.export_format import Export
+from metric_learning.readers.dataset import Dataset
 from metric_learning.report.page import write_report
+from metric_learning.report.pictured import pictured_subject
 from metric_learning.report.subject import Subject
 from metric_learning.scoring.scored_part import ScoredPart, scored_part
 from metric_learning.writable import check_writable
@@ -43,30 +42,20 @@ def evaluate(
         raise InputError(f"{', '.join(sorted(fixed))}: give this to Embedder.load instead.")
     if chosen.report:
         check_writable(chosen.report, "report", (".html", ".htm"))
-    model = served_model(embedder) if embedder else open_model(chosen, backbone)
+    embedder = embedder or open_embedder(chosen, backbone)
+    model = model_of(embedder)
     part = scored_part(model, chosen, dataset)
-    task = part.embedded_by(model)
+    task = part.embedded_by(embedder)
     scores = measure(task, chosen.recall_k, chosen.metrics, chosen.fnmr_at)
     if chosen.report:
         write_report(chosen.report, task, scores, subject_of(model, part))
     return scores
 
 
-def subject_of(model: ServedModel, part: ScoredPart) -> Subject:
-    checkpoint = model.model.checkpoint if isinstance(model, NetworkModel) else None
+def subject_of(model: Model | Export, part: ScoredPart) -> Subject:
+    checkpoint = model.checkpoint if isinstance(model, Model) else None
     history = b""
     if checkpoint and checkpoint.has(METRICS):
         with suppress(DamagedCheckpointError):
             history = checkpoint.read(METRICS)
-    return pictured_subject(model.facts.description, part.description, part.images, history)
-
-
-def pictured_subject(model: str, data: str, images: Retrieval, history: bytes) -> Subject:
-    """`history` is the content of a metrics.jsonl."""
-    return Subject(
-        model,
-        data,
-        partial(small_picture, images.query),
-        partial(small_picture, images.gallery or images.query),
-        [json.loads(line) for line in history.splitlines()],
-    )
+    return pictured_subject(model.description, part.description, part.images, history)

@@ -3,10 +3,13 @@
 import logging
 from dataclasses import dataclass
 
+from metric_learning.checkpoint.model import Model
 from metric_learning.config.data import DataOptions
+from metric_learning.config.validation import given_values
 from metric_learning.errors import InputError
 from metric_learning.evaluation.task import Task
-from metric_learning.inference.runtime import NetworkModel, ServedModel
+from metric_learning.inference.embedder import Embedder, embed_with_labels, model_of
+from metric_learning.inference.export_format import Export
 from metric_learning.readers.dataset import Dataset, Retrieval
 from metric_learning.readers.digits import embedded_digits
 from metric_learning.readers.layouts import read_dataset
@@ -22,22 +25,24 @@ class ScoredPart:
     images: Retrieval
     description: str
 
-    def embedded_by(self, model: ServedModel) -> Task:
-        query, gallery = self.images.query, self.images.gallery
-        if seen := sorted(query.class_sizes.keys() & set(model.facts.data.classes)):
+    def embedded_by(self, embedder: Embedder) -> Task:
+        model, query, gallery = model_of(embedder), self.images.query, self.images.gallery
+        if seen := sorted(query.class_sizes.keys() & set(model.data.classes)):
             logger.warning(
                 "%s was trained on %s of the %d scored here (%s). If they name the same classes, "
                 "expect lower scores on new ones.",
-                model.facts.description,
+                model.description,
                 counted(len(seen), "label"),
                 len(query.class_sizes),
                 examples(seen),
             )
-        return Task(model.embeddings(query), None if gallery is None else model.embeddings(gallery))
+        return Task(
+            *(embed_with_labels(embedder, side) for side in (query, gallery) if side is not None)
+        )
 
 
 def scored_part(
-    model: ServedModel, options: DataOptions, given: Dataset | None = None
+    model: Model | Export, options: DataOptions, given: Dataset | None = None
 ) -> ScoredPart:
     """The test part; of one pile, the classes that the model's run held out, or else all of it."""
     skip = options.skip_unreadable
@@ -47,9 +52,9 @@ def scored_part(
         dataset, name = read_dataset(options.data, **options.reading()), str(options.data)
     else:
         dataset, name = _training_data(model, options)
-    split = Split.from_dict(model.facts.data.split)
+    split = Split.from_dict(model.data.split)
     is_held_out = bool(split.test or split.validation) and not dataset.test
-    if is_held_out and dataset.fingerprint() == model.facts.data.fingerprint:
+    if is_held_out and dataset.fingerprint() == model.data.fingerprint:
         dataset = apply_split(dataset, split)
     if dataset.test or dataset.validation:
         role = "test" if dataset.test else "validation"
@@ -63,12 +68,14 @@ def scored_part(
     return ScoredPart(part, description)
 
 
-def _training_data(model: ServedModel, options: DataOptions) -> tuple[Dataset, str]:
-    config = model.model.config if isinstance(model, NetworkModel) else None
+def _training_data(model: Model | Export, options: DataOptions) -> tuple[Dataset, str]:
+    config = model.checkpoint.config if isinstance(model, Model) and model.checkpoint else None
     if config and config.data:
-        return read_dataset(config.data, options.image_root or config.image_root), str(config.data)
-    if model.facts.data.fingerprint and not options.image_root:
+        given = {name: x for name, x in options.reading().items() if name in given_values(options)}
+        reading = config.reading() | given
+        return read_dataset(config.data, **reading), str(config.data)
+    if model.data.fingerprint and not options.image_root:
         digits = embedded_digits()
-        if digits.fingerprint() == model.facts.data.fingerprint:
+        if digits.fingerprint() == model.data.fingerprint:
             return digits, "the embedded digits"
     raise InputError("which images? Give --data with a folder or a list of labelled images.")

@@ -9,16 +9,15 @@ from metric_learning.checkpoint.finding import is_checkpoint, numbered_folders, 
 from metric_learning.checkpoint.format import DamagedCheckpointError, read_checkpoint
 from metric_learning.config.serving import ServingOptions
 from metric_learning.errors import InputError
-from metric_learning.inference.embedder import open_model
-from metric_learning.inference.exported import export_at
-from metric_learning.inference.runtime import NetworkModel
+from metric_learning.inference.embedder import Embedder, open_embedder
+from metric_learning.inference.export_format import export_at
 
 POLL_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
 
-def watch(options: ServingOptions, timeout: float | None) -> Iterator[tuple[int, NetworkModel]]:
+def watch(options: ServingOptions, timeout: float | None) -> Iterator[tuple[int, Embedder]]:
     """Each checkpoint once, oldest first, until the run's last or `timeout` seconds of nothing."""
     run = options.checkpoint
     if run is None or run.is_file() or is_checkpoint(run) or export_at(run):
@@ -32,19 +31,18 @@ def watch(options: ServingOptions, timeout: float | None) -> Iterator[tuple[int,
         for folder in waiting:
             seen.add(folder)
             try:
-                iteration = read_checkpoint(folder).iteration
-                model = open_model(options.model_copy(update={"checkpoint": folder}))
+                checkpoint = read_checkpoint(folder)
+                embedder = open_embedder(options.model_copy(update={"checkpoint": folder}))
             except InputError as error:
                 if folder.exists() and not isinstance(error, DamagedCheckpointError):
                     raise
                 logger.warning("Passing over %s, which is damaged or already deleted.", folder)
                 continue
-            assert isinstance(model, NetworkModel)
-            yield iteration, model
+            yield checkpoint.iteration, embedder
             quiet_since = time.monotonic()
             # An extended run has a checkpoint that was once its last.
             is_newest = _checkpoints(run)[-1:] == [folder]
-            if is_newest and iteration >= model.model.config.total_iter_num:
+            if is_newest and checkpoint.iteration >= checkpoint.config.total_iter_num:
                 return
         if not waiting:
             if timeout is not None and time.monotonic() - quiet_since > timeout:

@@ -11,11 +11,11 @@ from metric_learning.checkpoint.model import matching
 from metric_learning.errors import InputError, RunError
 from metric_learning.graph.encoder import require_fit
 from metric_learning.graph.executor import Executor, Program
-from metric_learning.graph.net_configs import NetConfigs
 from metric_learning.graph.ranks import Ranks
 from metric_learning.graph.update import PROBE
 from metric_learning.kernels.layers import is_statistic
 from metric_learning.training.data.views import ViewCache
+from metric_learning.training.nets import nets_of
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phase_at, phases
 
@@ -29,7 +29,7 @@ class Trainer:
 
         def programs(phase: Phase) -> list[Program]:
             """One for each batch of an update. Only the last changes the weights."""
-            nets = NetConfigs(phase.config, plan.own.backbone, plan.own.loss)
+            nets = nets_of(plan, phase)
             net = partial(nets.train, ranks=ranks, frozen_shape=views.shape(phase))
             earlier = plan.config.accumulation_steps - 1
             adding = [executor.build(partial(net, updates=False))] if earlier else []
@@ -40,7 +40,7 @@ class Trainer:
         self._persistables = {"averaged": {}, **self.program.persistables}
         self._average: Program | None = None
         if plan.config.ema_decay:
-            self._average = executor.build(NetConfigs(plan.config, plan.own.backbone).average)
+            self._average = executor.build(nets_of(plan).average)
             self._persistables |= self._average.persistables
             executor.initialize(self._average, plan.config.seed)
         executor.initialize(self.program, plan.config.seed)

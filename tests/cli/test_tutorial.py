@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_readmes_commands(tmp_path, monkeypatch):
     try:
-        read_weights("facebook/dinov2-small", "DINOv2-small")
+        read_weights("facebook/dinov2-small")
     except InputError:
         pytest.skip("needs facebook/dinov2-small from Hugging Face")
     monkeypatch.chdir(tmp_path)

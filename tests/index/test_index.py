@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from metric_learning import Config, Embedder, Index, InputError
+from metric_learning import Embedder, Index, InputError
 from metric_learning.checkpoint.model import Model
-from metric_learning.inference.runtime import NetworkModel, ServedModel
+from metric_learning.config.model import Architecture
 from tests.commands import output_of, refusal, run_command
 
 
@@ -171,8 +171,9 @@ def test_a_folder_of_other_files_does_not_become_an_index(embedder, photos, tmp_
 
 
 def test_a_models_fingerprint_is_what_stored_indexes_expect():
-    config = Config(model="Conv4", image_shape="3,16,16")
-    model = Model(config, {"b": np.ones(2, np.float32), "a": np.zeros(1, np.float32)}, "weights")
+    architecture = Architecture(model="Conv4", image_shape="3,16,16")
+    model = Model(
+        architecture, {"b": np.ones(2, np.float32), "a": np.zeros(1, np.float32)}, "weights"
+    )
     hashed = b'["Conv4", [3, 16, 16], "crop", 0, "average", false]a\0\0\0\0b' + b"\0\0\x80?" * 2
-    facts = NetworkModel(model, config, 1).facts
-    assert facts.fingerprint == hashlib.sha256(hashed).hexdigest()[:32]
+    assert model.fingerprint == hashlib.sha256(hashed).hexdigest()[:32]

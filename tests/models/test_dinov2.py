@@ -12,7 +12,7 @@ from tests.models.network_program import NetworkProgram
 @pytest.fixture(scope="module")
 def weights():
     try:
-        return read_weights("facebook/dinov2-small", "DINOv2-small")
+        return read_weights("facebook/dinov2-small")
     except InputError:
         pytest.skip("needs facebook/dinov2-small from Hugging Face")
 

@@ -30,7 +30,7 @@ def test_paddle_visions_resnet_gives_the_same_vectors(tmp_path, protocol):
     pixels = np.float32((images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225])
     expected = theirs(paddle.to_tensor(pixels.transpose(0, 3, 1, 2))).numpy().reshape(2, -1)
 
-    ours = NetworkProgram("ResNet18", (3, 32, 32), weights=read_weights(path, "ResNet18"))
+    ours = NetworkProgram("ResNet18", (3, 32, 32), weights=read_weights(path))
     np.testing.assert_allclose(ours(images), expected, atol=1e-4 * np.abs(expected).max())
 
 
@@ -51,14 +51,14 @@ def test_paddlecvs_names_become_timms(tmp_path):
     }
     path = written(tmp_path, {name: np.full(1, place) for place, name in enumerate(names)})
     expected = {f"backbone.{name}": [place] for place, name in enumerate(names.values())}
-    np.testing.assert_equal(read_weights(path, "ResNet101"), expected)
+    np.testing.assert_equal(read_weights(path), expected)
 
 
 @pytest.mark.parametrize("dtype", ["<f2", ">f4", "<f8"])
 @pytest.mark.parametrize("order", "CF")
 def test_arrays_keep_their_values_however_they_were_laid_out(tmp_path, dtype, order):
     array = np.arange(24).reshape(2, 3, 4).astype(dtype, order=order)
-    read = read_weights(written(tmp_path, {"w": array}), "ResNet18")["backbone.w"]
+    read = read_weights(written(tmp_path, {"w": array}))["backbone.w"]
     np.testing.assert_array_equal(read, np.float32(array), strict=True)
 
 
@@ -68,7 +68,7 @@ def test_code_in_the_file_is_not_run(tmp_path):
             return os.mkdir, (str(tmp_path / "made"),)
 
     with pytest.raises(InputError, match=r"would run \w+.mkdir"):
-        read_weights(written(tmp_path, {"conv1.weight": MakesFolder()}), "ResNet18")
+        read_weights(written(tmp_path, {"conv1.weight": MakesFolder()}))
     assert not (tmp_path / "made").exists()
 
 
@@ -82,7 +82,7 @@ def test_code_in_the_file_is_not_run(tmp_path):
 )
 def test_other_contents_are_refused(tmp_path, stored, message):
     with pytest.raises(InputError, match=message):
-        read_weights(written(tmp_path, stored), "ResNet18")
+        read_weights(written(tmp_path, stored))
 
 
 def test_a_file_cut_short_is_refused(tmp_path):
@@ -91,4 +91,4 @@ def test_a_file_cut_short_is_refused(tmp_path):
     for length in range(len(whole)):
         path.write_bytes(whole[:length])
         with pytest.raises(InputError, match="cannot be read"):
-            read_weights(path, "ResNet18")
+            read_weights(path)

@@ -12,20 +12,20 @@ def test_a_file_or_its_folder_gives_float32_under_the_networks_names(tmp_path):
     tensors = {"conv1.weight": np.ones(2, np.float16), "bn1.num_batches_tracked": np.array(3)}
     save_file(tensors, tmp_path / "model.safetensors")
     for source in (tmp_path, tmp_path / "model.safetensors"):
-        [(name, values)] = read_weights(source, "ResNet18").items()
+        [(name, values)] = read_weights(source).items()
         assert (name, values.dtype, values.tolist()) == ("backbone.conv1.weight", "float32", [1, 1])
 
 
 @pytest.mark.parametrize("source", ["weights/mistyped.safetensors", "resnet", "a/b/c"])
 def test_a_mistyped_path_is_not_looked_up_on_the_hub(source):
     with pytest.raises(InputError, match="no such file"):
-        read_weights(source, "ResNet18")
+        read_weights(source)
 
 
 def test_a_file_of_another_kind_is_named(tmp_path):
     (tmp_path / "weights.pth").write_bytes(b"PK\3\4" * 9)
     with pytest.raises(InputError, match=r"weights\.pth cannot be read"):
-        read_weights(tmp_path / "weights.pth", "ResNet18")
+        read_weights(tmp_path / "weights.pth")
 
 
 def test_a_failed_download_says_how_to_work_offline(monkeypatch):
@@ -34,12 +34,12 @@ def test_a_failed_download_says_how_to_work_offline(monkeypatch):
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     with pytest.raises(InputError, match=r"(?s)no route.*HF_ENDPOINT"):
-        read_weights("someone/some-model", "ResNet18")
+        read_weights("someone/some-model")
 
 
 def test_timms_resnet18_fills_the_network_and_gives_one_vector_on_both_paths():
     try:
-        weights = read_weights("timm/resnet18.a1_in1k", "ResNet18")
+        weights = read_weights("timm/resnet18.a1_in1k")
     except InputError:
         pytest.skip("needs timm/resnet18.a1_in1k from Hugging Face")
     del weights["backbone.fc.weight"], weights["backbone.fc.bias"]

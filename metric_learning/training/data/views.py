@@ -7,10 +7,10 @@ import numpy as np
 from tqdm import tqdm
 
 from metric_learning.graph.executor import Executor
-from metric_learning.graph.net_configs import NetConfigs
 from metric_learning.graph.ranks import Ranks
 from metric_learning.training.data.reading import Reading
 from metric_learning.training.interrupts import Interrupts
+from metric_learning.training.nets import nets_of
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phases
 
@@ -33,7 +33,7 @@ class ViewCache:
         is_wanted = config.cached_views and config.frozen_stages
         by_shape = {phase.config.image_shape: phase for phase in phases(config) if is_wanted}
         self._programs = {
-            shape: executor.build(NetConfigs(phase.config, plan.own.backbone).frozen_part)
+            shape: executor.build(nets_of(plan, phase).frozen_part)
             for shape, phase in by_shape.items()
         }
         self.count = 0

@@ -15,6 +15,7 @@ from metric_learning.checkpoint.model import (
     inference_weights,
     pretrained_weights,
 )
+from metric_learning.config.model import Architecture
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.readers.dataset import Dataset, Images
@@ -44,6 +45,7 @@ class OwnParts:
 @dataclass(frozen=True)
 class Plan:
     config: Config
+    architecture: Architecture
     own: OwnParts
     devices: int
     dataset: Dataset
@@ -82,7 +84,9 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
     config = sized(config, dataset, fixed, devices)
     progress = resuming.starting_progress(config, data, resumed)
     pretrained = {} if resumed else _pretrained(config, data, start)
-    return Plan(config, own, devices, dataset, data, progress, resumed, pretrained)
+    weights = resumed.tensors("weights") if resumed else pretrained
+    architecture = Architecture.of(dict(config), weights)
+    return Plan(config, architecture, own, devices, dataset, data, progress, resumed, pretrained)
 
 
 def _with_own_parts(given: resolving.Values, own: OwnParts) -> resolving.Values:
@@ -144,7 +148,7 @@ def _read_data(
 
 def _pretrained(config: Config, data: DataRecord, checkpoint: Checkpoint | None) -> Tensors:
     if checkpoint is None:
-        return pretrained_weights(config.pretrained_model, config.model)
+        return pretrained_weights(config.pretrained_model)
     held_out = {name for names in data.split.values() for name in names}
     if seen := held_out & set(checkpoint.record.data.classes):
         log.warning(

@@ -106,11 +106,11 @@ def _recipe(given: Values, has_own_data: bool) -> Values:
 
 def _for_another_model(recipe: Values, model: str) -> Values:
     """Without what the recipe says of its own model's stages, or in a shape this one refuses."""
-    if MODELS[model].side_multiple == MODELS[recipe["model"]].side_multiple != 1:
+    if MODELS[model].family == MODELS[recipe["model"]].family == "transformer":
         return recipe
     dropped = {"frozen_stages", "tuned_stages", "cached_views", "pretrained_model", "stages"}
     dropped.update(MODELS[recipe["model"]].options)
-    if MODELS[model].side_multiple != 1:
+    if MODELS[model].family == "transformer":
         dropped.add("image_shape")
     return {name: value for name, value in recipe.items() if name not in dropped}
 
@@ -118,10 +118,7 @@ def _for_another_model(recipe: Values, model: str) -> Values:
 def _model_defaults(model: str, given: Values, recipe: Values) -> Values:
     entry = MODELS[model]
     source = (recipe | given).get("pretrained_model", entry.pretrained or "none")
-    if source.lower() == "none":
-        kind = "scratch"
-    else:
-        kind = "convolutions" if entry.has_batch_norm else "transformer"
+    kind = "scratch" if source.lower() == "none" else entry.family
     values = read_options(DEFAULTS / f"{kind}.yaml")
     return {"image_shape": entry.image_shape, **values, "model": model, "pretrained_model": source}
 
@@ -167,7 +164,7 @@ def warn_of_idle_options(given: Values, config: Config) -> None:
         "lr_decay_factor": (strategy in ("piecewise_decay", "plateau"), "a rate that is cut"),
         "plateau_patience": (strategy == "plateau", "--lr_strategy plateau"),
         "iter_num_range": ("epochs" in given or "total_iter_num" not in given, "--epochs"),
-        "freeze_bn": (MODELS[config.model].has_batch_norm, "a backbone with batch norm"),
+        "freeze_bn": (MODELS[config.model].family == "convolutions", "a backbone with batch norm"),
         "classifier_from_means": (config.has_classifier, "a loss with a classifier"),
         **dict.fromkeys(MODELS["Conv4"].options, (config.model == "Conv4", "--model Conv4")),
         "cached_views": (config.frozen_stages > 0, "--frozen_stages"),

@@ -1,8 +1,5 @@
 """Tests during training: the ranks share the images, and the leader scores the vectors."""
 
-import time
-from collections.abc import Callable
-
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors, Tested
@@ -11,20 +8,18 @@ from metric_learning.errors import RunError
 from metric_learning.evaluation.scores import score
 from metric_learning.graph.encoder import Encoder
 from metric_learning.graph.executor import Executor
-from metric_learning.graph.net_configs import NetConfigs
 from metric_learning.graph.ranks import Ranks
-from metric_learning.inference.runtime import embeddings_of
+from metric_learning.inference.batches import OnBatch, embeddings_of, fill_rows
 from metric_learning.readers.dataset import Images, Retrieval
 from metric_learning.training.data.reading import Reading
 from metric_learning.training.interrupts import Interrupts
+from metric_learning.training.nets import nets_of
 from metric_learning.training.observers.events import PartScores, Test
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.testing.held_out import held_out_parts
 from metric_learning.training.testing.validation_loss import ValidationLoss
 from metric_learning.training.testing.whitening import fit_whitening, whitening_sample
 from metric_learning.training.trainer import Trainer
-
-OnBatch = Callable[[int, float], None]
 
 
 class Tester:
@@ -40,7 +35,7 @@ class Tester:
         self._plan, self._trainer, self._reading = plan, trainer, reading
         self._ranks, self._interrupts = ranks, interrupts
         self.parts = held_out_parts(plan.dataset, plan.config)
-        nets = NetConfigs(plan.config, plan.own.backbone, plan.own.loss)
+        nets = nets_of(plan)
         self._shared = Encoder(executor, executor.build(nets.test))
         trainer.check_phases(self._shared.program)
         self._validation_loss = ValidationLoss(plan, nets, executor)
@@ -51,9 +46,8 @@ class Tester:
         if not (self._plan.config.ema_decay or whitening):
             self._shared.executor.operators.weights_changed()
             return self._shared
-        shared = self._shared.executor.read(self._shared.program.persistables["weights"])
-        weights = shared | self._trainer.read("averaged") | whitening
-        model = Model(self._plan.config, weights, "the run", backbone=self._plan.own.backbone)
+        weights = self._shared.weights() | self._trainer.read("averaged") | whitening
+        model = Model(self._plan.architecture, weights, "the run", self._plan.own.backbone)
         return Encoder.of(model, self._shared.executor.with_new_scope())
 
     def whitening(self, iteration: int) -> Tensors:
@@ -90,13 +84,10 @@ class Tester:
             for name in encoder.program.outputs
         }
         batches = self._interrupts.watching(self._reading.plain(images.take(own)), self._ranks)
-        done, started = 0, time.perf_counter()
-        for index, batch in enumerate(batches):
-            for name, rows in encoder.run(batch).items():
-                outputs[name][own[done : done + len(batch)]] = rows
-            if on_batch:
-                on_batch(index, time.perf_counter() - started)
-            done, started = done + len(batch), time.perf_counter()
+        span = slice(own[0], own[-1] + 1) if len(own) else slice(0)
+        fill_rows(
+            {name: rows[span] for name, rows in outputs.items()}, encoder.run, batches, on_batch
+        )
         outputs = {name: self._ranks.sum(rows) for name, rows in outputs.items()}
         if not np.isfinite(outputs["embeddings"]).all():
             raise RunError("the vectors hold NaN, so the run has stopped. Lower --lr.")

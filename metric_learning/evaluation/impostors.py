@@ -12,8 +12,8 @@ IMPOSTORS_FILE = "strangers.safetensors"
 _MOST_KEPT = 1000
 
 
-def pack_impostors(strangers: Embeddings) -> bytes:
-    kept = strangers.take(sample(np.arange(len(strangers)), _MOST_KEPT))
+def pack_impostors(impostors: Embeddings) -> bytes:
+    kept = impostors.take(sample(np.arange(len(impostors)), _MOST_KEPT))
     labels = np.frombuffer(json.dumps(kept.labels.tolist()).encode(), np.uint8)
     return save({"vectors": kept.vectors.astype(np.float16), "labels_json": labels})
 

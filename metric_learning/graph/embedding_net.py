@@ -1,0 +1,60 @@
+"""The network as a net config. It needs no option of training."""
+
+import paddle
+from paddle.nn.functional import normalize
+from paddle.pir import Value
+
+from metric_learning.checkpoint.model import BackboneFactory
+from metric_learning.config.model import Architecture
+from metric_learning.graph.executor import Net
+from metric_learning.kernels.stock import Operators
+from metric_learning.models.custom import custom_backbone
+from metric_learning.models.network import Network, build_network
+from metric_learning.models.table import MODELS
+
+
+def embedding_net(
+    architecture: Architecture,
+    backbone: BackboneFactory | None,
+    operators: Operators,
+    whitened: bool = False,
+) -> Net:
+    """Images to `features` as the loss sees them, and to unit `embeddings`."""
+    network = network_of(architecture, backbone, operators)
+    with operators.autocast():
+        features = network(image_input(architecture))
+    weights = dict(network.state_dict())
+    embeddings = normalize(features)
+    if whitened:
+        mean = paddle.create_parameter([network.width], "float32")
+        matrix = paddle.create_parameter([network.width] * 2, "float32")
+        weights |= {"whitening.mean": mean, "whitening.matrix": matrix}
+        embeddings = normalize((embeddings - mean) @ matrix)
+    return Net({"embeddings": embeddings, "features": features}, {"weights": weights})
+
+
+def image_input(architecture: Architecture, batch_size: int = -1) -> Value:
+    channels, height, width = architecture.image_shape
+    return paddle.static.data("inputs", [batch_size, height, width, channels], "uint8")
+
+
+def network_of(
+    architecture: Architecture,
+    backbone: BackboneFactory | None,
+    operators: Operators,
+    frozen_stages: int = 0,
+    freeze_bn: bool = False,
+    training: bool = False,
+) -> Network:
+    return build_network(
+        operators,
+        custom_backbone(backbone) if backbone else architecture.model,
+        architecture.image_shape,
+        architecture.embedding_size,
+        architecture.pooling,
+        architecture.bn_neck,
+        frozen_stages,
+        freeze_bn,
+        training,
+        **{name: getattr(architecture, name) for name in MODELS[architecture.model].options},
+    )

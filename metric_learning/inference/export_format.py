@@ -1,0 +1,123 @@
+"""An export's folder, as plain data."""
+
+import json
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+from safetensors import SafetensorError
+
+from metric_learning.checkpoint.format import NOT_TRAINED, DataRecord
+from metric_learning.config.images import ResizeMode
+from metric_learning.config.model import ImageShape
+from metric_learning.errors import InputError
+from metric_learning.evaluation.calibration import Calibration
+from metric_learning.evaluation.embeddings import Embeddings
+from metric_learning.evaluation.impostors import IMPOSTORS_FILE, unpack_impostors
+from metric_learning.readers.fit import Fit
+
+FORMAT_VERSION = 1
+CARD, HISTORY = "embedder.json", "provenance.json"
+MODEL_FILES = {"paddle": ("inference.json", "inference.pdiparams"), "onnx": ("model.onnx",)}
+KNOWN_FILES = {CARD, HISTORY, IMPOSTORS_FILE, *MODEL_FILES["paddle"], *MODEL_FILES["onnx"]}
+
+
+class Card(BaseModel):
+    """embedder.json: all that another program must know to use the model."""
+
+    format_version: int = FORMAT_VERSION
+    format: Literal["paddle", "onnx"]
+    model: str
+    fingerprint: str
+    input: str
+    input_layout: str = "uint8 [batch, height, width, channels], RGB or grey, not normalised"
+    image_shape: ImageShape
+    resize_mode: ResizeMode
+    embedding_size: int
+    threshold: float | None
+    false_match_rate: float | None
+    threshold_gallery_images: int | None
+    """The threshold gives that rate against a gallery of about this size."""
+    checksums: dict[str, int] = {}
+    """CRC-32 of each other file. The earliest exports have none."""
+
+
+class Provenance(BaseModel):
+    """provenance.json: only our own commands read it, and they can do without."""
+
+    data: DataRecord = NOT_TRAINED
+    calibration: Calibration | None = None
+
+
+@dataclass(frozen=True)
+class Export:
+    """It answers to the same names as a `Model`."""
+
+    folder: Path
+    card: Card
+    data: DataRecord
+    calibration: Calibration | None
+    impostors: Embeddings | None
+
+    @property
+    def description(self) -> str:
+        return f"{self.card.model} ({self.folder})"
+
+    @property
+    def fit(self) -> Fit:
+        return Fit(self.card.image_shape, self.card.resize_mode)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.card.fingerprint
+
+    @property
+    def model_files(self) -> list[Path]:
+        return [self.folder / name for name in MODEL_FILES[self.card.format]]
+
+
+def export_at(path: Path) -> Path | None:
+    """The export that `path` is, or is a file of."""
+    folder = path.parent if path.is_file() else path
+    return folder if (folder / CARD).is_file() else None
+
+
+def checksums_in(folder: Path) -> dict[str, int]:
+    files = [folder / name for name in sorted(KNOWN_FILES - {CARD})]
+    return {file.name: zlib.crc32(file.read_bytes()) for file in files if file.is_file()}
+
+
+def read_export(folder: Path) -> Export:
+    try:
+        document = json.loads((folder / CARD).read_bytes())
+        export = _parsed(folder, document) if document["format_version"] <= FORMAT_VERSION else None
+    except (ValueError, KeyError, TypeError, RecursionError, SafetensorError):
+        raise InputError(f"the export {folder} has a damaged file. Export it again.") from None
+    if export is None:
+        raise InputError(
+            f"{folder} has format {document['format_version']}, from a later release. "
+            "Upgrade paddle-metric-learning."
+        )
+    if missing := [file.name for file in export.model_files if not file.is_file()]:
+        raise InputError(f"{folder} lacks {missing[0]}. Copy the whole folder, or export again.")
+    for name, found in checksums_in(folder).items():
+        if export.card.checksums.get(name, found) != found:
+            raise InputError(
+                f"the export {folder} is damaged: {name} is not as it was written. "
+                "Copy it again, or export again."
+            )
+    return export
+
+
+def _parsed(folder: Path, card: object) -> Export:
+    history, impostors = folder / HISTORY, folder / IMPOSTORS_FILE
+    provenance = Provenance.model_validate_json(history.read_bytes() if history.exists() else "{}")
+    return Export(
+        folder,
+        Card.model_validate(card),
+        provenance.data,
+        provenance.calibration,
+        unpack_impostors(impostors.read_bytes()) if impostors.exists() else None,
+    )
