@@ -106,7 +106,7 @@ def read_export(folder: Path) -> Export:
         if export.card.checksums.get(name, found) != found:
             raise InputError(
                 f"the export {folder} is damaged: {name} is not as it was written. "
-                "Copy it again, or export again."
+                "Export it again, or restore it from a copy."
             )
     return export
 

@@ -24,10 +24,10 @@ def index(embedder, photos, tmp_path):
 @pytest.fixture
 def embedded(monkeypatch):
     """The paths that have gone through a model."""
-    paths, vectors = [], ServedModel.vectors
+    paths, vectors = [], Embedder.embed
     monkeypatch.setattr(
-        ServedModel,
-        "vectors",
+        Embedder,
+        "embed",
         lambda self, images: paths.extend(images.paths) or vectors(self, images),
     )
     return paths
