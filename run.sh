@@ -24,12 +24,12 @@ install() {
 
 case ${1-} in
 test)
-    install onnx,test
+    install onnx,serve,postgres,test
     cd "$root"
     exec "$venv/bin/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile "${@:2}"
     ;;
 lint)
-    install onnx,lint
+    install onnx,serve,postgres,lint
     cd "$root"
     "$venv/bin/python" -m ruff check .
     "$venv/bin/python" -m ruff format --check .
@@ -38,5 +38,5 @@ lint)
 "" | -*) set -- train "$@" ;;
 esac
 
-install onnx
+install onnx,serve
 METRIC_LEARNING_COMMAND=$0 exec "$venv/bin/metric-learning" "$@"

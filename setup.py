@@ -29,6 +29,7 @@ setup(
             "kernels/**/*.h",
         ],
         "metric_learning.report": ["templates/*"],
+        "metric_learning.server": ["static/*", "templates/*"],
     },
     install_requires=[
         # paddlepaddle would overwrite paddlepaddle-gpu, which installs into the same folder.
@@ -55,6 +56,8 @@ setup(
     ],
     extras_require={
         "onnx": ["paddle2onnx>=2.1,<2.2", "onnxruntime>=1.18"],
+        "serve": ["fastapi>=0.115", "uvicorn>=0.30", "python-multipart>=0.0.18"],
+        "postgres": ["psycopg[binary]>=3.2"],
         "wandb": ["wandb>=0.19"],
         "test": [
             "setuptools>=70.1",
