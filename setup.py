@@ -29,7 +29,7 @@ setup(
             "kernels/**/*.h",
         ],
         "metric_learning.report": ["templates/*"],
-        "metric_learning.server": ["static/*", "templates/*"],
+        "metric_learning.server": ["page/*"],
     },
     install_requires=[
         # paddlepaddle would overwrite paddlepaddle-gpu, which installs into the same folder.
@@ -56,7 +56,12 @@ setup(
     ],
     extras_require={
         "onnx": ["paddle2onnx>=2.1,<2.2", "onnxruntime>=1.18"],
-        "serve": ["fastapi>=0.115", "uvicorn>=0.30", "python-multipart>=0.0.18"],
+        "serve": [
+            "fastapi>=0.115",
+            "uvicorn>=0.30",
+            "python-multipart>=0.0.18",
+            "prometheus-client>=0.20",
+        ],
         "postgres": ["psycopg[binary]>=3.2"],
         "wandb": ["wandb>=0.19"],
         "test": [
@@ -64,6 +69,8 @@ setup(
             "pytest>=8",
             "pytest-xdist>=3",
             "hypothesis>=6",
+            "httpx>=0.27",
+            "playwright>=1.45",
             "wandb>=0.19",
         ],
         "lint": ["ruff", "mypy", "types-PyYAML", "types-tqdm"],

@@ -28,7 +28,7 @@ COMMANDS = {
     "index copy": "Copy a gallery to another folder or database.",
     "search": "Find the nearest gallery images, and the likeliest label.",
     "group": "Sort unlabelled photos into likely identities.",
-    "serve": "Answer searches over HTTP, and on a web page.",
+    "serve": "Answer over HTTP, with a web page to search, review and keep a gallery.",
     "doctor": "Check this installation and its devices.",
     "kpis": "Compare the KPI lines of a log with a baseline.",
 }

@@ -1,37 +1,53 @@
-"""95% intervals from drawing classes again: images of one class succeed and fail together."""
+"""95% intervals from a Bayesian bootstrap over classes, whose images succeed and fail together.
+
+A plain bootstrap cannot draw a class worse than those it saw, so eight perfect classes would give
+1 to 1. Here each end is found with one more class that is as bad, or as good, as a class can be.
+When classes are of one size and wholly right or wrong, that is the Clopper-Pearson interval.
+"""
 
 import numpy as np
 
-RESAMPLES = 2000
-_CELLS_AT_ONCE = 1 << 21
-
 Interval = tuple[float, float]
+_TAIL = 0.025
 
 
-def intervals(per_query: dict[str, np.ndarray], classes: np.ndarray) -> dict[str, Interval]:
-    """An interval for the mean of each array. There is none with fewer than two classes."""
-    _, classes = np.unique(classes, return_inverse=True)
-    sizes = np.bincount(classes)
-    count = len(sizes)
-    if count < 2:
+def intervals(
+    per_query: dict[str, np.ndarray], classes: np.ndarray, paired: bool = False
+) -> dict[str, Interval]:
+    """An interval for the mean of each array. There is none with fewer than two classes.
+
+    The values are from 0 to 1 or, if `paired`, differences between two models.
+    """
+    _, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
         return {}
-    totals = np.stack([sizes, *(np.bincount(classes, each) for each in per_query.values())], 1)
-    rng = np.random.default_rng(0)
-    step = max(1, _CELLS_AT_ONCE // count)
-    sums = []
-    for start in range(0, RESAMPLES, step):
-        draws = rng.integers(count, size=(min(step, RESAMPLES - start), count))
-        sums.append(np.stack([np.bincount(draw, minlength=count) for draw in draws]) @ totals)
-    resampled = np.concatenate(sums)
-    tail = _tail(count)
-    low, high = np.quantile(resampled[:, 1:] / resampled[:, :1], [tail, 1 - tail], axis=0)
-    return {name: (float(low[i]), float(high[i])) for i, name in enumerate(per_query)}
+    # The extra class is as large as the class of an average query.
+    extra_size = (sizes**2).sum() / sizes.sum()
+    shares = np.append(sizes, extra_size) / (sizes.sum() + extra_size)
+    found = {}
+    for name, values in per_query.items():
+        means = np.bincount(classes, values) / sizes
+        worst, best = 0.0, 1.0
+        if paired:
+            # Allowing for a difference of 1 would hide every small gain, however consistent.
+            best = max(np.abs(means).max(), 1 / extra_size)
+            worst = -best
+        found[name] = (
+            _quantile(np.append(means, worst), shares, _TAIL),
+            _quantile(np.append(means, best), shares, 1 - _TAIL),
+        )
+    return found
 
 
-def _tail(classes: int) -> float:
-    """2.5%, made smaller for few classes, where plain percentiles give too narrow an interval."""
-    if classes > 200:
-        return 0.025
-    from scipy.special import ndtr, stdtrit
+def _quantile(means: np.ndarray, shares: np.ndarray, level: float) -> float:
+    """Of the mean under random weights, as a beta distribution with its range and moments."""
+    from scipy.special import betaincinv
 
-    return float(ndtr(np.sqrt(classes / (classes - 1)) * stdtrit(classes - 1, 0.025)))
+    low, span = means.min(), np.ptp(means)
+    if span < 1e-12:
+        return float(low)
+    scaled = (means - low) / span
+    mean = shares @ scaled
+    variance = shares**2 @ (scaled - mean) ** 2 / (1 + shares @ shares)
+    count = mean * (1 - mean) / variance - 1
+    return float(low + span * betaincinv(count * mean, count * (1 - mean), level))

@@ -16,7 +16,7 @@ class Difference:
     value: float
     baseline: float
     interval: Interval | None
-    """Of value - baseline, with both models scored on each draw of the classes."""
+    """Of value - baseline, paired class by class."""
 
     @property
     def significant(self) -> bool:
@@ -71,7 +71,7 @@ def compare(scores: Scores, baseline: Scores, baseline_name: str) -> Comparison:
             f"{baseline_name} was not scored on the same queries. Embed the same data."
         )
     gains = {name: each - baseline.per_query[name] for name, each in scores.per_query.items()}
-    spans = intervals(gains, scores.labels)
+    spans = intervals(gains, scores.labels, paired=True)
     differences = {
         name: Difference(value, baseline.metrics[name], spans.get(name))
         for name, value in scores.metrics.items()
@@ -94,7 +94,7 @@ def in_order_of(reference: Embeddings, other: Embeddings, name: str) -> Embeddin
 
 
 def _image_names(*sets: Embeddings) -> list[np.ndarray]:
-    """What tells which row is which image. Without paths, only its position does."""
+    """What identifies each row's image: without paths, its position."""
     for column in ("identities", "paths"):
         if all(column in each.columns() for each in sets):
             return [getattr(each, column) for each in sets]

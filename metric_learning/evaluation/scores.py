@@ -12,6 +12,7 @@ from metric_learning.evaluation.bootstrap import Interval, intervals
 from metric_learning.evaluation.embeddings import Embeddings
 from metric_learning.evaluation.ranking import query_metrics
 from metric_learning.evaluation.task import Task
+from metric_learning.evaluation.verdict import few_classes_note
 
 _TITLES = {"map@r": "MAP@R", "r_precision": "R-precision", "map": "mAP", "mrr": "MRR", "nmi": "NMI"}
 
@@ -41,6 +42,10 @@ class Scores:
     @property
     def queries(self) -> int:
         return len(self.rows)
+
+    @cached_property
+    def classes(self) -> int:
+        return len(np.unique(self.labels))
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -95,10 +100,11 @@ class Scores:
             if name in self.intervals:
                 line += "  (95%: {:.4f} to {:.4f})".format(*self.intervals[name])
             lines.append(line)
-        counts = f"{self.queries} queries of {len(np.unique(self.labels))} classes"
+        counts = f"{self.queries} queries of {self.classes} classes"
         if self.queries_without_match:
             counts += f"; {self.queries_without_match} more had no right answer and were left out"
-        return "\n".join([*lines, counts])
+        note = few_classes_note(self.classes)
+        return "\n".join([*lines, counts, *([f"note: {note}"] if note else [])])
 
     def __repr__(self) -> str:
         return f"Scores({self.as_dict()})"

@@ -8,6 +8,7 @@ from metric_learning.evaluation.embeddings import Embeddings
 from metric_learning.evaluation.neighbours import NO_NEIGHBOUR
 from metric_learning.evaluation.scores import Scores, metric_title
 from metric_learning.evaluation.task import Task
+from metric_learning.evaluation.verdict import verdict
 from metric_learning.report import failures, figures
 from metric_learning.report.html import Card, thumbnail, write_page
 from metric_learning.report.subject import OpenImage, Subject
@@ -19,13 +20,14 @@ def write_report(
     path: Path, task: Task, scores: Scores, subject: Subject, comparison: Comparison | None = None
 ) -> None:
     answers = failures.retrieve(task, scores.rows)
-    classes = scores.by_class()
     write_page(
         path,
         "report.html",
         subject=subject,
         scores=scores,
-        class_count=len(classes),
+        verdict=verdict(
+            scores.recall[1], scores.classes, scores.intervals.get("recall@1"), subject.tried_best
+        ),
         gallery_size=None if task.leave_one_out else len(task.gallery),
         metric_title=metric_title,
         comparison=comparison,
@@ -35,7 +37,7 @@ def write_report(
             figures.score_distributions(task, answers),
             *figures.embedding_map(task, scores.rows),
         ],
-        weakest=_weakest_first(classes)[:_TABLE_ROWS],
+        weakest=_weakest_first(scores.by_class())[:_TABLE_ROWS],
         categories=_weakest_first(scores.by_category()),
         confusions=failures.confusions(task, answers, _TABLE_ROWS),
         worst=[

@@ -11,7 +11,9 @@ from metric_learning.report.html import THUMBNAIL_SIDE
 from metric_learning.report.subject import Subject
 
 
-def pictured_subject(model: str, data: str, images: Retrieval, history: bytes) -> Subject:
+def pictured_subject(
+    model: str, data: str, images: Retrieval, history: bytes, tried_best: bool = False
+) -> Subject:
     """`history` is the content of a metrics.jsonl."""
     return Subject(
         model,
@@ -19,6 +21,7 @@ def pictured_subject(model: str, data: str, images: Retrieval, history: bytes) -
         partial(small_picture, images.query),
         partial(small_picture, images.gallery or images.query),
         [json.loads(line) for line in history.splitlines()],
+        tried_best,
     )
 
 

@@ -18,3 +18,5 @@ class Subject:
     open_gallery: OpenImage | None = None
     history: Sequence[Mapping[str, Any]] = ()
     """The rows of the run's metrics.jsonl."""
+    tried_best: bool = False
+    """Whether the model came from the recipe `best`, which the report then does not advise."""

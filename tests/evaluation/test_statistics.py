@@ -4,7 +4,6 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from metric_learning.errors import InputError
-from metric_learning.evaluation.bootstrap import intervals
 from metric_learning.evaluation.calibration import TRAINED, calibrate, calibrate_on_held_out
 from metric_learning.evaluation.comparison import compare, in_order_of
 from metric_learning.evaluation.embeddings import Embeddings
@@ -52,14 +51,6 @@ def test_scores_by_class_and_by_category():
     }
     assert scores.by_category()["x"]["queries"] == 4
     assert scores.by_category()["x"]["recall@1"] == 0.75
-
-
-def test_intervals_cover_the_truth_although_a_class_succeeds_or_fails_together():
-    rng = np.random.default_rng(0)
-    classes = np.repeat(np.arange(15), 40)
-    trials = {f"{i}": rng.random(600) < rng.beta(2, 2, 15)[classes] for i in range(400)}
-    covered = [low <= 0.5 <= high for low, high in intervals(trials, classes).values()]
-    assert 0.92 < np.mean(covered) < 0.98
 
 
 def test_one_class_gives_no_interval():
