@@ -4,7 +4,8 @@ import io
 import os
 import stat
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 import numpy as np
@@ -35,6 +36,8 @@ if Image.MAX_IMAGE_PIXELS is not None and Image.MAX_IMAGE_PIXELS < MAX_PIXELS:
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     warnings.filterwarnings("ignore", f".* limit of {MAX_PIXELS} ", Image.DecompressionBombWarning)
 
+Source = str | bytes
+"""A file's path, or its content."""
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom, in the pixels of the upright image."""
 NeededScale = Callable[[int, int], float]
@@ -51,11 +54,43 @@ NOT_FOUND = "is not found"
 _TOO_LARGE = f"has more than the limit of {MAX_PIXELS:,} pixels"
 
 
-def decode(path: str, box: Box | None = None, needed: NeededScale | None = None) -> Image.Image:
-    """The picture in mode L or RGB. With `needed`, a JPEG may come at a half to an eighth."""
+def decode(
+    source: Source, box: Box | None = None, needed: NeededScale | None = None, name: str = "image"
+) -> Image.Image:
+    """The picture in mode L or RGB. With `needed`, a JPEG may come at a half to an eighth.
+
+    `name` stands for bytes in an error's message.
+    """
+    name = source if isinstance(source, str) else name
+    with _opened(source, name) as stored:
+        reduction = 1
+        if needed is not None and stored.format in ("JPEG", "MPO"):
+            reduction = _draft(stored, box, needed)
+        stored.load()
+        turn = _TURN_UPRIGHT.get(_orientation(stored))
+        image = flatten(stored)
+    if turn is not None:
+        image = image.transpose(turn)
+    return image if box is None else _cut(image, box, reduction, name)
+
+
+def pixel_size(source: Source, name: str = "image") -> tuple[int, int]:
+    """The upright picture's width and height, from its header alone."""
+    with _opened(source, source if isinstance(source, str) else name) as stored:
+        return _upright_size(stored)
+
+
+@contextmanager
+def _opened(source: Source, name: str) -> Iterator[Image.Image]:
+    """The image with its header read. Whatever fails in the block is an UnreadableImage."""
     try:
-        return _decode(path, box, needed)
-    except UnreadableImage:
+        with _stream(source, name) as file:
+            stored = Image.open(file, formats=_FORMATS)
+            if stored.width * stored.height > MAX_PIXELS:
+                raise UnreadableImage(name, _TOO_LARGE)
+            yield stored
+        return
+    except (UnreadableImage, MemoryError):
         raise
     except (FileNotFoundError, NotADirectoryError):
         reason = NOT_FOUND
@@ -63,41 +98,31 @@ def decode(path: str, box: Box | None = None, needed: NeededScale | None = None)
         reason = _TOO_LARGE
     except UnidentifiedImageError:
         reason = f"is not an image in a known format ({', '.join(_FORMATS)})"
-    except MemoryError:
-        raise
     except Exception as error:  # a damaged file raises nearly any type in Pillow's parsers
         reason = f"cannot be read ({getattr(error, 'strerror', None) or error})"
-    raise UnreadableImage(path, reason)
+    raise UnreadableImage(name, reason)
 
 
-def _decode(path: str, box: Box | None, needed: NeededScale | None) -> Image.Image:
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise UnreadableImage(path, "is not a file")
-    if status.st_size == 0:
-        raise UnreadableImage(path, "is empty")
-    with _opened(path, status.st_size) as file:
-        stored = Image.open(file, formats=_FORMATS)
-        width, height = stored.size
-        if width * height > MAX_PIXELS:
-            raise UnreadableImage(path, _TOO_LARGE)
-        reduction = 1
-        if needed is not None and stored.format in ("JPEG", "MPO"):
-            reduction = _draft(stored, box, needed)
-        stored.load()
-        turn = _TURN_UPRIGHT.get(_orientation(stored))
-    image = flatten(stored)
-    if turn is not None:
-        image = image.transpose(turn)
-    return image if box is None else _cut(image, box, reduction, path)
-
-
-def _opened(path: str, size: int) -> BinaryIO:
+def _stream(source: Source, name: str) -> BinaryIO:
     """A small file is read at once: each system call hands the GIL to another worker and back."""
-    if size > _SMALL_FILE:
-        return open(path, "rb")
-    with open(path, "rb", buffering=0) as file:
-        return io.BytesIO(file.read(size))
+    if isinstance(source, str):
+        status = os.stat(source)
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadableImage(name, "is not a file")
+        if status.st_size > _SMALL_FILE:
+            return open(source, "rb")
+        with open(source, "rb", buffering=0) as file:
+            source = file.read(status.st_size)
+    if not source:
+        raise UnreadableImage(name, "is empty")
+    return io.BytesIO(source)
+
+
+def _upright_size(stored: Image.Image) -> tuple[int, int]:
+    # Pillow turns a TIFF's size itself, and would decode a PNG to seek EXIF after its pixels.
+    if stored.format == "TIFF" or (stored.format == "PNG" and "exif" not in stored.info):
+        return stored.size
+    return (stored.height, stored.width) if _orientation(stored) in range(5, 9) else stored.size
 
 
 def _orientation(image: Image.Image) -> int:
@@ -113,9 +138,7 @@ def _draft(jpeg: Image.Image, box: Box | None, needed: NeededScale) -> int:
     if box is not None:
         scale = needed(box[2] - box[0], box[3] - box[1])
     else:
-        scale = (
-            needed(height, width) if _orientation(jpeg) in range(5, 9) else needed(width, height)
-        )
+        scale = needed(*_upright_size(jpeg))
     drafted = jpeg.draft(None, (int(width * scale) + 1, int(height * scale) + 1))
     return round(width / drafted[1][2]) if drafted else 1
 

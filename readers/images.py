@@ -14,8 +14,8 @@ from metric_learning.readers.decode import Box, NeededScale, decode
 
 WHOLE = (-1, -1, -1, -1)
 """The box of an image that has none, in a part where others do."""
-_COLUMNS = ("labels", "groups", "categories", "boxes", "rows")
-_BLANKS = {"labels": "", "categories": "", "boxes": WHOLE}
+_COLUMNS = ("labels", "groups", "categories", "boxes", "rows", "attributes")
+_BLANKS = {"labels": "", "categories": "", "boxes": WHOLE, "attributes": {}}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +33,8 @@ class Images:
     """The list or table that named the files."""
     rows: np.ndarray | None = None
     """Each image's index in `arrays`, or its line in `listed_in`."""
+    attributes: np.ndarray | None = None
+    """For each image, a dict of the text in its table's other columns."""
 
     @classmethod
     def from_arrays(
@@ -84,6 +86,9 @@ class Images:
             return None
         box = tuple(self.boxes[index].tolist())
         return None if box == WHOLE else box
+
+    def attributes_of(self, index: int) -> dict[str, str]:
+        return {} if self.attributes is None else dict(self.attributes[index])
 
     def key(self, index: int) -> Hashable:
         """Stands for the picture in a cache. Cheaper than its identity, which asks the disk."""

@@ -31,12 +31,15 @@ class Table:
     columns: dict[str, list[str]]
     rows: list[int]
     """The line of each entry."""
+    attributes: list[dict[str, str]]
 
     @classmethod
     def read(cls, file: Path, header: Header) -> "Table":
         places = header.columns(file)
-        table = cls(file, header, {name: [] for name in places}, [])
+        table = cls(file, header, {name: [] for name in places}, [], [])
         wanted = [(table.columns[name], place) for name, place in places.items()]
+        used = [places.get(name) for name in ("path", "label", *BOX)]
+        others = [(name, i) for i, name in enumerate(header.names) if name and i not in used]
         body = (line.strip(" \n") + "\n" for line in islice(text.lines(file), header.line, None))
         reader = csv.reader(body, delimiter=header.separator, skipinitialspace=True, strict=True)
         width, number = len(header.names), header.line + 1
@@ -54,6 +57,9 @@ class Table:
                     table.rows.append(number)
                     for column, place in wanted:
                         column.append(cells[place].strip())
+                    table.attributes.append(
+                        {name: value for name, i in others if (value := cells[i].strip())}
+                    )
                 number = header.line + reader.line_num + 1
         except csv.Error as error:
             raise InputError(f"{file}, line {number}: {error}. Check its double quotes.") from None
@@ -84,6 +90,7 @@ class Table:
             boxes=self._boxes(),
             listed_in=str(self.file),
             rows=np.array(self.rows),
+            attributes=np.array(self.attributes) if any(self.attributes) else None,
         )
 
     def roles(self, default: str | None = None) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 from metric_learning.errors import InputError
 from metric_learning.readers import loader
 from metric_learning.readers.dataset import Dataset, Images
+from metric_learning.readers.decode import UnreadableImage, decode, pixel_size
 from metric_learning.readers.layouts import read_dataset
 from metric_learning.readers.transforms import Fit
 from metric_learning.readers.verify import verified
@@ -148,3 +149,17 @@ def test_bad_files_are_skipped_and_counted_on_request(damaged, caplog):
 def test_skipping_everything_is_an_error():
     with pytest.raises(InputError, match="leaves no image"):
         verified(Dataset.from_paths(["gone.jpg"], [1]), skip_unreadable=True)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+def test_bytes_decode_as_their_file_does_and_the_header_gives_the_size(tmp_path, kind, orientation):
+    exif, file = Image.Exif(), tmp_path / "photo"
+    exif[0x0112] = orientation
+    Image.effect_noise((30, 20), 50).convert("RGB").save(file, kind, exif=exif)
+    shown = decode(str(file))
+    assert shown.size == ((20, 30) if orientation == 6 else (30, 20))
+    assert decode(file.read_bytes()).tobytes() == shown.tobytes()
+    assert pixel_size(str(file)) == pixel_size(file.read_bytes()) == shown.size
+    with pytest.raises(UnreadableImage, match='"upload" is not an image'):
+        decode(b"text", name="upload")
