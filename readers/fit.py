@@ -14,7 +14,7 @@ Colour = tuple[float, ...]
 
 @dataclass(frozen=True)
 class Fit:
-    """The largest centred crop of the right proportions, or all of the picture with padding.
+    """The largest centred crop that has the shape, or all of the picture, padded or stretched.
 
     `trim` first cuts away the paper around a drawing.
     """
@@ -32,7 +32,7 @@ class Fit:
 
     @property
     def pads(self) -> bool:
-        return self.mode != "crop"
+        return self.mode in ("pad", "trim")
 
     def scale(self, width: int, height: int) -> float:
         """Output pixels for each pixel of a picture of this size."""
@@ -71,6 +71,8 @@ class Fit:
         pixels = self.pixels(image)
         if self.pads:
             return self.padded(pixels, background(pixels))
+        if self.mode == "stretch":
+            return resized(pixels, self.shape[2], self.shape[1])
         height, width = pixels.shape[:2]
         scale = self.scale(width, height)
         rows, columns = (max(1, round(side / scale)) for side in self.shape[1:])

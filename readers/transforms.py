@@ -87,7 +87,8 @@ class Augment:
     def _crops(self, sizes: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each crop's left and top, and its width and height. An area of 1 is what `fit` shows."""
         output = np.array(self.fit.shape[:0:-1])
-        whole = sizes if self.fit.pads else output * (sizes / output).min(1, keepdims=True)
+        is_cut = self.fit.mode == "crop"
+        whole = output * (sizes / output).min(1, keepdims=True) if is_cut else sizes
         least, most = self.crop_scale
         if least == 1:
             extents = np.rint(whole).clip(1, sizes).astype(int)

@@ -6,15 +6,15 @@ from pydantic import Field, field_validator
 
 from metric_learning.config.base import Options, comma_separated, one_of
 
-ResizeMode = Literal["crop", "pad", "trim"]
+ResizeMode = Literal["crop", "pad", "stretch", "trim"]
 
 
 class FitOptions(Options):
     """Resizing"""
 
     resize_mode: Annotated[ResizeMode, one_of(get_args(ResizeMode))] = "crop"
-    """How an image gets the model's shape: crop cuts off its ends, pad keeps all of it, and trim
-    fills the frame with a drawing by cutting away the paper around it."""
+    """How an image gets the model's shape: crop cuts off its ends, pad and stretch keep all of it,
+    and trim fills the frame with a drawing by cutting away the paper around it."""
 
 
 class AugmentationOptions(Options):

@@ -30,8 +30,8 @@ def _one_a_block(value: Any) -> Any:
     return value
 
 
-def _smallest_dinov2(name: Any) -> Any:
-    return "DINOv2-small" if str(name).lower() == "dinov2" else name
+def _smallest_of_family(name: Any) -> Any:
+    return {"dinov2": "DINOv2-small", "siglip2": "SigLIP2-base"}.get(str(name).lower(), name)
 
 
 def _path_as_text(value: Any) -> Any:
@@ -39,7 +39,7 @@ def _path_as_text(value: Any) -> Any:
 
 
 ImageShape = Annotated[tuple[int, int, int], BeforeValidator(_image_shape), comma_separated]
-ModelName = Annotated[str, one_of(MODELS), BeforeValidator(_smallest_dinov2)]
+ModelName = Annotated[str, one_of(MODELS), BeforeValidator(_smallest_of_family)]
 WeightsSource = Annotated[str | None, BeforeValidator(_path_as_text)]
 _FOUR = BeforeValidator(_one_a_block)
 BlockChannels = Annotated[tuple[Annotated[int, Field(ge=1, le=2048)], ...], _FOUR, comma_separated]

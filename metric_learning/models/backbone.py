@@ -6,9 +6,6 @@ from paddle.pir import Value
 from metric_learning.kernels.stock import Operators
 from metric_learning.models.table import Shape
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
-
 
 class Backbone(paddle.nn.Layer):
     """Turns images into vectors of `width` numbers, through `stages` and then `pool`.

@@ -8,9 +8,9 @@ from paddle.pir import Value
 
 from metric_learning.kernels.layers import Conv, MaxPool
 from metric_learning.kernels.stock import Operators
-from metric_learning.models.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone
+from metric_learning.models.backbone import Backbone
 from metric_learning.models.conv_block import PooledBlock
-from metric_learning.models.table import Shape
+from metric_learning.models.table import IMAGENET_DEVIATION, IMAGENET_MEAN, Shape
 
 _PIXELS = {1: ((0.449,), (0.226,)), 3: (IMAGENET_MEAN, IMAGENET_DEVIATION)}
 

@@ -7,8 +7,8 @@ from paddle.pir import Value
 
 from metric_learning.errors import InputError
 from metric_learning.kernels.stock import Operators
-from metric_learning.models.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone
-from metric_learning.models.table import Shape
+from metric_learning.models.backbone import Backbone
+from metric_learning.models.table import IMAGENET_DEVIATION, IMAGENET_MEAN, Shape
 
 
 class CustomBackbone(Backbone):

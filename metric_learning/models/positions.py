@@ -7,25 +7,46 @@ import paddle
 from paddle.pir import Value
 
 
-def resized_grid(table: Value, rows: int, columns: int) -> Value:
+def resized_grid(table: Value, rows: int, columns: int, antialias: bool = False) -> Value:
     """[1, side * side, width] to [1, rows * columns, width], by PyTorch's bicubic interpolation.
 
     It is linear, and separable: two small products with constants, which any runtime can fold.
     """
     _, cells, width = table.shape
     side = math.isqrt(cells)
-    fewer_rows = paddle.matmul(_bicubic_matrix(side, rows), table.reshape([side, side * width]))
-    grid = paddle.matmul(_bicubic_matrix(side, columns), fewer_rows.reshape([rows, side, width]))
+    matrix = _antialiased_matrix if antialias else _bicubic_matrix
+    fewer_rows = paddle.matmul(_constant(matrix(side, rows)), table.reshape([side, side * width]))
+    grid = paddle.matmul(_constant(matrix(side, columns)), fewer_rows.reshape([rows, side, width]))
     return grid.reshape([1, rows * columns, width])
 
 
-def _bicubic_matrix(old: int, new: int) -> Value:
-    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+def _cubic(distances: np.ndarray, a: float) -> np.ndarray:
+    """Keys' cubic convolution kernel."""
+    t = np.abs(distances).clip(max=2)
+    return np.where(t <= 1, (a + 2) * t**3 - (a + 3) * t**2 + 1, a * (t - 1) * (t - 2) ** 2)
+
+
+def _centres(old: int, new: int) -> np.ndarray:
+    return (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+
+
+def _bicubic_matrix(old: int, new: int) -> np.ndarray:
+    """Four taps each. Past the edge, the edge is repeated."""
+    centres = _centres(old, new)
     taps = np.floor(centres).astype(int) + np.arange(-1, 3)
-    t, a = np.abs(taps - centres), -0.75  # Keys' cubic convolution kernel
-    weights = np.where(t <= 1, (a + 2) * t**3 - (a + 3) * t**2 + 1, a * (t - 1) * (t - 2) ** 2)
     matrix = np.zeros((new, old), np.float32)
-    np.add.at(matrix, (np.arange(new)[:, None], taps.clip(0, old - 1)), weights)
-    constant = paddle.to_tensor(matrix)
+    cells = np.arange(new)[:, None], taps.clip(0, old - 1)
+    np.add.at(matrix, cells, _cubic(taps - centres, a=-0.75))
+    return matrix
+
+
+def _antialiased_matrix(old: int, new: int) -> np.ndarray:
+    """The kernel widens as the grid shrinks. Past the edge, it is cut off."""
+    weights = _cubic((np.arange(old) - _centres(old, new)) / max(1, old / new), a=-0.5)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _constant(matrix: np.ndarray) -> Value:
+    constant = paddle.to_tensor(matrix.astype(np.float32))
     constant.stop_gradient = True
     return constant

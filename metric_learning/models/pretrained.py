@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
+from safetensors import SafetensorError, safe_open
 
 from metric_learning.errors import InputError
+from metric_learning.models.hub import HUB_FILE, download
 from metric_learning.models.pdparams import read_pdparams
+from metric_learning.models.siglip_names import is_of_text_tower, with_our_names
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_HUB_FILE = "model.safetensors"
 _FILE_SUFFIXES = (".safetensors", ".pdparams", ".pt", ".pth", ".bin")
 
 
@@ -34,37 +34,22 @@ def _locate(source: str) -> Path:
     if path.is_file():
         return path
     if path.is_dir():
-        if not (path / _HUB_FILE).is_file():
-            raise InputError(f"{source} holds no {_HUB_FILE}. Name the weights file itself.")
-        return path / _HUB_FILE
+        if not (path / HUB_FILE).is_file():
+            raise InputError(f"{source} holds no {HUB_FILE}. Name the weights file itself.")
+        return path / HUB_FILE
     if not _HUB_NAME.fullmatch(source) or path.suffix.lower() in _FILE_SUFFIXES:
         raise InputError(
             f"{source}: no such file or folder. --pretrained_model takes a checkpoint, a weights "
             "file, a Hugging Face name such as timm/resnet18.a1_in1k, or none."
         )
-    return _download(source)
-
-
-def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(name, _HUB_FILE)
-    if isinstance(cached, str):
-        return Path(cached)
-    try:
-        return Path(hf_hub_download(name, _HUB_FILE))
-    except Exception as error:  # the hub's errors, and its HTTP client's, share no base
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise InputError(
-            f"{name} is no file here, and its {_HUB_FILE} could not be fetched from Hugging Face: "
-            f"{cause}\nCheck the name. Set HF_ENDPOINT to use a mirror; offline, copy the file "
-            "here and give its path to --pretrained_model."
-        ) from error
+    return download(source)
 
 
 def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
     try:
-        tensors = load_file(path)
+        with safe_open(path, "numpy") as file:
+            names = [name for name in file.keys() if not is_of_text_tower(name)]  # noqa: SIM118
+            tensors = with_our_names({name: file.get_tensor(name) for name in names})
     except (SafetensorError, TypeError, OSError) as error:
         raise InputError(
             f"{path} cannot be read as a safetensors file of float32 or float16 weights: {error}. "

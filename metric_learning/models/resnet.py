@@ -5,9 +5,9 @@ from paddle.pir import Value
 
 from metric_learning.kernels.layers import BatchNorm, Conv, MaxPool
 from metric_learning.kernels.stock import Operators
-from metric_learning.models.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone
+from metric_learning.models.backbone import Backbone
 from metric_learning.models.conv_block import PooledBlock
-from metric_learning.models.table import Shape
+from metric_learning.models.table import IMAGENET_DEVIATION, IMAGENET_MEAN, Shape
 
 
 class ResidualBlock(paddle.nn.Layer):

@@ -1,13 +1,34 @@
 """The backbones on offer. Reading this table imports neither Paddle nor NumPy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
-from typing import Literal
+from typing import Any, Literal
 
 from metric_learning.errors import InputError
 
 Shape = tuple[int, int, int]
 REGISTER_TOKENS = "backbone.embeddings.register_tokens"
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class TransformerVariant:
+    """The defaults are DINOv2's."""
+
+    width: int
+    depth: int
+    patch: int = 14
+    stored_grid: int = 37
+    """The side of the table of positions."""
+    has_class_token: bool = True
+    """Without one, the tokens are pooled by attention."""
+    layer_scale: bool = True
+    tanh_gelu: bool = False
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    deviation: tuple[float, ...] = IMAGENET_DEVIATION
 
 
 @dataclass(frozen=True)
@@ -23,11 +44,15 @@ class ModelEntry:
     poolings: tuple[str, ...] = ("average",)
     side_multiple: int = 1
     options: tuple[str, ...] = ()
-    """Those of the run's options that its class takes, under the same names."""
+    """Those fields of the architecture that its class takes, under the same names."""
+    variant: TransformerVariant | None = None
+    other_weights: tuple[str, ...] = ()
+    """Beside `pretrained`, for a run that lets the data choose."""
 
-    def load(self) -> type:
+    def load(self) -> Callable[..., Any]:
         module, name = self.path.split(":")
-        return getattr(import_module(module), name)
+        backbone = getattr(import_module(module), name)
+        return partial(backbone, variant=self.variant) if self.variant else backbone
 
     def check_shape(self, image_shape: Shape) -> None:
         """Refuses a C,H,W that the backbone cannot take."""
@@ -54,16 +79,36 @@ def _resnet(depth: int) -> ModelEntry:
     )
 
 
-def _dinov2(size: str, blocks: int) -> ModelEntry:
+def _transformer(variant: TransformerVariant, pretrained: str, *other_weights: str) -> ModelEntry:
     return ModelEntry(
-        f"metric_learning.models.dinov2:Dinov2{size.title()}",
+        "metric_learning.models.transformer:VisionTransformer",
         (3, 224, 224),
-        f"facebook/dinov2-{size}",
-        stages=1 + blocks,
+        pretrained,
+        stages=1 + variant.depth,
         family="transformer",
-        side_multiple=14,
+        side_multiple=variant.patch,
+        options=("register_tokens",),
+        variant=variant,
+        other_weights=other_weights,
     )
 
+
+def _dinov2(size: str, width: int, depth: int) -> ModelEntry:
+    names = f"facebook/dinov2-{size}", f"facebook/dinov2-with-registers-{size}"
+    return _transformer(TransformerVariant(width, depth), *names)
+
+
+_SIGLIP2_BASE = TransformerVariant(
+    width=768,
+    depth=12,
+    patch=16,
+    stored_grid=14,
+    has_class_token=False,
+    layer_scale=False,
+    tanh_gelu=True,
+    mean=(0.5, 0.5, 0.5),
+    deviation=(0.5, 0.5, 0.5),
+)
 
 MODELS: dict[str, ModelEntry] = {
     "Custom": ModelEntry("metric_learning.models.custom:CustomBackbone", (3, 224, 224), None, 1),
@@ -75,7 +120,8 @@ MODELS: dict[str, ModelEntry] = {
         options=("block_channels", "block_convs"),
     ),
     **{f"ResNet{depth}": _resnet(depth) for depth in (18, 34, 50, 101, 152)},
-    "DINOv2-small": _dinov2("small", blocks=12),
-    "DINOv2-base": _dinov2("base", blocks=12),
-    "DINOv2-large": _dinov2("large", blocks=24),
+    "DINOv2-small": _dinov2("small", width=384, depth=12),
+    "DINOv2-base": _dinov2("base", width=768, depth=12),
+    "DINOv2-large": _dinov2("large", width=1024, depth=24),
+    "SigLIP2-base": _transformer(_SIGLIP2_BASE, "google/siglip2-base-patch16-224"),
 }

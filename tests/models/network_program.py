@@ -2,8 +2,9 @@
 
 import paddle
 
+from metric_learning.config.model import Architecture
+from metric_learning.graph.embedding_net import network_of
 from metric_learning.kernels.choice import choose_operators
-from metric_learning.models.network import build_network
 
 
 class NetworkProgram:
@@ -11,12 +12,13 @@ class NetworkProgram:
         self.main, self.scope = paddle.static.Program(), paddle.static.Scope()
         self.executor = paddle.static.Executor(paddle.CPUPlace())
         operators = choose_operators(kernels, "fp32")
+        architecture = Architecture.of({"model": model, "image_shape": shape}, weights)
         with (
             paddle.pir_utils.IrGuard(),
             paddle.static.program_guard(self.main, paddle.static.Program()),
             paddle.utils.unique_name.guard(),
         ):
-            network = build_network(operators, model, shape)
+            network = network_of(architecture, None, operators)
             self.images = paddle.static.data("images", [-1, *shape[1:], shape[0]], "uint8")
             self.vectors = network(self.images)
             state = network.state_dict()

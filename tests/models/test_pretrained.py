@@ -29,10 +29,10 @@ def test_a_file_of_another_kind_is_named(tmp_path):
 
 
 def test_a_failed_download_says_how_to_work_offline(monkeypatch):
-    def unreachable(*_):
+    def unreachable(*_, **__):
         raise OSError("no route")
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
     with pytest.raises(InputError, match=r"(?s)no route.*HF_ENDPOINT"):
         read_weights("someone/some-model")
 
