@@ -1,0 +1,63 @@
+format_version: 1
+accumulation_steps: 1
+arc_easy_margin: false
+arc_margin: 0.3
+arc_scale: 16.0
+block_channels: [4, 4, 4, 4]
+block_convs: [1, 1, 1, 1]
+bn_neck: true
+cached_views: 0
+class_dim: 8
+classifier_from_means: false
+classifier_lr_scale: 5.0
+clip_norm: 0.0
+color_jitter: 0.0
+crop_scale: [0.25, 1.0]
+data: /tmp/metric-learning-stored/photos
+display_iter_step: 40
+ema_decay: 0.8
+embedding_size: 8
+enable_ce: false
+flip: false
+freeze_bn: false
+frozen_stages: 0
+image_cache_mb: 128
+image_shape: [1, 16, 48]
+kernels: stock
+loss_name: arcmargin
+losses: []
+lr: 0.01
+lr_decay_factor: 0.1
+lr_steps: [1000]
+lr_strategy: piecewise_decay
+model: Conv4
+momentum: 0.9
+optimizer: adamw
+patience: 0
+plateau_patience: 2
+pooling: average
+precision: fp32
+pretrained_model: none
+random_erasing: 0.0
+recall_k: [1, 2, 4, 8]
+resize_mode: crop
+rotation: 0.0
+save_iter_step: 40
+seed: 0
+shift: 0.0
+skip_unreadable: false
+stages: []
+tensorboard: false
+test_batch_size: 32
+test_fraction: 0.34
+test_iter_step: 40
+total_iter_num: 40
+train_batch_size: 8
+turned_classes: false
+validation_fraction: 0.0
+view_cache_mb: 2048
+warmup_iter_num: 10
+weight_decay: 0.0001
+whitening: 0.5
+with_mem_opt: true
+zoom: 0.0
