@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import paddle
 from paddle.pir import Value
-from paddle.pir_utils import IrGuard
 
 from metric_learning.checkpoint.format import Tensors
 from metric_learning.config.model import DeviceOptions
 from metric_learning.errors import InputError
+from metric_learning.graph.process_state import PADDLE_LOCK, freeing_early, seeded, static_mode
+from metric_learning.graph.runner import Runner
 from metric_learning.kernels.choice import choose_operators
 from metric_learning.kernels.stock import Operators
 from metric_learning.kernels.threads import available_cores, use_cores
@@ -36,7 +38,7 @@ class Persistable:
     shape: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Program:
     main: paddle.static.Program
     startup: paddle.static.Program
@@ -63,32 +65,44 @@ def takes_gpu(use_gpu: bool | None) -> bool:
 class Executor:
     """A device, its operators, and a scope in which programs share persistables by name.
 
-    Static mode is on only inside its methods, so the caller's mode is left alone.
+    Any thread may call it, at any time. The caller's Paddle mode, device and seed are left alone.
     """
 
     def __init__(
         self, device: DeviceOptions, cores: int | None = None, frees_early: bool = True
     ) -> None:
         self.on_gpu = takes_gpu(device.use_gpu)
-        self.operators = choose_operators(device.kernels, device.precision, self.on_gpu)
+        with PADDLE_LOCK:
+            self.operators = choose_operators(device.kernels, device.precision, self.on_gpu)
         self.cores = cores or available_cores()
         gpu = int(os.environ.get("FLAGS_selected_gpus", "0").split(",")[0])  # noqa: SIM112
+        self._gpu = gpu if self.on_gpu else None
         self.place = paddle.CUDAPlace(gpu) if self.on_gpu else paddle.CPUPlace()
         self.scope = paddle.static.Scope()
         usual_threads = min(8, self.cores if self.on_gpu else 1 + self.cores // 8)
         self.reader_threads = usual_threads if device.num_workers is None else device.num_workers
         self._frees_early = frees_early
-        with IrGuard():
-            self.paddle_executor = paddle.static.Executor(self.place)
+        self._runners: WeakKeyDictionary[Program, Runner] = WeakKeyDictionary()
+
+    @property
+    def paddle_executor(self) -> paddle.static.Executor:
+        """For Paddle's own functions, under `in_scope`."""
+        return paddle.static.Executor(self.place)
+
+    @contextmanager
+    def in_scope(self) -> Iterator[None]:
+        """Static mode, with this scope as Paddle's global one."""
+        with static_mode(), paddle.static.scope_guard(self.scope):
+            yield
 
     def with_new_scope(self) -> "Executor":
         other = copy(self)
-        other.scope = paddle.static.Scope()
+        other.scope, other._runners = paddle.static.Scope(), WeakKeyDictionary()
         return other
 
     def build(self, net_config: NetConfig) -> Program:
         """Scope names come from counters, so each build starts them afresh and gets the same."""
-        with IrGuard(), paddle.static.scope_guard(self.scope), paddle.utils.unique_name.guard():
+        with self.in_scope(), paddle.utils.unique_name.guard():
             main, startup = paddle.static.Program(), paddle.static.Program()
             with paddle.static.program_guard(main, startup):
                 net = net_config(self.operators)
@@ -99,58 +113,50 @@ class Executor:
         return Program(main, startup, net.outputs, persistables)
 
     def initialize(self, program: Program, seed: int) -> None:
-        with IrGuard(), _seeded(seed):
-            self.paddle_executor.run(program.startup, scope=self.scope)
-        self.operators.weights_changed()
+        with PADDLE_LOCK, seeded(seed, self._gpu):
+            Runner(program.startup, {}, self.place, self.scope).run({})
+            self.operators.weights_changed()
+
+    def load(self, program: Program, weights: Tensors, seed: int) -> None:
+        """`initialize`, then `write`; but nothing is drawn at random if `weights` replace it all."""
+        named = program.persistables["weights"]
+        given = {named[name].scope_name for name in weights}
+        if not _initialized_by(program.startup) <= given:
+            self.initialize(program, seed)
+        self.write(named, weights)
 
     def run(self, program: Program, feed: Tensors, seed: int | None = None) -> Tensors:
         """`seed` is for random operators, such as dropout."""
-        use_cores(self.cores)
-        with IrGuard(), _seeded(seed), _freeing_early(self._frees_early):
-            values = self.paddle_executor.run(
-                program.main, feed=feed, fetch_list=[*program.outputs.values()], scope=self.scope
-            )
-        return dict(zip(program.outputs, values, strict=True))
+        with PADDLE_LOCK, seeded(seed, self._gpu), freeing_early(self._frees_early):
+            use_cores(self.cores)
+            if program not in self._runners:
+                runner = Runner(program.main, program.outputs, self.place, self.scope)
+                self._runners[program] = runner
+            return self._runners[program].run(feed)
 
     def read(self, persistables: Mapping[str, Persistable]) -> Tensors:
-        return {name: np.array(self._tensor(each)) for name, each in persistables.items()}
+        with PADDLE_LOCK:
+            return {
+                name: np.array(self.scope.find_var(each.scope_name).get_tensor())
+                for name, each in persistables.items()
+            }
 
     def write(self, persistables: Mapping[str, Persistable], tensors: Tensors) -> None:
-        for name, tensor in tensors.items():
-            self.set(persistables[name], tensor)
-        self.operators.weights_changed()
+        with PADDLE_LOCK:
+            for name, tensor in tensors.items():
+                self.set(persistables[name], tensor)
+            self.operators.weights_changed()
 
     def set(self, persistable: Persistable, tensor: np.ndarray) -> None:
         """For a tensor that is no weight."""
-        self._tensor(persistable).set(tensor, self.place)
+        with PADDLE_LOCK:
+            self.scope.var(persistable.scope_name).get_tensor().set(tensor, self.place)
 
     def peak_gpu_bytes(self) -> int:
         return paddle.device.cuda.max_memory_allocated(self.place) if self.on_gpu else 0
 
-    def _tensor(self, persistable: Persistable) -> paddle.base.core.DenseTensor:
-        return self.scope.find_var(persistable.scope_name).get_tensor()
 
-
-@contextmanager
-def _seeded(seed: int | None) -> Iterator[None]:
-    if seed is None:
-        yield
-        return
-    callers_state = paddle.get_rng_state()
-    paddle.seed(seed)
-    try:
-        yield
-    finally:
-        paddle.set_rng_state(callers_state)
-
-
-@contextmanager
-def _freeing_early(enabled: bool) -> Iterator[None]:
-    flag = "FLAGS_eager_delete_tensor_gb"
-    before = paddle.get_flags(flag)
-    # Freed 4 MB at a time: waking the collector for each small tensor doubles a loss's cost.
-    paddle.set_flags({flag: 0.004 if enabled else -1.0})
-    try:
-        yield
-    finally:
-        paddle.set_flags(before)
+def _initialized_by(startup: paddle.static.Program) -> set[str]:
+    keys = {"builtin.set_parameter": "parameter_name", "builtin.shadow_output": "output_name"}
+    operators = startup.global_block().ops
+    return {each.attrs()[keys[each.name()]] for each in operators if each.name() in keys}
