@@ -118,7 +118,7 @@ class Executor:
             self.operators.weights_changed()
 
     def load(self, program: Program, weights: Tensors, seed: int) -> None:
-        """`initialize`, then `write`; but nothing is drawn at random if `weights` replace it all."""
+        """`initialize`, unless `weights` replace all that it would draw; then `write`."""
         named = program.persistables["weights"]
         given = {named[name].scope_name for name in weights}
         if not _initialized_by(program.startup) <= given:

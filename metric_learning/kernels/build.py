@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from importlib import metadata
 from pathlib import Path
 
 import paddle
@@ -22,7 +21,6 @@ from metric_learning.kernels.threads import available_cores
 _SOURCES = Path(__file__).parent / "cpp"
 _BRIDGE = _SOURCES / "paddle_bridge.cc"
 _PADDLE = Path(paddle.__file__).parent
-_HEADER_PACKAGE = "onednn-devel-cpu-gomp"
 _FLAGS = ("-std=c++17", "-O2", "-march=native", "-fPIC", "-fopenmp", "-fno-math-errno", "-w")
 # Paddle has loaded all of these. Its OpenMP serves ours, since a second would fight for the cores.
 _LIBRARIES = ("libphi_core.so", "libphi.so", "libcommon.so", "libdnnl.so.3", "libiomp5.so")
@@ -44,13 +42,13 @@ def built_library() -> Path:
         for source in sorted(_SOURCES.glob("*.cc"))
     }
     library = folder / f"kernels-{_digest(*(each.name for each in objects.values()))}.so"
-    if library.exists():
+    if _is_whole(library):
         return library
     compiler, includes = _compiler(), _includes()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
-            if not library.exists():
+            if not _is_whole(library):
                 logging.getLogger(__name__).info("Building the CPU kernels; this is done once.")
                 _build(compiler, [*flags, *includes], objects, library)
     except OSError as error:
@@ -66,7 +64,7 @@ def _build(compiler: list[str], flags: list[str], objects: dict[Path, Path], lib
     def compile_source(source: Path, *more_flags: str) -> None:
         _produce(objects[source], [*compiler, *flags, *more_flags, "-c", str(source)], log)
 
-    missing = [source for source, built in objects.items() if not built.exists()]
+    missing = [source for source, built in objects.items() if not _is_whole(built)]
     with (
         tempfile.TemporaryDirectory(dir=library.parent) as scratch,
         ThreadPoolExecutor(min(available_cores(), 8)) as pool,
@@ -93,7 +91,18 @@ def _produce(output: Path, command: list[str], log: Path) -> None:
         if done.returncode or not unfinished.exists():
             log.write_text(f"{shlex.join(command)}\n{done.stdout}{done.stderr}", encoding="utf-8")
             raise BuildError(f"{command[0]} could not compile them; its output is in {log}")
+        with unfinished.open("r+b") as file:
+            file.write(hashlib.sha256(file.read()).digest())
         unfinished.replace(output)
+
+
+def _is_whole(path: Path) -> bool:
+    """Loading a truncated library kills the process, so each file ends with its own checksum."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return False
+    return hashlib.sha256(content[:-32]).digest() == content[-32:]
 
 
 def _compiler() -> list[str]:
@@ -107,14 +116,7 @@ def _includes() -> list[str]:
     absent = [name for name in _LIBRARIES if not (_PADDLE / "libs" / name).exists()]
     if absent:
         raise BuildError(f"this build of Paddle has no {absent[0]}; install paddlepaddle from PyPI")
-    try:
-        files = metadata.files(_HEADER_PACKAGE) or []
-    except metadata.PackageNotFoundError:
-        files = []
-    for file in files:
-        if file.match("oneapi/dnnl/dnnl.hpp"):
-            return [f"-I{Path(str(file.locate())).parents[2]}", f"-I{_PADDLE / 'include'}"]
-    raise BuildError(f"oneDNN's headers are missing; pip install {_HEADER_PACKAGE}==2023.2.0")
+    return [f"-I{_PADDLE / 'include'}"]
 
 
 def _cache_folder() -> Path:

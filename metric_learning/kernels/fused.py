@@ -8,7 +8,7 @@ from paddle.pir import Value
 
 from metric_learning.kernels.fused_optimizers import FUSED_OPTIMIZERS
 from metric_learning.kernels.layers import BatchNorm, Conv, ConvNorm, MaxPool
-from metric_learning.kernels.library import Library, needs_gradient
+from metric_learning.kernels.library import PRECISIONS, Library, needs_gradient
 from metric_learning.kernels.stock import Operators, pixel_scale_and_shift
 from metric_learning.kernels.transformer_fused import FusedTransformerOperators
 
@@ -25,7 +25,8 @@ class FusedOperators(Operators):
 
     def call(self, name: str, *inputs: Value | None, **attributes: float) -> list[Value]:
         """Adds an operator at this precision."""
-        outputs = self.library.call(name, *inputs, bf16=self.precision == "bf16", **attributes)
+        precision = PRECISIONS.index(self.precision)
+        outputs = self.library.call(name, *inputs, precision=precision, **attributes)
         for output in outputs:
             output.stop_gradient = not needs_gradient(*inputs)
         return outputs

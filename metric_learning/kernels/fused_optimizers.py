@@ -1,6 +1,7 @@
 """Paddle's optimizers, with each parameter's update as one threaded pass over its memory.
 
-Their accumulators are Paddle's own, so a checkpoint is the same on either path.
+They take the settings that graph/update.py gives: no Nesterov or AMSGrad. Their
+accumulators are Paddle's own, so a checkpoint is the same on either path.
 """
 
 import paddle
@@ -37,9 +38,6 @@ def _adam_update(adam: paddle.optimizer.Optimizer, pair: tuple[Value, Value], de
 
 class Momentum(paddle.optimizer.Momentum):
     def _append_optimize_op(self, block: Block, pair: tuple[Value, Value]) -> None:
-        if self._use_nesterov or self._rescale_grad != 1:
-            super()._append_optimize_op(block, pair)
-            return
         decay = self._regularization_coeff
         own = getattr(pair[0], "regularizer", None)
         if own is not None:  # any but L2 is already in the gradient
@@ -50,17 +48,11 @@ class Momentum(paddle.optimizer.Momentum):
 
 class Adam(paddle.optimizer.Adam):
     def _append_optimize_op(self, block: Block, pair: tuple[Value, Value]) -> None:
-        if self._amsgrad:
-            super()._append_optimize_op(block, pair)
-        else:
-            _adam_update(self, pair, decay=0.0)
+        _adam_update(self, pair, decay=0.0)
 
 
 class AdamW(paddle.optimizer.AdamW):
     def _append_optimize_op(self, block: Block, pair: tuple[Value, Value]) -> None:
-        if self._amsgrad or self._lr_ratio is not None:
-            super()._append_optimize_op(block, pair)
-            return
         decays = self._apply_decay_param_fun is None or self._apply_decay_param_fun(pair[0].name)
         _adam_update(self, pair, decay=self._weight_decay if decays else 0.0)
 

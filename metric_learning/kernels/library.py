@@ -10,6 +10,9 @@ from paddle.pir import Value
 from metric_learning.kernels import threads
 from metric_learning.kernels.build import BuildError, built_library
 
+PRECISIONS = ("fp32", "bf16", "int8")
+"""In the order of `Number` in cpp/simd.h."""
+
 
 class Library:
     """Adds the operators of cpp/ to programs."""

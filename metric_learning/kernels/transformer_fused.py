@@ -45,11 +45,11 @@ class FusedTransformerOperators(TransformerOperators):
             outputs.append(y)
         return outputs
 
-    def linear_gelu(self, x: Value, linear: Linear) -> Value:
-        return self._linear(x, linear, gelu=True)[0]
+    def linear_gelu(self, x: Value, linear: Linear, approximate: bool = False) -> Value:
+        return self._linear(x, linear, gelu=_gelu_form(approximate))[0]
 
     def _linear(
-        self, x: Value, linear: Linear, fork: bool = False, gelu: bool = False
+        self, x: Value, linear: Linear, fork: bool = False, gelu: int = 0
     ) -> tuple[Value, Value]:
         y, x_again, _ = self._call(
             "linear",
@@ -62,7 +62,7 @@ class FusedTransformerOperators(TransformerOperators):
         )
         return y, x_again if fork else x
 
-    def add_branch(self, residual: Value, scale: Value, x: Value, linear: Linear) -> Value:
+    def add_branch(self, residual: Value, scale: Value | None, x: Value, linear: Linear) -> Value:
         return self._call(
             "add_branch",
             *(x, linear.weight, linear.bias, scale, residual),
@@ -72,3 +72,8 @@ class FusedTransformerOperators(TransformerOperators):
 
     def attention(self, queries: Value, keys: Value, values: Value) -> Value:
         return self._call("attention", queries, keys, values)[0]
+
+
+def _gelu_form(approximate: bool) -> int:
+    """`Gelu` in cpp/exponential.h."""
+    return 2 if approximate else 1

@@ -55,12 +55,13 @@ class TransformerOperators:
     def projections(self, x: Value, linears: Sequence[Linear]) -> list[Value]:
         return [linear(x) for linear in linears]
 
-    def linear_gelu(self, x: Value, linear: Linear) -> Value:
-        return functional.gelu(linear(x))
+    def linear_gelu(self, x: Value, linear: Linear, approximate: bool = False) -> Value:
+        """`approximate` takes the tanh form of GELU."""
+        return functional.gelu(linear(x), approximate)
 
-    def add_branch(self, residual: Value, scale: Value, x: Value, linear: Linear) -> Value:
+    def add_branch(self, residual: Value, scale: Value | None, x: Value, linear: Linear) -> Value:
         """residual + scale * linear(x)."""
-        return residual + scale * linear(x)
+        return residual + (linear(x) if scale is None else scale * linear(x))
 
     def attention(self, queries: Value, keys: Value, values: Value) -> Value:
         """softmax(q k' / sqrt(HEAD_WIDTH)) v for each head. Queries may be fewer than keys."""

@@ -61,6 +61,15 @@ def test_a_changed_header_is_compiled_again(sources):
     assert answer() == 2
 
 
+@pytest.mark.parametrize("kept", [0, 0.5, 1])
+def test_truncated_or_zeroed_files_in_the_cache_are_built_again(sources, kept):
+    library = build.built_library()
+    for path in (library, *library.parent.glob("*.o")):
+        content = path.read_bytes()
+        path.write_bytes((content[:100] + bytes(500) + content[600:])[: int(kept * len(content))])
+    assert answer() == 1
+
+
 def test_another_paddle_or_cpu_gets_a_build_of_its_own(sources, monkeypatch):
     folders = {build.built_library().parent}
     monkeypatch.setattr(build.paddle, "__version__", "3.3.99")

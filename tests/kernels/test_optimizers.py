@@ -38,7 +38,6 @@ def trained(operators, name, **settings):
     [
         ("momentum", {}),
         ("momentum", {"momentum": 0.7, "weight_decay": 0.3}),
-        ("momentum", {"use_nesterov": True}),
         ("adam", {"beta1": 0.8, "beta2": 0.9, "epsilon": 0.01}),
         ("adam", {"weight_decay": 0.3}),
         ("adamw", {"weight_decay": 0.5}),

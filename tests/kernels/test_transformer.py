@@ -1,5 +1,7 @@
 """The fused transformer operators against the stock ones, in value and gradient."""
 
+from functools import partial
+
 import numpy as np
 import paddle
 import pytest
@@ -42,22 +44,27 @@ def compare(library, precision, build, shapes, gradients=True):
 
 
 @few
-@given(precisions, batches, token_counts, widths, widths, st.booleans())
-def test_linear_and_gelu(library, precision, batch, tokens, inputs, outputs, gradients):
+@given(precisions, batches, token_counts, widths, widths, st.booleans(), st.booleans())
+@example("fp32", 2, 7, 24, 64, True, True)
+@example("fp32", 2, 7, 24, 64, False, True)
+@example("fp32", 2, 7, 64, 24, False, True)
+def test_linear_and_gelu(library, precision, batch, tokens, inputs, outputs, gradients, tanh):
     def build(operators):
-        return Piece(operators.transformer.linear_gelu, Linear(outputs, inputs))
+        linear_gelu = partial(operators.transformer.linear_gelu, approximate=tanh)
+        return Piece(linear_gelu, Linear(outputs, inputs))
 
     compare(library, precision, build, {"x": (batch, tokens, inputs)}, gradients)
 
 
 @few
-@given(precisions, batches, token_counts, widths, widths)
-def test_add_branch(library, precision, batch, tokens, inputs, outputs):
+@given(precisions, batches, token_counts, widths, widths, st.booleans())
+@example("fp32", 2, 7, 64, 64, False)
+def test_add_branch(library, precision, batch, tokens, inputs, outputs, scaled):
     def build(operators):
-        def add(residual, x, scale, linear):
-            return operators.transformer.add_branch(residual, scale.lambda1, x, linear)
+        def add(residual, x, linear, scale=None):
+            return operators.transformer.add_branch(residual, scale and scale.lambda1, x, linear)
 
-        return Piece(add, LayerScale(outputs), Linear(outputs, inputs))
+        return Piece(add, Linear(outputs, inputs), *[LayerScale(outputs)] * scaled)
 
     shapes = {"residual": (batch, tokens, outputs), "x": (batch, tokens, inputs)}
     compare(library, precision, build, shapes)
@@ -75,6 +82,7 @@ def test_layer_norm(library, precision, batch, tokens, width):
 @few
 @given(precisions, batches, token_counts, token_counts, st.integers(1, 3), st.just(1))
 @example("fp32", 1, 257, 257, 2, 1)
+@example("fp32", 2, 1, 600, 2, 1)
 @example("fp32", 2, 17, 65, 1, 60)  # scores whose exponentials would overflow
 def test_attention(library, precision, batch, queries, keys, heads, sharpness):
     def build(operators):

@@ -18,7 +18,8 @@ const Method& method_for(const Convolution& conv, Index written) {
                          conv.outputs % panel == 0;
   // Winograd saves a factor of four, and bfloat16 only two, unless the CPU has matrix units.
   const bool reads_colours = conv.inputs < 16;
-  if (conv.bf16 && has_bf16() && !reads_colours && (!has_tiles || has_amx())) return onednn;
+  const bool bf16 = conv.precision == Number::bfloat16 && has_bf16();
+  if (bf16 && !reads_colours && (!has_tiles || has_amx())) return onednn;
   return has_tiles ? winograd : direct;
 }
 
@@ -37,7 +38,7 @@ Convolution Convolution::of(const Call& call) {
           int(weight[2]),
           call.integer("stride"),
           call.integer("padding"),
-          call.flag("bf16")};
+          call.precision()};
 }
 
 void convolve(const Convolution& conv, Array x, const Weights& weights, const Result& y) {

@@ -10,14 +10,14 @@ namespace fused {
 struct Convolution {
   Index batch, height, width, inputs, outputs;
   int size = 1, stride = 1, padding = 0;
-  bool bf16 = false;  // the products may be taken in bfloat16
+  Number precision = Number::float32;  // the products may be taken in it
 
   Index out_height() const { return (height + 2 * padding - size) / stride + 1; }
   Index out_width() const { return (width + 2 * padding - size) / stride + 1; }
   Index out_pixels() const { return batch * out_height() * out_width(); }
   Shape out_shape() const { return {batch, out_height(), out_width(), outputs}; }
 
-  // From the inputs x and weight, and the attributes stride, padding and bf16.
+  // From the inputs x and weight, and the attributes stride, padding and precision.
   static Convolution of(const Call& call);
 };
 
@@ -27,11 +27,11 @@ struct Result {
   const float* bias = nullptr;
   Array addend = {};
   bool relu = false;
-  bool gelu = false;  // for a linear layer, with no addend or ReLU
+  Gelu gelu = Gelu::none;  // for a linear layer, with no addend or ReLU
 
   FUSED_INLINE void write(Index at, Index channel, Vec value) const {
     if (bias) value += load(bias + channel);
-    if (gelu) value = fused::gelu(value);
+    value = fused::gelu(value, gelu);
     if (addend) value += addend.load(at);
     array.store(at, relu ? fused::relu(value) : value);
   }

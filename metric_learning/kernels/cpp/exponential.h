@@ -35,7 +35,27 @@ FUSED_INLINE inline Vec normal_distribution(Vec x) {
   return x < 0 ? tail : 1 - tail;
 }
 
-FUSED_INLINE inline Vec gelu(Vec x) { return x * normal_distribution(x); }
-FUSED_INLINE inline Vec gelu_slope(Vec x) { return normal_distribution(x) + x * normal_density(x); }
+// The tanh form of GELU takes this for the normal distribution: 1 / (1 + e^-(a x + b x^3)).
+constexpr float logistic_a = 1.59576912f, logistic_b = 0.044715f * logistic_a;
+
+FUSED_INLINE inline Vec logistic_distribution(Vec x) {
+  const Vec minus_size = Vec(Bits(x * (logistic_a + logistic_b * x * x)) | 0x80000000);
+  const Vec upper = 1 / (1 + exp_of_negative(minus_size));
+  return x < 0 ? 1 - upper : upper;
+}
+
+// Python's `gelu` attribute counts in this order.
+enum class Gelu { none, exact, tanh };
+
+FUSED_INLINE inline Vec gelu(Vec x, Gelu form) {
+  if (form == Gelu::none) return x;
+  return x * (form == Gelu::exact ? normal_distribution(x) : logistic_distribution(x));
+}
+
+FUSED_INLINE inline Vec gelu_slope(Vec x, Gelu form) {
+  if (form == Gelu::exact) return normal_distribution(x) + x * normal_density(x);
+  const Vec share = logistic_distribution(x);
+  return share + x * share * (1 - share) * (logistic_a + 3 * logistic_b * x * x);
+}
 
 }  // namespace fused

@@ -46,7 +46,7 @@ void backward(const Call& call) {
   // g, the gradient before the ReLU, is also the residual's.
   const Buffer room(with_relu && !has_residual ? call["y"].size() * y.item_bytes() : 0);
   const Array g = has_residual ? call["residual@GRAD"].array()
-                  : with_relu  ? Array{room.data(), y.half}
+                  : with_relu  ? Array{room.data(), y.type}
                                : dy;
   Sums sums =
       sum_over_rows(conv.out_pixels(), conv.outputs, [=](Index at, Index, int count) FUSED_INLINE {

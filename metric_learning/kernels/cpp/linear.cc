@@ -1,6 +1,7 @@
 // The two linear layers of a transformer, on tokens [batch, tokens, width]:
 //   linear:      y = x weight' + bias, or GELU of that. `fork` is as in conv.cc.
-//   add_branch:  y = residual + scale * (x weight' + bias), in float32 at either precision.
+//   add_branch:  y = residual + scale * (x weight' + bias), in float32 at either precision. The
+//                scale may be absent.
 #include <stdexcept>
 
 #include "channels.h"
@@ -21,7 +22,7 @@ Shape output_shape(const Call& call) {
 // All the tokens as one line of pixels.
 Convolution product(const Call& call) {
   const Shape& x = call["x"].shape;
-  return {1, 1, x[0] * x[1], x[2], call["weight"].shape[0], 1, 1, 0, call.flag("bf16")};
+  return {1, 1, x[0] * x[1], x[2], call["weight"].shape[0], 1, 1, 0, call.precision()};
 }
 
 // oneDNN shares this sum among its threads by image, so here the images are kept apart.
@@ -49,11 +50,12 @@ void forward(const Call& call) {
   const Convolution conv = product(call);
   const Array y = call["y"].array(), z = call["z"].array();
   Result result{z ? z : y, call["bias"].floats()};
-  result.gelu = call.flag("gelu") && !z;
+  const Gelu form = Gelu(call.integer("gelu"));
+  if (!z) result.gelu = form;
   convolve(conv, call["x"].array(), {call["weight"], call.flag("constant")}, result);
   if (!z) return;
   for_each_vector(conv.out_pixels(), conv.outputs, [=](Index at, Index, int count) FUSED_INLINE {
-    y.store(at, gelu(z.load(at, count)), count);
+    y.store(at, gelu(z.load(at, count), form), count);
   });
 }
 
@@ -65,10 +67,11 @@ void backward(const Call& call) {
   const Convolution conv = product(call);
   const Array z = call["z"].array(), dy = call["y@GRAD"].array();
   const Buffer room(call["z"].size() * z.item_bytes());
-  const Array dz = z ? Array{room.data(), z.half} : dy;
+  const Array dz = z ? Array{room.data(), z.type} : dy;
+  const Gelu form = Gelu(call.integer("gelu"));
   const auto visit = [=](Index at, Index, int count) FUSED_INLINE {
     Vec value = dy.load(at, count);
-    if (z) dz.store(at, value *= gelu_slope(z.load(at, count)), count);
+    if (z) dz.store(at, value *= gelu_slope(z.load(at, count), form), count);
     return Terms{value, Vec{}};
   };
   const Sums sums = sum_over_rows(conv.out_pixels(), conv.outputs, visit);
@@ -104,14 +107,14 @@ void forward(const Call& call) {
   const Convolution conv = product(call);
   const float *bias = call["bias"].floats(), *scale = call["scale"].floats();
   PerChannel shift(conv.outputs);
-  for (Index c = 0; c < conv.outputs; ++c) shift[c] = bias[c] * scale[c];
+  for (Index c = 0; c < conv.outputs; ++c) shift[c] = scale ? bias[c] * scale[c] : bias[c];
   convolve(conv, call["x"].array(), scaled_weights(call),
            {call["y"].array(), shift.data(), call["residual"].array()});
 }
 
 std::vector<Shape> gradient_shapes(const Call& call) {
-  const Shape& each = call["bias"].shape;
-  return {x_gradient_shape(call), call["weight"].shape, each, each, output_shape(call)};
+  return {x_gradient_shape(call), call["weight"].shape, call["bias"].shape, call["scale"].shape,
+          output_shape(call)};
 }
 
 void backward(const Call& call) {
@@ -124,7 +127,8 @@ void backward(const Call& call) {
                          FUSED_INLINE { return Terms{dy.load(at, count), Vec{}}; };
   const Sums sums = sum_over_rows(conv.out_pixels(), conv.outputs, visit);
   write_weight_gradient(call, dy);  // of the folded weights, so far
-  parallel_ranges(conv.outputs, rows_per_task(conv.inputs), [&](Index first, Index last) {
+  std::copy(sums.first.begin(), sums.first.end(), d_bias);
+  parallel_ranges(scale ? conv.outputs : 0, rows_per_task(conv.inputs), [&](Index first, Index last) {
     for (Index c = first; c < last; ++c) {
       Vec products{};
       for_vectors(conv.inputs, [&](Index i, int count) FUSED_INLINE {

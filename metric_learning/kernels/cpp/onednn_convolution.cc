@@ -9,76 +9,65 @@
 namespace fused {
 namespace {
 
-using Tag = dnnl::memory::format_tag;
-using Dims = dnnl::memory::dims;
-constexpr auto algorithm = dnnl::algorithm::convolution_direct;
+using namespace dnnl;
 
 struct Problem {
-  Problem(const Convolution& conv, bool half)
-      : half(half),
-        x({conv.batch, conv.inputs, conv.height, conv.width}, data_type(half), Tag::nhwc),
-        y({conv.batch, conv.outputs, conv.out_height(), conv.out_width()}, data_type(half),
-          Tag::nhwc),
+  Problem(const Convolution& conv, Number type)
+      : type(type),
         filter{conv.outputs, conv.inputs, conv.size, conv.size},
         strides{conv.stride, conv.stride},
-        padding{conv.padding, conv.padding} {}
+        padding{conv.padding, conv.padding},
+        x(make_layout({conv.batch, conv.inputs, conv.height, conv.width}, type, Tag::nhwc)),
+        y(make_layout({conv.batch, conv.outputs, conv.out_height(), conv.out_width()}, type,
+                      Tag::nhwc)),
+        stored_weights(make_layout(filter, Number::float32, Tag::nchw)) {}
 
-  Layout stored_weights() const { return {filter, data_type(false), Tag::oihw}; }
-  Layout best_weights(bool as_half) const { return {filter, data_type(as_half), Tag::any}; }
-  Layout bias() const { return {{filter[0]}, data_type(false), Tag::a}; }
-
-  dnnl::convolution_forward::primitive_desc forward(bool with_bias, bool with_relu,
-                                                    bool with_gelu = false) const {
-    dnnl::post_ops after;
-    if (with_relu) after.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
-    if (with_gelu) after.append_eltwise(dnnl::algorithm::eltwise_gelu_erf, 0, 0);
-    dnnl::primitive_attr attributes = own_scratch();
-    attributes.set_post_ops(after);
-    return {engine(),
-            dnnl::prop_kind::forward_training,
-            algorithm,
-            x,
-            best_weights(half),
-            with_bias ? bias() : Layout(),
-            y,
-            strides,
-            padding,
-            padding,
-            attributes};
+  Step forward(bool with_bias = false, std::optional<Algorithm> after = {}) const {
+    const auto bias = with_bias ? make_layout({filter[0]}, Number::float32, Tag::vector) : nullptr;
+    return {make(dnnl_convolution_forward_primitive_desc_create, dnnl_primitive_desc_destroy,
+                 engine(), Direction::forward_training, Algorithm::direct, x.get(),
+                 best_weights(type).get(), bias.get(), y.get(), strides.data(), nullptr,
+                 padding.data(), padding.data(), make_attributes(after).get())};
   }
 
-  dnnl::convolution_backward_data::primitive_desc backward_data() const {
-    return {engine(), algorithm, x,       best_weights(half),    y,
-            strides,  padding,   padding, forward(false, false), own_scratch()};
+  Step backward_data() const {
+    return {make(dnnl_convolution_backward_data_primitive_desc_create, dnnl_primitive_desc_destroy,
+                 engine(), Algorithm::direct, x.get(), best_weights(type).get(), y.get(),
+                 strides.data(), nullptr, padding.data(), padding.data(),
+                 forward().description.get(), make_attributes().get())};
   }
 
-  dnnl::convolution_backward_weights::primitive_desc backward_weights() const {
-    return {engine(), algorithm, x,       best_weights(false),   y,
-            strides,  padding,   padding, forward(false, false), own_scratch()};
+  Step backward_weights() const {
+    return {make(dnnl_convolution_backward_weights_primitive_desc_create,
+                 dnnl_primitive_desc_destroy, engine(), Algorithm::direct, x.get(),
+                 best_weights(Number::float32).get(), nullptr, y.get(), strides.data(), nullptr,
+                 padding.data(), padding.data(), forward().description.get(),
+                 make_attributes().get())};
   }
 
-  bool half;
-  Layout x, y;
-  Dims filter, strides, padding;
+  std::shared_ptr<Layout> best_weights(Number as) const {
+    return make_layout(filter, as, Tag::any);
+  }
+
+  Number type;
+  Shape filter, strides, padding;
+  std::shared_ptr<Layout> x, y, stored_weights;
 };
 
-using Plan = std::pair<Problem, dnnl::primitive_desc>;
+using Plan = std::pair<Problem, Step>;
 
 // In bfloat16 if that is asked for and oneDNN has fast code for it; else in float32.
 template <class Describe>
 Plan make_plan(const Convolution& conv, const Describe& describe) {
-  if (conv.bf16) {
+  if (conv.precision == Number::bfloat16) {
     try {
-      const Problem problem(conv, true);
-      const dnnl::primitive_desc primitive = describe(problem);
-      if (std::string_view(primitive.impl_info_str()).substr(0, 3) != "ref") {
-        return {problem, primitive};
-      }
-    } catch (const dnnl::error& error) {
-      if (error.status != dnnl_unimplemented) throw;
+      const Problem problem(conv, Number::bfloat16);
+      const Step step = describe(problem);
+      if (!step.is_reference_code()) return {problem, step};
+    } catch (const Unimplemented&) {
     }
   }
-  const Problem problem(conv, false);
+  const Problem problem(conv, Number::float32);
   return {problem, describe(problem)};
 }
 
@@ -88,22 +77,18 @@ template <class Describe>
 Plan plan(const Convolution& conv, int variant, const Describe& describe) {
   static std::mutex mutex;
   static auto& plans = *new std::map<Shape, Plan>;
-  const Shape key{conv.batch,  conv.height,  conv.width, conv.inputs, conv.outputs,  conv.size,
-                  conv.stride, conv.padding, conv.bf16,  variant,     thread_count()};
+  const Shape key{conv.batch,  conv.height,  conv.width, conv.inputs,    conv.outputs, conv.size,
+                  conv.stride, conv.padding, variant,    thread_count(), Index(conv.precision)};
   const std::lock_guard<std::mutex> lock(mutex);
   const auto known = plans.find(key);
   if (known != plans.end()) return known->second;
   return plans.emplace(key, make_plan(conv, describe)).first->second;
 }
 
-std::shared_ptr<Buffer> pack(const Problem& problem, const Weights& weights, const Layout& layout) {
+std::shared_ptr<Buffer> pack(const Problem& problem, const Weights& weights, const Layout* layout) {
   // oneDNN may want another layout at another batch size.
-  std::string name = problem.half ? "onednn bf16" : "onednn";
-  for (const Dims& part :
-       {layout.get_strides(), layout.get_inner_blks(), layout.get_inner_idxs()}) {
-    for (Index number : part) name += " " + std::to_string(number);
-  }
-  return packed_weights(weights, name, layout.get_size(), [&](Buffer& packed) {
+  const std::string name = "onednn " + std::to_string(int(problem.type)) + name_of(layout);
+  return packed_weights(weights, name, dnnl_memory_desc_get_size(layout), [&](Buffer& packed) {
     const Index outputs = problem.filter[0], each = weights.tensor.size() / outputs;
     const float* source = weights.tensor.floats();
     const Floats scaled(weights.scale ? outputs * each : 0);
@@ -115,35 +100,36 @@ std::shared_ptr<Buffer> pack(const Problem& problem, const Weights& weights, con
       });
       source = scaled.floats();
     }
-    reorder(wrap(problem.stored_weights(), source), wrap(layout, packed.data()));
+    reorder(problem.stored_weights.get(), source, layout, packed.data());
   });
 }
 
 void forward(const Convolution& conv, Array x, const Weights& weights, const Result& y) {
   const bool relu_inside = y.relu && !y.addend;
-  const int variant = bool(y.bias) + 2 * relu_inside + 4 * y.gelu;
-  const auto [problem, primitive] = plan(conv, variant, [&](const Problem& each) {
-    return each.forward(y.bias, relu_inside, y.gelu);
-  });
-  const auto packed = pack(problem, weights, primitive.weights_desc(0));
-  const Operand source(x, problem.x, problem.half), target(y.array, problem.y, problem.half);
-  std::unordered_map<int, dnnl::memory> arguments{
-      {DNNL_ARG_SRC, source.read()},
-      {DNNL_ARG_WEIGHTS, wrap(primitive.weights_desc(0), packed->data())},
-      {DNNL_ARG_DST, target.memory()}};
-  if (y.bias) arguments[DNNL_ARG_BIAS] = wrap(problem.bias(), y.bias);
-  execute(primitive, arguments);
+  std::optional<Algorithm> after;
+  if (relu_inside) after = Algorithm::relu;
+  if (y.gelu == Gelu::exact) after = Algorithm::gelu_erf;
+  if (y.gelu == Gelu::tanh) after = Algorithm::gelu_tanh;
+  const auto [problem, step] =
+      plan(conv, bool(y.bias) + 2 * (after ? int(*after) : 0),
+           [&](const Problem& each) { return each.forward(y.bias, after); });
+  const auto packed = pack(problem, weights, step.layout(Role::weights));
+  const Operand source(x, problem.x.get(), problem.type);
+  const Operand target(y.array, problem.y.get(), problem.type);
+  step.run({{Role::x, source.read()},
+            {Role::weights, packed->data()},
+            {Role::bias, y.bias},
+            {Role::y, target.data()}});
   target.write(y.addend, y.relu && !relu_inside);
 }
 
 void backward_data(const Convolution& conv, Array dy, const Weights& weights, const Result& dx) {
-  const auto [problem, primitive] =
+  const auto [problem, step] =
       plan(conv, 0, [](const Problem& each) { return each.backward_data(); });
-  const auto packed = pack(problem, weights, primitive.weights_desc(0));
-  const Operand source(dy, problem.y, problem.half), target(dx.array, problem.x, problem.half);
-  execute(primitive, {{DNNL_ARG_DIFF_DST, source.read()},
-                      {DNNL_ARG_WEIGHTS, wrap(primitive.weights_desc(0), packed->data())},
-                      {DNNL_ARG_DIFF_SRC, target.memory()}});
+  const auto packed = pack(problem, weights, step.layout(Role::weights));
+  const Operand source(dy, problem.y.get(), problem.type);
+  const Operand target(dx.array, problem.x.get(), problem.type);
+  step.run({{Role::dy, source.read()}, {Role::weights, packed->data()}, {Role::dx, target.data()}});
   target.write(dx.addend, false);
 }
 
@@ -162,22 +148,23 @@ void copy_strided_pixels(const Convolution& conv, Array x, Array out) {
 void backward_weights(const Convolution& conv, Array x, Array dy, float* dw) {
   if (conv.size == 1 && conv.stride > 1) {  // oneDNN 3.6 gets these wrong at some channel counts
     const Buffer room(conv.out_pixels() * conv.inputs * x.item_bytes());
-    const Array pixels{room.data(), x.half};
+    const Array pixels{room.data(), x.type};
     copy_strided_pixels(conv, x, pixels);
     const Convolution dense{
         conv.batch, conv.out_height(), conv.out_width(), conv.inputs, conv.outputs, 1, 1,
-        0,          conv.bf16};
+        0,          conv.precision};
     return backward_weights(dense, pixels, dy, dw);
   }
-  const auto [problem, primitive] =
+  const auto [problem, step] =
       plan(conv, 0, [](const Problem& each) { return each.backward_weights(); });
-  const Operand source(x, problem.x, problem.half), gradient(dy, problem.y, problem.half);
-  const Layout layout = primitive.diff_weights_desc(0);
-  const Buffer blocked(layout.get_size());
-  execute(primitive, {{DNNL_ARG_SRC, source.read()},
-                      {DNNL_ARG_DIFF_DST, gradient.read()},
-                      {DNNL_ARG_DIFF_WEIGHTS, wrap(layout, blocked.data())}});
-  reorder(wrap(layout, blocked.data()), wrap(problem.stored_weights(), dw));
+  const Operand source(x, problem.x.get(), problem.type);
+  const Operand gradient(dy, problem.y.get(), problem.type);
+  const Layout* layout = step.layout(Role::weight_gradient);
+  const Buffer blocked(dnnl_memory_desc_get_size(layout));
+  step.run({{Role::x, source.read()},
+            {Role::dy, gradient.read()},
+            {Role::weight_gradient, blocked.data()}});
+  reorder(layout, blocked.data(), problem.stored_weights.get(), dw);
 }
 
 }  // namespace

@@ -19,8 +19,8 @@ inline const Shape absent{0};
 
 struct Tensor {
   Shape shape;
-  void* data = nullptr;       // null when absent, and while shapes are worked out
-  bool half = false;          // bfloat16
+  void* data = nullptr;  // null when absent, and while shapes are worked out
+  Number type = Number::float32;
   std::weak_ptr<void> owner;  // expires with the memory
 
   Index size() const {
@@ -31,7 +31,7 @@ struct Tensor {
   bool present() const { return shape != absent; }
   float* floats() const { return static_cast<float*>(data); }
   uint8_t* bytes() const { return static_cast<uint8_t*>(data); }
-  Array array() const { return {data, half}; }
+  Array array() const { return {data, type}; }
 };
 
 // An operator's inputs, outputs and attributes, by name. An unknown name throws.
@@ -44,11 +44,12 @@ struct Call {
   float real(std::string_view name) const;
   int integer(std::string_view name) const { return int(real(name)); }
   bool flag(std::string_view name) const { return real(name) != 0; }
+  Number precision() const { return Number(integer("precision")); }
 };
 
 struct Output {
   std::string name;
-  // "float32", "uint8", "working" (bfloat16 when the attribute bf16 is set) or an input's name.
+  // "float32", "uint8", "working" (bfloat16 at that precision, else float32) or an input's name.
   std::string type;
   bool shares_input = false;  // it is that input's memory under another name
 };

@@ -50,8 +50,9 @@ phi::DenseTensor& dense(const paddle::Tensor& tensor) {
 
 Tensor view(phi::DenseTensor& tensor) {
   const phi::DDim& dims = tensor.dims();
+  const Number type = tensor.dtype() == DataType::BFLOAT16 ? Number::bfloat16 : Number::float32;
   return {Shape(dims.Get(), dims.Get() + dims.size()), tensor.numel() ? tensor.data() : nullptr,
-          tensor.dtype() == DataType::BFLOAT16, tensor.Holder()};
+          type, tensor.Holder()};
 }
 
 std::vector<Shape> output_shapes(const Pass& pass, const std::vector<Shape>& inputs,
@@ -70,7 +71,8 @@ std::vector<DataType> output_types(const Pass& pass, const std::vector<DataType>
     } else if (output.type == "uint8") {
       types.push_back(DataType::UINT8);
     } else if (output.type == "working") {
-      types.push_back(call_with(attributes).flag("bf16") ? DataType::BFLOAT16 : DataType::FLOAT32);
+      const bool half = call_with(attributes).precision() == Number::bfloat16;
+      types.push_back(half ? DataType::BFLOAT16 : DataType::FLOAT32);
     } else {
       types.push_back(inputs[position(pass.inputs, output.type)]);
     }

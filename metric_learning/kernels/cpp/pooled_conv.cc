@@ -17,13 +17,13 @@ void forward(const Call& call) {
   const Index batch = conv.batch, z_each = conv.out_height() * conv.out_width() * conv.outputs;
   const Index group = std::min(batch, divide_up(thread_count() << 19, z_each));
   const Buffer room(group * z_each * y.item_bytes());
-  const Array z{room.data(), y.half};
+  const Array z{room.data(), y.type};
   for (Index first = 0; first < batch; first += group) {
     conv.batch = std::min(group, batch - first);
-    convolve(conv, {x.address(call["x"].size() / batch * first), x.half}, {call["weight"], true},
+    convolve(conv, {x.address(call["x"].size() / batch * first), x.type}, {call["weight"], true},
              {z});
     Pooling(conv.out_shape(), call.integer("size"))
-        .forward(norm, z, {y.address(call["y"].size() / batch * first), y.half});
+        .forward(norm, z, {y.address(call["y"].size() / batch * first), y.type});
   }
 }
 

@@ -50,23 +50,30 @@ FUSED_INLINE inline Vec multiply_add(Vec a, Vec b, Vec c) {
 #endif
 }
 
+// How numbers are stored or multiplied. Python's `PRECISIONS` lists them in this order.
+enum class Number { float32, bfloat16, int8 };
+
+constexpr int bytes_of(Number type) {
+  return type == Number::float32 ? 4 : type == Number::bfloat16 ? 2 : 1;
+}
+
 // A view of float32 or bfloat16 numbers. The branch on the type is always predicted.
 struct Array {
   void* data = nullptr;
-  bool half = false;
+  Number type = Number::float32;
 
   explicit operator bool() const { return data != nullptr; }
-  int item_bytes() const { return half ? 2 : 4; }
+  int item_bytes() const { return type == Number::float32 ? 4 : 2; }
   char* address(Index at) const { return static_cast<char*>(data) + at * item_bytes(); }
 
   FUSED_INLINE Vec load(Index at) const {
-    if (!half) return fused::load(static_cast<const float*>(data) + at);
+    if (type == Number::float32) return fused::load(static_cast<const float*>(data) + at);
     const Halves halves = *reinterpret_cast<const Halves*>(static_cast<uint16_t*>(data) + at);
     return Vec(__builtin_convertvector(halves, Bits) << 16);
   }
 
   FUSED_INLINE void store(Index at, Vec value) const {
-    if (!half) return fused::store(static_cast<float*>(data) + at, value);
+    if (type == Number::float32) return fused::store(static_cast<float*>(data) + at, value);
     const Bits bits = Bits(value), nearest_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     *reinterpret_cast<Halves*>(static_cast<uint16_t*>(data) + at) =
         __builtin_convertvector(nearest_even, Halves);
@@ -77,13 +84,13 @@ struct Array {
     if (count == lanes) return load(at);
     alignas(64) char whole[sizeof(Vec)] = {};
     std::memcpy(whole, address(at), count * item_bytes());
-    return Array{whole, half}.load(0);
+    return Array{whole, type}.load(0);
   }
 
   FUSED_INLINE void store(Index at, Vec value, int count) const {
     if (count == lanes) return store(at, value);
     alignas(64) char whole[sizeof(Vec)];
-    Array{whole, half}.store(0, value);
+    Array{whole, type}.store(0, value);
     std::memcpy(address(at), whole, count * item_bytes());
   }
 };

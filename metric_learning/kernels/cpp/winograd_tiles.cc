@@ -4,12 +4,12 @@ namespace fused {
 namespace {
 
 // Transforms the squares that reach `margin` pixels beyond each tile, with zeros outside the map.
-template <class Transform, int margin, bool half>
+template <class Transform, int margin, Number type>
 void read_squares(const Tiles& tiles, void* data, Index channels, Index first, Index last,
                   const Planes out) {
   constexpr int side = Transform::from;
   const std::vector<float> zeros(channels);
-  const Array map{data, half};
+  const Array map{data, type};
   Place at = tiles.place(first);
   for (Index tile = 0; tile < last - first; ++tile, at.advance()) {
     void* pixels[side][side];
@@ -25,7 +25,7 @@ void read_squares(const Tiles& tiles, void* data, Index channels, Index first, I
       float* to = out.at(0, tile, channel);
       transform<Transform>(
           [&](int row, int column)
-              FUSED_INLINE { return Array{pixels[row][column], half}.load(channel); },
+              FUSED_INLINE { return Array{pixels[row][column], type}.load(channel); },
           [&](int, int, Vec value) FUSED_INLINE {
             store(to, value);
             to += out.plane_step;
@@ -37,14 +37,15 @@ void read_squares(const Tiles& tiles, void* data, Index channels, Index first, I
 }  // namespace
 
 void Tiles::read_inputs(Array map, Index channels, Index first, Index last, Planes out) const {
-  const auto read =
-      map.half ? read_squares<InputTransform, 1, true> : read_squares<InputTransform, 1, false>;
+  const auto read = map.type == Number::float32 ? read_squares<InputTransform, 1, Number::float32>
+                                                : read_squares<InputTransform, 1, Number::bfloat16>;
   read(*this, map.data, channels, first, last, out);
 }
 
 void Tiles::read_gradients(Array map, Index channels, Index first, Index last, Planes out) const {
-  const auto read = map.half ? read_squares<OutputGradientTransform, 0, true>
-                             : read_squares<OutputGradientTransform, 0, false>;
+  const auto read = map.type == Number::float32
+                        ? read_squares<OutputGradientTransform, 0, Number::float32>
+                        : read_squares<OutputGradientTransform, 0, Number::bfloat16>;
   read(*this, map.data, channels, first, last, out);
 }
 
