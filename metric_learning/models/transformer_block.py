@@ -53,7 +53,7 @@ class Block(Layer):
         dense = self.attention["output"]["dense"]
         x = pieces.add_branch(x, _scale(self.layer_scale1), mixed, dense)
         normed, x = pieces.start_branch(x, self.norm2)
-        hidden = pieces.linear_gelu(normed, self.mlp["fc1"], *[True] * self.tanh_gelu)
+        hidden = pieces.linear_gelu(normed, self.mlp["fc1"], self.tanh_gelu)
         return pieces.add_branch(x, _scale(self.layer_scale2), hidden, self.mlp["fc2"])
 
 
