@@ -41,7 +41,7 @@ class _OptionsLoader(yaml.BaseLoader):
         for key_node, value_node in node.value:
             key = str(self.construct_scalar(key_node)).lstrip("-").replace("-", "_").lower()
             if key in mapping:
-                raise yaml.MarkedYAMLError(None, None, f"{key} stands twice", key_node.start_mark)
+                raise yaml.MarkedYAMLError(None, None, f"{key} appears twice", key_node.start_mark)
             mapping[key] = self.construct_object(value_node, deep=deep)
         return mapping
 
@@ -89,8 +89,7 @@ def read_options(path: Path) -> dict[str, Any]:
             f"{path} has format_version {version}, and this release reads {FORMAT_VERSION}. "
             "Upgrade paddle-metric-learning."
         )
-    values = {name: value for name, value in document.items() if value is not None}
-    return given_values(validated(Config, values, place=str(path)))
+    return given_values(validated(Config, document, place=str(path)))
 
 
 def options_text(config: Config, leave_out: set[str]) -> str:

@@ -14,6 +14,17 @@ from metric_learning.config.run import (
 )
 from metric_learning.config.validation import Checked
 
+MUTUALLY_EXCLUSIVE = [
+    ("total_iter_num", "epochs"),
+    ("frozen_stages", "tuned_stages"),
+    ("loss_name", "losses"),
+]
+"""Two ways to say one thing. The one in the stronger layer wins."""
+NOT_PERSISTED = {*ResumeOptions.model_fields, "config", "model_save_dir"}
+"""Options that say how to start, and are not carried into a repeat or a resume."""
+NETWORK = ("model", "block_channels", "block_convs", "embedding_size", "pooling", "bn_neck")
+"""Options that the weights depend on, whatever the images."""
+
 
 class Config(
     Checked,

@@ -23,7 +23,7 @@ def _message(group: type[Options], error: ValidationError, prefix: str) -> str:
     if problem["type"] == "extra_forbidden":
         hint = "" if inner else suggestion(name, group.model_fields, prefix)
         return f"{place} is not an option.{hint or ' --help lists the options.'}"
-    if problem["type"] == "missing":
+    if problem["type"] == "missing" or problem["input"] is None:
         return f"{place}: a value is missing; --help says what it takes."
     return f"{place} {reprlib.repr(problem['input'])}: {cause}"
 

@@ -28,7 +28,7 @@ class Ranks:
         self.rank, self.count = rank, count
         if count > 1:
             os.environ["PADDLE_DISTRI_BACKEND"] = "nccl" if on_gpu else "gloo"
-            self._store_lock, self._meetings = threading.Lock(), 0
+            self._store_lock, self._barriers = threading.Lock(), 0
             self._finished = threading.Event()
             self._heart = threading.Thread(target=self._beat, daemon=True)
             # On stderr, Paddle would list every flag that is not at its default.
@@ -38,7 +38,7 @@ class Ranks:
                 self._heart.start()
 
     @property
-    def leads(self) -> bool:
+    def is_rank_zero(self) -> bool:
         return self.rank == 0
 
     def share(self, total: int) -> np.ndarray:
@@ -48,7 +48,7 @@ class Ranks:
     def sum(self, array: np.ndarray) -> np.ndarray:
         if self.count == 1:
             return array
-        self.meet()
+        self.barrier()
         tensor = paddle.to_tensor(array)
         distributed.all_reduce(tensor)
         return tensor.numpy()
@@ -56,8 +56,11 @@ class Ranks:
     def any(self, flag: bool) -> bool:
         return bool(self.sum(np.array([flag], np.float32))[0])
 
-    def leaders(self, array: np.ndarray) -> np.ndarray:
-        return self.sum(array if self.leads else np.zeros_like(array))
+    def broadcast(self, array: np.ndarray) -> np.ndarray:
+        """Rank 0's array."""
+        return self.sum(array if self.is_rank_zero else np.zeros_like(array))
+
+    leads, leaders = is_rank_zero, broadcast
 
     def gather_in_program(self, rows: Value) -> Value:
         """All ranks' rows, with a gradient for this rank's own. Programs have no all_gather."""
@@ -80,15 +83,15 @@ class Ranks:
         named = zip(values, parts, strict=True)
         return {name: part.reshape(values[name].shape) for name, part in named}
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         """Waits for every living rank, however slow: a collective would give up after 30 s."""
         if self.count == 1:
             return
-        self._meetings += 1
+        self._barriers += 1
         self._add("arrivals", 1)
         beats: dict[int, tuple[int, float]] = {}
         started = time.monotonic()
-        while self._add("arrivals", 0) < self._meetings * self.count:
+        while self._add("arrivals", 0) < self._barriers * self.count:
             now = time.monotonic()
             time.sleep(min(0.05, (now - started) / 10))
             for rank in range(self.count) if now - started > HEARTBEAT_SECONDS else ():
@@ -99,9 +102,9 @@ class Ranks:
                     raise RunError(f"rank {rank} has not answered for {SILENCE_SECONDS} s.")
 
     def finish(self) -> None:
-        """No rank may leave before the leader has saved, nor the leader while its store is used."""
+        """No rank may leave before rank 0 has saved, nor rank 0 while its store is used."""
         if self.count > 1:
-            self.meet()
+            self.barrier()
             self._finished.set()
             self._heart.join()
             distributed.barrier()

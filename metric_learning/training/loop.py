@@ -3,14 +3,13 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
-from metric_learning.checkpoint.format import Progress, Tensors
-from metric_learning.config.training import Config
+from metric_learning.checkpoint.format import Tensors
 from metric_learning.graph.ranks import Ranks
 from metric_learning.training.interrupts import Interrupted, Interrupts
 from metric_learning.training.observers.events import Observers, Step
 from metric_learning.training.planning import schedule
+from metric_learning.training.planning.plan import Plan
 from metric_learning.training.saving.saver import Saver
 from metric_learning.training.testing.tester import Tester
 from metric_learning.training.trainer import Trainer
@@ -18,8 +17,7 @@ from metric_learning.training.trainer import Trainer
 
 @dataclass
 class Loop:
-    config: Config
-    progress: Progress
+    plan: Plan
     feed: Iterator[list[Tensors]]
     trainer: Trainer
     tester: Tester
@@ -38,10 +36,10 @@ class Loop:
             self.ranks.finish()
             raise
         self.ranks.finish()
-        self.observers.tell("end")
+        self.observers.on_end()
 
     def _step(self) -> None:
-        config, progress, started = self.config, self.progress, time.perf_counter()
+        config, progress, started = self.plan.config, self.plan.progress, time.perf_counter()
         batches = next(self.feed)
         waited = time.perf_counter() - started
         lr = schedule.learning_rate(config, progress)
@@ -49,22 +47,21 @@ class Loop:
         schedule.record_step(progress, values)
         seconds = time.perf_counter() - started
         step = Step(progress.iteration, lr, values, probes, batches, seconds, waited)
-        self.observers.tell("step", step)
+        self.observers.on_step(step)
         if schedule.is_due(config.display_iter_step, progress.iteration):
             means = schedule.take_means(progress)
-            self.observers.tell("display", progress.iteration, {"lr": lr, **means})
+            self.observers.on_display(progress.iteration, {"lr": lr, **means})
 
     def _test_and_save(self) -> bool:
         """Does what is due at this iteration, and says whether the run is over."""
-        config, progress = self.config, self.progress
+        config, progress = self.plan.config, self.plan.progress
         is_last = self._is_last()
         whitening = self.tester.whitening(progress.iteration)
         test = None
         if self.tester.parts and schedule.test_is_due(config, progress, is_last):
-            on_batch = partial(self.observers.tell, "test_batch")
-            test = self.tester.test(progress.iteration, whitening, on_batch)
+            test = self.tester.test(progress.iteration, whitening, self.observers.on_test_batch)
             is_best = schedule.record_test(config, progress, test.tested)
-            self.observers.tell("test", test)
+            self.observers.on_test(test)
             if is_best:
                 self.saver.save(test, whitening, name="best")
             is_last = self._is_last()
@@ -73,5 +70,5 @@ class Loop:
         return is_last
 
     def _is_last(self) -> bool:
-        is_finished = schedule.is_finished(self.config, self.progress)
-        return self.ranks.any(is_finished or self.observers.want_stop)
+        is_finished = schedule.is_finished(self.plan.config, self.plan.progress)
+        return self.ranks.any(is_finished or self.observers.wants_stop())

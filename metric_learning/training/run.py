@@ -1,13 +1,8 @@
 """One rank's share of a run: builds the parts, and hands them to the loop."""
 
-import errno
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from metric_learning.errors import RunError
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
 from metric_learning.kernels.threads import available_cores
@@ -15,6 +10,8 @@ from metric_learning.training.class_means import start_from_class_means
 from metric_learning.training.data.feed import feed
 from metric_learning.training.data.reading import Reading
 from metric_learning.training.data.views import ViewCache
+from metric_learning.training.distributed.agreement import check_agreement
+from metric_learning.training.failures import failures_explained
 from metric_learning.training.interrupts import Interrupts
 from metric_learning.training.loop import Loop
 from metric_learning.training.observers.choice import choose_observers
@@ -29,12 +26,18 @@ from metric_learning.training.trainer import Trainer
 
 
 def run_rank(plan: Plan, folder: Path | None) -> TrainResult | None:
-    """Only the leader has a folder, and a result."""
+    """Only rank 0 has a folder, and a result."""
+    with failures_explained(plan, folder):
+        _run(plan, folder)
+    return result_of(plan, folder) if folder else None
+
+
+def _run(plan: Plan, folder: Path | None) -> None:
     config, place, interrupts = plan.config, placement(), Interrupts()
     cores = max(1, available_cores() // place.on_this_machine)
     executor = Executor(config, cores, config.with_mem_opt)
     ranks = Ranks(place.rank, place.count, executor.on_gpu)
-    _check_agreement(plan, ranks)
+    check_agreement(plan, ranks)
     reading = Reading(plan, executor.reader_threads)
     views = ViewCache(plan, executor, reading, ranks, interrupts)
     trainer = Trainer(plan, executor, ranks, views)
@@ -42,42 +45,10 @@ def run_rank(plan: Plan, folder: Path | None) -> TrainResult | None:
     start_from_class_means(plan, trainer, tester)
     environment = environment_of(plan, executor) if folder else {}
     observers = Observers(
-        choose_observers(plan, folder, executor, trainer.program, environment) if folder else []
+        choose_observers(plan, folder, executor, trainer, environment) if folder else []
     )
-    try:
-        with interrupts.held_back(), closing(observers):
-            observers.tell("start")
-            saver = Saver(plan, folder, trainer, environment, partial(observers.tell, "save"))
-            with closing(saver), closing(feed(plan, reading, views, ranks)) as batches:
-                Loop(
-                    config,
-                    plan.progress,
-                    batches,
-                    trainer,
-                    tester,
-                    saver,
-                    observers,
-                    ranks,
-                    interrupts,
-                ).run()
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise RunError(
-            f"cannot write to {folder}: {error.strerror}. The checkpoints so far are whole.\n"
-            "Free some disk space, and go on with --checkpoint latest."
-        ) from error
-    except (RuntimeError, ValueError) as error:
-        if "gloo" not in str(error).lower():
-            raise
-        raise RunError("another rank has died, so this one stops too.") from error
-    return result_of(plan, folder) if folder else None
-
-
-def _check_agreement(plan: Plan, ranks: Ranks) -> None:
-    own = np.array([plan.progress.iteration, int(plan.data.fingerprint[:12], 16)], np.int64)
-    if ranks.any(bool((ranks.leaders(own) != own).any())):
-        raise RunError(
-            "the ranks do not have the same data or the same checkpoint. Put both where every "
-            "machine can read them."
-        )
+    with interrupts.held_back(), closing(observers):
+        observers.on_start()
+        saver = Saver(plan, folder, trainer, environment, observers.on_save)
+        with closing(saver), closing(feed(plan, reading, views, ranks)) as batches:
+            Loop(plan, batches, trainer, tester, saver, observers, ranks, interrupts).run()

@@ -68,7 +68,7 @@ class Trainer:
         config, outputs = self._config, []
         self._executor.set(self._persistables["lr"]["lr"], np.array(lr, np.float32))
         programs = self._programs[phase_at(config, iteration).start]
-        self._ranks.meet()
+        self._ranks.barrier()
         for index, (program, feed) in enumerate(zip(programs, batches, strict=True)):
             seed = hash((config.seed, iteration, index, self._ranks.rank)) % 2**31
             outputs.append(self._executor.run(program, feed, seed))
@@ -106,11 +106,11 @@ class Trainer:
         return state
 
     def share_statistics(self) -> None:
-        """Each rank's batch norm has seen its own images; the leader's statistics are saved."""
+        """Each rank's batch norm has seen its own images; rank 0's statistics are saved."""
         for group in ("weights", "averaged") if self._ranks.count > 1 else ():
             named = self._persistables[group].items()
             own = self._executor.read({name: each for name, each in named if is_statistic(name)})
-            self.write(group, {name: self._ranks.leaders(each) for name, each in own.items()})
+            self.write(group, {name: self._ranks.broadcast(each) for name, each in own.items()})
 
     def _start_average(self) -> None:
         weights = self._persistables["weights"]

@@ -7,10 +7,13 @@ from metric_learning import Config, InputError
 from metric_learning.cli.flags import parse_flags
 from metric_learning.cli.main import COMMANDS, main
 from metric_learning.config.files import RECIPES, read_options
+from metric_learning.training.planning.checks import check_options
+from metric_learning.training.planning.layers import Layer
 from metric_learning.training.planning.resolving import (
+    config_of,
     for_new_run,
-    user_layer,
-    warn_of_idle_options,
+    for_resume,
+    user_options,
 )
 
 
@@ -18,9 +21,17 @@ def flags(line):
     return parse_flags(line.split(), "train", "", Config)
 
 
-def resolved(line):
-    given = user_layer(flags(line))
-    return for_new_run(given, has_own_data="data" in given)
+def folded(line, **more):
+    given = user_options(flags(line))
+    return for_new_run(given, has_own_data="data" in given, **more)
+
+
+def resolved(line, **more):
+    return config_of(folded(line, **more))
+
+
+def check(line):
+    check_options(user_options(flags(line)), folded(line), resolved(line))
 
 
 def test_spellings_of_flags():
@@ -39,6 +50,61 @@ def test_flags_beat_the_file_and_the_file_beats_the_recipe(tmp_path):
     config = resolved(f"--config {tmp_path / 'c.yaml'} --total_iter_num 7")
     assert (config.lr, config.seed, config.image_shape) == (0.0001, 10, (1, 16, 48))
     assert (config.total_iter_num, config.epochs) == (7, None)
+
+
+def test_each_value_remembers_its_layer(tmp_path, caplog):
+    path = tmp_path / "c.yaml"
+    path.write_text("config: quick\nseed: 1\nlr: 0.5\narc_scale: 3\n")
+    line = f"--config {path} --data d --lr 0.1 --loss_name eml"
+    sources = folded(line).sources
+    assert [sources[name] for name in ("lr", "seed", "embedding_length", "model", "optimizer")] == [
+        *("the flags", str(path), "eml's defaults", "the recipe quick", "DINOv2-small's defaults")
+    ]
+    check(line)
+    assert caplog.messages == [
+        f"--arc_scale has no effect without a loss that reads it (from {path})."
+    ]
+
+
+def test_a_further_layer_lies_between_the_recipe_and_the_user():
+    chosen = Layer("a choice", {"model": "ResNet18", "lr": 0.5, "flip": False})
+    options = folded("--data d --flip", chosen=chosen)
+    assert (options["lr"], options["flip"], options["freeze_bn"]) == (0.5, True, True)
+    assert options.sources["lr"] == "a choice" and "tuned_stages" not in options
+
+
+@pytest.mark.parametrize("loss", ["eml", "quadruplet", "smooth_l1", "arcmargin", "supcon"])
+@pytest.mark.parametrize("line", ["--model ResNet18", "--model Conv4", "--config glyphs"])
+def test_a_list_of_one_loss_has_the_defaults_of_its_name(loss, line):
+    named, listed = (
+        resolved(f"--data d {line} {f}") for f in (f"--loss_name {loss}", f"--losses [{loss}]")
+    )
+    assert listed.terms() == named.terms()
+    assert (listed.lr, listed.train_batch_size) == (named.lr, named.train_batch_size)
+
+
+def test_each_loss_of_a_list_has_its_own_defaults_also_on_a_resume():
+    line = "--data d --model ResNet18 --losses [eml,npairs]"
+    config = resolved(line)
+    assert [entry.embedding_length for entry in config.losses] == [3, 4]
+    assert config_of(for_resume(user_options(flags(line)), config)) == config
+    assert [e.embedding_length for e in resolved(f"{line} --embedding_length 1").losses] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("line", "warns"),
+    [
+        ("DINOv2-small", True),
+        ("Custom", True),
+        ("ResNet50", False),
+        ("Conv4 --optimizer momentum", False),
+    ],
+)
+def test_lr_means_momentum_with_a_warning_where_paddlecv_had_no_such_model(line, warns, caplog):
+    line = f"--data d --lr 5e-5 --model {line}"
+    check(line)
+    assert resolved(line).optimizer == "momentum"
+    assert ("--optimizer adamw" in caplog.text) == warns
 
 
 def test_paddlecv_command_lines_keep_their_meaning():
@@ -78,8 +144,8 @@ def test_smooth_l1_takes_short_vectors_from_any_start_unless_told_otherwise(line
 @pytest.mark.parametrize("whitening", [0, 0.7])
 def test_a_model_tuned_from_a_checkpoint_is_whitened_as_that_was(whitening):
     start = resolved(f"--data d --model ResNet18 --whitening {whitening}")
-    given = {"model": "ResNet18", "pretrained_model": "run"}
-    assert for_new_run(given, has_own_data=True, start=start).whitening == whitening
+    line = "--data d --model ResNet18 --pretrained_model run"
+    assert resolved(line, start=start).whitening == whitening
 
 
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("*.yaml")), ids=lambda path: path.stem)
@@ -97,7 +163,7 @@ def test_every_recipe_resolves_with_another_model_or_loss(path, change):
     "text",
     [
         b"\xef\xbb\xbflr: 1e-4\r\n\r\nimage_shape: 3,32,32\r\nflip: no\r\n",
-        b"# mine\n---\nLR: '0.0001'\nimage-shape: [3, 32, 32]\nflip: FALSE\nseed:\n",
+        b"# mine\n---\nLR: '0.0001'\nimage-shape: [3, 32, 32]\nflip: FALSE\ncheckpoint:\n",
         "lr: 0.0001\nimage_shape: (3, 32, 32)\nflip: false\n".encode("utf-16"),
     ],
 )
@@ -114,7 +180,10 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     ("text", "cause"),
     [
         ("total_iter_nun: 3", "Did you mean total_iter_num"),
-        ("lr: 1\nlr: 2", "line 2: lr stands twice"),
+        ("lr: 1\nlr: 2", "line 2: lr appears twice"),
+        ("loss_name:", "loss_name: a value is missing"),
+        ("seed: null", "seed: a value is missing"),
+        ("stages: [{after: }]", "after: a value is missing"),
         ("lr: [", "line 1"),
         ("- lr", "holds no options"),
         ("", "holds no options"),
@@ -170,7 +239,7 @@ def test_python_callers_get_the_same_errors():
 
 def test_an_option_without_effect_is_named(caplog):
     line = "--loss_name softmax --arc_scale 3 --momentum 0.5 --weight_decay 0.1"
-    warn_of_idle_options(user_layer(flags(line)), resolved(line))
+    check(line)
     assert sorted(message.split()[0] for message in caplog.messages) == [
         "--arc_scale",
         "--momentum",
@@ -179,10 +248,11 @@ def test_an_option_without_effect_is_named(caplog):
 
 def test_conv4s_blocks_are_named_with_another_model_only_if_the_user_gave_them(caplog):
     saved = resolved("--config glyphs --model ResNet18")
-    warn_of_idle_options(dict(saved), saved)  # as when its config.yaml is repeated
+    repeated = Layer("config.yaml", dict(saved))
+    check_options(repeated, repeated, saved)  # as when its config.yaml is repeated
     assert "--block" not in caplog.text
     line = "--model ResNet18 --block_convs 2,2,2,2"
-    warn_of_idle_options(user_layer(flags(line)), resolved(line))
+    check(line)
     assert "--block_convs has no effect" in caplog.text
 
 

@@ -64,6 +64,15 @@ def test_a_finished_run_only_repeats_its_summary(run, patterns, capsys):
     assert (run / "6" / "checkpoint.json").stat().st_mtime_ns == before
 
 
+def test_latest_takes_the_stopped_run_in_a_later_folder(run, patterns):
+    for folder in ("output", "output2"):
+        shutil.copytree(run, f"{folder}/Conv4", copy_function=shutil.copy)
+    shutil.rmtree("output2/Conv4/6")
+    result = tiny_run(patterns, None, checkpoint="latest")
+    assert result.checkpoint.parts == ("output2", "Conv4", "6")
+    assert tensor_bytes(result.checkpoint) == tensor_bytes(run / "6")
+
+
 def test_a_changed_course_never_overwrites_later_checkpoints(run):
     before = tensor_bytes(run / "6")
     assert train(Config(checkpoint=run / "3", lr=0.5)).folder.parts == ("output", "Conv4")
@@ -86,7 +95,7 @@ def test_a_damaged_newest_checkpoint_is_named_and_passed_over(damaged, run, fini
 
 
 @pytest.mark.parametrize(
-    ("options", "mend"),
+    ("options", "fix"),
     [
         ({"model": "ResNet18"}, "cannot change"),
         ({"seed": 4}, "cannot change"),
@@ -96,8 +105,8 @@ def test_a_damaged_newest_checkpoint_is_named_and_passed_over(damaged, run, fini
         ({"image_shape": "3,64,64"}, "--image_shape"),
     ],
 )
-def test_what_a_resume_refuses(options, mend, run):
-    with pytest.raises(InputError, match=mend):
+def test_what_a_resume_refuses(options, fix, run):
+    with pytest.raises(InputError, match=fix):
         train(Config(checkpoint=run, **options))
 
 

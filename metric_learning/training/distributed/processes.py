@@ -1,6 +1,7 @@
 """`--devices N`: starts a process for each rank, and sees to it that none is left behind."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -51,18 +52,20 @@ def _result(ranks: dict[Any, subprocess.Popen[bytes]], interrupts: Interrupts) -
     """Waits until every rank has ended well, or one has not."""
     numbers = {connection: rank for rank, connection in enumerate(ranks)}
     outcomes: dict[Any, Any] = {}
-    untold = [*ranks.values()]
+    unsignalled = [*ranks.values()]
     while waiting := ranks.keys() - outcomes.keys():
-        while interrupts.received and untold:
-            untold.pop().terminate()
+        while interrupts.received and unsignalled:
+            process = unsignalled.pop()
+            process.terminate()
+            process.send_signal(signal.SIGCONT)  # a stopped rank could not save and exit
         for ready in wait([*waiting], _POLL_SECONDS):
             outcome = outcomes[ready] = _outcome(ready, numbers[ready], ranks[ready], interrupts)
             if isinstance(outcome, Exception):
                 raise outcome
-    leaders = outcomes[next(iter(ranks))]
-    if isinstance(leaders, Interrupted):
-        raise Interrupted(interrupts.received or leaders.number)
-    return leaders
+    first = outcomes[next(iter(ranks))]
+    if isinstance(first, Interrupted):
+        raise Interrupted(interrupts.received or first.number)
+    return first
 
 
 def _outcome(
@@ -99,6 +102,6 @@ def _rank_environment(rank: int, ports: list[int]) -> dict[str, str]:
         "MASTER_ADDR": "127.0.0.1",
         "MASTER_PORT": str(ports[0]),
         "POD_IP": "127.0.0.1",
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "GLOO_SOCKET_IFNAME": "lo",
         "FLAGS_selected_gpus": str(rank),
     }

@@ -13,7 +13,7 @@ from metric_learning.training.planning.plan import Plan
 
 @dataclass(frozen=True)
 class Event:
-    """What a callback is told. Later releases may add kinds."""
+    """What a callback receives. Later releases may add kinds."""
 
     kind: Literal["step", "validation", "test", "save"]
     iteration: int
@@ -28,7 +28,10 @@ Callback = Callable[[Event], object]
 
 class Callbacks(Observer):
     def __init__(self, plan: Plan) -> None:
-        self._callbacks = plan.own.callbacks
+        self._callbacks, self._wants_stop = plan.own.callbacks, False
+
+    def wants_stop(self) -> bool:
+        return self._wants_stop
 
     def on_step(self, step: Step) -> None:
         self._call(Event("step", step.iteration, {"lr": step.lr, **step.values}))
@@ -48,4 +51,4 @@ class Callbacks(Observer):
         for callback in self._callbacks:
             answer = callback(event)
             # NumPy's own booleans count, but not a count or a list that is returned by the way.
-            self.wants_stop |= isinstance(answer, bool | np.bool_) and bool(answer)
+            self._wants_stop |= isinstance(answer, bool | np.bool_) and bool(answer)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from metric_learning.graph.executor import Executor, Program
+from metric_learning.graph.executor import Executor
 from metric_learning.training.observers.callbacks import Callbacks
 from metric_learning.training.observers.collapse import CollapseWarning
 from metric_learning.training.observers.console import Console, LogLines
@@ -16,13 +16,15 @@ from metric_learning.training.observers.summary import KpiLines, Summary
 from metric_learning.training.observers.tensorboard import TensorBoard
 from metric_learning.training.observers.wandb import WeightsAndBiases
 from metric_learning.training.planning.plan import Plan
+from metric_learning.training.trainer import Trainer
 
 
 def choose_observers(
-    plan: Plan, folder: Path, executor: Executor, program: Program, environment: dict[str, str]
+    plan: Plan, folder: Path, executor: Executor, trainer: Trainer, environment: dict[str, str]
 ) -> list[Observer]:
-    """In the order in which they hear each event. The KPI lines must be the last on stdout."""
+    """In the order in which they get each event. The KPI lines must be the last on stdout."""
     config, console, pace = plan.config, Console(folder), Pace(plan, executor)
+    program = trainer.program
     return [
         MetricsFile(plan, folder),
         console,

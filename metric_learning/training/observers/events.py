@@ -1,4 +1,4 @@
-"""What the loop tells its observers."""
+"""The events of the loop, and what observes them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,13 +40,14 @@ class PartScores:
 class Test:
     tested: Tested
     parts: dict[str, PartScores]
-    """`validation`, then `test`, where the data has them. Only the leader has any."""
+    """`validation`, then `test`, where the data has them. Only rank 0 has any."""
 
 
 class Observer:
-    """Watches a run, on the leading rank alone."""
+    """Watches a run, on rank 0 alone."""
 
-    wants_stop = False
+    def wants_stop(self) -> bool:
+        return False
 
     def on_start(self) -> None: ...
 
@@ -68,19 +69,42 @@ class Observer:
         """Called however the run ends."""
 
 
-class Observers:
+class Observers(Observer):
     """Passes each event to all the observers, in order."""
 
     def __init__(self, observers: Sequence[Observer]) -> None:
         self._observers = observers
 
-    @property
-    def want_stop(self) -> bool:
-        return any(observer.wants_stop for observer in self._observers)
+    def wants_stop(self) -> bool:
+        return any(observer.wants_stop() for observer in self._observers)
 
-    def tell(self, event: str, *details: object) -> None:
+    def on_start(self) -> None:
         for observer in self._observers:
-            getattr(observer, f"on_{event}")(*details)
+            observer.on_start()
+
+    def on_step(self, step: Step) -> None:
+        for observer in self._observers:
+            observer.on_step(step)
+
+    def on_display(self, iteration: int, values: dict[str, float]) -> None:
+        for observer in self._observers:
+            observer.on_display(iteration, values)
+
+    def on_test_batch(self, index: int, seconds: float) -> None:
+        for observer in self._observers:
+            observer.on_test_batch(index, seconds)
+
+    def on_test(self, test: Test) -> None:
+        for observer in self._observers:
+            observer.on_test(test)
+
+    def on_save(self, iteration: int, folder: Path) -> None:
+        for observer in self._observers:
+            observer.on_save(iteration, folder)
+
+    def on_end(self) -> None:
+        for observer in self._observers:
+            observer.on_end()
 
     def close(self) -> None:
         for observer in self._observers:

@@ -14,13 +14,13 @@ import paddle
 
 from metric_learning.atomic import replace_file
 from metric_learning.config.files import options_text
+from metric_learning.config.training import NOT_PERSISTED
 from metric_learning.graph.executor import Executor, Program
 from metric_learning.kernels.layers import is_statistic
 from metric_learning.readers.split import Split
 from metric_learning.training.observers.console import Console
 from metric_learning.training.observers.events import Observer
 from metric_learning.training.planning.plan import Plan
-from metric_learning.training.planning.resolving import NOT_PERSISTED
 
 _CHECKOUT = Path(__file__).parents[3]
 
@@ -73,17 +73,26 @@ class Opening(Observer):
             say(f"split: {split} (all in split.json)")
         for note in plan.dataset.notes():
             say(f"note: {note}")
-        options = plan.config.model_dump(mode="json", exclude=NOT_PERSISTED, exclude_none=True)
-        pairs = [
-            f"{name}={_compact(value)}" for name, value in sorted(options.items()) if value != []
-        ]
-        wrapped = textwrap.TextWrapper(
-            100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-        )
-        say(wrapped.fill("options: " + " ".join(pairs)))
+        self._list_options()
         self._describe_model()
         facts = self._environment.items()
         say("running on: " + ", ".join(f"{name} {value}" for name, value in facts))
+
+    def _list_options(self) -> None:
+        plan = self._plan
+        options = plan.config.model_dump(mode="json", exclude=NOT_PERSISTED, exclude_none=True)
+        by_source: dict[str, list[str]] = {source: [] for source in plan.given.sources.values()}
+        for name, value in sorted(options.items(), key=lambda o: (o[0] not in plan.sources, o[0])):
+            if value != []:
+                source = plan.sources.get(name, "the defaults")
+                by_source.setdefault(source, []).append(f"{name}={_compact(value)}")
+        wrapped = textwrap.TextWrapper(
+            100, "  ", "    ", break_long_words=False, break_on_hyphens=False
+        )
+        lines = [
+            f"from {source}: {' '.join(pairs)}" for source, pairs in by_source.items() if pairs
+        ]
+        self._console.say("\n".join(["options:", *map(wrapped.fill, lines)]))
 
     def _write_files(self) -> None:
         plan, folder = self._plan, self._folder

@@ -1,13 +1,10 @@
 """How fast a run goes, and how much memory it takes."""
 
-import resource
-import sys
+import psutil
 
 from metric_learning.graph.executor import Executor
 from metric_learning.training.observers.events import Observer, Step
 from metric_learning.training.planning.plan import Plan
-
-_RSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 class Pace(Observer):
@@ -16,6 +13,7 @@ class Pace(Observer):
     def __init__(self, plan: Plan, executor: Executor) -> None:
         self._total, self._executor = plan.config.total_iter_num, executor
         self._steps, self._images, self._seconds, self._waited = 0, 0, 0.0, 0.0
+        self._process, self._most_bytes = psutil.Process(), 0
         self.figures: dict[str, float] = {}
 
     def on_step(self, step: Step) -> None:
@@ -23,6 +21,7 @@ class Pace(Observer):
         self._images += sum(len(batch["labels"]) for batch in step.batches)
         self._seconds += step.seconds
         self._waited += step.waited_seconds
+        self._most_bytes = max(self._most_bytes, self._process.memory_info().rss)
 
     def on_display(self, iteration: int, values: dict[str, float]) -> None:
         self.figures = {
@@ -30,7 +29,7 @@ class Pace(Observer):
             "images_per_second": self._images / self._seconds,
             "waiting_share": self._waited / self._seconds,
             "seconds_left": self._seconds / self._steps * (self._total - iteration),
-            "memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_BYTES / 1e6,
+            "memory_mb": self._most_bytes / 1e6,
         }
         if self._executor.on_gpu:
             self.figures["gpu_memory_mb"] = self._executor.peak_gpu_bytes() / 1e6

@@ -61,10 +61,10 @@ class Summary(Observer):
                 f"({best.recall:.4f}); it scores {best.test_recall:.4f} on the test part."
             )
         else:
-            mend = "; --validation_fraction 0.1 picks it on other classes" * (part == "test")
+            fix = "; --validation_fraction 0.1 picks it on other classes" * (part == "test")
             self._say(
                 f"best is iteration {best.iteration} ({best.recall:.4f}). It was picked on the "
-                f"{part} part, so its score is optimistic{mend}."
+                f"{part} part, so its score is optimistic{fix}."
             )
 
     def _next_command(self, checkpoint: Path) -> None:

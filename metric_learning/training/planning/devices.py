@@ -1,6 +1,7 @@
 """How many processes share a batch, as the flags and the environment have it."""
 
 import os
+import sys
 from dataclasses import dataclass
 from importlib.metadata import distributions
 
@@ -54,6 +55,8 @@ def device_count(config: Config, is_given: bool) -> int:
         return launched
     usual = gpus or _number("CPU_NUM", 1)
     count = config.devices or (_number("PADDLE_TRAINERS_NUM", 0, 0) or usual)
+    if count > 1 and sys.platform != "linux":
+        raise InputError(f"Paddle runs {count} processes together only on Linux. Give --devices 1.")
     if gpus and count > gpus:
         raise InputError(f"--devices {count}, but Paddle sees {gpus} GPUs. Give at most {gpus}.")
     return count

@@ -11,10 +11,9 @@ from filelock import FileLock, Timeout
 from metric_learning.atomic import recover
 from metric_learning.checkpoint.finding import holds_run, numbered_folders
 from metric_learning.checkpoint.format import Checkpoint
-from metric_learning.config.training import Config
+from metric_learning.config.training import NOT_PERSISTED, Config
 from metric_learning.errors import InputError
 from metric_learning.training.planning.devices import placement
-from metric_learning.training.planning.resolving import NOT_PERSISTED
 from metric_learning.writable import check_folder_writable
 
 log = logging.getLogger(__name__)
@@ -23,6 +22,12 @@ DEFAULT_SAVE_DIR = Path("output")
 
 def is_latest(checkpoint: Path | None) -> bool:
     return str(checkpoint).lower() == "latest"
+
+
+def default_save_dirs() -> list[Path]:
+    """Those of output, output2, ... that exist."""
+    name = DEFAULT_SAVE_DIR.name
+    return [p for p in Path().glob(f"{name}*") if (p.name.removeprefix(name) or "1").isdecimal()]
 
 
 def _may_write_over(run: Path, config: Config, resumed: Checkpoint | None) -> bool:
@@ -40,8 +45,8 @@ def _may_write_over(run: Path, config: Config, resumed: Checkpoint | None) -> bo
 
 
 def _named_folder(config: Config, resumed: Checkpoint | None) -> Path | None:
-    if config.model_save_dir is not None or is_latest(config.checkpoint):
-        return (config.model_save_dir or DEFAULT_SAVE_DIR) / config.model
+    if config.model_save_dir is not None:
+        return config.model_save_dir / config.model
     if resumed is None:
         return None
     run = resumed.folder.parent if resumed.folder.name else resumed.folder.resolve().parent
@@ -51,7 +56,7 @@ def _named_folder(config: Config, resumed: Checkpoint | None) -> Path | None:
 
 def check_named_folder(config: Config, resumed: Checkpoint | None) -> None:
     if placement().rank:
-        return  # only the first rank writes, and by now it may have
+        return  # only rank 0 writes, and by now it may have
     run = _named_folder(config, resumed)
     check_folder_writable(run or Path(), "--model_save_dir")
     if run and holds_run(run) and not _may_write_over(run, config, resumed):

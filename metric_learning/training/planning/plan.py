@@ -1,9 +1,9 @@
 """Everything about a run that is settled, and checked, before a program is built."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from metric_learning.checkpoint.model import (
     pretrained_weights,
 )
 from metric_learning.config.model import Architecture
-from metric_learning.config.training import Config
+from metric_learning.config.training import MUTUALLY_EXCLUSIVE, Config
 from metric_learning.errors import InputError
 from metric_learning.readers.dataset import Dataset, Images
 from metric_learning.readers.digits import embedded_digits
@@ -24,7 +24,9 @@ from metric_learning.readers.layouts import read_dataset
 from metric_learning.readers.split import Split, apply_split, choose_split
 from metric_learning.readers.verify import verified
 from metric_learning.training.planning import resolving, resuming
+from metric_learning.training.planning.checks import check_options
 from metric_learning.training.planning.devices import device_count
+from metric_learning.training.planning.layers import Layer, fold
 from metric_learning.training.planning.location import check_named_folder
 from metric_learning.training.planning.sizing import sized
 
@@ -45,6 +47,10 @@ class OwnParts:
 @dataclass(frozen=True)
 class Plan:
     config: Config
+    given: Layer
+    """The options that the user set, in a file or as flags."""
+    sources: dict[str, str]
+    """The layer that set each option. The others are at their defaults."""
     architecture: Architecture
     own: OwnParts
     devices: int
@@ -52,6 +58,8 @@ class Plan:
     data: DataRecord
     progress: Progress
     resumed: Checkpoint | None
+    started: float
+    """When the planning began, by `time.time()`."""
     pretrained: Tensors = field(repr=False)
 
     @property
@@ -66,12 +74,18 @@ class Plan:
 
 
 def make_plan(flags: Config, own: OwnParts) -> Plan:
-    given = _with_own_parts(resolving.user_layer(flags), own)
-    config, resumed, start = _options(given, own)
-    resolving.warn_of_idle_options(given, config)
+    started = time.time()
+    given = _with_own_parts(resolving.user_options(flags), own)
+    has_own_data = own.data is not None or "data" in given
+    given, resumed = resuming.starting_checkpoint(given, resolving.model_of(given, has_own_data))
+    start = None if resumed else checkpoint_at(given.get("pretrained_model"))
+    if resumed:
+        options = resuming.resumed_options(given, resumed)
+    else:
+        options = resolving.for_new_run(given, has_own_data, start.config if start else None)
+    config = resolving.config_of(options)
+    check_options(given, options, config)
     check_named_folder(config, resumed)
-    if config.wandb_project and not find_spec("wandb"):
-        raise InputError("--wandb_project needs Weights & Biases: pip install wandb")
 
     dataset, data = _read_data(config, given, own, resumed)
     fixed = set(given)
@@ -81,15 +95,35 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
         if config.reset_classifier and "class_dim" not in given:
             config = config.model_copy(update={"class_dim": None})
     devices = device_count(config, is_given="devices" in given)
-    config = sized(config, dataset, fixed, devices)
-    progress = resuming.starting_progress(config, data, resumed)
+    unsized, config = config, sized(config, dataset, fixed, devices)
     pretrained = {} if resumed else _pretrained(config, data, start)
     weights = resumed.tensors("weights") if resumed else pretrained
-    architecture = Architecture.of(dict(config), weights)
-    return Plan(config, architecture, own, devices, dataset, data, progress, resumed, pretrained)
+    return Plan(
+        config=config,
+        given=given,
+        sources=_sources(options, unsized, config),
+        architecture=Architecture.of(dict(config), weights),
+        own=own,
+        devices=devices,
+        dataset=dataset,
+        data=data,
+        progress=resuming.starting_progress(config, data, resumed),
+        resumed=resumed,
+        started=started,
+        pretrained=pretrained,
+    )
 
 
-def _with_own_parts(given: resolving.Values, own: OwnParts) -> resolving.Values:
+def _sources(options: Layer, unsized: Config, config: Config) -> dict[str, str]:
+    sources = {name: "the data" for name, value in config if value != getattr(unsized, name)}
+    sources = options.sources | sources
+    # Of two ways to say one thing, the first is what the config keeps.
+    return sources | {
+        one: options.sources[other] for one, other in MUTUALLY_EXCLUSIVE if options.get(other)
+    }
+
+
+def _with_own_parts(given: Layer, own: OwnParts) -> Layer:
     for name, option in (("data", "data"), ("loss", "loss_name")):
         if getattr(own, name) is not None and option in given:
             raise InputError(f"`{name}=` and Config({option}=...) are both given. Leave one out.")
@@ -99,28 +133,11 @@ def _with_own_parts(given: resolving.Values, own: OwnParts) -> resolving.Values:
         return given
     if given.get("model", "Custom") != "Custom":
         raise InputError("`backbone=` and Config(model=...) are both given. Leave one out.")
-    return given | {"model": "Custom"}
-
-
-def _options(
-    given: resolving.Values, own: OwnParts
-) -> tuple[Config, Checkpoint | None, Checkpoint | None]:
-    """With the checkpoint that is resumed, or else the one that gives the first weights."""
-    has_own_data = own.data is not None or "data" in given
-    resumed = resuming.starting_checkpoint(given, resolving.model_of(given, has_own_data))
-    if resumed is None:
-        start = checkpoint_at(given.get("pretrained_model"))
-        config = resolving.for_new_run(given, has_own_data, start.config if start else None)
-        return config, None, start
-    if "config" in given:
-        log.info("The checkpoint's options stand in for the recipe %s.", given["config"])
-    config = resolving.for_resume(given, resumed.config)
-    resuming.check_options(config, resumed)
-    return config, resumed, None
+    return fold(given, Layer("`backbone=`", {"model": "Custom"}))
 
 
 def _read_data(
-    config: Config, given: resolving.Values, own: OwnParts, resumed: Checkpoint | None
+    config: Config, given: Layer, own: OwnParts, resumed: Checkpoint | None
 ) -> tuple[Dataset, DataRecord]:
     if config.data is not None and own.data is None:
         whole = read_dataset(given.get("data", config.data), **config.reading())

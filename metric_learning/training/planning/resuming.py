@@ -1,13 +1,24 @@
 """Which checkpoint a run goes on from, and what may change on the way."""
 
 import logging
+from pathlib import Path
 
-from metric_learning.checkpoint.finding import find_checkpoint, newest_checkpoint, runs_under
-from metric_learning.checkpoint.format import OPTIMIZER, Checkpoint, DataRecord, Progress
-from metric_learning.config.training import Config
+from metric_learning.checkpoint.finding import (
+    find_checkpoint,
+    holds_run,
+    newest_checkpoint,
+    runs_under,
+)
+from metric_learning.checkpoint.format import METRICS, OPTIMIZER, Checkpoint, DataRecord, Progress
+from metric_learning.config.training import NETWORK, Config
 from metric_learning.errors import InputError
-from metric_learning.training.planning.location import DEFAULT_SAVE_DIR, is_latest
-from metric_learning.training.planning.resolving import NETWORK, Values, for_resume
+from metric_learning.training.planning.layers import Layer, fold
+from metric_learning.training.planning.location import (
+    DEFAULT_SAVE_DIR,
+    default_save_dirs,
+    is_latest,
+)
+from metric_learning.training.planning.resolving import config_of, for_resume
 
 log = logging.getLogger(__name__)
 RESETS = ("reset_optimizer", "reset_counter", "reset_classifier")
@@ -19,33 +30,54 @@ _NEEDS_RESET = {
 }
 
 
-def starting_checkpoint(given: Values, model: str) -> Checkpoint | None:
-    """`model` is the one that a new run with these options would have."""
+def starting_checkpoint(given: Layer, model: str) -> tuple[Layer, Checkpoint | None]:
+    """With `given`, which gains the folder that `latest` has found.
+
+    `model` is the one that a new run with these options would have.
+    """
     if "checkpoint" not in given:
         for name in given.keys() & {*RESETS, "allow_changed_data"}:
             if given[name]:
                 raise InputError(f"--{name} is for resuming. Give --checkpoint too.")
-        return None
+        return given, None
     if not is_latest(given["checkpoint"]):
         checkpoint = find_checkpoint(given["checkpoint"])
         checkpoint.verify()
-        return checkpoint
-    folder = given.get("model_save_dir", DEFAULT_SAVE_DIR)
-    runs = runs_under(folder)
-    is_the_only_choice = len(runs) == 1 and not given.keys() & {"model", "config"}
-    newest = newest_checkpoint(runs[0] if is_the_only_choice else folder / model)
+        return given, checkpoint
+    folders = [given["model_save_dir"]] if "model_save_dir" in given else default_save_dirs()
+    runs = [each for folder in folders if holds_run(each := _run_in(folder, given, model))]
+    run = max(runs, key=_last_written, default=None)
+    folder = run.parent if run else given.get("model_save_dir", DEFAULT_SAVE_DIR)
+    newest = newest_checkpoint(run) if run else None
     if newest is None:
         log.info("No checkpoint under %s yet, so this run starts afresh.", folder)
-    return newest
+    return fold(Layer("--checkpoint", {"model_save_dir": folder}), given), newest
 
 
-def check_options(config: Config, checkpoint: Checkpoint) -> None:
-    unchanged = for_resume({}, checkpoint.config)  # with the options added since it was saved
+def _run_in(folder: Path, given: Layer, model: str) -> Path:
+    runs = runs_under(folder)
+    is_the_only_choice = len(runs) == 1 and not given.keys() & {"model", "config"}
+    return runs[0] if is_the_only_choice else folder / model
 
-    def refuse_change(name: str, mend: str) -> None:
+
+def _last_written(run: Path) -> tuple[int, int, Path]:
+    """On a file system with coarse times, the higher number is the later run."""
+    written = (run / METRICS).stat().st_mtime_ns if (run / METRICS).exists() else 0
+    return written, len(run.parent.name), run
+
+
+def resumed_options(given: Layer, checkpoint: Checkpoint) -> Layer:
+    """The user's options over the saved ones, as far as a resume may change them."""
+    if "config" in given:
+        log.info("The checkpoint's options stand in for the recipe %s.", given["config"])
+    options = for_resume(given, checkpoint.config)
+    config = config_of(options)
+    unchanged = config_of(for_resume(Layer(), checkpoint.config))  # with the options added since
+
+    def refuse_change(name: str, fix: str) -> None:
         now, saved = getattr(config, name), getattr(unchanged, name)
         if now is not None and now != saved:
-            raise InputError(f"--{name} {now}: {checkpoint.folder} has {saved}.\n{mend}")
+            raise InputError(f"--{name} {now}: {checkpoint.folder} has {saved}.\n{fix}")
 
     for name in _OF_THE_RUN:
         refuse_change(
@@ -61,6 +93,7 @@ def check_options(config: Config, checkpoint: Checkpoint) -> None:
             f"{checkpoint.folder} has no optimizer state: --keep_optimizer_states dropped it.\n"
             "Resume from a later checkpoint, or add --reset_optimizer."
         )
+    return options
 
 
 def refuse_changed_data(config: Config, checkpoint: Checkpoint) -> None:

@@ -16,17 +16,16 @@ from metric_learning.checkpoint.format import (
     read_checkpoint,
     write_checkpoint,
 )
-from metric_learning.config.training import Config
+from metric_learning.config.training import NOT_PERSISTED, Config
 from metric_learning.training.observers.events import Test
 from metric_learning.training.planning.plan import Plan
-from metric_learning.training.planning.resolving import NOT_PERSISTED
 from metric_learning.training.saving.calibration import calibration_files
 from metric_learning.training.saving.mirror import Mirror
 from metric_learning.training.trainer import Trainer
 
 
 class Saver:
-    """Without a folder, as on every rank but the leader, it saves nothing."""
+    """Without a folder, as on every rank but rank 0, it saves nothing."""
 
     def __init__(
         self,
@@ -40,6 +39,8 @@ class Saver:
         self._folder = folder if plan.config.save_iter_step else None
         self._environment = environment
         self._mirror = Mirror(plan.config, self._folder)
+        self._calibrated: Test | None = None
+        self._calibration: dict[str, bytes] = {}
         self.newest: Path | None = None
         if self._folder and plan.resumed and not plan.config.reset_counter:
             self._take_over(self._folder, plan.resumed.folder)
@@ -74,13 +75,11 @@ class Saver:
         )
         tensors = self._trainer.state() | {"whitening": whitening or {}}
         files = {METRICS: (self._folder / METRICS).read_bytes()}
+        if test is not self._calibrated:  # `best` and its iteration's folder share one test
+            self._calibration = calibration_files(test, record.data.classes) if test else {}
+            self._calibrated = test
         self._mirror.wait()  # it may be reading what is about to be replaced
-        write_checkpoint(
-            target,
-            record,
-            tensors,
-            files | (calibration_files(test, record.data.classes) if test else {}),
-        )
+        write_checkpoint(target, record, tensors, files | self._calibration)
         if not name:
             self.newest = target
             prune(self._folder, config, progress.iteration)

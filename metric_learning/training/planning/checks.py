@@ -1,0 +1,55 @@
+"""What is said of the user's options before the data is read."""
+
+import logging
+from importlib.util import find_spec
+
+from metric_learning.config.training import Config, can_turn_classes
+from metric_learning.config.validation import validated
+from metric_learning.errors import InputError
+from metric_learning.models.table import MODELS
+from metric_learning.training.planning.layers import Layer
+from metric_learning.training.planning.resolving import PADDLECV
+
+log = logging.getLogger(__name__)
+PADDLECV_MODELS = ("ResNet50", "ResNet101", "ResNet152")
+
+
+def check_options(given: Layer, options: Layer, config: Config) -> None:
+    """`given` is the user's share of the folded `options`, which `config` is made from."""
+    if config.wandb_project and not find_spec("wandb"):
+        raise InputError("--wandb_project needs Weights & Biases: pip install wandb")
+    if options.sources.get("optimizer") == PADDLECV and config.model not in PADDLECV_MODELS:
+        log.warning(
+            "--lr (from %s) with a model and no --optimizer means momentum and %s, which were "
+            "not made for %s. Add --optimizer adamw for its own, or --optimizer momentum.",
+            *(given.sources["lr"], PADDLECV, config.model),
+        )
+    # Only a warning, since scripts often pass every flag whatever the loss.
+    for name, need in _unmet_needs(given, config).items():
+        if name in given and given[name] != Config.model_fields[name].default:
+            log.warning("--%s has no effect without %s (from %s).", name, need, given.sources[name])
+
+
+def _unmet_needs(given: Layer, config: Config) -> dict[str, str]:
+    strategy = config.lr_strategy
+    needs = {
+        "momentum": (config.optimizer == "momentum", "--optimizer momentum"),
+        "lr_steps": (strategy == "piecewise_decay", "--lr_strategy piecewise_decay"),
+        "lr_decay_factor": (strategy in ("piecewise_decay", "plateau"), "a rate that is cut"),
+        "plateau_patience": (strategy == "plateau", "--lr_strategy plateau"),
+        "iter_num_range": ("epochs" in given or "total_iter_num" not in given, "--epochs"),
+        "freeze_bn": (MODELS[config.model].family == "convolutions", "a backbone with batch norm"),
+        "classifier_from_means": (config.has_classifier, "a loss with a classifier"),
+        **dict.fromkeys(MODELS["Conv4"].options, (config.model == "Conv4", "--model Conv4")),
+        "cached_views": (config.frozen_stages > 0, "--frozen_stages"),
+        "turned_classes": (can_turn_classes(config), "square, uncached images and a pair loss"),
+        "max_test_count": (config.test_iter_step != 0 or config.enable_ce, "tests"),
+        **dict.fromkeys(
+            ("keep_checkpoints", "keep_optimizer_states", "mirror_dir"),
+            (config.save_iter_step != 0, "checkpoints"),
+        ),
+    }
+    loss = {"losses": config.losses} if config.losses else {"loss_name": config.loss_name}
+    unread = validated(Config, loss | given).unused_loss_options(set(given))
+    unmet = {name: need for name, (is_met, need) in needs.items() if not is_met}
+    return unmet | dict.fromkeys(unread, "a loss that reads it")
