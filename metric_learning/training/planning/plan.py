@@ -141,8 +141,8 @@ def _read_data(
 ) -> tuple[Dataset, DataRecord]:
     if config.data is not None and own.data is None:
         whole = read_dataset(given.get("data", config.data), **config.reading())
-    elif config.image_root is not None:
-        raise InputError("--image_root says where a list's images are. Give --data too.")
+    elif unused := [name for name, value in config.reading().items() if value]:
+        raise InputError(f"--{unused[0]} says how to read --data. Give --data too.")
     else:
         whole = own.data or embedded_digits()
     if whole.train is None:
