@@ -41,21 +41,24 @@ setup(
         "Jinja2>=3.1",
         "joblib>=1.3",
         "numpy>=1.26",
-        # The headers that the CPU kernels are compiled against.
-        'onednn-devel-cpu-gomp==2023.2.0; sys_platform == "linux" and platform_machine == "x86_64"',
         "opencv-python-headless>=4.8",
+        "pi-heif-decoder>=1.7.0.post4",
         "Pillow>=11.3",
-        "pydantic>=2.10",
+        "psutil>=5.9",
+        "pydantic>=2.12",
         "PyYAML>=6",
-        "safetensors>=0.4",
-        "scikit-learn>=1.4",
+        "safetensors>=0.6",
+        "scikit-learn>=1.5",
         "scipy>=1.11",
+        "setuptools>=70.1",  # Paddle imports it, but declares it only from Python 3.12 on
         "tensorboardX>=2.6",
         "threadpoolctl>=3",
         "tqdm>=4.66",
+        "xxhash>=3",
     ],
     extras_require={
-        "onnx": ["paddle2onnx>=2.1,<2.2", "onnxruntime>=1.18"],
+        # Without paddle2onnx, which has no later wheels, ONNX exports run but cannot be written.
+        "onnx": ['paddle2onnx>=2.1,<2.2; python_version < "3.13"', "onnxruntime>=1.18"],
         "serve": [
             "fastapi>=0.115",
             "uvicorn>=0.30",
@@ -65,7 +68,6 @@ setup(
         "postgres": ["psycopg[binary]>=3.2"],
         "wandb": ["wandb>=0.19"],
         "test": [
-            "setuptools>=70.1",
             "pytest>=8",
             "pytest-xdist>=3",
             "hypothesis>=6",
@@ -73,7 +75,14 @@ setup(
             "playwright>=1.45",
             "wandb>=0.19",
         ],
-        "lint": ["ruff", "mypy", "types-PyYAML", "types-tqdm"],
+        "lint": [
+            "ruff",
+            "mypy",
+            "import-linter>=2.3",
+            "types-psutil",
+            "types-PyYAML",
+            "types-tqdm",
+        ],
     },
     entry_points={"console_scripts": ["metric-learning = metric_learning.cli.main:main"]},
 )

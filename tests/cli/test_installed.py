@@ -25,12 +25,11 @@ def test_a_wheel_trains_beside_a_users_own_losses_py(patterns, tmp_path, monkeyp
     ]
     subprocess.run([*pip, "--target", site, source], check=True, capture_output=True)
     assert not (site / "losses").exists()
-    for shipped in ("recipes", "kernels/cpp", "evaluation/report/templates", "readers/layouts"):
-        names = [
-            {path.name for path in (root / "metric_learning" / shipped).rglob("[!._]*")}
-            for root in (source, site)
-        ]
-        assert {name for name in names[0] if not name.endswith(".pyc")} <= names[1]
+    for folder in ("metric_learning", "losses", "readers"):
+        installed = site / "metric_learning" / folder.removeprefix("metric_learning")
+        files = [path.relative_to(source / folder) for path in (source / folder).rglob("*")]
+        assert files
+        assert [file for file in files if not (installed / file).exists()] == []
 
     work.mkdir()
     for name in ("losses.py", "readers.py"):
