@@ -1,11 +1,11 @@
-"""The two kinds of failure that a user is told about in one message."""
+"""The two kinds of failure that reach the user as one message."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """The options or the files are wrong. The message names the place, the cause and the mend."""
+    """The options or the files are wrong. The message names the place, the cause and the fix."""
 
 
 class RunError(RuntimeError):

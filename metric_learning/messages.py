@@ -1,9 +1,10 @@
-"""How notices, warnings and errors look on stderr."""
+"""How notices, warnings and errors look on stderr, and what stdout does with odd letters."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 _LOGGER = logging.getLogger("metric_learning")
 
@@ -18,6 +19,22 @@ class _StderrHandler(logging.Handler):
 
 
 @contextmanager
+def _stdout_escaping() -> Iterator[None]:
+    """As stderr does: a Chinese label must not end a run whose log is in cp1252."""
+    stdout = sys.stdout
+    if not isinstance(stdout, io.TextIOWrapper):
+        yield
+        return
+    errors = stdout.errors
+    stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # it flushes, and the reader may be gone
+            stdout.reconfigure(errors=errors)
+
+
+@contextmanager
 def messages_shown(level: int, always: bool = False) -> Iterator[None]:
     """Unless `always`, a caller who has set up logging keeps that."""
     handlers, callers_level, propagates = _LOGGER.handlers, _LOGGER.level, _LOGGER.propagate
@@ -25,7 +42,8 @@ def messages_shown(level: int, always: bool = False) -> Iterator[None]:
         _LOGGER.handlers, _LOGGER.propagate = [_StderrHandler()], False
         _LOGGER.setLevel(level)
     try:
-        yield
+        with _stdout_escaping():
+            yield
     finally:
         _LOGGER.handlers, _LOGGER.propagate = handlers, propagates
         _LOGGER.setLevel(callers_level)

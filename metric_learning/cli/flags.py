@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from pydantic.fields import FieldInfo
@@ -9,6 +10,7 @@ from pydantic.fields import FieldInfo
 from metric_learning.config.base import Options
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError, suggestion
+from metric_learning.writable import check_resolvable
 
 
 class _Parser(argparse.ArgumentParser):
@@ -67,7 +69,9 @@ def _parser(
         elif _is_switch(field):
             group.add_argument(f"--{name}", nargs="?", const=True, metavar="True|False", help=text)
         else:
-            group.add_argument(f"--{name}", metavar=name.split("_")[-1].upper(), help=text)
+            action = "append" if field.annotation == tuple[str, ...] else "store"
+            metavar = name.split("_")[-1].upper()
+            group.add_argument(f"--{name}", action=action, metavar=metavar, help=text)
     return parser
 
 
@@ -115,4 +119,8 @@ def parse_flags(
             from metric_learning.config.files import parse_yaml
 
             values[name] = parse_yaml(value, f"--{name}")
-    return validated(options, values, prefix="--")
+    arguments = validated(options, values, prefix="--")
+    for name in values:
+        if isinstance(path := getattr(arguments, name), Path):
+            check_resolvable(path, f"--{name}")
+    return arguments

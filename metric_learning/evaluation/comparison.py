@@ -95,7 +95,8 @@ def in_order_of(reference: Embeddings, other: Embeddings, name: str) -> Embeddin
 
 def _image_names(*sets: Embeddings) -> list[np.ndarray]:
     """What identifies each row's image: without paths, its position."""
-    for column in ("identities", "paths"):
-        if all(column in each.columns() for each in sets):
-            return [getattr(each, column) for each in sets]
+    if all(each.identities is not None for each in sets):
+        return [each.identities for each in sets]
+    if all(each.paths is not None for each in sets):
+        return [each.boxed_paths() for each in sets]
     return [np.arange(len(each)) for each in sets]

@@ -30,18 +30,37 @@ class Embeddings:
     categories: Any = None
     model: str | None = None
     """The fingerprint of the model that made the vectors, where it is known."""
+    boxes: Any = None
+    """None, or N x 4: left, top, right, bottom; -1 for a whole image."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "vectors", _checked_vectors(self.vectors))
         for name in COLUMNS:
             if (column := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _as_text(name, column, len(self)))
+        if self.boxes is not None:
+            object.__setattr__(self, "boxes", _checked_boxes(self.boxes, len(self)))
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def columns(self) -> dict[str, np.ndarray]:
-        return {name: getattr(self, name) for name in COLUMNS if getattr(self, name) is not None}
+        return {name: x for name in (*COLUMNS, "boxes") if (x := getattr(self, name)) is not None}
+
+    def box(self, row: int) -> tuple[int, int, int, int] | None:
+        if self.boxes is None or (self.boxes[row] == -1).all():
+            return None
+        return tuple(self.boxes[row].tolist())
+
+    def boxed_paths(self) -> np.ndarray:
+        """The paths, each with its box, since two boxes of one photo are two images."""
+        if self.boxes is None:
+            return self.paths
+        return np.array([self.boxed_path(row) for row in range(len(self))], str)
+
+    def boxed_path(self, row: int) -> str:
+        path, box = str(self.paths[row]), self.box(row)
+        return f"{path} {list(box)}" if path and box else path
 
     def take(self, rows: np.ndarray) -> "Embeddings":
         columns: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
@@ -63,6 +82,15 @@ def _checked_vectors(given: Any) -> np.ndarray:
             "Embed them again with a model that has not diverged."
         )
     return vectors
+
+
+def _checked_boxes(given: Any, count: int) -> np.ndarray:
+    boxes = np.asarray(given)
+    if boxes.shape != (count, 4) or boxes.dtype.kind not in "iu":
+        raise InputError(
+            f"boxes must be {count} x 4 integers, not {boxes.dtype} of shape {boxes.shape}."
+        )
+    return boxes.astype(np.int32)
 
 
 def _as_text(name: str, given: Any, count: int) -> np.ndarray:
@@ -98,23 +126,29 @@ def load_embeddings(path: str | Path) -> Embeddings:
 
 
 def _read_arrays(path: str | Path) -> dict[str, np.ndarray]:
-    mend = "Write it with `embed`, or numpy.savez(path, embeddings=..., labels=...)."
+    fix = "Write it with `embed`, or numpy.savez(path, embeddings=..., labels=...)."
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             if "embeddings" not in archive:
-                raise InputError(f"no array `embeddings` among {list(archive)}. {mend}")
-            known = ("embeddings", "format_version", "model", *COLUMNS)
+                raise InputError(f"no array `embeddings` among {list(archive)}. {fix}")
+            known: tuple[str, ...] = ("embeddings", "format_version", "model", *COLUMNS)
+            # Others' files may hold boxes in a layout of their own, and no version.
+            known += ("boxes",) * ("format_version" in archive)
             return {name: _read_array(archive, name) for name in known if name in archive}
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}. Check the path.") from None
     except (zipfile.BadZipFile, zlib.error, EOFError):
-        raise InputError(f"not a whole .npz file. {mend}") from None
+        raise InputError(f"not a whole .npz file. {fix}") from None
 
 
 def _read_array(archive: Any, name: str) -> np.ndarray:
     try:
         return archive[name]
-    except (ValueError, MemoryError) as error:
+    except (OverflowError, MemoryError):
+        raise InputError(
+            f"`{name}` claims more rows than memory can hold. If that is wrong, write it again."
+        ) from None
+    except ValueError as error:
         raise InputError(
             f"`{name}` cannot be read ({error}). Save it as a plain array of numbers or "
             "strings, for example with .astype(str); pickled objects are never loaded."

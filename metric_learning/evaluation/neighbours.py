@@ -12,7 +12,7 @@ NO_NEIGHBOUR = -1
 _LAST_KEY = np.iinfo(np.int64).max
 
 Excluded = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Query rows and gallery rows, which broadcast -> whether each pair is barred."""
+"""Query rows and gallery rows, which broadcast -> whether each pair is excluded."""
 
 
 class Neighbours(NamedTuple):
@@ -31,7 +31,7 @@ def nearest(
     """The k most similar gallery rows for each query row; a tie goes to the earlier row.
 
     Without a gallery each row is searched among the others, and only half of the matrix is
-    computed. `excluded` then replaces the rule that bars a row from itself, and must be symmetric.
+    computed. `excluded` then replaces the rule that excludes a row itself, and must be symmetric.
     """
     query = unit_length(np.asarray(query, np.float32))
     mirrored = gallery is None

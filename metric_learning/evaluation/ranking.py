@@ -55,6 +55,6 @@ def _answer_ranks(task: Task, queries: np.ndarray) -> Iterator[np.ndarray]:
         for query, scores in zip(block, similarities, strict=True):
             answers = members[task.query_classes[query]]
             answers = answers[scores[answers] > -np.inf]
-            rivals = np.flatnonzero(scores >= scores[answers].min())
-            order = np.sort(ranking_keys(scores[rivals], rivals))
+            candidates = np.flatnonzero(scores >= scores[answers].min())
+            order = np.sort(ranking_keys(scores[candidates], candidates))
             yield np.searchsorted(order, np.sort(ranking_keys(scores[answers], answers))) + 1

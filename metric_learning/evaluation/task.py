@@ -29,15 +29,15 @@ class Task:
         )
         self.class_names, classes = _numbered(self.query.labels, self.gallery.labels)
         self.query_classes, self.gallery_classes = classes
-        self._bars = list(self._barring_codes())
+        self._exclusions = list(self._exclusion_codes())
 
-    def _barring_codes(self) -> Iterator[Codes]:
+    def _exclusion_codes(self) -> Iterator[Codes]:
         query, gallery = self.query, self.gallery
         if query.identities is not None and gallery.identities is not None:
             yield self._distinct_when_empty(query.identities, gallery.identities)
         elif query.paths is not None and gallery.paths is not None:
             # Others' paths may be bare file names, which repeat from class to class.
-            paths = self._distinct_when_empty(query.paths, gallery.paths)
+            paths = self._distinct_when_empty(query.boxed_paths(), gallery.boxed_paths())
             yield _combined(paths, (self.query_classes, self.gallery_classes))
         elif self.leave_one_out:
             yield np.arange(len(query)), np.arange(len(query))
@@ -54,23 +54,23 @@ class Task:
 
     def excluded(self, queries: np.ndarray, images: np.ndarray) -> np.ndarray:
         """Whether each gallery image is the query itself or of its group. The rows broadcast."""
-        barred = np.zeros(np.broadcast_shapes(np.shape(queries), np.shape(images)), bool)
-        for left, right in self._bars:
-            barred |= left[queries] == right[images]
-        return barred
+        mask = np.zeros(np.broadcast_shapes(np.shape(queries), np.shape(images)), bool)
+        for left, right in self._exclusions:
+            mask |= left[queries] == right[images]
+        return mask
 
     def no_impostor(self, queries: np.ndarray, images: np.ndarray) -> np.ndarray:
-        """Whether each pair is barred, of one class, or not known to be of two."""
+        """Whether each pair is excluded, of one class, or not known to be of two."""
         ours, theirs = self.query_classes[queries], self.gallery_classes[images]
         unknown = (ours == 0) | (theirs == 0) if self.class_names[0] == NO_LABEL else False
         return (ours == theirs) | unknown | self.excluded(queries, images)
 
     @cached_property
     def answer_counts(self) -> np.ndarray:
-        """R for each query: its class's gallery images, less the barred ones."""
+        """R for each query: its class's gallery images, less the excluded ones."""
         terms = [(1, (self.query_classes, self.gallery_classes))]
-        for bar in self._bars:  # inclusion and exclusion
-            terms += [(-sign, _combined(codes, bar)) for sign, codes in terms]
+        for exclusion in self._exclusions:  # inclusion and exclusion
+            terms += [(-sign, _combined(codes, exclusion)) for sign, codes in terms]
         counts = np.zeros(len(self.query), np.int64)
         for sign, (left, right) in terms:
             counts += sign * np.bincount(right, minlength=left.max() + 1)[left]
@@ -89,12 +89,12 @@ class Task:
         )
 
     def similarities(self, queries: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Blocks of these queries, each with its scores for the whole gallery; -inf if barred."""
+        """Blocks of these queries, each with its scores for the whole gallery; -inf if excluded."""
         step = max(1, BLOCK_CELLS // len(self.gallery))
         for start in range(0, len(queries), step):
             block = queries[start : start + step]
             scores = self.query_vectors[block] @ self.gallery_vectors.T
-            for left, right in self._bars:
+            for left, right in self._exclusions:
                 scores[left[block, None] == right] = -np.inf
             yield block, scores
 

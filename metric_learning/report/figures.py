@@ -54,9 +54,7 @@ def score_distributions(task: Task, answers: Answers) -> Chart:
     groups = {
         "same class": pairs.same,
         "other class": pairs.other,
-        "a query's best of other classes": np.array(
-            calibration.stranger_scores if calibration else ()
-        ),
+        "best impostor of each query": np.array(calibration.stranger_scores if calibration else ()),
     }
     groups = {name: scores for name, scores in groups.items() if len(scores)}
     x = Axis.covering("cosine similarity", [min(0.99, *map(np.min, groups.values())), 1])
@@ -79,7 +77,7 @@ def score_distributions(task: Task, answers: Answers) -> Chart:
 
 
 def embedding_map(task: Task, rows: np.ndarray) -> Iterator[Chart]:
-    """t-SNE of a few classes: with more, no colour could be told from the next."""
+    """t-SNE of a few classes: with more, no colour could be distinguished from the next."""
     from sklearn.manifold import TSNE
 
     classes = task.query_classes[rows]

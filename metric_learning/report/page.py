@@ -76,5 +76,5 @@ def _card(
     right: bool | None = None,
 ) -> Card:
     picture = thumbnail(lambda: open_image(row)) if open_image else None
-    path = f"row {row}" if images.paths is None else str(images.paths[row])
+    path = f"row {row}" if images.paths is None else images.boxed_path(row)
     return Card(picture, str(images.labels[row]), path, score, right)

@@ -1,61 +1,91 @@
-"""Scoring a model on images, for Python callers and the command alike."""
+"""`eval`, for Python callers and the command alike."""
 
 import os
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
-from metric_learning.checkpoint.format import METRICS, DamagedCheckpointError
-from metric_learning.checkpoint.model import Model
+import numpy as np
+
 from metric_learning.config.data import DataOptions
-from metric_learning.config.evaluation import MetricOptions, ReportOption
+from metric_learning.config.evaluation import (
+    EvalArguments,
+    EvalOptions,
+    MetricOptions,
+    ReportOption,
+)
 from metric_learning.config.serving import ServingOptions
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
-from metric_learning.evaluation.measure import measure
-from metric_learning.evaluation.scores import Scores
-from metric_learning.inference.embedder import Embedder, model_of, open_embedder
-from metric_learning.inference.export_format import Export
-from metric_learning.readers.dataset import Dataset
-from metric_learning.report.page import write_report
-from metric_learning.report.pictured import pictured_subject
-from metric_learning.report.subject import Subject
-from metric_learning.scoring.scored_part import ScoredPart, scored_part
+from metric_learning.scoring.results import Evaluation, Trial, evaluation_of
+from metric_learning.scoring.vectors import vector_trial
 from metric_learning.writable import check_writable
 
+if TYPE_CHECKING:
+    from metric_learning.inference.embedder import Embedder
+    from metric_learning.readers.dataset import Dataset
 
-class _Options(ServingOptions, DataOptions, MetricOptions, ReportOption):
+Callback = Callable[[Evaluation], object]
+
+
+class _Options(ServingOptions, DataOptions, MetricOptions, EvalOptions, ReportOption):
     pass
 
 
 def evaluate(
-    checkpoint: str | os.PathLike | Embedder | None = None,
-    data: str | os.PathLike | Dataset | None = None,
+    checkpoint: "str | os.PathLike | Embedder | None" = None,
+    data: "str | os.PathLike | Dataset | None" = None,
+    *,
+    callbacks: Iterable[Callback] = (),
     **options: Any,
-) -> Scores:
-    """Does what `eval` does. `options` are its flags for the model, data, metrics and report."""
-    embedder = checkpoint if isinstance(checkpoint, Embedder) else None
-    dataset = data if isinstance(data, Dataset) else None
-    paths = {"checkpoint": None if embedder else checkpoint, "data": None if dataset else data}
-    backbone = None if embedder else options.pop("backbone", None)
-    chosen = validated(_Options, paths | options)
-    if embedder and (fixed := options.keys() & ServingOptions.model_fields.keys()):
-        raise InputError(f"{', '.join(sorted(fixed))}: give this to Embedder.load instead.")
-    if chosen.report:
-        check_writable(chosen.report, "report", (".html", ".htm"))
-    embedder = embedder or open_embedder(chosen, backbone)
-    model = model_of(embedder)
-    part = scored_part(model, chosen, dataset)
-    task = part.embedded_by(embedder)
-    scores = measure(task, chosen.recall_k, chosen.metrics, chosen.fnmr_at)
-    if chosen.report:
-        write_report(chosen.report, task, scores, subject_of(model, part))
-    return scores
+) -> Evaluation:
+    """Does what `eval` does; `options` are its flags.
+
+    Each callback gets each result. That matters with `watch=True`, which ends when one returns
+    True, and returns the last result.
+    """
+    options = {"checkpoint": checkpoint, "data": data} | options
+    objects = {
+        name: value
+        for name in ("checkpoint", "data", "backbone", "compare")
+        if not isinstance(value := options.get(name), str | os.PathLike | None)
+    }
+    flags = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in options.items()
+        if value is not None and name not in objects
+    }
+    validated(_Options, flags)  # which refuses the flags that only the command has
+    if objects and "embeddings" in flags:
+        raise InputError(f"embeddings holds finished vectors, so leave out {min(objects)}.")
+    of_loading = (flags.keys() & ServingOptions.model_fields.keys()) | (
+        objects.keys() & {"backbone"}
+    )
+    if "checkpoint" in objects and of_loading:
+        raise InputError(f"{', '.join(sorted(of_loading))}: give this to Embedder.load instead.")
+    return run_evaluation(validated(EvalArguments, flags), list(callbacks), **objects)
 
 
-def subject_of(model: Model | Export, part: ScoredPart) -> Subject:
-    checkpoint = model.checkpoint if isinstance(model, Model) else None
-    history = b""
-    if checkpoint and checkpoint.has(METRICS):
-        with suppress(DamagedCheckpointError):
-            history = checkpoint.read(METRICS)
-    return pictured_subject(model.description, part.description, part.images, history)
+def run_evaluation(options: EvalArguments, callbacks: list[Callback], **objects: Any) -> Evaluation:
+    """`objects` are the options that a Python caller gave as objects rather than as paths."""
+    options.check_combination()
+    if options.report:
+        check_writable(options.report, "--report", (".html", ".htm"))
+    for trial in _trials(options, objects):
+        result = evaluation_of(trial, options)
+        answers = [callback(result) for callback in callbacks]
+        if options.report:
+            from metric_learning.report.page import write_report
+
+            write_report(options.report, trial.task, result, trial.subject, result.comparison)
+        if any(answer is True or answer is np.True_ for answer in answers):
+            break
+    return result
+
+
+def _trials(options: EvalArguments, objects: dict[str, Any]) -> Iterable[Trial]:
+    """At least one."""
+    if options.embeddings:
+        return [vector_trial(options)]
+    from metric_learning.scoring.models import model_trials  # vectors need no image library
+
+    return model_trials(options, **objects)

@@ -1,16 +1,17 @@
-"""What `eval` prints and writes for one scored model."""
+"""From embedded images to the result that `eval` prints and `evaluate` returns."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
 from metric_learning.config.evaluation import EvalArguments
 from metric_learning.errors import InputError
-from metric_learning.evaluation.comparison import compare
+from metric_learning.evaluation.comparison import Comparison, compare
 from metric_learning.evaluation.measure import measure
 from metric_learning.evaluation.scores import Scores, aligned, metric_title
 from metric_learning.evaluation.task import Task
+from metric_learning.evaluation.verdict import few_classes_note
 from metric_learning.readers.wording import printable
 from metric_learning.report.subject import Subject
 
@@ -23,53 +24,76 @@ class Baseline:
     scores: Scores
 
 
-def scores_of(task: Task, arguments: EvalArguments) -> Scores:
-    return measure(task, arguments.recall_k, arguments.metrics, arguments.fnmr_at)
+@dataclass(frozen=True)
+class Trial:
+    """One model's vectors, ready to be scored."""
+
+    task: Task
+    subject: Subject
+    baseline: Baseline | None = None
+    iteration: int | None = None
 
 
-def check_categories(categories: object, arguments: EvalArguments) -> None:
-    if "category" in arguments.by and categories is None:
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Scores):
+    comparison: Comparison | None = None
+    iteration: int | None = None
+    """The checkpoint's, when a run is watched."""
+    _by: tuple[str, ...] = ()
+
+    def as_dict(self) -> dict[str, Any]:
+        document = {} if self.iteration is None else {"iteration": self.iteration}
+        views = {f"by_{kind}": means for kind, means in self._views().items()}
+        comparison = {"comparison": self.comparison.as_dict()} if self.comparison else {}
+        return {**document, **super().as_dict(), **views, **comparison}
+
+    def __str__(self) -> str:
+        blocks = [super().__str__() if self.iteration is None else self._log_line()]
+        blocks += [_table(kind, means) for kind, means in self._views().items()]
+        return "\n\n".join([*blocks, *([str(self.comparison)] if self.comparison else [])])
+
+    def _views(self) -> dict[str, Means]:
+        views = {"class": self.by_class, "category": self.by_category}
+        return {kind: views[kind]() for kind in self._by}
+
+    def _log_line(self) -> str:
+        others = (f"{name} {x:.5f}" for name, x in self.metrics.items() if name != "recall@1")
+        return (
+            f"[{datetime.now():%Y-%m-%d %H:%M:%S}] test_img_num {self.queries}, "
+            f"trainbatch {self.iteration}, test_recall {self.recall[1]:.5f}, {', '.join(others)}"
+        )
+
+
+def as_json(result: Evaluation) -> str:
+    note = few_classes_note(result.classes)
+    worth = {
+        "intervals": result.intervals,
+        "classes": result.classes,
+        "notes": [note] if note else [],
+    }
+    return json.dumps(result.as_dict() | worth)
+
+
+def scores_of(task: Task, options: EvalArguments) -> Scores:
+    return measure(task, options.recall_k, options.metrics, options.fnmr_at)
+
+
+def evaluation_of(trial: Trial, options: EvalArguments) -> Evaluation:
+    scores, baseline = scores_of(trial.task, options), trial.baseline
+    return Evaluation(
+        **{field.name: getattr(scores, field.name) for field in fields(Scores)},
+        comparison=compare(scores, baseline.scores, baseline.name) if baseline else None,
+        iteration=trial.iteration,
+        _by=options.by,
+    )
+
+
+def check_categories(categories: object, options: EvalArguments) -> None:
+    if "category" in options.by and categories is None:
         raise InputError(
             "--by category: the data names no categories. Give a table with a `category` "
             "column, or an .npz file with an array `categories`."
         )
-
-
-def present(
-    arguments: EvalArguments,
-    task: Task,
-    subject: Subject,
-    baseline: Baseline | None,
-    iteration: int | None = None,
-) -> None:
-    """With an `iteration`, as one line of many."""
-    scores = scores_of(task, arguments)
-    comparison = compare(scores, baseline.scores, baseline.name) if baseline else None
-    views = {"class": scores.by_class, "category": scores.by_category}
-    means = {kind: views[kind]() for kind in arguments.by}
-    if arguments.json:
-        document: dict[str, Any] = {} if iteration is None else {"iteration": iteration}
-        document |= scores.as_dict() | {"intervals": scores.intervals}
-        document |= {f"by_{kind}": rows for kind, rows in means.items()}
-        document |= {"comparison": comparison.as_dict()} if comparison else {}
-        print(json.dumps(document), flush=True)
-    else:
-        blocks = [str(scores) if iteration is None else _log_line(scores, iteration)]
-        blocks += [_table(kind, rows) for kind, rows in means.items()]
-        blocks += [str(comparison)] if comparison else []
-        print("\n\n".join(blocks), flush=True)
-    if arguments.report:
-        from metric_learning.report.page import write_report
-
-        write_report(arguments.report, task, scores, subject, comparison)
-
-
-def _log_line(scores: Scores, iteration: int) -> str:
-    others = (f"{name} {value:.5f}" for name, value in scores.metrics.items() if name != "recall@1")
-    return (
-        f"[{datetime.now():%Y-%m-%d %H:%M:%S}] test_img_num {scores.queries}, "
-        f"trainbatch {iteration}, test_recall {scores.recall[1]:.5f}, {', '.join(others)}"
-    )
 
 
 def _table(kind: str, means: Means) -> str:

@@ -1,6 +1,7 @@
 """Which images a model is scored on."""
 
 import logging
+import os
 from dataclasses import dataclass
 
 from metric_learning.checkpoint.model import Model
@@ -45,13 +46,9 @@ def scored_part(
     model: Model | Export, options: DataOptions, given: Dataset | None = None
 ) -> ScoredPart:
     """The test part; of one pile, the classes that the model's run held out, or else all of it."""
-    skip = options.skip_unreadable
-    if given is not None:
-        dataset, name = given, "the given images"
-    elif options.data is not None:
-        dataset, name = read_dataset(options.data, **options.reading()), str(options.data)
-    else:
-        dataset, name = _training_data(model, options)
+    dataset, name = _dataset(model, options, given)
+    for remark in dataset.remarks:
+        logger.warning("%s", remark)
     split = Split.from_dict(model.data.split)
     is_held_out = bool(split.test or split.validation) and not dataset.test
     if is_held_out and dataset.fingerprint() == model.data.fingerprint:
@@ -62,18 +59,27 @@ def scored_part(
     else:
         assert dataset.train is not None
         part, description = Retrieval(dataset.train), f"all of {name}"
-    part = verified(Dataset(dataset.layout, test=part), skip).test
+    part = verified(Dataset(dataset.layout, test=part), options.skip_unreadable).test
     assert part is not None
     logger.info("Scoring %s.", description)
     return ScoredPart(part, description)
 
 
-def _training_data(model: Model | Export, options: DataOptions) -> tuple[Dataset, str]:
+def _dataset(
+    model: Model | Export, options: DataOptions, given: Dataset | None
+) -> tuple[Dataset, str]:
+    reading = {name: x for name, x in given_values(options).items() if name in options.reading()}
+    if given is not None:
+        if reading:
+            raise InputError(f"a Dataset is already read, so leave out {min(reading)}.")
+        return given, "the given images"
     config = model.checkpoint.config if isinstance(model, Model) and model.checkpoint else None
-    if config and config.data:
-        given = {name: x for name, x in options.reading().items() if name in given_values(options)}
-        reading = config.reading() | given
-        return read_dataset(config.data, **reading), str(config.data)
+    path = options.data or (config.data if config else None)
+    if path is not None:
+        # The run's own data is read as the run read it, or its split would not be recognised.
+        is_own = config and config.data and os.path.realpath(config.data) == os.path.realpath(path)
+        defaults = config if config and is_own else options
+        return read_dataset(path, **defaults.reading() | reading), str(path)
     if model.data.fingerprint and not options.image_root:
         digits = embedded_digits()
         if digits.fingerprint() == model.data.fingerprint:

@@ -8,32 +8,40 @@ from metric_learning.evaluation.comparison import in_order_of
 from metric_learning.evaluation.embeddings import Embeddings, load_embeddings
 from metric_learning.evaluation.task import Task
 from metric_learning.report.subject import OpenImage, Subject
-from metric_learning.scoring.results import Baseline, check_categories, present, scores_of
+from metric_learning.scoring.results import Baseline, Trial, check_categories, scores_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 
-def score_vectors(arguments: EvalArguments) -> None:
-    query_file, gallery_file = arguments.embeddings, arguments.gallery_embeddings
+def vector_trial(options: EvalArguments) -> Trial:
+    query_file, gallery_file = options.embeddings, options.gallery_embeddings
     assert query_file is not None
     query = load_embeddings(query_file)
-    check_categories(query.categories, arguments)
+    check_categories(query.categories, options)
     # The same file twice is leave-one-out, also when it has no paths to show that.
-    is_own_gallery = gallery_file is None or gallery_file.resolve() == query_file.resolve()
-    gallery = load_embeddings(gallery_file) if gallery_file and not is_own_gallery else None
+    gallery = load_embeddings(gallery_file) if gallery_file else None
+    if gallery_file and gallery_file.samefile(query_file):
+        gallery = None
     task = Task(query, gallery)
     baseline = None
-    if arguments.compare:
+    if options.compare:
         other = Task(
-            _counterpart(query, Path(arguments.compare)),
-            _counterpart(gallery, arguments.compare_gallery)
-            if gallery and arguments.compare_gallery
+            _counterpart(query, Path(options.compare)),
+            _counterpart(gallery, options.compare_gallery)
+            if gallery and options.compare_gallery
             else None,
         )
-        baseline = Baseline(arguments.compare, scores_of(other, arguments))
+        baseline = Baseline(options.compare, scores_of(other, options))
     subject = Subject("Vectors", str(query_file), _opener(query), _opener(task.gallery))
-    present(arguments, task, subject, baseline)
+    return Trial(task, subject, baseline)
+
+
+def score_vectors(arguments: EvalArguments) -> None:
+    from metric_learning.scoring.evaluate import run_evaluation
+    from metric_learning.scoring.results import as_json
+
+    run_evaluation(arguments, [lambda x: print(as_json(x) if arguments.json else x, flush=True)])
 
 
 def _counterpart(reference: Embeddings, file: Path) -> Embeddings:
@@ -44,6 +52,6 @@ def _opener(embeddings: Embeddings) -> OpenImage | None:
     def open_image(row: int) -> "Image":
         from metric_learning.readers.decode import decode
 
-        return decode(str(embeddings.paths[row]))
+        return decode(str(embeddings.paths[row]), embeddings.box(row))
 
     return None if embeddings.paths is None else open_image

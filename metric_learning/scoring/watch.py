@@ -7,6 +7,7 @@ from pathlib import Path
 
 from metric_learning.checkpoint.finding import is_checkpoint, numbered_folders, runs_under
 from metric_learning.checkpoint.format import DamagedCheckpointError, read_checkpoint
+from metric_learning.checkpoint.model import BackboneFactory
 from metric_learning.config.serving import ServingOptions
 from metric_learning.errors import InputError
 from metric_learning.inference.embedder import Embedder, open_embedder
@@ -17,7 +18,9 @@ POLL_SECONDS = 0.5
 logger = logging.getLogger(__name__)
 
 
-def watch(options: ServingOptions, timeout: float | None) -> Iterator[tuple[int, Embedder]]:
+def watch(
+    options: ServingOptions, timeout: float | None, backbone: BackboneFactory | None = None
+) -> Iterator[tuple[int, Embedder]]:
     """Each checkpoint once, oldest first, until the run's last or `timeout` seconds of nothing."""
     run = options.checkpoint
     if run is None or run.is_file() or is_checkpoint(run) or export_at(run):
@@ -25,20 +28,23 @@ def watch(options: ServingOptions, timeout: float | None) -> Iterator[tuple[int,
     if not run.exists():
         logger.warning("%s does not exist yet; waiting for it.", run)
     seen: set[Path] = set()
-    quiet_since = time.monotonic()
+    has_scored, quiet_since = False, time.monotonic()
     while True:
         waiting = [folder for folder in _checkpoints(run) if folder not in seen]
         for folder in waiting:
             seen.add(folder)
             try:
                 checkpoint = read_checkpoint(folder)
-                embedder = open_embedder(options.model_copy(update={"checkpoint": folder}))
+                embedder = open_embedder(
+                    options.model_copy(update={"checkpoint": folder}), backbone
+                )
             except InputError as error:
                 if folder.exists() and not isinstance(error, DamagedCheckpointError):
                     raise
                 logger.warning("Passing over %s, which is damaged or already deleted.", folder)
                 continue
             yield checkpoint.iteration, embedder
+            has_scored = True
             quiet_since = time.monotonic()
             # An extended run has a checkpoint that was once its last.
             is_newest = _checkpoints(run)[-1:] == [folder]
@@ -46,7 +52,7 @@ def watch(options: ServingOptions, timeout: float | None) -> Iterator[tuple[int,
                 return
         if not waiting:
             if timeout is not None and time.monotonic() - quiet_since > timeout:
-                if not seen:
+                if not has_scored:
                     raise InputError(
                         f"no checkpoint came to {run} in {timeout:g} s. Check the path."
                     )

@@ -57,7 +57,7 @@ def test_one_class_gives_no_interval():
     assert score(clustered(1, 5, noise=1)).intervals == {}
 
 
-def test_a_comparison_tells_a_real_gain_from_noise():
+def test_a_comparison_separates_a_real_gain_from_noise():
     good, poor = (score(clustered(60, 8, noise)) for noise in (0.8, 1.2))
     assert compare(good, poor, "").differences["recall@1"].verdict == "better"
     assert compare(poor, good, "").differences["recall@1"].verdict == "worse"
@@ -78,9 +78,9 @@ def test_a_baseline_may_list_the_images_in_another_order_but_not_other_images():
 @pytest.mark.parametrize("rate", [0.02, 0.2])
 def test_new_classes_pass_the_threshold_at_the_chosen_rate(rate):
     pool = clustered(1500, 3, noise=0.5)
-    gallery, strangers = pool.take(np.arange(1800)), pool.take(np.arange(1800, 4500))
+    gallery, unknown = pool.take(np.arange(1800)), pool.take(np.arange(1800, 4500))
     threshold = calibrate(Task(gallery)).threshold(rate)
-    unit = [v / np.linalg.norm(v, axis=1)[:, None] for v in (strangers.vectors, gallery.vectors)]
+    unit = [v / np.linalg.norm(v, axis=1)[:, None] for v in (unknown.vectors, gallery.vectors)]
     assert ((unit[0] @ unit[1].T).max(axis=1) >= threshold).mean() == pytest.approx(rate, rel=0.3)
 
 

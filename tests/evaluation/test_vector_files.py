@@ -1,12 +1,15 @@
 """`eval --embeddings`, its files and its report."""
 
 import json
+import os
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
 
+from metric_learning import InputError, evaluate
 from metric_learning.evaluation.embeddings import Embeddings, load_embeddings, save_embeddings
 from tests.commands import output_of, refusal
 from tests.evaluation.brute_force import clustered
@@ -38,6 +41,7 @@ def test_it_never_imports_paddle(tmp_path):
         {"labels": NUMBERS.astype(float)},
         {"labels": NUMBERS.astype("S")},
         {"labels": NUMBERS[:, None]},
+        {"boxes": np.ones((48, 5))},
     ],
 )
 def test_other_programs_files_score_the_same(tmp_path, arrays):
@@ -51,10 +55,19 @@ def test_a_file_as_its_own_gallery_is_leave_one_out(tmp_path):
 
 
 def test_every_column_survives_a_file(tmp_path):
-    before = Embeddings(np.eye(2), ["é", "猫"], ["a", "b"], ["i", "j"], ["g", ""], ["c", "c"], "m")
+    before = Embeddings(
+        np.eye(2),
+        ["é", "猫"],
+        ["a", "b"],
+        ["i", "j"],
+        ["g", ""],
+        ["c", "c"],
+        "m",
+        [[-1] * 4, [1, 2, 3, 4]],
+    )
     save_embeddings(tmp_path / "new" / "vectors", before)
     after = load_embeddings(tmp_path / "new" / "vectors")
-    assert after.model == "m"
+    assert (after.model, after.box(0), after.box(1)) == ("m", None, (1, 2, 3, 4))
     np.testing.assert_equal(after.columns(), before.columns())
 
 
@@ -118,3 +131,55 @@ def test_the_report_copes_with_tiny_and_collapsed_sets(tmp_path, vectors, labels
     file = saved(tmp_path / "e.npz", embeddings=vectors, labels=list(labels))
     output_of("eval", "--embeddings", file, "--report", tmp_path / "r.html")
     assert "nan" not in (tmp_path / "r.html").read_text().replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize("rows", [10**30, 10**15, 10**18, 1000])
+@pytest.mark.parametrize("array", ["embeddings", "labels"])
+def test_a_header_that_claims_more_rows_than_there_are(tmp_path, array, rows):
+    file = tmp_path / "e.npz"
+    arrays = {"embeddings": DATA.vectors, "labels": NUMBERS}
+    np.savez(file, **{name: value for name, value in arrays.items() if name != array})
+    with zipfile.ZipFile(file, "a") as archive, archive.open(f"{array}.npy", "w") as member:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (rows, 8)}
+        np.lib.format.write_array_header_1_0(member, header)
+    assert f"e.npz: `{array}`" in refusal("eval", "--embeddings", file)
+
+
+def test_a_chinese_label_is_escaped_on_a_cp1252_stdout(tmp_path):
+    file = saved(tmp_path / "e.npz", labels=[f"猫é{number}" for number in NUMBERS])
+    command = [sys.executable, "-m", "metric_learning", "eval", "--by=class", "--embeddings", file]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "\\u732bé3" in printed.decode("cp1252")
+
+
+def test_eight_perfect_classes_prove_little(tmp_path):
+    words = "eval", "--embeddings", saved(tmp_path / "e.npz", embeddings=np.eye(8)[NUMBERS])
+    text = output_of(*words, "--report", tmp_path / "r.html")
+    assert "1.0000  (95%: 0.6306 to 1.0000)" in text
+    (note,) = json.loads(output_of(*words, "--json"))["notes"]
+    for shown in (text, note, (tmp_path / "r.html").read_text()):
+        assert "8 classes are too few" in shown
+
+
+def test_two_boxes_of_one_photo_answer_each_other_and_show_in_the_report(tmp_path):
+    boxes = [[0, 0, 5, 5], [5, 5, 9, 9], [-1] * 4, [-1] * 4]
+    vectors = [[1, 0], [0, 1], [1, 0.1], [-1, 0]]
+    save_embeddings(
+        tmp_path / "e.npz", Embeddings(vectors, list("aabb"), list("ppqr"), boxes=boxes)
+    )
+    assert evaluate(embeddings=tmp_path / "e.npz", report=tmp_path / "r.html").queries == 4
+    assert "p [5, 5, 9, 9]" in (tmp_path / "r.html").read_text()
+
+
+def test_python_gets_what_the_command_prints(tmp_path):
+    sharp = saved(tmp_path / "sharp.npz", embeddings=clustered(8, 6, noise=0.01).vectors)
+    blunt = saved(tmp_path / "blunt.npz")
+    result = evaluate(embeddings=sharp, compare=blunt, by="class")
+    words = "eval", "--embeddings", sharp, "--compare", blunt, "--by=class"
+    assert output_of(*words) == f"{result}\n"
+    printed = json.loads(output_of(*words, "--json"))
+    assert json.loads(json.dumps(result.as_dict())).items() <= printed.items()
+    assert result.comparison.differences["map@r"].baseline == evaluate(embeddings=blunt).map_at_r
+    for idle in ({"json": True}, {"model": "Conv4"}, {"data": [1]}, {"watch": True}):
+        with pytest.raises(InputError, match=next(iter(idle))):
+            evaluate(embeddings=sharp, **idle)

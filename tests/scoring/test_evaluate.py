@@ -106,3 +106,12 @@ def test_no_python_option_is_ignored(embedder, run):
         Embedder.load(run.checkpoint, batchsize=3)
     with pytest.raises(InputError, match=r"Embedder\.load"):
         evaluate(embedder, image_shape="3,32,32")
+
+
+def test_python_watches_a_run_until_a_callback_has_seen_enough(run, embedder):
+    seen = []
+    last = evaluate(run.folder, watch=True, compare=embedder, callbacks=[seen.append])
+    assert [result.iteration for result in seen] == [3, 6]
+    assert last.recall[1] == pytest.approx(run.recall)
+    assert seen[0].comparison.differences["map@r"].baseline == last.map_at_r
+    assert evaluate(run.folder, watch=True, callbacks=[lambda result: True]).iteration == 3
