@@ -42,8 +42,8 @@ setup(
         "joblib>=1.3",
         "numpy>=1.26",
         "opencv-python-headless>=4.8",
-        "pi-heif-decoder>=1.7.0.post4",
         "Pillow>=11.3",
+        "pillow-heif>=1.8",  # earlier ones, and pi-heif, bundle a libheif with known overflows
         "psutil>=5.9",
         "pydantic>=2.12",
         "PyYAML>=6",

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from metric_learning.errors import InputError
-from metric_learning.readers.decode import flatten
+from metric_learning.readers.colour import flatten
 
 
 class Arrays:

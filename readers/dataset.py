@@ -4,13 +4,13 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from metric_learning.errors import InputError
 from metric_learning.readers.images import Images
+from metric_learning.readers.labels import ignoring, label_array, warn_of_catch_all, with_classes
 from metric_learning.readers.wording import counted, examples
 
 __all__ = ["Dataset", "Images", "Retrieval", "label_array"]
@@ -38,22 +38,30 @@ class Dataset:
     """What the reader of the layout left out or assumed."""
 
     @classmethod
-    def from_paths(cls, paths: Iterable[str | os.PathLike], labels: Iterable) -> "Dataset":
+    def from_paths(
+        cls, paths: Iterable[str | os.PathLike], labels: Iterable, *, ignore_label: Iterable = ()
+    ) -> "Dataset":
         """Image files, with a label (a word or a number) for each."""
         if isinstance(paths, str | os.PathLike):
             raise InputError("paths is one path. Give a list, with a path for each image.")
         files = [os.fspath(path) for path in paths]
         if not files:
             raise InputError("paths is empty. Give a path for each image.")
-        return cls("paths", Images(files, label_array(labels, len(files))), has_parts=False)
+        return cls._pile("paths", Images(files), labels, ignore_label)
 
     @classmethod
-    def from_arrays(cls, images: ArrayLike, labels: Iterable) -> "Dataset":
+    def from_arrays(
+        cls, images: ArrayLike, labels: Iterable, *, ignore_label: Iterable = ()
+    ) -> "Dataset":
         """N x H x W or N x H x W x C pixels (0 to 255, or 0 to 1), with a label for each image."""
-        pile = Images.from_arrays(images)
-        names = label_array(labels, len(pile))
-        pile = Images(pile.paths, names, arrays=pile.arrays, rows=pile.rows)
-        return cls("arrays", pile, has_parts=False)
+        return cls._pile("arrays", Images.from_arrays(images), labels, ignore_label)
+
+    @classmethod
+    def _pile(cls, layout: str, images: Images, labels: Iterable, ignored: Iterable) -> "Dataset":
+        labelled = replace(images, labels=label_array(labels, len(images)))
+        parts, remarks = with_classes(ignoring({"train": labelled}, ignored))
+        warn_of_catch_all(parts.values())
+        return cls(layout, parts["train"], has_parts=False, remarks=tuple(remarks))
 
     @classmethod
     def from_parts(
@@ -101,6 +109,12 @@ class Dataset:
                     f"({examples(shared)}). Finding classes seen in training is easier than "
                     "finding new ones, so expect lower scores on new classes."
                 )
+            if held and self.train and (photos := _shared_photos(self.train, held)):
+                notes.append(
+                    f"{counted(len(photos), 'photo')} ({examples(photos)}) will be cut for both "
+                    f"the training and the {name} part. Boxes of one photo share its light and "
+                    "background, so scores may be a little high."
+                )
         if alone := [label for label, size in trained.items() if size == 1]:
             notes.append(
                 f"Only one image is in {counted(len(alone), 'class')} ({examples(alone)}), so "
@@ -138,26 +152,14 @@ class Dataset:
         return digest.hexdigest()[:32]
 
 
+def _shared_photos(train: Images, held: Retrieval) -> list[str]:
+    if train.boxes is None:
+        return []
+    return sorted(set(train.paths) & {*held.query.paths, *(held.gallery or held.query).paths})
+
+
 def _file_size(path: str) -> int:
     try:
         return os.path.getsize(path)
     except (OSError, ValueError):
         return -1
-
-
-def label_array(labels: Iterable, count: int, name: str = "labels") -> np.ndarray:
-    """A caller's labels as strings, one an image."""
-    values = np.asarray(labels if hasattr(labels, "__array__") else list(labels))
-    if values.shape not in ((count,), (count, 1)):
-        raise InputError(
-            f"{name} has the shape {values.shape}, but there are {count:,} images. "
-            "Give one label an image."
-        )
-    names = []
-    for index, value in enumerate(values.ravel().tolist()):
-        if value is None or value != value or value == "":
-            raise InputError(f"{name}[{index}] is {value!r}. Label that image, or leave it out.")
-        if isinstance(value, float) and value.is_integer():
-            value = int(value)
-        names.append(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
-    return np.array(names, dtype=str)

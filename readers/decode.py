@@ -8,18 +8,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-import numpy as np
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+import pillow_heif
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from metric_learning.errors import InputError
+from metric_learning.readers.colour import flatten
 
 MAX_PIXELS = 500_000_000
 EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff"),
-    *(".bmp", ".gif", ".avif", ".ppm", ".pgm", ".pbm"),
+    *(".bmp", ".gif", ".avif", ".ppm", ".pgm", ".pbm", ".heic", ".heif", ".hif"),
 )
 # Pillow knows more formats, some of which it reads by running another program.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
 _SMALL_FILE = 1 << 20
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -35,6 +36,9 @@ _TURN_UPRIGHT = {
 if Image.MAX_IMAGE_PIXELS is not None and Image.MAX_IMAGE_PIXELS < MAX_PIXELS:
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     warnings.filterwarnings("ignore", f".* limit of {MAX_PIXELS} ", Image.DecompressionBombWarning)
+# Editors write megabytes of history into a PNG. Pillow's limit on all its text, 64 MB, remains.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
+pillow_heif.register_heif_opener()
 
 Source = str | bytes
 """A file's path, or its content."""
@@ -51,7 +55,7 @@ class UnreadableImage(InputError):
 
 
 NOT_FOUND = "is not found"
-_TOO_LARGE = f"has more than the limit of {MAX_PIXELS:,} pixels"
+TOO_LARGE = f"has more than the limit of {MAX_PIXELS:,} pixels"
 
 
 def decode(
@@ -87,7 +91,7 @@ def _opened(source: Source, name: str) -> Iterator[Image.Image]:
         with _stream(source, name) as file:
             stored = Image.open(file, formats=_FORMATS)
             if stored.width * stored.height > MAX_PIXELS:
-                raise UnreadableImage(name, _TOO_LARGE)
+                raise UnreadableImage(name, TOO_LARGE)
             yield stored
         return
     except (UnreadableImage, MemoryError):
@@ -95,7 +99,7 @@ def _opened(source: Source, name: str) -> Iterator[Image.Image]:
     except (FileNotFoundError, NotADirectoryError):
         reason = NOT_FOUND
     except Image.DecompressionBombError:
-        reason = _TOO_LARGE
+        reason = TOO_LARGE
     except UnidentifiedImageError:
         reason = f"is not an image in a known format ({', '.join(_FORMATS)})"
     except Exception as error:  # a damaged file raises nearly any type in Pillow's parsers
@@ -151,32 +155,3 @@ def _cut(image: Image.Image, box: Box, reduction: int, path: str) -> Image.Image
         where = f"x {box[0]} to {box[2]}, y {box[1]} to {box[3]}"
         raise UnreadableImage(path, f"does not reach to its box ({where})")
     return image.crop((left, top, right, bottom))
-
-
-def flatten(image: Image.Image) -> Image.Image:
-    """Any mode as L or RGB."""
-    if image.mode.startswith(("I", "F")):
-        image = _eight_bits(image)
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
-    if image.mode in ("L", "RGB"):
-        return image
-    if image.mode == "CMYK" and image.info.get("icc_profile"):
-        inks = io.BytesIO(image.info["icc_profile"])
-        shown = ImageCms.profileToProfile(
-            image, ImageCms.ImageCmsProfile(inks), ImageCms.createProfile("sRGB"), outputMode="RGB"
-        )
-        return shown or image
-    return image.convert("L" if image.mode == "1" else "RGB")
-
-
-def _eight_bits(image: Image.Image) -> Image.Image:
-    values = np.nan_to_num(np.asarray(image))
-    peak = float(values.max())
-    usual_whites = (1.0, 255.0) if image.mode == "F" else (65535.0,)
-    white = next((usual for usual in usual_whites if peak <= usual), peak)
-    grey = np.rint(values.clip(0) * np.float32(255 / white)).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey)

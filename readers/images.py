@@ -22,6 +22,7 @@ _BLANKS = {"labels": "", "categories": "", "boxes": WHOLE, "attributes": {}}
 class Images:
     paths: list[str]
     labels: np.ndarray | None = None
+    """An empty one means that the image is of no class."""
     groups: np.ndarray | None = None
     """A gallery image in the query's group is no answer to it."""
     categories: np.ndarray | None = None
@@ -65,7 +66,7 @@ class Images:
         if self.labels is None:
             return {}
         names, sizes = np.unique(self.labels, return_counts=True)
-        return dict(zip(names.tolist(), sizes.tolist(), strict=True))
+        return {name: n for name, n in zip(names.tolist(), sizes.tolist(), strict=True) if name}
 
     @cached_property
     def identities(self) -> np.ndarray:
@@ -86,6 +87,12 @@ class Images:
             return None
         box = tuple(self.boxes[index].tolist())
         return None if box == WHOLE else box
+
+    def place(self, index: int) -> str:
+        """Where the image is listed, to begin a message with."""
+        if self.listed_in is None or self.rows is None:
+            return ""
+        return f"{self.listed_in}, line {self.rows[index]}: "
 
     def attributes_of(self, index: int) -> dict[str, str]:
         return {} if self.attributes is None else dict(self.attributes[index])

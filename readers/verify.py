@@ -23,14 +23,9 @@ class BadFile:
     index: int
     reason: str
 
-    @property
-    def place(self) -> str:
-        if self.images.listed_in is None or self.images.rows is None:
-            return ""
-        return f"{self.images.listed_in}, line {self.images.rows[self.index]}: "
-
     def __str__(self) -> str:
-        return f"{self.place}{quoted(self.images.paths[self.index])} {self.reason}"
+        path = quoted(self.images.paths[self.index])
+        return f"{self.images.place(self.index)}{path} {self.reason}"
 
 
 def bad_files(images: Images) -> list[BadFile]:
@@ -57,12 +52,16 @@ def verified(data: Data, skip_unreadable: bool) -> Data:
         return data
     emptied = [name for name, part in parts.items() if len(faults[name]) == len(part)]
     if emptied or not skip_unreadable:
-        mend = "Mend or remove them, or pass --skip_unreadable to leave them out."
+        fix = "Replace or remove them, or pass --skip_unreadable to leave them out."
         if emptied:
-            mend = f"That leaves no image in the {emptied[0]}{'' if 'data' in parts else ' part'}."
-        if any(file.reason == NOT_FOUND and file.images.listed_in for file in bad):
-            mend += "\nPaths are relative to the list's folder; --image_root sets another."
-        raise InputError(f"{counted(len(bad), 'image')} cannot be read:\n{_listing(bad)}\n{mend}")
+            fix = f"That leaves no image in the {emptied[0]}{'' if 'data' in parts else ' part'}."
+        if any(
+            file.reason == NOT_FOUND and (file.images.listed_in or file.images.boxes is not None)
+            for file in bad
+        ):
+            fix += "\nPaths are relative to the list's folder; --image_root sets another, "
+            fix += "in which paths from another machine are also sought."
+        raise InputError(f"{counted(len(bad), 'image')} cannot be read:\n{_listing(bad)}\n{fix}")
     logging.getLogger(__name__).warning(
         "Skipped %s:\n%s", counted(len(bad), "unreadable image"), _listing(bad)
     )

@@ -28,13 +28,13 @@ def check(
     """Says what `data` holds and what is wrong with it, as the command does.
 
     `model`, an Embedder or a checkpoint's folder, adds the search for wrong labels. `options` are
-    image_root, and test_fraction, validation_fraction and seed as for training.
+    those of training for reading the data, and test_fraction, validation_fraction and seed.
     """
     chosen = validated(CheckOptions, options)
     if not isinstance(data, Dataset):
-        data = read_dataset(data, chosen.image_root)
-    elif chosen.image_root is not None:
-        raise InputError("image_root is for lists and tables, not for a Dataset. Leave it out.")
+        data = read_dataset(data, **chosen.reading())
+    elif given := [name for name, value in chosen.reading().items() if value]:
+        raise InputError(f"{given[0]} is for reading files, not for a Dataset. Leave it out.")
     if model is None:
         return check_dataset(data, chosen)
     from metric_learning.inference.embedder import as_embedder  # slow to import

@@ -11,7 +11,6 @@ from metric_learning.checking.findings import Problem
 from metric_learning.readers.decode import NOT_FOUND, UnreadableImage
 from metric_learning.readers.images import Images
 from metric_learning.readers.parallel import for_each_image
-from metric_learning.readers.verify import BadFile
 from metric_learning.readers.wording import examples
 
 _SEARCHES = ({"query", "gallery"}, {"validation_query", "validation_gallery"})
@@ -40,7 +39,7 @@ def file_problems(parts: dict[str, Images]) -> tuple[list[Problem], dict[str, Im
             exact, directions[row] = likeness.signature(images, index)
         except UnreadableImage as error:
             kind = "missing" if error.reason == NOT_FOUND else "unreadable"
-            place = BadFile(images, index, error.reason).place or f"{entries[row].part}: "
+            place = images.place(index) or f"{entries[row].part}: "
             faults[row] = Problem(kind, [images.paths[index]], f"{place}the file {error.reason}")
             return None
         return exact

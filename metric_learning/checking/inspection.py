@@ -10,6 +10,7 @@ from metric_learning.checking.files import file_problems
 from metric_learning.checking.findings import Findings
 from metric_learning.readers.dataset import Dataset, Images
 from metric_learning.readers.images import each_once
+from metric_learning.readers.labels import catch_all_notes
 
 
 def inspect(dataset: Dataset, embed: Callable[[Images], np.ndarray] | None = None) -> Findings:
@@ -29,7 +30,8 @@ def inspect(dataset: Dataset, embed: Callable[[Images], np.ndarray] | None = Non
         if embed is not None and len(images.class_sizes) > 1:
             problems += labels.suspect_labels(images, embed(images))
     sizes = {name: _sizes(part) for name, part in dataset.parts().items()}
-    return Findings(dataset.layout, sizes, problems, dataset.notes())
+    notes = [*dataset.notes(), *catch_all_notes(dataset.parts().values())]
+    return Findings(dataset.layout, sizes, problems, notes)
 
 
 def _sizes(part: Images) -> dict[str, int]:

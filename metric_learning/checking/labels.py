@@ -16,7 +16,7 @@ _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS, _NEARLY_ALL = 3, 10, 0.8
 
 def single_images(name: str, part: Images) -> Iterator[Problem]:
     for path, label in zip(part.paths, _labels(part), strict=True):
-        if part.class_sizes[label] == 1:
+        if part.class_sizes.get(label) == 1:
             yield Problem("single_image", [path], f"{name}, class {quoted(label)}")
 
 

@@ -1,5 +1,6 @@
 """Writes the unit vectors of all the images: a list in its order, a folder in sorted order."""
 
+import os
 from pathlib import Path
 
 from metric_learning.config.data import DataOptions
@@ -15,7 +16,7 @@ class Arguments(ServingOptions, DataOptions):
 def run(arguments: Arguments) -> None:
     if arguments.data is None:
         raise InputError("which images? Give --data with a folder, a list or one image.")
-    if arguments.output.resolve() == arguments.data.resolve():
+    if os.path.realpath(arguments.output) == os.path.realpath(arguments.data):
         raise InputError("--output would replace --data. Give another file.")
     from metric_learning.evaluation.embeddings import save_embeddings
     from metric_learning.inference.embedder import embed_with_labels, open_embedder

@@ -1,10 +1,8 @@
 """The options of `check`."""
 
-from pathlib import Path
-
 from pydantic import Field
 
-from metric_learning.config.data import SplitOptions
+from metric_learning.config.data import ReadingOptions, SplitOptions
 
 
 class CheckedSplit(SplitOptions):
@@ -14,7 +12,5 @@ class CheckedSplit(SplitOptions):
     """Chooses the classes that are held out."""
 
 
-class CheckOptions(CheckedSplit):
+class CheckOptions(CheckedSplit, ReadingOptions):
     """What the function takes besides the data and the model."""
-
-    image_root: Path | None = None

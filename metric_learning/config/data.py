@@ -1,24 +1,49 @@
 """Where the images are, and how they are split."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from metric_learning.config.base import Options
 
 
-class DataLocation(Options):
+def _text_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError("it is no encoding. Try utf-8, utf-16, gbk, shift_jis or cp1252") from None
+    return name
+
+
+def _one_or_several(labels: Any) -> Any:
+    return (labels,) if isinstance(labels, str | int) else labels
+
+
+class ReadingOptions(Options):
     """Data"""
 
-    data: Path | None = None
-    """A folder of images, a list (.txt), a table (.csv) or arrays (.npz)."""
     image_root: Path | None = None
     """The folder that the paths in a list or table start from. Left out, the list's own."""
+    path_column: str | None = None
+    """The table's column of paths, if it has none of the usual names."""
+    label_column: str | None = None
+    """The table's column of labels, or the attribute that holds them in a COCO file."""
+    ignore_label: Annotated[tuple[str, ...], BeforeValidator(_one_or_several)] = ()
+    """Images with this label, such as unknown, are of no class. Commas separate several."""
+    encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
+    """Of lists, tables and annotations, such as gbk or utf-16. Left out, UTF-8."""
 
     def reading(self) -> dict[str, Any]:
         """How to read `data`, as keywords of the readers."""
-        return {name: getattr(self, name) for name in DataLocation.model_fields if name != "data"}
+        return {name: getattr(self, name) for name in ReadingOptions.model_fields}
+
+
+class DataLocation(ReadingOptions):
+    """Data"""
+
+    data: Path | None = None
+    """A folder of images, a list (.txt), a table (.csv), COCO (.json) or arrays (.npz)."""
 
 
 class DataOptions(DataLocation):

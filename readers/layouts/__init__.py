@@ -2,98 +2,105 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from metric_learning.errors import InputError, suggestion
+from metric_learning.readers import labels
 from metric_learning.readers.dataset import Dataset, Images
-from metric_learning.readers.decode import EXTENSIONS
 from metric_learning.readers.images import each_once
-from metric_learning.readers.layouts import folders, listed, recognise
-from metric_learning.readers.layouts.npz import read_npz
+from metric_learning.readers.layouts import known, listed
+from metric_learning.readers.layouts.folders import is_image
 from metric_learning.readers.layouts.parts import assemble
+from metric_learning.readers.layouts.reading import Parts, Reading
+from metric_learning.readers.layouts.recognise import Found, recognise
 
 Place = str | os.PathLike
+log = logging.getLogger(__name__)
 _CONVERT_FIRST = {
     **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), 'Save the sheet as "CSV UTF-8"'),
     **dict.fromkeys((".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"), "Unpack it"),
-    **dict.fromkeys((".json", ".jsonl", ".parquet"), "Write it as CSV, with `path` and `label`"),
+    **dict.fromkeys((".jsonl", ".parquet"), "Write it as CSV, with `path` and `label`"),
     ".npy": "Write numpy.savez(file, images=..., labels=...)",
     ".mat": "For Cars196, find the folder that holds it",
 }
 
 
-def read_dataset(path: Place, image_root: Place | None = None) -> Dataset:
+def read_dataset(
+    path: Place, image_root: Place | None = None, ignore_label: Iterable = (), **options: Any
+) -> Dataset:
     """Labelled images in the parts that the layout gives them. It never splits."""
-    source, root, found = _source(path, image_root)
-    if found is not None:
-        if found.name == "class folders" and not folders.holds_classes(source):
-            raise recognise.fits_none(source, "its images have no labels")
-        parts, remarks = _read_parts(source, root, found, labelled=True)
-        return assemble(found.name, parts, source, remarks)
-    if source.suffix.lower() in EXTENSIONS:
+    source = _existing(path, "--data")
+    if source.is_file() and is_image(source.name):
         raise InputError(f"{source} is one image. Give a folder, a list or a table of images.")
-    if source.suffix.lower() == ".npz":
-        return Dataset("arrays", read_npz(source, labelled=True), has_parts=False)
-    return listed.read_one_file(source, root)
+    reading = Reading(True, _root(image_root), **options)
+    layout, parts = _read(source, reading)
+    if not any(part.class_sizes for part in parts.values()):
+        raise InputError(
+            f'{source}: the images have no labels. Give each one, as in "shoes/0412.jpg sandal".\n'
+            + labels.GROUP_ADVICE
+        )
+    dataset = assemble(layout, labels.ignoring(parts, ignore_label), source, reading.remarks)
+    labels.warn_of_catch_all(dataset.parts().values())
+    return dataset
 
 
-def read_images(path: Place, image_root: Place | None = None) -> Images:
+def read_images(
+    path: Place, image_root: Place | None = None, ignore_label: Iterable = (), **options: Any
+) -> Images:
     """All the images, labelled or not: a list in its order, a folder in sorted order."""
-    source, root, found = _source(path, image_root)
-    if found is not None:
-        parts, remarks = _read_parts(source, root, found, labelled=False)
-        images = each_once(list(parts.values()))
-        if found.name == "split folders":
-            images = images.take(sorted(range(len(images)), key=images.paths.__getitem__))
-    elif source.suffix.lower() in EXTENSIONS:
-        return Images([str(source)])
-    elif source.suffix.lower() == ".npz":
-        return read_npz(source, labelled=False)
+    source, reading = _existing(path, "--data"), Reading(False, _root(image_root), **options)
+    if source.is_file() and is_image(source.name):
+        _check_options(reading, (), f"{source} is one image")
+        layout, parts = "image", {"train": Images([str(source)])}
     else:
-        images, _, remarks = listed.read_file(source, root, labelled=False)
-    for remark in remarks:
-        logging.getLogger(__name__).warning("%s", remark)
+        layout, parts = _read(source, reading)
+    images = each_once(list(labels.ignoring(parts, ignore_label).values()))
+    if layout == known.SPLIT_FOLDERS.name:
+        images = images.take(sorted(range(len(images)), key=images.paths.__getitem__))
+    for remark in reading.remarks:
+        log.warning("%s", remark)
+    labels.warn_of_catch_all([images])
     return images
 
 
-def _source(path: Place, image_root: Place | None) -> tuple[Path, Path, recognise.Found | None]:
-    """The file to read, or the folder with its layout; and where listed paths start."""
-    source = _existing(path, "--data")
-    found = recognise.recognise(source) if source.is_dir() else None
-    if found is not None and found.file is not None:
-        source, found = found.file, None
-    if found is None and (mend := _CONVERT_FIRST.get(source.suffix.lower())):
-        raise InputError(f"{source} is not a list, a table or an .npz file. {mend}, and give that.")
-    if image_root is None:
-        return source, source if found else source.parent, found
-    if found.name.endswith("folders") if found else source.suffix.lower() in (".npz", *EXTENSIONS):
-        raise InputError(f"--image_root is for lists and tables, and {source} is neither. Drop it.")
-    root = _existing(image_root, "--image_root")
-    if not root.is_dir():
+def _read(source: Path, reading: Reading) -> tuple[str, Parts]:
+    """The layout's name, and the parts."""
+    suffix = source.suffix.lower()
+    if source.is_dir():
+        found = recognise(source, reading)
+    elif fix := _CONVERT_FIRST.get(suffix):
+        raise InputError(f"{source} is not a list, a table or an .npz file. {fix}, and give that.")
+    else:
+        found = Found(next((x for x in known.LAYOUTS if suffix in x.suffixes), known.TABLE), source)
+    layout = found.layout
+    _check_options(reading, layout.options, f"{source} is read as {layout.name}")
+    parts = layout.reader.read(found.source, reading)
+    is_list = layout is known.TABLE and listed.table_header(found.source, reading) is None
+    return "list" if is_list else layout.name, parts
+
+
+def _check_options(reading: Reading, obeyed: tuple[str, ...], cause: str) -> None:
+    for option in known.TABLE.options:
+        if getattr(reading, option) is not None and option not in obeyed:
+            files = "tables" if option.endswith("column") else "lists and tables"
+            raise InputError(f"--{option} is for {files}, and {cause}. Drop it, or name the file.")
+
+
+def _root(image_root: Place | None) -> Path | None:
+    root = None if image_root is None else _existing(image_root, "--image_root")
+    if root is not None and not root.is_dir():
         raise InputError(f"--image_root: {root} is a file. Give the folder that paths start from.")
-    return source, root, found
+    return root
 
 
 def _existing(place: Place, option: str) -> Path:
     path = Path(os.path.expanduser(place))
+    if os.path.islink(path) and not os.path.exists(path):
+        raise InputError(f"{option}: {path} is a link that leads nowhere. Give its target.")
     if not os.path.exists(path):
         beside = os.listdir(path.parent) if os.access(f"{path.parent}/", os.R_OK) else []
         hint = suggestion(path.name, beside, str(path).removesuffix(path.name))
         raise InputError(f"{option}: {path} does not exist.{hint or ' Check the path.'}")
     return path
-
-
-def _read_parts(
-    folder: Path, root: Path, found: recognise.Found, labelled: bool
-) -> tuple[dict[str, Images], list[str]]:
-    if found.published is not None:
-        return found.published.read(folder, root), []
-    if found.name == "lists":
-        parts, remarks = listed.read_parts(folder, root, labelled)
-        if root == folder:
-            recognise.check_lists_match_folders(folder, parts)
-        return parts, remarks
-    if found.name == "split folders":
-        return folders.read_parts(folder, labelled)
-    images, remarks = folders.read_folder(folder, labelled)
-    return {"train": images}, remarks

@@ -1,7 +1,6 @@
-"""Class folders, alone or under train/, test/ and their kin."""
+"""Walks folders as a file manager shows them."""
 
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,13 +10,14 @@ import numpy as np
 from metric_learning.errors import InputError
 from metric_learning.readers.decode import EXTENSIONS
 from metric_learning.readers.images import Images
-from metric_learning.readers.layouts.parts import PART_NAMES, by_part
+from metric_learning.readers.labels import GROUP_ADVICE, clean_label
+from metric_learning.readers.layouts.reading import Reading
 from metric_learning.readers.wording import counted, examples
 
 MAX_DEPTH = 32
 MAX_LINKS = 100
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
-_OTHER_PICTURES = (".heic", ".heif", ".jxl", ".jp2", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw")
+_OTHER_PICTURES = (".jxl", ".jp2", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw")
 
 
 def entries(folder: str | Path) -> list[os.DirEntry]:
@@ -30,13 +30,44 @@ def entries(folder: str | Path) -> list[os.DirEntry]:
     return sorted(shown, key=lambda entry: entry.name)
 
 
-def _walk(top: str) -> Iterator[tuple[str, str]]:
-    """Each file, and the path of its folder. Links are followed, unless they lead in a circle."""
+def _is_folder(entry: os.DirEntry) -> bool | None:
+    """None for a link that cannot be followed, as when it leads to itself."""
+    try:
+        return entry.is_dir()
+    except OSError:
+        return None
+
+
+def existing(folder: Path, *names: str) -> list[Path]:
+    return [folder / name for name in names if os.path.exists(folder / name)]
+
+
+def subfolders(folder: str | Path) -> list[Path]:
+    return [Path(entry.path) for entry in entries(folder) if _is_folder(entry)]
+
+
+def named_folders(folder: Path, *names: str) -> list[Path]:
+    """The subfolders with one of these names, in any letter case."""
+    return [inner for inner in subfolders(folder) if inner.name.lower() in names]
+
+
+def files_ending(folder: Path, *suffixes: str) -> list[Path]:
+    found = (entry for entry in entries(folder) if entry.name.lower().endswith(suffixes))
+    return [Path(entry.path) for entry in found if os.path.isfile(entry)]
+
+
+def is_image(path: str) -> bool:
+    return path.lower().endswith(EXTENSIONS)
+
+
+def _walk(top: str, loops: list[str], but: Path | None = None) -> Iterator[tuple[str, str]]:
+    """Each file, and the path of its folder. Links are followed, or in a circle go to `loops`."""
     visits: Counter[str] = Counter()
 
     def under(folder: str, label: str, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
         real = os.path.realpath(folder)
         if real in above:
+            loops.append(folder)
             return
         if len(above) > MAX_DEPTH:
             raise InputError(f"{folder} is nested past the limit of {MAX_DEPTH} folders. Move it.")
@@ -44,78 +75,63 @@ def _walk(top: str) -> Iterator[tuple[str, str]]:
         if visits[real] > MAX_LINKS:
             raise InputError(f"Links lead to {real} in over {MAX_LINKS} ways. Remove some.")
         for entry in entries(folder):
-            if entry.is_dir():
-                inner = unicodedata.normalize("NFC", f"{label}/{entry.name}".lstrip("/"))
-                yield from under(entry.path, inner, (*above, real))
-            else:
+            is_folder = _is_folder(entry)
+            if is_folder is None:
+                loops.append(entry.path)
+            elif not is_folder:
                 yield entry.path.removeprefix("./"), label
+            elif Path(entry.path) != but:
+                inner = f"{label}/{clean_label(entry.name) or entry.name}".lstrip("/")
+                yield from under(entry.path, inner, (*above, real))
 
     return under(top, "", ())
 
 
-def _is_image(path: str) -> bool:
-    return path.lower().endswith(EXTENSIONS)
+def holds_images(folder: str | os.PathLike, but: Path | None = None) -> bool:
+    return any(is_image(path) for path, _ in _walk(os.fspath(folder), [], but))
 
 
-def holds_images(folder: str | Path) -> bool:
-    return any(_is_image(path) for path, _ in _walk(str(folder)))
+def holds_classes(folder: Path) -> bool:
+    return any(map(holds_images, subfolders(folder)))
 
 
-def holds_classes(folder: str | Path) -> bool:
-    return any(entry.is_dir() and holds_images(entry.path) for entry in entries(folder))
-
-
-def read_folder(folder: Path, labelled: bool) -> tuple[Images, list[str]]:
-    """The images at any depth, sorted, each labelled with its folder's path; and remarks."""
-    files, remarks = sorted(_walk(str(folder))), []
+def _images(folder: Path, reading: Reading) -> list[tuple[str, str]]:
+    loops: list[str] = []
+    files = sorted(_walk(str(folder), loops))
+    if loops:
+        reading.remark(f"Skipped {counted(len(loops), 'link')} in a circle ({examples(loops)}).")
     if others := [path for path, _ in files if path.lower().endswith(_OTHER_PICTURES)]:
-        remarks.append(
+        reading.remark(
             f"Left out {counted(len(others), 'picture')} in a format that cannot be read "
             f"({examples(others)}). Convert such files to JPEG or PNG."
         )
-    files = [(path, label) for path, label in files if _is_image(path)]
+    return [(path, label) for path, label in files if is_image(path)]
+
+
+def image_files(folder: Path, reading: Reading) -> list[str]:
+    """The images at any depth, sorted."""
+    return [path for path, _ in _images(folder, reading)]
+
+
+def read_folder(folder: Path, reading: Reading) -> Images:
+    """The images at any depth, sorted, each labelled with its folder's path."""
+    files = _images(folder, reading)
     if not files:
-        raise InputError(" ".join([f"{folder} holds no image ({' '.join(EXTENSIONS)}).", *remarks]))
+        cause = f"{folder} holds no image ({' '.join(EXTENSIONS)})."
+        raise InputError(" ".join([cause, *reading.remarks]))
     loose = [path for path, label in files if not label]
     if len(loose) == len(files):
-        if labelled:
-            raise InputError(
-                f"{folder} holds images, but no class folders. Put each class in a folder of its "
-                "own, or give a list or a table with their labels."
+        if reading.labelled:
+            cause = (
+                f"{folder} holds images, but no class folders, so they have no labels. Put each "
+                "class in a folder of its own, or give a list or a table with their labels."
             )
-        return Images(loose), remarks
+            raise InputError("\n".join([cause, *reading.remarks, GROUP_ADVICE]))
+        return Images(loose)
     if loose:
-        fate = "Left out" if labelled else "There is no label for"
-        remarks.append(
+        fate = "Left out" if reading.labelled else "There is no label for"
+        reading.remark(
             f"{fate} {counted(len(loose), 'image')} in no class folder ({examples(loose)})."
         )
-        files = [(path, label) for path, label in files if label or not labelled]
-    return Images([path for path, _ in files], np.array([label for _, label in files])), remarks
-
-
-def part_folders(folder: Path) -> dict[str, Path]:
-    """Empty for class folders, even when one of the classes is called "train"."""
-    inner = [entry for entry in entries(folder) if entry.is_dir()]
-    named = [e for e in inner if e.name.lower() in PART_NAMES and holds_images(e.path)]
-    if not named:
-        return {}
-    others = any(holds_images(entry.path) for entry in inner if entry not in named)
-    if others and sum(holds_classes(entry.path) for entry in named) < 2:
-        return {}
-    return by_part((entry.name, Path(entry.path)) for entry in named)
-
-
-def read_parts(folder: Path, labelled: bool) -> tuple[dict[str, Images], list[str]]:
-    parts, remarks, folders = {}, [], part_folders(folder)
-    for name, inner in folders.items():
-        parts[name], more = read_folder(inner, labelled)
-        remarks += more
-    others = [
-        entry.name
-        for entry in entries(folder)
-        if Path(entry.path) not in folders.values()
-        and (holds_images(entry.path) if entry.is_dir() else _is_image(entry.name))
-    ]
-    if others:
-        remarks.append(f"Left out what is in no part of {folder}: {examples(others)}.")
-    return parts, remarks
+        files = [(path, label) for path, label in files if label or not reading.labelled]
+    return Images([path for path, _ in files], np.array([label for _, label in files]))

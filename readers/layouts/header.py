@@ -4,49 +4,78 @@ import csv
 import re
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
-from metric_learning.errors import InputError
+from metric_learning.errors import InputError, suggestion
+from metric_learning.readers.labels import clean_label
 from metric_learning.readers.layouts import text
-from metric_learning.readers.wording import examples
+from metric_learning.readers.layouts.folders import is_image
+from metric_learning.readers.layouts.reading import Reading
+from metric_learning.readers.wording import examples, quoted
 
-BOX = ("x_1", "y_1", "x_2", "y_2")
-_COLUMNS = ("path", "label", "split", "is_query", "is_gallery", "category", "sequence", *BOX)
-_OTHER_NAMES = {
-    "path": ("imagepath", "imgpath", "filepath", "filename", "file", "imagename", "image", "img"),
-    "label": ("labels", "class", "classname", "classid"),
+# Each line of names counts only if the table has none from the lines above it.
+_NAMES = {
+    "path": (
+        "path",
+        "imagepath imgpath filepath filename file imagename image img",
+        "imagefile imagefilename imgname imgfile fname filenames images photo picture imageid",
+    ),
+    "label": (
+        "label",
+        "labels class classname classid",
+        "labelgroup labelname labelid individualid individual identity personid pid whaleid "
+        "turtleid animalid vehicleid productid itemid sku landmarkid hotelid categoryid target "
+        "choice id",
+    ),
 }
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\s_#-]", "", clean_label(name)).lower()
+
+
+def _known(role: str, reading: Reading, lines: int | None) -> set[str]:
+    given = getattr(reading, f"{role}_column")
+    return {*chain(*map(str.split, _NAMES[role][:lines])), *([plain(given)] if given else [])}
 
 
 @dataclass(frozen=True)
 class Header:
+    file: Path
     line: int
     separator: str
     names: list[str]
     """As they are written."""
 
-    def columns(self, file: Path) -> dict[str, int]:
-        """The position of each known column that is there."""
-        plain = [_plain(name) for name in self.names]
-        found = {}
-        for column in _COLUMNS:
-            places = [i for i, name in enumerate(plain) if name == _plain(column)] or [
-                i for i, name in enumerate(plain) if name in _OTHER_NAMES.get(column, ())
-            ]
-            if len(places) > 1:
-                raise InputError(
-                    f"{file}, line {self.line}: {examples([self.names[i] for i in places])} could "
-                    f"each be the {column}. Name one column, and only one, `{column}`."
-                )
-            if places:
-                found[column] = places[0]
-        return found
+    def named(self, *names: str) -> list[int]:
+        return [place for place, name in enumerate(self.names) if plain(name) in names]
+
+    def candidates(self, role: str, reading: Reading) -> list[int]:
+        """The columns that have the best claim to be the path, or the label."""
+        if (given := getattr(reading, f"{role}_column")) is None:
+            return next(filter(None, (self.named(*line.split()) for line in _NAMES[role])), [])
+        exact = [place for place, name in enumerate(self.names) if name == given]
+        if places := exact or self.named(plain(given)):
+            return places
+        raise InputError(
+            f"--{role}_column: {self.file}, line {self.line}, has no column {quoted(given)}. Its "
+            f"columns are {examples(self.names, 12)}.{suggestion(given, self.names)}"
+        )
+
+    def only(self, places: list[int], role: str) -> int | None:
+        if len(places) > 1:
+            fix = f"Choose one with --{role}_column" if role in _NAMES else "Keep only one"
+            raise InputError(
+                f"{self.file}, line {self.line}: {examples([self.names[i] for i in places], 8)} "
+                f"could each be the {role}. {fix}."
+            )
+        return places[0] if places else None
 
 
-def find_header(file: Path) -> Header | None:
+def find_header(file: Path, reading: Reading) -> Header | None:
     """The first line that names a path and a label; failing that, the last that names a path."""
-    with closing(text.lines(file)) as lines:
+    with closing(text.lines(file, reading)) as lines:
         top = list(islice(enumerate(lines, 1), 100))
     unlabelled = None
     for number, line in top:
@@ -55,16 +84,15 @@ def find_header(file: Path) -> Header | None:
         for separator in (max(",;\t|", key=line.count), " "):
             cells = next(csv.reader([line.rstrip()], delimiter=separator, skipinitialspace=True))
             names = [cell.strip() for cell in cells]
-            plain = {_plain(name) for name in names}
-            if plain.isdisjoint(("path", *_OTHER_NAMES["path"])):
+            found = {plain(name) for name in names}
+            # The rarer names are everyday words, which a title may hold too.
+            usual = 2 if separator == " " or len(found - {""}) == 1 else None
+            paths, labels = (_known(role, reading, usual) for role in _NAMES)
+            if found.isdisjoint(paths) or any(map(is_image, names)):
                 continue
-            labelled = not plain.isdisjoint(("label", *_OTHER_NAMES["label"]))
-            if labelled and (separator != " " or re.fullmatch(r"[\w ]+", line.strip())):
-                return Header(number, separator, names)
-            if separator != " " and not any("." in name for name in names):
-                unlabelled = Header(number, separator, names)
+            is_words = re.fullmatch(r"[\w ]+", line.strip())
+            if found & labels and (separator != " " or is_words):
+                return Header(file, number, separator, names)
+            if separator != " " and (reading.path_column or "." not in line):
+                unlabelled = Header(file, number, separator, names)
     return unlabelled
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_#-]", "", name).lower()

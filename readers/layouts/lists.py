@@ -10,6 +10,8 @@ from metric_learning.errors import InputError
 from metric_learning.readers.decode import EXTENSIONS
 from metric_learning.readers.images import Images
 from metric_learning.readers.layouts import text
+from metric_learning.readers.layouts.locate import located
+from metric_learning.readers.layouts.reading import Reading
 from metric_learning.readers.wording import quoted
 
 _ENDINGS = "|".join(extension[1:] for extension in EXTENSIONS)
@@ -18,13 +20,12 @@ _NAMES_A_FILE = re.compile(r"\w\.[a-z]\w{1,3}[\s,;|]+\S+$", re.IGNORECASE)
 _FILLER = " \t,;|"
 
 
-def read_list(file: Path, root: Path, labelled: bool) -> tuple[Images, list[str]]:
-    """The images, and remarks on the lines that were passed over."""
+def read_list(file: Path, reading: Reading) -> Images:
     names: list[str] = []
     tails: list[str] = []
     rows: list[int] = []
     remarks: list[str] = []
-    for number, whole_line in enumerate(text.lines(file), 1):
+    for number, whole_line in enumerate(text.lines(file, reading), 1):
         line = whole_line.strip()
         match = _LINE.fullmatch(line)
         if match and not line.startswith("# "):
@@ -42,11 +43,12 @@ def read_list(file: Path, root: Path, labelled: bool) -> tuple[Images, list[str]
     if not names:
         raise InputError(f'{file} lists no image. Give one a line, as in "shoes/0412.jpg sandal".')
     words, ids = _labels_and_ids(tails, file, rows)
-    labels, groups = text.label_column(words, file, rows, labelled), None
+    labels, groups = text.label_column(words, file, rows), None
     if labels is not None and ids is not None:
         groups = text.within_label(labels, text.text_column(ids, file, rows, "id"))
-    paths = text.located(names, root)
-    return Images(paths, labels, groups, listed_in=str(file), rows=np.array(rows)), remarks
+    reading.remarks.extend(remarks)
+    paths = located(names, file, reading)
+    return Images(paths, labels, groups, listed_in=str(file), rows=np.array(rows))
 
 
 def _labels_and_ids(

@@ -1,20 +1,30 @@
 """Arrays in an .npz file: `images` and `labels`."""
 
 import zipfile
-import zlib
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.readers.dataset import Images, label_array
+from metric_learning.readers.images import Images
+from metric_learning.readers.labels import label_array
+from metric_learning.readers.layouts.folders import files_ending
+from metric_learning.readers.layouts.reading import Parts, Reading
 from metric_learning.readers.wording import examples
 
 MAX_BYTES = 64 << 30
 
 
-def read_npz(file: Path, labelled: bool) -> Images:
+def find(folder: Path, reading: Reading) -> list[Path]:
+    return files_ending(folder, ".npz")
+
+
+def read(file: Path, reading: Reading) -> Parts:
+    return {"train": _read_npz(file, reading.labelled)}
+
+
+def _read_npz(file: Path, labelled: bool) -> Images:
     wanted = ("images", "labels") if labelled else ("images",)
     try:
         with zipfile.ZipFile(file) as archive:
@@ -24,7 +34,7 @@ def read_npz(file: Path, labelled: bool) -> Images:
         with np.load(file, allow_pickle=False) as stored:
             names = list(stored)
             arrays = {name: stored[name] for name in ("images", "labels") if name in names}
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # a damaged archive or header raises many types
         raise InputError(
             f"{file} cannot be read ({error}). Write it with numpy.savez, from arrays of numbers "
             "or of str, not of objects."

@@ -1,10 +1,13 @@
 """The names that people give to parts, and which parts go together."""
 
+import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from metric_learning.errors import InputError
 from metric_learning.readers.dataset import Dataset, Images
+from metric_learning.readers.labels import with_classes
 
 PART_NAMES = {
     "train": "train",
@@ -32,10 +35,27 @@ def by_part(named: Iterable[tuple[str, Path]]) -> dict[str, Path]:
     return {part: found[part] for part in PART_NAMES.values() if part in found}
 
 
+def part_in(name: str) -> str | None:
+    """The part that a name such as instances_val2017 speaks of."""
+    words = re.findall("[a-z]+", name.lower())
+    return next((PART_NAMES[word] for word in words if word in PART_NAMES), None)
+
+
+def grouped_by_part(files: Iterable[str], top: Path) -> dict[str, list[str]]:
+    """By the first folder under `top` that names a part. Files in none are for training."""
+    parts: dict[str, list[str]] = {}
+    for file in files:
+        steps = os.path.relpath(file, top).split(os.sep)[:-1]
+        parts.setdefault(next(filter(None, map(part_in, steps)), "train"), []).append(file)
+    return {part: parts[part] for part in PART_NAMES.values() if part in parts}
+
+
 def assemble(
     layout: str, parts: dict[str, Images], place: Path, remarks: Iterable[str] = ()
 ) -> Dataset:
     """A training part with nothing beside it counts as a pile, to be split by class."""
+    parts, unclassed = with_classes(parts)
+    remarks = [*remarks, *unclassed]
     if parts.keys() == {"train"}:
         return Dataset(layout, parts["train"], has_parts=False, remarks=tuple(remarks))
     for prefix in ("", "validation_"):

@@ -1,108 +1,107 @@
-"""The layouts that a folder can have, and which of them it has."""
+"""Which layout a folder has."""
 
-import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from metric_learning.errors import InputError
-from metric_learning.readers.images import Images
-from metric_learning.readers.layouts import folders, listed, published
-
-
-@dataclass(frozen=True)
-class Published:
-    name: str
-    signs: tuple[str, ...]
-    """Any of these files or folders gives the layout away."""
-    read: Callable[[Path, Path], dict[str, Images]]
-    """From the folder and the root of the images, the parts."""
-
-
-PUBLISHED = (
-    Published(
-        "Stanford Online Products",
-        ("Ebay_train.txt", "Ebay_test.txt"),
-        published.stanford_online_products,
-    ),
-    Published("CUB-200-2011", ("image_class_labels.txt",), published.cub),
-    Published("Cars196", ("cars_annos.mat",), published.cars196),
-    Published(
-        "In-Shop", ("list_eval_partition.txt", "Eval/list_eval_partition.txt"), published.in_shop
-    ),
-    Published("Market-1501", ("bounding_box_train", "bounding_box_test"), published.market1501),
+from metric_learning.readers.layouts import folders, part_lists
+from metric_learning.readers.layouts.known import (
+    ARRAYS,
+    CLASS_FOLDERS,
+    LAYOUTS,
+    LISTS,
+    SPLIT_FOLDERS,
+    TABLE,
+    Layout,
 )
+from metric_learning.readers.layouts.reading import Reading
 
-LOOKED_FOR = "\n  ".join(
-    [
-        "Looked for:",
-        "class folders: <class>/*.jpg",
-        "split folders: train/<class>/, with val/, test/, or query/ and gallery/",
-        "lists: train.txt, with val.txt, test.txt, or query.txt and gallery.txt",
-        "a table: a .csv file with the columns path and label",
-        "arrays: an .npz file with images and labels",
-        *(f"{layout.name}: {layout.signs[0]}" for layout in PUBLISHED),
-    ]
-)
+# A download lies a few folders down, and among few others; more than that are classes.
+_DEPTH_SEARCHED, _MOST_SEARCHED = 3, 100
 
 
 @dataclass(frozen=True)
 class Found:
-    """A folder's layout: a published one, one file that holds it all, or else only a name."""
+    layout: Layout
+    source: Path
+    """The folder, or the one file, to read."""
+    signs: tuple[Path, ...] = ()
 
-    name: str
-    sign: str
-    published: Published | None = None
-    file: Path | None = None
-
-
-def recognise(folder: Path) -> Found:
-    """A file that lists the images outranks the folders that they lie in."""
-    found = [
-        Found(layout.name, signs[0], published=layout)
-        for layout in PUBLISHED
-        if (signs := [sign for sign in layout.signs if (folder / sign).exists()])
-    ]
-    if lists := listed.part_files(folder):
-        found.append(Found("lists", ", ".join(file.name for file in lists.values())))
-    found += [Found("a table", file.name, file=file) for file in listed.tables_in(folder)]
-    if not found and not folders.holds_images(folder):
-        files = [Path(entry.path) for entry in folders.entries(folder)]
-        found = [Found("arrays", f.name, file=f) for f in files if f.suffix.lower() == ".npz"]
-        if not found:
-            raise fits_none(folder, "it holds no image and no list of images")
-    if len(found) > 1:
-        raise fits_several(folder, found)
-    if found:
-        return found[0]
-    return Found("split folders" if folders.part_folders(folder) else "class folders", "")
+    def __str__(self) -> str:
+        return f"{self.layout.name} ({', '.join(sign.name for sign in self.signs)})"
 
 
-def check_lists_match_folders(folder: Path, parts: dict[str, Images]) -> None:
-    """Lists beside split folders may describe those folders, but not other images."""
-    rivals = folders.part_folders(folder).values()
-    inside = tuple(os.path.join(os.path.abspath(rival), "") for rival in rivals)
-    paths = (path for part in parts.values() for path in part.paths)
-    if inside and not any(os.path.abspath(path).startswith(inside) for path in paths):
-        lists = ", ".join(file.name for file in listed.part_files(folder).values())
-        names = ", ".join(f"{rival.name}/" for rival in rivals)
-        raise fits_several(
-            folder,
-            [Found("lists", lists), Found("split folders", names)],
-            " If the lists' paths start inside those folders, begin each with its folder's name.",
+def recognise(folder: Path, reading: Reading) -> Found:
+    """A file that describes the images outranks the folders that they lie in."""
+    found = _described(folder, reading) or _finds(SPLIT_FOLDERS, folder, reading)
+    found = found or _nested(folder, reading) or _finds(CLASS_FOLDERS, folder, reading)
+    found = found or _finds(ARRAYS, folder, reading)
+    if not found:
+        looked_for = "".join(f"\n  {layout.name}: {layout.looks_like}" for layout in LAYOUTS[::-1])
+        cause = " ".join(["it holds no image and no list of images.", *reading.remarks])
+        raise InputError(
+            f"{folder} fits no layout: {cause} Looked for:{looked_for}\n"
+            "A list under another name can be given itself: --data FILE."
         )
+    if len(found) > 1:
+        raise InputError(
+            f"{folder} fits more than one layout: {' and '.join(map(str, found))}.\n"
+            "Move all but one away, or give --data the one file to read."
+        )
+    return found[0]
 
 
-def fits_none(folder: Path, cause: str) -> InputError:
-    return InputError(
-        f"{folder} fits no layout: {cause}. {LOOKED_FOR}\n"
-        "A list under another name can be given itself: --data FILE."
-    )
+def _finds(layout: Layout, folder: Path, reading: Reading) -> list[Found]:
+    signs = layout.reader.find(folder, reading)
+    if layout in (TABLE, ARRAYS):
+        return [Found(layout, file, (file,)) for file in signs]
+    return [Found(layout, folder, tuple(signs))] if signs else []
 
 
-def fits_several(folder: Path, found: list[Found], advice: str = "") -> InputError:
-    layouts = " and ".join(f"{layout.name} ({layout.sign})" for layout in found)
-    return InputError(
-        f"{folder} fits more than one layout: {layouts}.\n"
-        f"Move all but one away, or give --data the one list or table to read.{advice}"
-    )
+def _described(folder: Path, reading: Reading) -> list[Found]:
+    layouts = [layout for layout in LAYOUTS if layout.kind != "pixels"]
+    found = [each for layout in layouts for each in _finds(layout, folder, reading)]
+    boxes = [each for each in found if each.layout.kind == "boxes"]
+    lists = [
+        each
+        for each in found
+        if each not in boxes
+        and not (boxes and each.layout is LISTS and not part_lists.have_labels(each.signs, reading))
+    ]
+    if lists and boxes:
+        reading.remark(f"{folder} is read as {lists[0]}, not as {boxes[0]}.")
+    return lists or boxes
+
+
+def _nested(folder: Path, reading: Reading) -> list[Found]:
+    """The data set in a folder below, whose own folders must not be taken for classes."""
+    found, level, quiet = [], [folder], replace(reading, remarks=[])
+    for _ in range(_DEPTH_SEARCHED):
+        below = [inner for above in level for inner in folders.subfolders(above)]
+        level = []
+        for inner in below:
+            if len(below) > _MOST_SEARCHED:
+                continue
+            here = _data_set_in(inner, quiet)
+            found += here[:1]
+            level += [] if here else [inner]
+    if not found:
+        return []
+    homes = [each.source if each.source.is_dir() else each.source.parent for each in found]
+    if len(found) == 1 and not folders.holds_images(folder, but=homes[0]):
+        reading.remark(f"Read {homes[0]}, since {folder} holds no other images.")
+        return _data_set_in(homes[0], reading)
+    held = "; ".join(f"{each} in {home}" for each, home in zip(found[:5], homes, strict=False))
+    if any(each.layout.kind == "benchmark" for each in found):
+        raise InputError(f"{folder} holds {held}. Give --data the folder of the one to read.")
+    reading.remark(f"{folder} is read as class folders. Give --data another to read {held}.")
+    return []
+
+
+def _data_set_in(folder: Path, reading: Reading) -> list[Found]:
+    try:
+        described = _described(folder, reading)
+        split = [] if described else _finds(SPLIT_FOLDERS, folder, reading)
+    except InputError:
+        return []
+    return described or [each for each in split if sum(map(folders.holds_classes, each.signs)) > 1]

@@ -1,13 +1,16 @@
-"""What lists and tables share: their lines, their paths and their labels."""
+"""What the layouts in text files share: their lines, their fields and their labels."""
 
-import os
-import unicodedata
-from collections.abc import Generator, Sequence
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.readers.labels import clean_label
+from metric_learning.readers.layouts.reading import Reading
 from metric_learning.readers.wording import quoted
 
 MAX_FILE_BYTES = 4 << 30
@@ -16,60 +19,89 @@ MAX_LABEL = 255
 MAX_TITLE_LINES = 20
 
 
-def lines(file: Path) -> Generator[str, None, None]:
+class WrongEncodingError(InputError):
+    def __init__(self, file: Path, encoding: str | None) -> None:
+        super().__init__(
+            f"{file} is not {encoding or 'UTF-8'} text. Name its encoding, as in --encoding gbk, "
+            'utf-16 or cp1252, or save it as UTF-8 (in a spreadsheet, "CSV UTF-8").'
+        )
+
+
+@contextmanager
+def within_limit(file: Path, limit: int) -> Iterator[None]:
+    """For a block that reads the file."""
     try:
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{file} is over the limit of {MAX_FILE_BYTES >> 30} GB. Divide it.")
-        with open(file, encoding="utf-8-sig") as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
-                if len(line) == MAX_LINE:
-                    raise InputError(
-                        f"{file}, line {number}: longer than the limit of {MAX_LINE:,} characters. "
-                        "Give one image a line."
-                    )
-                if "\0" in line:
-                    raise UnicodeError
-                yield line
-    except UnicodeError:
-        raise InputError(
-            f'{file} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, "CSV UTF-8").'
-        ) from None
+        if file.stat().st_size > limit:
+            size = f"{limit >> 30} GB" if limit >> 30 else f"{limit >> 20} MB"
+            raise InputError(f"{file} is over the limit of {size}. Divide it.")
+        yield
     except OSError as error:
         raise InputError(f"{file} cannot be read: {error.strerror}.") from None
 
 
-def located(names: Sequence[str], root: Path) -> list[str]:
-    """Listed paths, as they can be opened from the working directory."""
-    prefix = "" if root == Path() else os.path.join(root, "")
-    forward = (name.replace("\\", "/").removeprefix("./") for name in names)
-    return [name if name.startswith("/") else prefix + name for name in forward]
+@contextmanager
+def _opened(file: Path, reading: Reading, limit: int) -> Iterator[TextIO]:
+    try:
+        with within_limit(file, limit), open(file, encoding=reading.encoding or "utf-8") as text:
+            yield text
+    except UnicodeError:
+        raise WrongEncodingError(file, reading.encoding) from None
+
+
+def whole(file: Path, reading: Reading, limit: int) -> str:
+    with _opened(file, reading, limit) as text:
+        return text.read(limit).removeprefix("\ufeff")
+
+
+def lines(file: Path, reading: Reading) -> Generator[str, None, None]:
+    with _opened(file, reading, MAX_FILE_BYTES) as text:
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
+            if len(line) == MAX_LINE:
+                raise InputError(
+                    f"{file}, line {number}: longer than the limit of {MAX_LINE:,} characters. "
+                    "Give one image a line."
+                )
+            if "\0" in line:
+                raise UnicodeError
+            yield line.removeprefix("\ufeff")
+
+
+def fields(
+    file: Path, reading: Reading, pattern: str, form: str
+) -> tuple[list[int], list[list[str]]]:
+    """The line numbers, and the pattern's groups. A header, and a count above it, are skipped."""
+    entry, rows, records = re.compile(pattern), [], []
+    for number, line in enumerate(map(str.strip, lines(file, reading)), 1):
+        if match := entry.fullmatch(line):
+            rows.append(number)
+            records.append(match.groups())
+        elif line and (records or not (line.isdigit() or line.lower().split() == form.split())):
+            raise InputError(f'{file}, line {number}: {quoted(line)} is not "{form}". Fix it.')
+    if not records:
+        raise InputError(f'{file} lists no image. Its lines should be "{form}".')
+    return rows, [list(column) for column in zip(*records, strict=True)]
+
+
+def checked_label(value: str, place: str, what: str = "label") -> str:
+    if len(value) > MAX_LABEL:
+        raise InputError(
+            f"{place}: the {what} {quoted(value[:40])}... is longer than the limit of "
+            f"{MAX_LABEL} characters. Shorten it."
+        )
+    return clean_label(value)
 
 
 def text_column(values: Sequence[str], file: Path, rows: Sequence[int], what: str) -> np.ndarray:
-    """An accent counts the same whether macOS or Windows encoded it."""
     longest = max(values, key=len)
-    if len(longest) > MAX_LABEL:
-        raise InputError(
-            f"{file}, line {rows[values.index(longest)]}: the {what} {quoted(longest[:40])}... is "
-            f"longer than the limit of {MAX_LABEL} characters. Shorten it."
-        )
-    return np.array([unicodedata.normalize("NFC", value) for value in values], dtype=str)
+    checked_label(longest, f"{file}, line {rows[values.index(longest)]}", what)
+    return np.array([clean_label(value) for value in values], dtype=str)
 
 
-def label_column(
-    labels: Sequence[str], file: Path, rows: Sequence[int], required: bool
-) -> np.ndarray | None:
-    if required and not all(labels):
-        others = labels.count("") - 1
-        raise InputError(
-            f"{file}, line {rows[labels.index('')]}: the image has no label"
-            f"{f' (nor have {others:,} more)' if others else ''}. "
-            'Give every image one, as in "shoes/0412.jpg sandal".'
-        )
+def label_column(labels: Sequence[str], file: Path, rows: Sequence[int]) -> np.ndarray | None:
     distinct = set(labels)
     if any(label.endswith(".0") for label in distinct):  # pandas wrote whole numbers as floats?
         whole = {label: label.removesuffix(".0") for label in distinct}
-        if all(label.isdigit() for label in whole.values()):
+        if all(label.removeprefix("-").isdigit() for label in whole.values() if label):
             labels = [whole[label] for label in labels]
     return text_column(labels, file, rows, "label") if any(labels) else None
 

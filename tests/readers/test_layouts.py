@@ -16,7 +16,7 @@ def texts(root, **files):
 def test_class_folders_at_any_depth_without_their_clutter(tmp_path):
     names = ["a/1.JPG", "a/2.jpeg", "b/x/3.webp", "train/4.tif"]
     write(tmp_path, *names, "a/._1.jpg", "__MACOSX/a/1.jpg", ".cache/5.jpg", "cover.png")
-    for name in ("a/.DS_Store", "a/Thumbs.db", "prices.csv", "a/6.HEIC"):
+    for name in ("a/.DS_Store", "a/Thumbs.db", "prices.csv", "a/6.CR2"):
         (tmp_path / name).write_text("price\n3")
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
     dataset = read_dataset(tmp_path)
@@ -24,8 +24,9 @@ def test_class_folders_at_any_depth_without_their_clutter(tmp_path):
     assert contents(dataset, tmp_path) == {
         "train": list(zip(names, ["a", "a", "b/x", "train"], strict=True))
     }
-    assert "6.HEIC" in dataset.notes()[0]
-    assert "cover.png" in dataset.notes()[1]
+    for name, note in zip(("b/loop", "6.CR2", "cover.png"), dataset.notes(), strict=False):
+        assert name in note
+    assert len(dataset.remarks) == 3
 
 
 @pytest.mark.parametrize(
@@ -140,8 +141,8 @@ def test_faulty_arrays(tmp_path, arrays, message):
 @pytest.mark.parametrize(
     ("images", "lists", "message"),
     [
-        ([], {}, "(?s)fits no layout.*class folders.*Market-1501"),
-        (["a.jpg"], {}, "(?s)have no labels.*Looked for"),
+        ([], {}, "(?s)fits no layout.*class folders.*COCO.*Market-1501"),
+        (["a.jpg"], {}, "(?s)have no labels.*metric-learning group --data"),
         (["train/a.jpg", "test/b.jpg"], {}, "no class folders"),
         ([], {"train": "a.jpg 1", "Ebay_train": ""}, "Stanford Online Products .* and lists"),
         (["train/a/1.jpg", "test/b/2.jpg"], {"train": "x.jpg 1"}, "lists .* and split folders"),
@@ -197,3 +198,73 @@ def test_links_that_multiply_are_refused(tmp_path):
             (tmp_path / str(level) / name).symlink_to(tmp_path / str(level + 1))
     with pytest.raises(InputError, match="over 100 ways"):
         read_dataset(tmp_path / "0")
+
+
+def mat(file, field, rows):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    savemat(file, {"annotations": np.array([rows], [(field, object), ("class", object)])})
+
+
+@pytest.mark.parametrize(("devkit", "twice"), [("devkit", 1), ("car_devkit/devkit", 2)])
+def test_cars196_of_torchvision_and_kaggle_is_split_by_class(tmp_path, devkit, twice):
+    train, test = (f"cars_{half}/" * twice for half in ("train", "test"))
+    write(tmp_path, *(f"{half}{n}.jpg" for half in (train, test) for n in (1, 2)))
+    mat(tmp_path / devkit / "cars_train_annos.mat", "fname", [("1.jpg", 99), ("2.jpg", 98)])
+    mat(tmp_path / "cars_annos.mat", "relative_im_path", [("car_ims/1.jpg", 1)])
+    with pytest.raises(InputError, match=r"lacks cars_test_annos_withlabels\.mat"):
+        read_dataset(tmp_path)
+    mat(tmp_path / "cars_test_annos_withlabels.mat", "fname", [("1.jpg", 1), ("2.jpg", 196)])
+    assert contents(read_dataset(tmp_path), tmp_path) == {
+        "train": [(f"{train}2.jpg", "98"), (f"{test}1.jpg", "1")],
+        "test": [(f"{train}1.jpg", "99"), (f"{test}2.jpg", "196")],
+    }
+
+
+@pytest.mark.parametrize("given", ["", "car_data", "car_data/car_data"])
+def test_cars196_in_class_folders_is_split_by_the_order_of_its_names(tmp_path, given):
+    names = [f"Make {999 - number}" for number in range(196)]
+    names[98] = "Ram C/V 2012"
+    (tmp_path / "names.csv").write_text("\n".join(names))
+    files = [
+        f"{half}/{car}/1.jpg" for car in (names[97], "Ram C-V 2012") for half in ("train", "test")
+    ]
+    write(tmp_path / "car_data/car_data", *files)
+    assert contents(read_dataset(tmp_path / given), tmp_path / "car_data/car_data") == {
+        "train": [(file, "98") for file in files[:2]],
+        "test": [(file, "99") for file in files[2:]],
+    }
+
+
+def test_the_folder_above_a_benchmark_is_that_benchmark_or_is_refused(tmp_path):
+    home = tmp_path / "download" / "CUB_200_2011"
+    write(home, "images/gull/1.jpg", "images/tern/2.jpg")
+    texts(home, images="1 gull/1.jpg\n2 tern/2.jpg", image_class_labels="1 1\n2 200")
+    assert contents(read_dataset(tmp_path), home) == contents(read_dataset(home), home)
+    assert read_images(tmp_path).labels.tolist() == ["1", "200"]
+    write(tmp_path, "segmentations/gull/1.png")
+    with pytest.raises(InputError, match=f"holds CUB-200-2011 .* in {home}. Give --data"):
+        read_dataset(tmp_path)
+
+
+def test_the_folder_above_split_folders_is_not_class_folders(tmp_path):
+    write(tmp_path, "shoes/train/a/1.jpg", "shoes/test/b/2.jpg")
+    assert list(read_dataset(tmp_path).parts()) == ["train", "test"]
+
+
+@pytest.mark.parametrize("camera", [1, 2])
+def test_market_from_one_camera_says_why_no_query_has_an_answer(tmp_path, camera):
+    write(tmp_path, "bounding_box_train/0001_c1s1.jpg", "query/0002_c1s1.jpg")
+    write(tmp_path, "bounding_box_test/0002_c1s2.jpg", f"bounding_box_test/0002_c{camera}s3.jpg")
+    notes = read_dataset(tmp_path).notes()
+    assert any("same person from another camera" in note for note in notes) == (camera == 1)
+
+
+@pytest.mark.parametrize("link", ["self", "self.jpg", "a/self", "a/self.jpg", "train.txt", "test"])
+def test_a_link_to_itself_is_skipped_with_a_note(tmp_path, link):
+    write(tmp_path, "a/1.jpg")
+    (tmp_path / link).symlink_to(tmp_path / link)
+    dataset = read_dataset(tmp_path)
+    assert contents(dataset, tmp_path) == {"train": [("a/1.jpg", "a")]}
+    assert f"{tmp_path}/{link}" in dataset.notes()[0]
+    with pytest.raises(InputError, match="leads nowhere"):
+        read_dataset(tmp_path / link)
