@@ -1,4 +1,5 @@
 import shutil
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -44,3 +45,25 @@ def embedder(run):
 def photos(patterns, tmp_path):
     """Class folders that a test may change."""
     return shutil.copytree(patterns, tmp_path / "photos")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.postgres import running_server
+
+    with running_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def new_location(request, tmp_path):
+    """Gives places for an index. A test that uses it runs with each store."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database
+    folders = (tmp_path / f"index{number}" for number in count())
+    return lambda: next(folders)
+
+
+@pytest.fixture
+def location(new_location):
+    return new_location()

@@ -1,4 +1,4 @@
-"""Says what an index holds, which model it carries, and its threshold."""
+"""Says what an index holds, which model it has, and what decides a match."""
 
 import json
 

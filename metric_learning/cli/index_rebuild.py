@@ -1,4 +1,4 @@
-"""Moves an index to another model, by embedding all of its images' files again."""
+"""Moves an index to another model, by embedding all its images again. Ids and labels stay."""
 
 from metric_learning.config.serving import IndexLocation, SearchMethod, ServingOptions
 
@@ -19,4 +19,4 @@ def run(arguments: Arguments) -> None:
         approximate=arguments.approximate,
         skip_unreadable=arguments.skip_unreadable,
     )
-    print(f"Rebuilt with {index.info()['model']}. {holdings(arguments.index, index)}")
+    print(f"Rebuilt with {index.info()['model']}. {holdings(index)}")

@@ -1,5 +1,9 @@
 """Takes images out of an index. Their files are left alone, and need not exist."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from metric_learning.config.serving import IndexLocation
 from metric_learning.errors import InputError
 
@@ -9,13 +13,19 @@ POSITIONAL = "path"
 class Arguments(IndexLocation):
     path: tuple[str, ...] = ()
     """An image, or a folder for all the images under it."""
+    label: Annotated[str, Field(min_length=1)] | None = None
+    """Retire this label: its images go, and its folder is left out from now on."""
 
 
 def run(arguments: Arguments) -> None:
-    if not arguments.path:
-        raise InputError("which images? Name them, or their folder, after the options.")
+    if not (arguments.path or arguments.label):
+        raise InputError(
+            "which images? Name them or their folder after the options, or give --label."
+        )
+    if arguments.path and arguments.label:
+        raise InputError("--label retires all of a label's images. Give it or paths, not both.")
     from metric_learning.cli.indexes import holdings
     from metric_learning.index.index import Index
 
     index = Index(arguments.index)
-    print(f"{index.remove(arguments.path)} removed. {holdings(arguments.index, index)}")
+    print(f"{index.remove(arguments.path, label=arguments.label)} removed. {holdings(index)}")

@@ -8,13 +8,13 @@ from metric_learning.inference.embedder import open_embedder
 from metric_learning.readers.wording import counted
 
 
-def open_index(folder: Path, options: ServingOptions) -> Index:
+def open_index(location: str | Path, options: ServingOptions) -> Index:
     if options.names_a_model:
-        return Index(folder, open_embedder(options))
-    return Index(folder, **given_among(options, RuntimeOptions))
+        return Index(location, open_embedder(options))
+    return Index(location, **given_among(options, RuntimeOptions))
 
 
-def holdings(folder: Path, index: Index) -> str:
+def holdings(index: Index) -> str:
     facts = index.info()
     images, classes = counted(facts["images"], "image"), counted(facts["classes"], "class")
-    return f"{folder} holds {images} of {classes}."
+    return f"{index} holds {images} of {classes}."

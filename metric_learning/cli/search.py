@@ -10,6 +10,7 @@ from metric_learning.config.serving import (
     MatchOptions,
     ServingOptions,
     given_among,
+    key_values,
 )
 from metric_learning.errors import InputError
 
@@ -28,17 +29,18 @@ class ResultFiles(JsonOption):
 class Arguments(IndexLocation, MatchOptions, ResultFiles, DataOptions, ServingOptions):
     image: tuple[str, ...] = ()
     """A query: an image, or a folder or a list of them."""
+    where: tuple[str, ...] = ()
+    """KEY=VALUE: search only the images with this attribute. It may be repeated."""
 
 
 def run(arguments: Arguments) -> None:
     sources = [*arguments.image, *([str(arguments.data)] if arguments.data else [])]
     if not sources:
         raise InputError("search for what? Name images, folders or lists after the options.")
+    where = key_values(arguments.where, "--where")
     from metric_learning.cli.indexes import open_index
-    from metric_learning.index.matches_page import write_matches_page
     from metric_learning.index.results import write_csv
-    from metric_learning.inference.inputs import as_parts
-    from metric_learning.readers.verify import verified
+    from metric_learning.inference.inputs import as_parts, readable
     from metric_learning.writable import check_writable
 
     if arguments.csv:
@@ -48,13 +50,14 @@ def run(arguments: Arguments) -> None:
     if arguments.html:
         check_writable(arguments.html, "--html", (".html", ".htm"))
     index = open_index(arguments.index, arguments)
-    parts = as_parts(sources, **arguments.reading())
-    queries = [verified(part, arguments.skip_unreadable) for part in parts]
-    results = index.search(queries, **given_among(arguments, MatchOptions))
+    queries = readable(as_parts(sources, **arguments.reading()), arguments.skip_unreadable)
+    results = index.search(queries, where=where, **given_among(arguments, MatchOptions))
     if arguments.csv:
         write_csv(arguments.csv, results)
     if arguments.html:
-        write_matches_page(arguments.html, arguments.index, queries, results)
+        from metric_learning.index.matches_page import write_matches_page  # imports Jinja
+
+        write_matches_page(arguments.html, Path(str(index)), queries, results)
     if arguments.json:
         print(json.dumps([result.as_dict() for result in results]))
     else:

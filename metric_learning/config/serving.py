@@ -1,17 +1,24 @@
 """The options of the commands that use a model."""
 
+import os
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from metric_learning.config.base import Options, one_of
 from metric_learning.config.model import DeviceOptions, ModelChoice
 from metric_learning.config.validation import given_values
+from metric_learning.errors import InputError
 
 Rate = Annotated[float, Field(gt=0, lt=1)]
 DEFAULT_FALSE_MATCH_RATE = 0.05
+IndexPlace = Annotated[
+    str,
+    Field(min_length=1, repr=False),
+    BeforeValidator(lambda place: os.fspath(place) if isinstance(place, Path) else place),
+]
 
 
 class ServingOptions(ModelChoice, DeviceOptions):
@@ -26,6 +33,7 @@ class RuntimeOptions(DeviceOptions):
     """How a model runs that is already chosen."""
 
     batch_size: PositiveInt = 32
+    """Images in one forward pass."""
 
 
 class ExportOptions(Options):
@@ -42,8 +50,8 @@ class ExportOptions(Options):
 class IndexLocation(Options):
     """Index"""
 
-    index: Path
-    """The index's folder."""
+    index: IndexPlace
+    """The index's folder, or its database: postgresql://USER@HOST/DATABASE."""
 
 
 class SearchMethod(Options):
@@ -82,3 +90,14 @@ with warnings.catch_warnings():
 def given_among(options: Options, group: type[Options]) -> dict[str, Any]:
     """The options of this group that were given."""
     return {name: x for name, x in given_values(options).items() if name in group.model_fields}
+
+
+def key_values(words: tuple[str, ...], flag: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        key, equals, value = (part.strip() for part in word.partition("="))
+        if not (key and equals):
+            raise InputError(f"{flag} {word!r}: write KEY=VALUE, such as shelf=A3.")
+        if pairs.setdefault(key, value) != value:
+            raise InputError(f"{flag} has two values for {key!r}, and an image has one. Give one.")
+    return pairs

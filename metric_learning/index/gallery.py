@@ -1,96 +1,88 @@
-"""What an index holds, in memory. A change makes a new Gallery."""
+"""One state of an index, with its rows, vectors and neighbours, whichever store holds it."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from metric_learning.evaluation.calibration import (
-    HELD_OUT,
-    Calibration,
-    calibrate,
-    calibrate_on_held_out,
-)
-from metric_learning.evaluation.embeddings import NO_LABEL, Embeddings
 from metric_learning.evaluation.neighbours import Neighbours
-from metric_learning.evaluation.task import Task
-from metric_learning.index.vector_search import Partition, exact_search
+from metric_learning.index.decision import MOST_A_LABEL
+from metric_learning.index.resident import Resident
+from metric_learning.store.base import Store
+from metric_learning.store.folder import FolderStore
+from metric_learning.store.images import Where
+from metric_learning.store.records import Damaged, Row
+from metric_learning.store.sqlite import SqliteTables
+from metric_learning.store.tables import Tables
 
-_ENOUGH_STRANGERS, _ENOUGH_CLASSES = 100, 10
-
-
-class Item(NamedTuple):
-    """One gallery image."""
-
-    identity: str
-    path: str
-    label: str = NO_LABEL
-    box: list[int] | None = None
-    stamp: str = ""
-    """The file's size and times: while they stay, it need not be read. Empty without a file."""
-    digest: str = ""
-    """Of the file's bytes, or of the pixels."""
+if TYPE_CHECKING:
+    from metric_learning.store.pgvector import PostgresTables
 
 
-@dataclass(frozen=True, eq=False)
 class Gallery:
-    vectors: np.ndarray
-    items: list[Item] = field(default_factory=list)
-    approximate: bool = False
-    partition: Partition | None = None
-    calibration: Calibration | None = None
+    def __init__(self, tables: Tables, resident: Resident | None) -> None:
+        """Without `resident`, the database searches."""
+        self.tables, self.state, self._resident = tables, tables.state, resident
 
-    def changed(
-        self,
-        kept: np.ndarray,
-        items: list[Item],
-        new_vectors: np.ndarray | None = None,
-        approximate: bool | None = None,
-    ) -> "Gallery":
-        """The rows `kept`, then the new vectors. `items` describes all of them."""
-        vectors = self.vectors if len(kept) == len(self.items) else self.vectors[kept]
-        if new_vectors is not None:
-            vectors = np.concatenate([vectors, new_vectors]) if len(kept) else new_vectors
-        approximate = self.approximate if approximate is None else approximate
-        if not items:
-            return Gallery(vectors, items, approximate)
-        partition = None
-        if approximate:
-            old = self.partition
-            partition = old.updated(vectors, kept) if old else Partition.train(vectors)
-        return Gallery(vectors, items, approximate, partition)
+    def nearest(self, queries: np.ndarray, k: int, where: Where | None = None) -> Neighbours:
+        """Ids and scores. `k` is cut to what there is."""
+        k = min(k, self.state.images)
+        if self._resident:
+            among = self.tables.images.ids_with(where) if where else None
+            return self._resident.nearest(queries, k, among)
+        found = [cast("PostgresTables", self.tables).nearest(query, k, where) for query in queries]
+        ids = np.array([[id for id, _ in each] for each in found], np.int64)
+        return Neighbours(
+            ids, np.array([[score for _, score in each] for each in found], np.float32)
+        )
 
-    def calibrated(
-        self,
-        trained_classes: Collection[str] = (),
-        models_own: Calibration | None = None,
-        strangers: Embeddings | None = None,
-    ) -> "Gallery":
-        """With the calibration that comes nearest to unseen classes searching this gallery."""
-        if not self.items:
-            return replace(self, calibration=models_own)
-        stored = Embeddings(self.vectors, [item.label for item in self.items])
-        own = calibrate_on_held_out(Task(stored), trained_classes)
-        is_held_out = own is not None and own.basis == HELD_OUT
-        if own and is_held_out and _is_broad(own, models_own):
-            return replace(self, calibration=replace(own, basis=f"{HELD_OUT} in the gallery"))
-        # The model's own strangers say nothing about a gallery of other kinds of things.
-        if strangers and not set(trained_classes).isdisjoint(item.label for item in self.items):
-            models_own = calibrate(Task(strangers, stored)) or models_own
-        return replace(self, calibration=models_own or own)
+    def rows(self, ids: np.ndarray) -> dict[int, Row]:
+        wanted = np.unique(ids).tolist()
+        if len(rows := self.tables.images.by_id(wanted)) < len(wanted):
+            raise Damaged("rows are missing")
+        return rows
 
-    def search(self, queries: np.ndarray, k: int) -> Neighbours:
-        k = min(k, len(self.items))
-        if self.partition is None:
-            return exact_search(queries, self.vectors, k)
-        return self.partition.search(queries, k)
+    def vectors(self, ids: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Not to be written to."""
+        ids = np.asarray(ids, np.int64)
+        return (
+            self._resident.vectors_at(ids) if self._resident else self.tables.vectors(ids.tolist())
+        )
+
+    def vectors_of(self, label: str, where: Where | None = None) -> np.ndarray:
+        """Those of the label's newest images."""
+        return self.vectors(self.tables.images.newest_ids(label, where, MOST_A_LABEL))
+
+    def everything(self) -> tuple[np.ndarray, list[str]]:
+        """The vectors and their labels, by id."""
+        labels = self.tables.images.labels_by_id()
+        ids = sorted(labels)
+        return self.vectors(ids), [labels[id] for id in ids]
 
 
-def _is_broad(calibration: Calibration, alternative: Calibration | None) -> bool:
-    """Whether it rests on enough images and classes, or on no fewer than the alternative."""
-    if alternative is None or alternative.basis != HELD_OUT:
-        return True
-    images = min(_ENOUGH_STRANGERS, len(alternative.stranger_scores))
-    classes = min(_ENOUGH_CLASSES, alternative.stranger_classes)
-    return len(calibration.stranger_scores) >= images and calibration.stranger_classes >= classes
+class Galleries:
+    """Gives any thread the store's current state."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self._lock = store, threading.Lock()
+        self._resident: Resident | None = None
+
+    @contextmanager
+    def current(self) -> Iterator[Gallery]:
+        with ExitStack() as stack:
+            if not isinstance(self.store, FolderStore):
+                yield Gallery(stack.enter_context(self.store.reading()), None)
+                return
+            # Transactions begin in turn, so that none is older than the vectors in memory.
+            with self._lock:
+                tables = cast(SqliteTables, stack.enter_context(self.store.reading()))
+                old, self._resident = self._resident, None
+                self._resident = resident = old.advanced(tables) if old else Resident.read(tables)
+                del old
+            yield Gallery(tables, resident)
+
+    def forget(self) -> None:
+        with self._lock:
+            self._resident = None

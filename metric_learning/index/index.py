@@ -1,168 +1,377 @@
-"""A gallery on disk that carries its own model."""
+"""A gallery, in a folder or a database, that holds its own model."""
 
 import os
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
+from metric_learning.config.data import DataLocation
 from metric_learning.config.serving import DEFAULT_FALSE_MATCH_RATE, MatchOptions, RuntimeOptions
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
-from metric_learning.evaluation.embeddings import NO_LABEL
-from metric_learning.index.changes import Added, with_images
-from metric_learning.index.gallery import Gallery
-from metric_learning.index.items import describe, images_of, rows_under
-from metric_learning.index.results import Match, SearchResult
-from metric_learning.index.store import State, Store, StoredModel
-from metric_learning.index.threshold import match_threshold
-from metric_learning.inference.bundle import open_bundle, write_bundle
-from metric_learning.inference.embedder import Embedder, as_embedder, model_of
-from metric_learning.inference.inputs import Pictures, as_parts, labelled
-from metric_learning.readers.verify import verified
+from metric_learning.index import editing, following
+from metric_learning.index.adding import Added, Outcome, add_offers
+from metric_learning.index.answering import answers, neighbours_of, record_of
+from metric_learning.index.arguments import (
+    Ids,
+    checked_attributes,
+    checked_count,
+    checked_ids,
+    checked_label,
+)
+from metric_learning.index.assessment import assess, estimate
+from metric_learning.index.decision import check_rate
+from metric_learning.index.gallery import Galleries
+from metric_learning.index.model import IndexModel
+from metric_learning.index.offers import Attributes, digested, offered
+from metric_learning.index.rebuilding import rebuild
+from metric_learning.index.results import Match, Record, SearchResult
+from metric_learning.index.rule import Rule
+from metric_learning.index.upkeep import Upkeep
+from metric_learning.inference.embedder import Embedder, model_of
+from metric_learning.inference.inputs import Pictures, as_parts, boxed, labelled
+from metric_learning.readers.stored import StoredImages
+from metric_learning.store.copying import copy_store
+from metric_learning.store.opening import open_store
+from metric_learning.store.records import State
+from metric_learning.store.tables import Tables
 
-ModelSource = Embedder | str | os.PathLike
+Place = str | os.PathLike
+ModelSource = Embedder | Place
 
 
 class Index:
-    """The index in a folder. Every change is on the disk, whole, when its method returns.
+    """The index in a folder, or at a postgresql:// URL. Any number of threads may call it.
+
+    Every change is durable, and whole, when its method returns, and every call sees the changes of
+    other processes. An id that the index lacks raises KeyError.
 
     A new index needs `model`; an existing one refuses any but its own. `options` say how its
-    own model runs: batch_size, use_gpu, precision, kernels and num_workers.
+    model runs: batch_size, use_gpu, precision, kernels and num_workers.
     """
 
-    def __init__(
-        self, folder: str | os.PathLike, model: ModelSource | None = None, **options: Any
-    ) -> None:
-        self._store = Store(Path(folder))
-        self._runtime = validated(RuntimeOptions, options)
-        if options and isinstance(model, Embedder):
-            raise InputError(f"{', '.join(options)}: give this to Embedder.load instead.")
-        if model is not None and not isinstance(model, Embedder):
-            model = Embedder.load(model, **options)
-        self._given = None if model is None else as_embedder(model)
-        self._bundled: tuple[str, Embedder] | None = None
-        if self._given is None or self._store.exists():
-            self._read()
+    def __init__(self, folder: Place, model: ModelSource | None = None, **options: Any) -> None:
+        self._store, self._options = open_store(folder), options
+        runtime = validated(RuntimeOptions, options)
+        given = None if model is None else _loaded(model, options)
+        self._model = IndexModel(self._store, given, runtime)
+        self._galleries = Galleries(self._store)
+        self._upkeep = Upkeep(self._galleries, self._model)
+        self._model.given_for(self._store.state())
 
     def add(
         self,
         images: Pictures,
         labels: Iterable | str | None = None,
         *,
+        attributes: Attributes = None,
+        box: Sequence[int] | None = None,
         approximate: bool | None = None,
         skip_unreadable: bool = False,
+        **reading: Any,
     ) -> Added:
-        """Embeds the images that are new or changed. `labels` has one for each, or one for all."""
-        parts = labelled(as_parts(images), labels)
-        with self._store.writing():
-            state = self._read() if self._store.exists() else None
-            model = self._model(state)
-            before = state.gallery if state else Gallery(np.empty((0, 0), np.float32))
-            gallery, added = with_images(before, parts, model, approximate, skip_unreadable)
-            if gallery is not before:
-                self._commit(gallery, model, state.model if state else self._bundle(model))
-        return added
+        """Embeds the images that are new or changed, and keeps those that have no file.
 
-    def remove(self, paths: str | os.PathLike | Iterable[str | os.PathLike]) -> int:
-        """Takes out these images, and all that are under these folders. Returns how many."""
+        `labels` and `attributes` have one for each image, or one for all. `reading` says how to
+        read a list or a table: image_root, label_column and so on.
+        """
+        offers, sources = offered(images, labels, attributes, box, _reading(reading))
+        self._prepare_to_write()
+        outcome = add_offers(
+            self._store,
+            self._model,
+            digested(self._store, offers),
+            skip_unreadable=skip_unreadable,
+            approximate=approximate,
+            also=lambda tables: tables.add_sources([replace(x, home=tables.home) for x in sources]),
+        )
+        following.report(self._store, outcome, sources)
+        return self._tended(outcome)
+
+    def sync(self, *, skip_unreadable: bool = False) -> Added:
+        """Follows what was added from disk: new, changed, moved and deleted files."""
+        self._state()
+        self._prepare_to_write()
+        return self._tended(following.sync(self._store, self._model, skip_unreadable))
+
+    def update(
+        self, ids: Ids, *, label: Any = None, attributes: Mapping[str, Any] | None = None
+    ) -> None:
+        """The label "" takes the label off. `attributes` are merged in, and None deletes one."""
+        pairs = attributes.items() if isinstance(attributes, Mapping) else ()
+        dropped = {key for key, value in pairs if value is None}
+        given = checked_attributes(
+            {k: x for k, x in pairs if k not in dropped} if dropped else attributes
+        )
+        chosen, name = checked_ids(ids), None if label is None else checked_label(label)
+        with self._editing() as tables:
+            editing.update(tables, chosen, name, given, dropped)
+
+    def rename(self, old: str, new: str) -> list[int]:
+        """Onto a label that exists, it merges the two. Returns the ids that had the old one."""
+        with self._editing() as tables:
+            return editing.rename(tables, old, checked_label(new))
+
+    def remove(
+        self, paths: Place | Iterable[Place] = (), *, ids: Ids = (), label: str | None = None
+    ) -> int:
+        """Takes out images or whole folders, or retires a label. Returns how many images."""
         names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-        self._read()
-        with self._store.writing():
-            state = self._read()
-            items = state.gallery.items
-            if gone := rows_under(items, [os.fspath(name) for name in names]):
-                kept = np.delete(np.arange(len(items)), list(gone))
-                gallery = state.gallery.changed(kept, [items[row] for row in kept])
-                self._commit(gallery, self._model(state), state.model)
-        return len(gone)
+        with self._editing() as tables:
+            return editing.remove(tables, [os.fspath(x) for x in names], checked_ids(ids), label)
+
+    def restore(self, ids: Ids) -> int:
+        """Brings back images that were removed in the last 24 hours. Returns how many."""
+        with self._editing() as tables:
+            return editing.restore(tables, checked_ids(ids))
 
     def rebuild(
-        self, model: ModelSource, *, approximate: bool | None = None, skip_unreadable: bool = False
+        self,
+        model: ModelSource,
+        *,
+        approximate: bool | None = None,
+        skip_unreadable: bool = False,
+        **options: Any,
     ) -> None:
-        """Embeds every image's file again with `model`, which becomes the index's own."""
-        served = as_embedder(model)
-        self._read()
-        with self._store.writing():
-            old = self._read().gallery
-            gallery = Gallery(np.empty((0, served.width), np.float32), [], old.approximate)
-            gallery = gallery.changed(np.arange(0), [], None, approximate)
-            if old.items:
-                images = verified(images_of(old.items), skip_unreadable)
-                items = describe(images, {item.identity: item for item in old.items})
-                gallery = gallery.changed(np.arange(0), items, served.embed(images))
-            self._commit(gallery, served, self._bundle(served))
-        self._given = served
+        """Embeds every image again with `model`, which becomes the index's own.
 
-    def search(self, images: Pictures, top_k: int = 5, **options: Any) -> list[SearchResult]:
-        """A result for each image. `options` are `false_match_rate` or `threshold`."""
+        A model that is given by its path is loaded with the index's options, and these.
+        """
+        embedder = _loaded(
+            model, options if isinstance(model, Embedder) else self._options | options
+        )
+        self._state()
+        self._prepare_to_write()
+        with self._model.changing_to(embedder):
+            rebuild(self._store, embedder, approximate, skip_unreadable)
+        self._upkeep.after_write(len(self))
+
+    def copy(self, to: Place) -> "Index":
+        """The same index in another folder or database, with its ids, pictures and model."""
+        target = open_store(to)
+        target.check_writable()
+        copy_store(self._store, target)
+        target.close()
+        index = Index(to, **self._options)
+        index._upkeep.after_write(len(index))
+        return index
+
+    def embed(self, images: Pictures) -> np.ndarray:
+        """float32 [N, D], by the index's model."""
+        return self._model.current()[0].embed(images)
+
+    def search(
+        self,
+        images: Pictures,
+        top_k: int = 5,
+        *,
+        where: Mapping[str, Any] | None = None,
+        box: Sequence[int] | None = None,
+        **options: Any,
+    ) -> list[SearchResult]:
+        """A result for each image, or for this box (left, top, right, bottom) of each.
+
+        Only images with all the attributes in `where` answer. `options` are `false_match_rate` or
+        `threshold`.
+        """
         chosen = validated(MatchOptions, {"top_k": top_k, **options})
-        state = self._read()
-        gallery, model, results = state.gallery, self._model(state), []
-        if not gallery.items:
-            raise InputError(f"the index {self._store.folder} is empty. `index add` fills it.")
-        threshold = match_threshold(gallery.calibration, chosen, len(gallery.items))
-        for part in as_parts(images):
-            rows, scores = gallery.search(model.embed(part), chosen.top_k)
-            for query, found, best in zip(part.paths, rows, scores.clip(-1, 1), strict=True):
-                items = (gallery.items[row] for row in found.tolist())
-                matches = [
-                    Match(item.path, item.label or None, score, item.box)
-                    for item, score in zip(items, best.tolist(), strict=True)
-                ]
-                results.append(SearchResult(query, matches, threshold))
-        return results
+        wanted, size = checked_attributes(where, "where"), self._state().images
+        if not size:
+            raise InputError(f"the index {self} is empty. `index add` fills it.")
+        parts = boxed(as_parts(images), box)
+        while True:  # again only if it is rebuilt meanwhile
+            (embedder, fingerprint), rule = self._model.current(), self._upkeep.rule()
+            check_rate(rule, chosen, size)
+            queries = embedder.embed(parts)
+            with self._galleries.current() as gallery:
+                if gallery.state.fingerprint == fingerprint:
+                    return answers(gallery, rule, parts, queries, chosen, wanted)
+
+    def evaluate(
+        self, images: Pictures | None = None, labels: Iterable | str | None = None, **options: Any
+    ) -> dict[str, Any]:
+        """What `eval --index --json` prints. Without `images`, it is estimated from the gallery."""
+        if images is None:
+            model = model_of(self._model.current()[0])
+            with self._galleries.current() as gallery:
+                vectors, own = gallery.everything()
+            facts = model.data.classes, model.calibration, model.impostors
+            return estimate(vectors, own, validated(MatchOptions, options), *facts).as_dict()
+        parts = labelled(as_parts(images), labels)
+        truth = [
+            label for part in parts if part.labels is not None for label in part.labels.tolist()
+        ]
+        if not any(truth) or len(truth) < sum(map(len, parts)):
+            raise InputError("the queries have no labels. Give class folders, a list or a table.")
+        results = self.search(parts, **options)
+        with self._store.reading() as tables:
+            known, successors = tables.labels.sizes(), tables.labels.successors(truth)
+        return assess([successors.get(x) or x for x in truth], results, known).as_dict()
+
+    def get(self, id: int) -> Record:
+        with self._store.reading() as tables:
+            return record_of(editing.present(tables, checked_ids([id]))[0])
+
+    def records(
+        self,
+        label: str | None = None,
+        *,
+        where: Mapping[str, Any] | None = None,
+        after: int = 0,
+        limit: int | None = None,
+    ) -> list[Record]:
+        """Those of one label ("" for none) or of all, by id, starting after the id `after`."""
+        page = (
+            checked_count(after, "after"),
+            None if limit is None else checked_count(limit, "limit"),
+        )
+        wanted = checked_attributes(where, "where")
+        with self._store.reading() as tables:
+            rows = tables.images.listed(None if label is None else str(label), wanted, *page)
+        return list(map(record_of, rows))
+
+    def picture(self, id: int, size: int | None = None) -> Image.Image:
+        """In RGB, upright and cut to its box, with no side longer than `size`."""
+        with self._store.reading() as tables:
+            images = StoredImages.of(self._store, editing.present(tables, checked_ids([id])))
+        if size is None:
+            return images.open(0)
+        side = checked_count(size, "size", 1)
+        picture = images.decode(0, lambda *sides: side / max(sides)).convert("RGB")
+        picture.thumbnail((side, side))
+        return picture
+
+    def labels(
+        self, containing: str = "", *, offset: int = 0, limit: int | None = None
+    ) -> list[dict[str, Any]]:
+        """What `index labels --json` prints: those with this text in any letter case, sorted."""
+        start, text = checked_count(offset, "offset"), containing.casefold()
+        end = None if limit is None else start + checked_count(limit, "limit")
+        with self._store.reading() as tables:
+            sizes = tables.labels.sizes()
+            found = sorted((x.casefold(), x) for x in sizes if x and text in x.casefold())[
+                start:end
+            ]
+            details = tables.labels.details(label for _, label in found)
+        return [
+            {
+                "label": x,
+                "images": sizes[x],
+                "example": details[x][0],
+                "confused_with": details[x][1],
+            }
+            for _, x in found
+        ]
+
+    def vectors(self, ids: Ids) -> np.ndarray:
+        """float32 [N, D], as stored."""
+        with self._galleries.current() as gallery:
+            editing.present(gallery.tables, chosen := checked_ids(ids))
+            return gallery.vectors(chosen).copy()
+
+    def neighbours(
+        self, ids: Ids, top_k: int = 5, *, where: Mapping[str, Any] | None = None
+    ) -> list[list[Match]]:
+        """For each of these gallery images, the nearest others."""
+        k, wanted = checked_count(top_k, "top_k", 1), checked_attributes(where, "where")
+        with self._galleries.current() as gallery:
+            editing.present(gallery.tables, chosen := checked_ids(ids))
+            return neighbours_of(gallery, chosen, k, wanted)
+
+    def review(self, first_id: int, second_id: int, same: bool | None) -> None:
+        """Records whether two images show the same thing; None forgets it. No label changes."""
+        first, second = checked_ids([first_id, second_id])
+        with self._editing() as tables:
+            editing.present(tables, [] if same is None else [first, second])
+            tables.set_review(first, second, same)
+
+    def reviews(self) -> dict[tuple[int, int], bool]:
+        """By the pair of ids, the lower first."""
+        with self._store.reading() as tables:
+            return tables.reviews()
 
     def info(self) -> dict[str, Any]:
         """What `index info --json` prints."""
-        state = self._read()
-        gallery, calibration = state.gallery, state.gallery.calibration
+        with self._store.reading() as tables:
+            state, sizes = tables.state, tables.labels.sizes()
+        self._model.given_for(state)
+        rule = self._upkeep.rule()
+        calibration = rule.calibration
         return {
-            "images": len(gallery.items),
-            "classes": len({item.label for item in gallery.items} - {NO_LABEL}),
-            "dimensions": gallery.vectors.shape[1],
-            "search": "approximate" if gallery.approximate else "exact",
-            "model": state.model.description,
-            "fingerprint": state.model.fingerprint,
+            "images": state.images,
+            "classes": len(sizes.keys() - {""}),
+            "unlabelled": sizes.get("", 0),
+            "dimensions": state.width,
+            "search": "approximate" if state.approximate else "exact",
+            "model": state.description,
+            "fingerprint": state.fingerprint,
+            "rule": str(rule),
             "threshold": calibration and calibration.threshold(DEFAULT_FALSE_MATCH_RATE),
             "false_match_rate": calibration and DEFAULT_FALSE_MATCH_RATE,
             "calibrated_on": calibration and str(calibration),
         }
 
+    @property
+    def revision(self) -> int:
+        """Grows with every change, by anyone."""
+        return (self._store.state() or State()).revision
+
+    def close(self) -> None:
+        """Waits for a fit that is under way, and lets go of memory and connections."""
+        self._upkeep.wait()
+        self._galleries.forget()
+        self._store.close()
+
     def __len__(self) -> int:
-        return len(self._read().gallery.items) if self._store.exists() else 0
+        return (self._store.state() or State()).images
 
-    def _read(self) -> State:
-        state = self._store.read()
-        if self._given and model_of(self._given).fingerprint != state.model.fingerprint:
-            raise InputError(
-                f"the index {self._store.folder} holds vectors of {state.model.description}, and "
-                f"{model_of(self._given).description} has other weights or another image shape.\n"
-                "Leave the model out to use the index's own, or move to it with `index rebuild`."
-            )
-        return state
+    def __str__(self) -> str:
+        return self._store.name
 
-    def _model(self, state: State | None) -> Embedder:
-        if self._given:
-            return self._given
-        stored = (state or self._read()).model
-        if self._bundled is None or self._bundled[0] != stored.folder:
-            self._bundled = (
-                stored.folder,
-                open_bundle(self._store.folder / stored.folder / "model", self._runtime),
-            )
-        return self._bundled[1]
+    def __repr__(self) -> str:
+        return f"<Index: {self}>"
 
-    def _bundle(self, embedder: Embedder) -> StoredModel:
-        model = model_of(embedder)
-        return self._store.add_model(
-            lambda folder: write_bundle(embedder, folder / "model"),
-            model.fingerprint,
-            model.description,
-        )
+    def _state(self) -> State:
+        with self._store.reading() as tables:
+            self._model.given_for(tables.state)
+            return tables.state
 
-    def _commit(self, gallery: Gallery, model: Embedder, stored: StoredModel) -> None:
-        facts = model_of(model)
-        calibrated = gallery.calibrated(facts.data.classes, facts.calibration, facts.impostors)
-        self._store.commit(calibrated, stored)
+    def _prepare_to_write(self) -> None:
+        self._store.check_writable()
+        following.settle(self._store)
+
+    @contextmanager
+    def _editing(self) -> Iterator[Tables]:
+        self._state()
+        self._prepare_to_write()
+        with self._store.writing() as tables:
+            before = tables.state.changes
+            yield tables
+        self._upkeep.after_write(tables.state.changes - before)
+
+    def _tended(self, outcome: Outcome) -> Added:
+        changed = sum(step.kind != "unchanged" for step in outcome.steps) + outcome.added.removed
+        self._upkeep.after_write(changed, outcome.new_labels)
+        return outcome.added
+
+
+def model_and_rule(index: Index) -> tuple[Embedder, Rule]:
+    return index._model.current()[0], index._upkeep.rule()
+
+
+def _loaded(model: ModelSource, options: Mapping[str, Any]) -> Embedder:
+    if not isinstance(model, Embedder):
+        return Embedder.load(model, **options)
+    if options:
+        raise InputError(f"{', '.join(options)}: give this to Embedder.load instead.")
+    return model
+
+
+def _reading(options: Mapping[str, Any]) -> dict[str, Any]:
+    if "data" in options:
+        raise InputError("data is not an option. Give it as the images.")
+    return validated(DataLocation, options).reading() if options else {}

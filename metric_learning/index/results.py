@@ -1,17 +1,36 @@
-"""What a search answers, as objects, text, CSV and a page of pictures."""
+"""What an index answers, as objects, text and CSV."""
 
 import csv
 import io
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from metric_learning.atomic import replacing
+from metric_learning.index.decision import UNSURE
 from metric_learning.readers.wording import printable
 
 NO_MATCH = "no match"
+_CSV_COLUMNS = (
+    *("query", "answer", "matched", "rank", "path", "label", "score"),
+    *("id", "box", "confidence", "query_box"),
+)
 _FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+@dataclass(frozen=True)
+class Record:
+    """One gallery image."""
+
+    id: int
+    path: str
+    label: str | None
+    box: list[int] | None
+    attributes: dict[str, str]
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 @dataclass(frozen=True)
@@ -21,6 +40,8 @@ class Match:
     score: float
     """Cosine similarity."""
     box: list[int] | None = None
+    id: int = 0
+    attributes: dict[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -29,30 +50,43 @@ class SearchResult:
     matches: list[Match]
     """The nearest gallery images, best first, whether or not they reach the threshold."""
     threshold: float | None
-    """None when there was nothing to calibrate on; the best match then always counts."""
-
-    @property
-    def matched(self) -> bool:
-        return bool(self.matches) and reaches(self.matches[0], self.threshold)
-
-    @property
-    def label(self) -> str | None:
-        """The most likely label; None for no match, or when the match has no label."""
-        return self.matches[0].label if self.matched else None
+    """The cosine that the nearest image needed. None when there was nothing to calibrate on."""
+    matched: bool
+    label: str | None
+    """The most likely label; None for no match, or when the match has no label."""
+    confidence: float
+    """The chance that the first candidate is right."""
+    candidates: list[str]
+    """The likeliest labels, best first, whether or not there is a match."""
+    box: list[int] | None = None
+    """The part of the query that was asked about."""
 
     def as_dict(self) -> dict[str, Any]:
+        keys = ("query", "box", "label", "matched", "confidence", "candidates", "threshold")
         matches = [asdict(match) for match in self.matches]
-        answer = {"label": self.label, "matched": self.matched, "threshold": self.threshold}
-        return {"query": self.query, **answer, "matches": matches}
+        return {**{key: getattr(self, key) for key in keys}, "matches": matches}
 
     def __str__(self) -> str:
-        lines = [f"{printable(self.query)}: {printable(verdict(self))}"]
-        if not self.matched:
-            lines[0] += f" (the threshold is {self.threshold:.4f})"
+        answer = verdict(self)
+        if self.label:
+            answer += f" (confidence {self.confidence:.2f})"
+        elif not self.matched and self.matches:
+            answer += f" (the threshold is {self.threshold:.4f})"
+            if self.candidates and self.confidence >= UNSURE:
+                answer += f"; perhaps {' or '.join(self.candidates[:3])}"
+        lines = [printable(f"{_with_box(self.query, self.box)}: {answer}")]
         for match in self.matches:
-            fields = (f"{match.score:.4f}", match.label, match.path)
+            fields = (f"{match.score:.4f}", match.label, _with_box(match.path, match.box))
             lines.append("  " + "  ".join(printable(text) for text in fields if text))
         return "\n".join(lines)
+
+
+def _edges(box: list[int] | None) -> str:
+    return ",".join(map(str, box or ()))
+
+
+def _with_box(path: str, box: list[int] | None) -> str:
+    return f"{path} [{_edges(box)}]" if box else path
 
 
 def reaches(match: Match, threshold: float | None) -> bool:
@@ -67,17 +101,20 @@ def write_csv(path: Path, results: Sequence[SearchResult]) -> None:
     """A row for each match. The byte-order mark makes Excel read it as UTF-8."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["query", "answer", "matched", "rank", "path", "label", "score"])
+    writer.writerow(_CSV_COLUMNS)
     for result in results:
         answer = (result.label or "") if result.matched else NO_MATCH
-        start = [_inert(result.query), _inert(answer), int(result.matched)]
+        start = [inert(result.query), inert(answer), int(result.matched)]
+        end = [round(result.confidence, 4), _edges(result.box)]
+        if not result.matches:
+            writer.writerow([*start, "", "", "", "", "", "", *end])
         for rank, match in enumerate(result.matches, 1):
-            found = [_inert(match.path), _inert(match.label or ""), round(match.score, 6)]
-            writer.writerow([*start, rank, *found])
+            found = [inert(match.path), inert(match.label or ""), round(match.score, 6)]
+            writer.writerow([*start, rank, *found, match.id, _edges(match.box), *end])
     with replacing(path) as file:
-        file.write(text.getvalue().encode("utf-8-sig", "replace"))
+        file.write(text.getvalue().encode("utf-8-sig", "surrogateescape"))
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

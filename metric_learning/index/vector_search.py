@@ -1,27 +1,22 @@
-"""Exact and approximate search on faiss, whose own file format is never stored or read."""
+"""Exact search, and the cells of an inverted file, on faiss. Its own file format is never used."""
 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
 
 import faiss
 import numpy as np
-from faiss.contrib.ivf_tools import add_preassigned
 from joblib import cpu_count
-from threadpoolctl import threadpool_limits
 
-from metric_learning.evaluation.neighbours import NO_NEIGHBOUR, Neighbours, RunningBest, nearest
-from metric_learning.evaluation.task import rows_by_class, sample
+from metric_learning.evaluation.neighbours import Neighbours
+from metric_learning.evaluation.task import sample
 
 TARGET_RECALL = 0.97
 _CORES = cpu_count()
 _TUNING_QUERIES, _TUNING_DEPTH = 1000, 10
 _TRAINING_VECTORS_A_CELL = 64
-_GROWTH_BEFORE_RETRAINING = 3
-# From here on it pays to go cell by cell, with one matrix product for all of a cell's queries.
-_QUERIES_A_CELL_TO_BATCH = 10
+# From so many queries on, copying the rows together for a matrix product pays.
+_MANY_QUERIES = 20
 
 
 @contextmanager
@@ -35,86 +30,48 @@ def _every_core() -> Iterator[None]:
         faiss.omp_set_num_threads(before)
 
 
-def exact_search(queries: np.ndarray, vectors: np.ndarray, k: int) -> Neighbours:
-    with _every_core():
-        scores, indices = faiss.knn(queries, vectors, k, faiss.METRIC_INNER_PRODUCT)
-    return Neighbours(indices, scores)
-
-
-@dataclass(frozen=True, eq=False)
-class Partition:
-    """An inverted file: vectors lie in k-means cells, and a query probes the nearest cells."""
-
-    vectors: np.ndarray
-    centroids: np.ndarray
-    cells: np.ndarray
-    trained_on: int
-    probes: int = 1
-
-    @classmethod
-    def train(cls, vectors: np.ndarray) -> "Partition":
-        count = max(1, min(round(2 * math.sqrt(len(vectors))), len(vectors) // 16))
-        k_means = faiss.Kmeans(
-            vectors.shape[1],
-            count,
-            niter=10,
-            spherical=True,
-            seed=0,
-            min_points_per_centroid=1,
-            max_points_per_centroid=_TRAINING_VECTORS_A_CELL,
-        )
-        with _every_core():
-            k_means.train(vectors)
-        centroids = np.array(k_means.centroids)
-        cells = exact_search(vectors, centroids, 1).indices[:, 0]
-        return cls(vectors, centroids, cells, len(vectors))._tuned()
-
-    def updated(self, vectors: np.ndarray, kept: np.ndarray) -> "Partition":
-        """For `vectors`, which are the rows `kept` of the old ones and then any new ones."""
-        growth = len(vectors) / self.trained_on
-        if max(growth, 1 / growth) > _GROWTH_BEFORE_RETRAINING:
-            return self.train(vectors)
-        new_cells = exact_search(vectors[len(kept) :], self.centroids, 1).indices[:, 0]
-        cells = np.concatenate([self.cells[kept], new_cells])
-        return replace(self, vectors=vectors, cells=cells)._tuned()
-
-    def _tuned(self) -> "Partition":
-        """With the fewest probes that find TARGET_RECALL of the stored vectors' neighbours."""
-        rows = sample(np.arange(len(self.vectors)), _TUNING_QUERIES)
-        queries = self.vectors[rows]
-        truth = nearest(queries, self.vectors, _TUNING_DEPTH, lambda i, j: rows[i] == j).indices
-        cell_ranks = np.argsort(np.argsort(-queries @ self.centroids.T, axis=1), axis=1)
-        needed = np.take_along_axis(cell_ranks, self.cells[truth], axis=1) + 1
-        return replace(self, probes=math.ceil(np.quantile(needed, TARGET_RECALL)))
-
-    @cached_property
-    def _inverted_file(self) -> faiss.IndexIVFFlat:
-        count, width = self.centroids.shape
-        quantizer = faiss.IndexFlatIP(width)
-        quantizer.add(self.centroids)
-        index = faiss.IndexIVFFlat(quantizer, width, count, faiss.METRIC_INNER_PRODUCT)
-        index.nprobe = self.probes
-        add_preassigned(index, self.vectors, np.ascontiguousarray(self.cells, np.int64))
-        return index
-
-    def _cell_by_cell(self, queries: np.ndarray, k: int) -> Neighbours:
-        probed = exact_search(queries, self.centroids, self.probes).indices
-        best = RunningBest(len(queries), k)
-        by_cell = zip(rows_by_class(probed.ravel()), rows_by_class(self.cells), strict=False)
-        with threadpool_limits(1, "blas"):  # the products are too small to share out
-            for probes, members in by_cell:
-                if len(probes) and len(members):
-                    askers = probes // self.probes
-                    best.offer(queries[askers] @ self.vectors[members].T, askers, members)
-        return best.neighbours()
-
-    def search(self, queries: np.ndarray, k: int) -> Neighbours:
-        if len(queries) * self.probes > _QUERIES_A_CELL_TO_BATCH * len(self.centroids):
-            indices, scores = self._cell_by_cell(queries, k)
-        else:
-            with _every_core():
-                scores, indices = self._inverted_file.search(queries, k)
-        short = indices[:, -1] == NO_NEIGHBOUR  # the probed cells held fewer than k
-        if short.any():
-            indices[short], scores[short] = exact_search(queries[short], self.vectors, k)
+def exact_search(
+    queries: np.ndarray, vectors: np.ndarray, k: int, rows: np.ndarray | None = None
+) -> Neighbours:
+    """Among all the vectors, or these rows of them. `k` is cut to what there is."""
+    k = min(k, len(vectors if rows is None else rows))
+    indices, scores = np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
+    if indices.size == 0:
         return Neighbours(indices, scores)
+    if rows is not None and len(queries) < _MANY_QUERIES:
+        queries, rows = np.ascontiguousarray(queries, np.float32), rows.astype(np.int64, copy=False)
+        arrays = map(faiss.swig_ptr, (queries, vectors, rows))
+        sizes = vectors.shape[1], len(queries), len(vectors), len(rows), k
+        faiss.knn_inner_products_by_idx(*arrays, *sizes, *map(faiss.swig_ptr, (scores, indices)), 0)
+        return Neighbours(indices, scores)
+    with _every_core():
+        among = vectors if rows is None else vectors[rows]
+        scores, indices = faiss.knn(queries, among, k, faiss.METRIC_INNER_PRODUCT)
+    return Neighbours(indices if rows is None else rows[indices], scores)
+
+
+def train_centroids(vectors: np.ndarray) -> np.ndarray:
+    count = max(1, min(round(2 * math.sqrt(len(vectors))), len(vectors) // 16))
+    k_means = faiss.Kmeans(
+        vectors.shape[1],
+        count,
+        niter=10,
+        spherical=True,
+        seed=0,
+        min_points_per_centroid=1,
+        max_points_per_centroid=_TRAINING_VECTORS_A_CELL,
+    )
+    with _every_core():
+        k_means.train(vectors)
+    return np.array(k_means.centroids)
+
+
+def tuned_probes(vectors: np.ndarray, centroids: np.ndarray) -> int:
+    """The fewest cells to visit that hold TARGET_RECALL of the vectors' own neighbours."""
+    queries = vectors[sample(np.arange(len(vectors)), _TUNING_QUERIES)]
+    others = exact_search(queries, vectors, 1 + _TUNING_DEPTH).indices[:, 1:]
+    if others.size == 0:
+        return 1
+    cells = exact_search(vectors[others.ravel()], centroids, 1).indices.reshape(others.shape)
+    cell_ranks = np.argsort(np.argsort(-queries @ centroids.T, axis=1), axis=1)
+    return math.ceil(np.quantile(np.take_along_axis(cell_ranks, cells, axis=1) + 1, TARGET_RECALL))

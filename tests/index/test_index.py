@@ -11,6 +11,7 @@ from PIL import Image
 from metric_learning import Embedder, Index, InputError
 from metric_learning.checkpoint.model import Model
 from metric_learning.config.model import Architecture
+from metric_learning.inference.inputs import as_parts
 from tests.commands import output_of, refusal, run_command
 
 
@@ -24,12 +25,13 @@ def index(embedder, photos, tmp_path):
 @pytest.fixture
 def embedded(monkeypatch):
     """The paths that have gone through a model."""
-    paths, vectors = [], Embedder.embed
-    monkeypatch.setattr(
-        Embedder,
-        "embed",
-        lambda self, images: paths.extend(images.paths) or vectors(self, images),
-    )
+    paths, embed = [], Embedder.embed
+
+    def recorded(self, images):
+        paths.extend(path for part in as_parts(images) for path in part.paths)
+        return embed(self, images)
+
+    monkeypatch.setattr(Embedder, "embed", recorded)
     return paths
 
 

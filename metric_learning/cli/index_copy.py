@@ -1,0 +1,15 @@
+"""Copies an index to another folder or database, with its ids, attributes, pictures and model."""
+
+from metric_learning.config.serving import IndexLocation, IndexPlace
+
+
+class Arguments(IndexLocation):
+    output: IndexPlace
+    """A new folder, or the postgresql:// URL of a database that holds no index."""
+
+
+def run(arguments: Arguments) -> None:
+    from metric_learning.cli.indexes import holdings
+    from metric_learning.index.index import Index
+
+    print(f"Copied. {holdings(Index(arguments.index).copy(arguments.output))}")

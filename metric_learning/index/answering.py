@@ -1,0 +1,82 @@
+"""Vectors in, matches and decisions out."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+
+from metric_learning.config.serving import MatchOptions
+from metric_learning.index.decision import NEIGHBOURS, decide
+from metric_learning.index.gallery import Gallery
+from metric_learning.index.results import Match, Record, SearchResult
+from metric_learning.index.rule import Rule
+from metric_learning.readers.images import Images
+from metric_learning.readers.wording import examples
+from metric_learning.store.images import Where
+from metric_learning.store.records import Row
+
+_QUERIES_AT_ONCE, _LABELS_CACHED = 1024, 256
+
+logger = logging.getLogger(__name__)
+
+
+def record_of(row: Row) -> Record:
+    return Record(row.id, row.path, row.label or None, row.box, row.attributes)
+
+
+def _match(row: Row, score: float) -> Match:
+    return Match(row.path, row.label or None, score, row.box, row.id, dict(row.attributes))
+
+
+def _nearest(
+    gallery: Gallery, queries: np.ndarray, k: int, where: Where
+) -> Iterator[list[tuple[Row, float]]]:
+    for start in range(0, len(queries), _QUERIES_AT_ONCE):
+        ids, scores = gallery.nearest(queries[start : start + _QUERIES_AT_ONCE], k, where)
+        rows = gallery.rows(ids)
+        for found, best in zip(ids.tolist(), scores.clip(-1, 1).tolist(), strict=True):
+            pairs = [(rows[id], score) for id, score in zip(found, best, strict=True)]
+            yield sorted(pairs, key=lambda pair: (-pair[1], pair[0].id))
+
+
+def answers(
+    gallery: Gallery,
+    rule: Rule,
+    parts: Sequence[Images],
+    queries: np.ndarray,
+    options: MatchOptions,
+    where: Where,
+) -> list[SearchResult]:
+    vectors_of = lru_cache(_LABELS_CACHED)(partial(gallery.vectors_of, where=where))
+    asked = [(part.paths[i], part.box(i)) for part in parts for i in range(len(part))]
+    nearest = _nearest(gallery, queries, max(options.top_k, NEIGHBOURS), where)
+    results = []
+    for (name, box), query, found in zip(asked, queries, nearest, strict=True):
+        rows = [row for row, _ in found[:NEIGHBOURS]]
+        labels, vectors = [row.label for row in rows], gallery.vectors([row.id for row in rows])
+        decision = decide(rule, query, labels, vectors, vectors_of, options, bool(where))
+        results.append(
+            SearchResult(
+                name,
+                [_match(*pair) for pair in found[: options.top_k]],
+                decision.threshold,
+                decision.matched,
+                decision.label,
+                decision.confidence,
+                decision.candidates,
+                list(box) if box else None,
+            )
+        )
+    if results and not results[0].matches:
+        pairs = [f"{key}={value}" for key, value in where.items()]
+        logger.warning("No image of the index has %s.", examples(pairs))
+    return results
+
+
+def neighbours_of(gallery: Gallery, ids: list[int], k: int, where: Where) -> list[list[Match]]:
+    nearest = _nearest(gallery, gallery.vectors(ids), k + 1, where)
+    return [
+        [_match(row, score) for row, score in found if row.id != own][:k]
+        for own, found in zip(ids, nearest, strict=True)
+    ]

@@ -1,0 +1,65 @@
+"""A caller's labels, attributes and ids, checked."""
+
+import operator
+from collections.abc import Iterable, Mapping
+from numbers import Number
+from typing import Any
+
+from metric_learning.errors import InputError
+from metric_learning.readers.dataset import label_array
+from metric_learning.readers.wording import quoted
+from metric_learning.store.records import encoded
+
+MOST_LABEL_BYTES, MOST_ATTRIBUTES, LONGEST_ATTRIBUTE = 2000, 200, 10_000
+
+Ids = int | Iterable[int]
+
+
+def checked_label(label: Any) -> str:
+    """As the readers would spell it. "" is no label."""
+    text = "" if label == "" else str(label_array([label], 1, "label")[0])
+    check_length(text)
+    return text
+
+
+def check_length(label: str) -> None:
+    if len(encoded(label)) > MOST_LABEL_BYTES:
+        raise InputError(
+            f"the label {quoted(label)} is over {MOST_LABEL_BYTES:,} bytes. Shorten it."
+        )
+
+
+def checked_attributes(given: Mapping[str, Any] | None, name: str = "attributes") -> dict[str, str]:
+    """Numbers become text."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or len(given) > MOST_ATTRIBUTES:
+        raise InputError(
+            f"{name}: give a dict of at most {MOST_ATTRIBUTES} names and their values."
+        )
+    for key, value in given.items():
+        if not (isinstance(key, str) and key and isinstance(value, str | Number)):
+            raise InputError(
+                f"{name}: {quoted(str(key))} needs a name, and text or a number as its value."
+            )
+        if len(key) + len(str(value)) > LONGEST_ATTRIBUTE:
+            raise InputError(
+                f"{name}: {quoted(key)} is over {LONGEST_ATTRIBUTE:,} characters. Shorten it."
+            )
+    return {key: str(value) for key, value in given.items()}
+
+
+def checked_ids(given: Ids) -> list[int]:
+    try:
+        ids = [operator.index(id) for id in (given if isinstance(given, Iterable) else [given])]
+    except TypeError:
+        raise InputError("ids: give whole numbers, as `add` and `search` return them.") from None
+    if unknown := [id for id in ids if not 0 < id < 2**63]:
+        raise KeyError(unknown[0])
+    return ids
+
+
+def checked_count(given: Any, name: str, least: int = 0) -> int:
+    if not hasattr(given, "__index__") or given < least:
+        raise InputError(f"{name} {given!r}: give a whole number of {least} or more.")
+    return min(operator.index(given), 2**62)

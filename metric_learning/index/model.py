@@ -1,0 +1,73 @@
+"""The model that an index embeds with: the caller's, if it is the same, or its own copy."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from metric_learning.config.serving import RuntimeOptions
+from metric_learning.errors import InputError
+from metric_learning.inference.bundle import open_bundle, write_bundle
+from metric_learning.inference.embedder import Embedder, model_of
+from metric_learning.store.base import NoIndex, Store
+from metric_learning.store.records import State
+from metric_learning.store.tables import Tables
+
+
+class IndexModel:
+    def __init__(self, store: Store, given: Embedder | None, runtime: RuntimeOptions) -> None:
+        self._store, self._runtime = store, runtime
+        self._given = [given] if given else []  # two during a rebuild
+        self._bundled: tuple[str, Embedder] | None = None
+        self._opening = threading.Lock()
+
+    def given_for(self, state: State | None) -> Embedder | None:
+        """Refuses a caller's model that is not the index's."""
+        given = self._given
+        for embedder in given:
+            if state is None or model_of(embedder).fingerprint == state.fingerprint:
+                return embedder
+        if state is None:
+            raise NoIndex(self._store.name)
+        if given:
+            raise InputError(
+                f"the index {self._store.name} holds vectors of {state.description}, and "
+                f"{model_of(given[0]).description} has other weights or another image shape.\n"
+                "Leave the model out to use the index's own, or move to it with `index rebuild`."
+            )
+        return None
+
+    def current(self) -> tuple[Embedder, str]:
+        """The model, and the fingerprint that the index has or will have. Not in a transaction."""
+        state = self._store.state()
+        if given := self.given_for(state):
+            return given, model_of(given).fingerprint
+        assert state is not None
+        with self._opening:
+            while self._bundled is None or self._bundled[0] != state.model_name:
+                try:
+                    folder = self._store.model_folder(state)
+                    self._bundled = state.model_name, open_bundle(folder, self._runtime)
+                except (InputError, OSError):
+                    later = self._store.state()
+                    if later is None or later.model_name == state.model_name:
+                        raise
+                    state = later  # a rebuild has replaced it meanwhile
+            return self._bundled[1], state.fingerprint
+
+    @contextmanager
+    def changing_to(self, embedder: Embedder) -> Iterator[None]:
+        before = self._given
+        self._given = [*before, embedder] if before else []
+        try:
+            yield
+        except BaseException:
+            self._given = before
+            raise
+        self._given, self._bundled = [embedder], None
+
+
+def keep_model(tables: Tables, embedder: Embedder) -> None:
+    model = model_of(embedder)
+    write = partial(write_bundle, embedder)
+    tables.set_model(write, model.fingerprint, model.description, embedder.width)

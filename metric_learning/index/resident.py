@@ -1,0 +1,133 @@
+"""The vectors of an SQLite index in memory, where they are searched.
+
+A change appends to the arrays and makes a new Resident. Rows are never overwritten, so searches
+of the earlier one go on undisturbed.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from metric_learning.evaluation.neighbours import Neighbours
+from metric_learning.index.vector_search import exact_search
+from metric_learning.store.records import Damaged, State
+from metric_learning.store.sqlite import BLOCK, SqliteTables
+
+_ABSENT = -1
+# Room to grow costs nothing until it is written to.
+_ROOM, _LEAST_ROOM = 0.5, 4096
+_MOST_STALE_SHARE = 0.25
+# In a matrix product for many queries, a vector costs about a tenth of what it costs alone.
+_BATCH_ADVANTAGE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Resident:
+    state: State
+    centroids: np.ndarray | None
+    count: int
+    """The rows in use, among them the stale ones of removed and changed images."""
+    ids: np.ndarray
+    cells: np.ndarray
+    vectors: np.ndarray
+    row_of: np.ndarray
+    """By id."""
+
+    @classmethod
+    def read(cls, tables: SqliteTables) -> "Resident":
+        state, count = tables.state, 0
+        room = int(state.images * (1 + _ROOM)) + _LEAST_ROOM
+        ids, cells = np.empty(room, np.int64), np.empty(room, np.intp)
+        vectors = np.empty((room, state.width), np.float32)
+        for _, block in tables.blocks():
+            rows = slice(count, count := count + len(block.ids))
+            if count > state.images:
+                break
+            ids[rows], cells[rows], vectors[rows] = block
+        if count != state.images:
+            raise Damaged("its vectors do not fit its list of images")
+        row_of = _no_rows(state)
+        row_of[ids[:count]] = np.arange(count)
+        return cls(state, tables.centroids, count, ids, cells, vectors, row_of)
+
+    def advanced(self, tables: SqliteTables) -> "Resident":
+        """As the transaction sees the index. Only the blocks that have changed are read."""
+        state, count = tables.state, self.count
+        if state == self.state:
+            return self
+        if state.epoch != self.state.epoch or state.revision <= self.state.revision:
+            return self.read(tables)
+        row_of = _no_rows(state)
+        row_of[: len(self.row_of)] = self.row_of
+        for number, block in tables.blocks(self.state.revision):
+            rows = row_of[block.ids]
+            is_new = (rows == _ABSENT) | (self.vectors[rows] != block.vectors).any(axis=1)
+            added = np.arange(count, count := count + int(is_new.sum()))
+            if count > len(self.ids):
+                return self.read(tables)
+            self.ids[added], self.cells[added], self.vectors[added] = (x[is_new] for x in block)
+            rows[is_new] = added
+            row_of[number * BLOCK : (number + 1) * BLOCK] = _ABSENT
+            row_of[block.ids] = rows
+        if count - state.images > _MOST_STALE_SHARE * count:
+            return self.read(tables)
+        return Resident(state, self.centroids, count, self.ids, self.cells, self.vectors, row_of)
+
+    def vectors_at(self, ids: np.ndarray) -> np.ndarray:
+        rows = self._rows(ids)
+        is_all = len(rows) == self.count and np.array_equal(rows, np.arange(self.count))
+        return self.vectors[: self.count] if is_all else self.vectors[rows]
+
+    def nearest(self, queries: np.ndarray, k: int, among: np.ndarray | None = None) -> Neighbours:
+        """Ids, not rows. Among given ids the search is always exact."""
+        k = min(k, self.state.images)
+        if among is not None:
+            found = exact_search(queries, self.vectors, k, np.sort(self._rows(among)))
+        elif self._probing_pays(len(queries)):
+            each = [self._probed(query[None], k) for query in queries]
+            found = Neighbours(*map(np.concatenate, zip(*each, strict=True)))
+        else:
+            found = self._exact(queries, k)
+        return Neighbours(self.ids[found.indices], found.scores)
+
+    def _rows(self, ids: np.ndarray) -> np.ndarray:
+        rows = self.row_of[ids]
+        if (rows == _ABSENT).any():
+            raise Damaged("vectors are missing")
+        return rows
+
+    def _is_current(self, rows: np.ndarray) -> np.ndarray:
+        return self.row_of[self.ids[rows]] == rows
+
+    def _probing_pays(self, queries: int) -> bool:
+        if self.centroids is None or not self.state.indexed_images or not queries:
+            return False
+        share = self.state.probes / len(self.centroids)
+        return share * queries < max(1, queries / _BATCH_ADVANTAGE)
+
+    def _probed(self, query: np.ndarray, k: int) -> Neighbours:
+        assert self.centroids is not None
+        is_probed = np.zeros(len(self.centroids), bool)
+        is_probed[exact_search(query, self.centroids, self.state.probes).indices] = True
+        rows = np.flatnonzero(is_probed[self.cells[: self.count]])
+        if self.count > self.state.images:
+            rows = rows[self._is_current(rows)]
+        return (
+            exact_search(query, self.vectors, k, rows) if len(rows) >= k else self._exact(query, k)
+        )
+
+    def _exact(self, queries: np.ndarray, k: int) -> Neighbours:
+        """Looks a little deeper, to pass over stale rows. Where that fails, it leaves them out."""
+        spare = min(self.count - self.state.images, k + 16)
+        rows, scores = exact_search(queries, self.vectors[: self.count], k + spare)
+        is_current = self._is_current(rows)
+        first = np.argsort(~is_current, axis=1, kind="stable")[:, :k]
+        rows, scores = np.take_along_axis(rows, first, 1), np.take_along_axis(scores, first, 1)
+        if (short := is_current.sum(axis=1) < k).any():
+            current = np.flatnonzero(self._is_current(np.arange(self.count)))
+            rows[short], scores[short] = exact_search(queries[short], self.vectors, k, current)
+        return Neighbours(rows, scores)
+
+
+def _no_rows(state: State) -> np.ndarray:
+    return np.full(state.last_id + 1, _ABSENT, np.int32)

@@ -1,0 +1,80 @@
+"""An index's images, whether they are files or pictures that it keeps."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from metric_learning.errors import InputError
+from metric_learning.readers.decode import NeededScale, UnreadableImage, decode
+from metric_learning.readers.images import WHOLE, Images
+from metric_learning.store.base import Store
+from metric_learning.store.location import DATABASE_FILE, FORMAT_1_FILE, is_url
+from metric_learning.store.opening import open_store
+from metric_learning.store.records import Row, box_suffix
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredImages(Images):
+    """`rows` holds the ids. An image without a file goes by its hash, not by its given name."""
+
+    store: Store | None = None
+    fileless: frozenset[int] = field(default_factory=frozenset)
+
+    @classmethod
+    def of(cls, store: Store, rows: Sequence[Row]) -> "StoredImages":
+        has_boxes = any(row.box for row in rows)
+        return cls(
+            [
+                row.path if row.has_file else row.identity.removesuffix(box_suffix(row.box))
+                for row in rows
+            ],
+            np.array([row.label for row in rows], dtype=str),
+            boxes=np.array([row.box or WHOLE for row in rows]) if has_boxes else None,
+            rows=np.array([row.id for row in rows], int),
+            attributes=np.array([row.attributes for row in rows], object),
+            store=store,
+            fileless=frozenset(row.id for row in rows if not row.has_file),
+        )
+
+    def has_file(self, index: int) -> bool:
+        return self.rows is None or self.rows[index] not in self.fileless
+
+    def identity(self, index: int, real_folder: Callable[[str], str] = os.path.realpath) -> str:
+        if self.has_file(index):
+            return super().identity(index, real_folder)
+        return self.paths[index] + box_suffix(self.box(index))
+
+    def content(self, index: int) -> bytes:
+        """The file that the index keeps."""
+        assert self.store and self.rows is not None
+        with self.store.reading() as tables:
+            content = tables.images.picture(int(self.rows[index]))
+        if content is None:
+            reason = "was added as pixels before indexes kept those; adding it again keeps it"
+            raise UnreadableImage(self.paths[index], reason)
+        return content
+
+    def decode(self, index: int, needed: NeededScale | None = None) -> Image.Image:
+        if self.has_file(index):
+            return super().decode(index, needed)
+        return decode(self.content(index), self.box(index), needed, self.paths[index])
+
+
+def is_index(place: str | os.PathLike) -> bool:
+    if is_url(place) or os.path.isfile(Path(place, DATABASE_FILE)):
+        return True
+    return os.path.isfile(Path(place, FORMAT_1_FILE)) and any(Path(place).glob("model-*/model"))
+
+
+def read_index(place: str | os.PathLike, labelled: bool) -> Images:
+    """By id. With `labelled`, only those that have a label."""
+    store = open_store(place)
+    with store.reading() as tables:
+        rows = [row for row in tables.images.listed() if row.label or not labelled]
+    if not rows:
+        raise InputError(f"the index {store.name} has no {'labelled ' * labelled}images.")
+    return StoredImages.of(store, rows)
