@@ -9,23 +9,32 @@ from paddle.pir import Value
 from metric_learning.kernels.fused_optimizers import FUSED_OPTIMIZERS
 from metric_learning.kernels.layers import BatchNorm, Conv, ConvNorm, MaxPool
 from metric_learning.kernels.library import PRECISIONS, Library, needs_gradient
+from metric_learning.kernels.products import Products
 from metric_learning.kernels.stock import Operators, pixel_scale_and_shift
 from metric_learning.kernels.transformer_fused import FusedTransformerOperators
 
 
 class FusedOperators(Operators):
-    """In bf16 the maps are bfloat16; weights, statistics and their gradients stay float32."""
+    """In bf16 the maps are bfloat16; weights, statistics and their gradients stay float32.
+
+    int8 is for a transformer's frozen linear layers. The rest is in the CPU's best float type.
+    """
 
     name = "fused"
 
     def __init__(self, library: Library, precision: str) -> None:
         super().__init__(precision)
         self.library = library
-        self.transformer = FusedTransformerOperators(self.call)
+        self._storage = precision
+        if precision == "int8":
+            self._storage = "bf16" if library.has_bf16 else "fp32"
+        self.transformer = FusedTransformerOperators(
+            self.call, Products.at(library, precision, self._storage)
+        )
 
     def call(self, name: str, *inputs: Value | None, **attributes: float) -> list[Value]:
         """Adds an operator at this precision."""
-        precision = PRECISIONS.index(self.precision)
+        precision = PRECISIONS.index(self._storage)
         outputs = self.library.call(name, *inputs, precision=precision, **attributes)
         for output in outputs:
             output.stop_gradient = not needs_gradient(*inputs)
@@ -33,7 +42,7 @@ class FusedOperators(Operators):
 
     def to_working(self, x: Value) -> Value:
         """`x` in the type that activations have at this precision."""
-        working = DataType.BFLOAT16 if self.precision == "bf16" else DataType.FLOAT32
+        working = DataType.BFLOAT16 if self._storage == "bf16" else DataType.FLOAT32
         return x if x.dtype == working else x.astype(working)
 
     def normalize_images(

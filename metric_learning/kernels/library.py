@@ -27,6 +27,11 @@ class Library:
         core.load_op_meta_info_and_register_op(path)
         threads.follow(self._native.fused_set_threads)
         self.has_bf16 = bool(self._native.fused_has_bf16())
+        self.has_amx = bool(self._native.fused_has_amx())
+        self.fast_products = {
+            name for number, name in enumerate(PRECISIONS) if self._native.fused_has_dot(number)
+        }
+        """The precisions that the CPU has a dot product for, in cpp/words.h."""
 
     def call(self, name: str, *inputs: Value | None, **attributes: float) -> list[Value]:
         """The outputs of the operator `name`. An input may be None where the operator allows it."""

@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from paddle.pir import Value
 
 from metric_learning.kernels.library import needs_gradient
+from metric_learning.kernels.products import AS_CONVOLUTION, Products
 from metric_learning.kernels.transformer_stock import LayerNorm, Linear, TransformerOperators
 
 
 class FusedTransformerOperators(TransformerOperators):
     """In bf16 the values inside a branch are bfloat16, and the tokens it adds to stay float32."""
 
-    def __init__(self, call: Callable[..., list[Value]]) -> None:
-        self._call = call
+    def __init__(self, call: Callable[..., list[Value]], products: Products) -> None:
+        self._call, self._products = call, products
 
     def patch_products(self, pixels: Value, weight: Value) -> Value:
         return self._call(
@@ -59,6 +60,7 @@ class FusedTransformerOperators(TransformerOperators):
             for_backward=needs_gradient(x, linear.weight, linear.bias),
             x_gradient=needs_gradient(x),
             constant=not needs_gradient(linear.weight),
+            products=self._products_for(x, [linear]),
         )
         return y, x_again if fork else x
 
@@ -68,10 +70,61 @@ class FusedTransformerOperators(TransformerOperators):
             *(x, linear.weight, linear.bias, scale, residual),
             x_gradient=needs_gradient(x),
             constant=not needs_gradient(linear.weight, scale),
+            products=self._products_for(x, [linear], scale, residual),
+        )[0]
+
+    def normed_projections(
+        self, x: Value, norm: LayerNorm, linears: Sequence[Linear], forks: bool = True
+    ) -> tuple[list[Value], Value]:
+        if not self._fuses(x, norm, linears):
+            return super().normed_projections(x, norm, linears, forks)
+        outputs = self._call(
+            "normed_projections",
+            *(x, *_parameters([norm, *linears]), *[None, None] * (3 - len(linears))),
+            epsilon=norm.epsilon,
+            products=self._products.frozen,
+        )
+        return outputs[: len(linears)], x
+
+    def add_perceptron(
+        self,
+        x: Value,
+        norm: LayerNorm,
+        linears: Sequence[Linear],
+        scale: Value | None,
+        approximate: bool = False,
+    ) -> Value:
+        if needs_gradient(scale) or not self._fuses(x, norm, linears):
+            return super().add_perceptron(x, norm, linears, scale, approximate)
+        return self._call(
+            "add_perceptron",
+            *(x, *_parameters([norm, *linears]), scale),
+            epsilon=norm.epsilon,
+            gelu=_gelu_form(approximate),
+            products=self._products.frozen,
         )[0]
 
     def attention(self, queries: Value, keys: Value, values: Value) -> Value:
-        return self._call("attention", queries, keys, values)[0]
+        return self._call("attention", queries, keys, values, products=self._products.attention)[0]
+
+    def _products_for(self, x: Value, linears: Sequence[Linear], *others: Value | None) -> int:
+        if any(side % 64 for linear in linears for side in linear.weight.shape):
+            return AS_CONVOLUTION
+        if needs_gradient(x, *_parameters(linears), *others):
+            return self._products.trained
+        return self._products.frozen if x.shape[1] > 1 else self._products.frozen_single_token
+
+    def _fuses(self, x: Value, norm: LayerNorm, linears: Sequence[Linear]) -> bool:
+        """The fused branches keep nothing for a backward pass, and share out whole tokens."""
+        return (
+            x.shape[1] > 1
+            and not needs_gradient(x, *_parameters([norm, *linears]))
+            and self._products_for(x, linears) != AS_CONVOLUTION
+        )
+
+
+def _parameters(layers: Sequence[Linear | LayerNorm]) -> list[Value]:
+    return [each for layer in layers for each in (layer.weight, layer.bias)]
 
 
 def _gelu_form(approximate: bool) -> int:

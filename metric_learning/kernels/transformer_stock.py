@@ -63,6 +63,26 @@ class TransformerOperators:
         """residual + scale * linear(x)."""
         return residual + (linear(x) if scale is None else scale * linear(x))
 
+    def normed_projections(
+        self, x: Value, norm: LayerNorm, linears: Sequence[Linear], forks: bool = True
+    ) -> tuple[list[Value], Value]:
+        """Up to three layers of layer_norm(x); and, if it `forks`, the x for `add_branch`."""
+        normed, x = self.start_branch(x, norm) if forks else (self.layer_norm(x, norm), x)
+        return self.projections(normed, linears), x
+
+    def add_perceptron(
+        self,
+        x: Value,
+        norm: LayerNorm,
+        linears: Sequence[Linear],
+        scale: Value | None,
+        approximate: bool = False,
+    ) -> Value:
+        """x + scale * second(gelu(first(layer_norm(x))))."""
+        first, second = linears
+        normed, x = self.start_branch(x, norm)
+        return self.add_branch(x, scale, self.linear_gelu(normed, first, approximate), second)
+
     def attention(self, queries: Value, keys: Value, values: Value) -> Value:
         """softmax(q k' / sqrt(HEAD_WIDTH)) v for each head. Queries may be fewer than keys."""
         _, tokens, width = queries.shape

@@ -71,9 +71,7 @@ class AttentionPooling(Layer):
         blank = paddle.zeros_like(tokens[:, :1], "float32")
         mixed = pieces.attention((blank + query(self.probe)).astype(keys.dtype), keys, values)
         x = pieces.add_branch(blank, None, mixed, self.attention["output"]["dense"])
-        normed, x = pieces.start_branch(x, self.layernorm)
-        hidden = pieces.linear_gelu(normed, self.mlp["fc1"], self.tanh_gelu)
-        return pieces.add_branch(x, None, hidden, self.mlp["fc2"])
+        return pieces.add_perceptron(x, self.layernorm, [*self.mlp.values()], None, self.tanh_gelu)
 
 
 class VisionTransformer(Backbone):

@@ -44,17 +44,15 @@ class Block(Layer):
     def forward(self, x: Value) -> Value:
         pieces, inputs = self.pieces, list(self.attention["attention"].values())
         if self.class_token_only:
-            others = pieces.projections(pieces.layer_norm(x, self.norm1), inputs[1:])
-            normed, x = pieces.start_branch(x[:, :1], self.norm1)
-            mixed = pieces.attention(*pieces.projections(normed, inputs[:1]), *others)
+            others, _ = pieces.normed_projections(x, self.norm1, inputs[1:], forks=False)
+            queries, x = pieces.normed_projections(x[:, :1], self.norm1, inputs[:1])
+            projected = [*queries, *others]
         else:
-            normed, x = pieces.start_branch(x, self.norm1)
-            mixed = pieces.attention(*pieces.projections(normed, inputs))
+            projected, x = pieces.normed_projections(x, self.norm1, inputs)
         dense = self.attention["output"]["dense"]
-        x = pieces.add_branch(x, _scale(self.layer_scale1), mixed, dense)
-        normed, x = pieces.start_branch(x, self.norm2)
-        hidden = pieces.linear_gelu(normed, self.mlp["fc1"], self.tanh_gelu)
-        return pieces.add_branch(x, _scale(self.layer_scale2), hidden, self.mlp["fc2"])
+        x = pieces.add_branch(x, _scale(self.layer_scale1), pieces.attention(*projected), dense)
+        linears, scale = list(self.mlp.values()), _scale(self.layer_scale2)
+        return pieces.add_perceptron(x, self.norm2, linears, scale, self.tanh_gelu)
 
 
 def _scale(layer: LayerScale | None) -> Value | None:

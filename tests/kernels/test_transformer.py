@@ -12,7 +12,9 @@ from scipy.special import ndtr
 from metric_learning.kernels.fused import FusedOperators
 from metric_learning.kernels.stock import Operators
 from metric_learning.kernels.transformer_stock import LayerNorm, Linear
-from metric_learning.models.dinov2 import Block, Dinov2, LayerScale
+from metric_learning.models.table import TransformerVariant
+from metric_learning.models.transformer import VisionTransformer
+from metric_learning.models.transformer_block import Block, LayerScale
 from tests.kernels.programs import Graph, assert_close, seeded
 
 TOLERANCES = {"fp32": 2e-5, "bf16": 3e-2}
@@ -59,6 +61,7 @@ def test_linear_and_gelu(library, precision, batch, tokens, inputs, outputs, gra
 @few
 @given(precisions, batches, token_counts, widths, widths, st.booleans())
 @example("fp32", 2, 7, 64, 64, False)
+@example("fp32", 2, 17, 832, 896, True)  # deep enough to be taken in pieces, both ways
 def test_add_branch(library, precision, batch, tokens, inputs, outputs, scaled):
     def build(operators):
         def add(residual, x, linear, scale=None):
@@ -101,11 +104,9 @@ def test_a_block(library, precision, batch, tokens, class_token_only, gradients)
     compare(library, precision, build, {"x": (batch, tokens, 128)}, gradients)
 
 
-class Tiny(Dinov2):
-    width, depth = 64, 3
-
+class Tiny(VisionTransformer):
     def __init__(self, operators, frozen_stages):
-        super().__init__(operators, (3, 28, 42))
+        super().__init__(operators, (3, 28, 42), TransformerVariant(64, 3))
         for stage in self.stages[:frozen_stages]:
             for parameter in stage.parameters():
                 parameter.stop_gradient = True

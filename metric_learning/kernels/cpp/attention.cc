@@ -1,111 +1,17 @@
-// y = softmax(q k' / 8) v for each head of 64 channels, in float32 at either precision.
-//
-// A task is one head of one image, and takes its queries a panel at a time. Scores are held as
-// [keys][panel], so that the softmax runs down the columns, and never leave the cache: the backward
-// pass computes them again.
+// Attention's forward pass, with products in the Number that the attribute `products` gives. A task
+// packs one head's keys and values, and takes its queries a few at a time, so that the scores never
+// leave the cache.
+#include "attention.h"
+
 #include <stdexcept>
 
-#include "exponential.h"
-#include "memory.h"
-#include "multiply.h"
-#include "operator.h"
+#include "lanes.h"
+#include "token_product.h"
 
-namespace fused {
+namespace fused::attention {
 namespace {
 
-constexpr Index head = 64;
-constexpr float score_scale = 0.125f;
-
-// One head's [tokens][head] part of a tensor, and the layouts that products want it in.
-struct Part {
-  Part(const Tensor& tensor, Index task)
-      : array(tensor.array()),
-        tokens(tensor.shape[1]),
-        step(tensor.shape[2]),
-        start(task / (step / head) * tokens * step + task % (step / head) * head) {}
-
-  // [tokens][head]
-  void to_rows(float* out) const {
-    each(0, tokens, [&](Index t, Index c, Index at) { store(out + t * head + c, array.load(at)); });
-  }
-
-  // [head / panel][count][panel]
-  void to_panels(Index first, Index count, float* out) const {
-    each(first, count, [&](Index t, Index c, Index at) {
-      store(out + (c / panel * count + t) * panel + c % panel, array.load(at));
-    });
-  }
-
-  // [head][panel], with zeros past `count` tokens
-  void to_columns(Index first, Index count, float* out) const {
-    if (count < panel) std::fill_n(out, head * panel, 0.0f);
-    each(first, count, [&](Index t, Index c, Index at) {
-      const Vec value = array.load(at);
-#pragma GCC unroll 16
-      for (int lane = 0; lane < lanes; ++lane) out[(c + lane) * panel + t] = value[lane];
-    });
-  }
-
-  void from_rows(Index first, Index count, const float* rows) const {
-    each(first, count,
-         [&](Index t, Index c, Index at) { array.store(at, load(rows + t * head + c)); });
-  }
-
-  template <class Visit>
-  FUSED_INLINE void each(Index first, Index count, const Visit& visit) const {
-    for (Index t = 0; t < count; ++t) {
-      for (Index c = 0; c < head; c += lanes) visit(t, c, start + (first + t) * step + c);
-    }
-  }
-
-  const Array array;
-  const Index tokens, step, start;
-};
-
-// out[rows][head] = left[rows][depth] x the Part in `panels`
-void mix(Left left, Index rows, Index depth, const float* panels, float* out, bool accumulate) {
-  for (Index c = 0; c < head; c += panel) {
-    multiply(left, panels + c * depth, rows, depth, out + c, head, accumulate);
-  }
-}
-
-// out[keys][panel] = the dot products of `rows` with `count` tokens of `part`
-void compare(const float* rows, Index keys, const Part& part, Index first, Index count,
-             float* out) {
-  alignas(64) float columns[head * panel];
-  part.to_columns(first, count, columns);
-  multiply({rows, head, 1}, columns, keys, head, out, panel, false);
-}
-
-void softmax_columns(float* scores, Index keys, Index count) {
-  const float* const end = scores + keys * panel;
-  for (float* top = scores; top < scores + count; top += lanes) {
-    Vec peak = load(top), sum{};
-    for (float* at = top; at < end; at += panel) peak = load(at) > peak ? load(at) : peak;
-    for (float* at = top; at < end; at += panel) {
-      const Vec weight = exp_of_negative((load(at) - peak) * score_scale);
-      store(at, weight);
-      sum += weight;
-    }
-    const Vec share = 1 / sum;
-    for (float* at = top; at < end; at += panel) store(at, load(at) * share);
-  }
-}
-
-// Turns the gradient of the weights into that of the scores before their scaling.
-void softmax_gradient(const float* weights, float* gradient, Index keys, Index count) {
-  for (Index top = 0; top < count; top += lanes) {
-    Vec mean{};
-    for (Index at = top; at < keys * panel; at += panel) {
-      mean += load(weights + at) * load(gradient + at);
-    }
-    for (Index at = top; at < keys * panel; at += panel) {
-      store(gradient + at, load(weights + at) * (load(gradient + at) - mean) * score_scale);
-    }
-  }
-}
-
-Index task_count(const Tensor& q) { return q.shape[0] * (q.shape[2] / head); }
+constexpr Index queries_at_once = 4 * strip;
 
 std::vector<Shape> shapes(const Call& call) {
   const Shape &q = call["q"].shape, &k = call["k"].shape;
@@ -115,57 +21,84 @@ std::vector<Shape> shapes(const Call& call) {
   return {q};
 }
 
+// Turns scores into weights, with zeros from `keys` to `size`. Returns their sum.
+float exponentiate(float* scores, Index keys, Index size) {
+  constexpr float to_twos = score_scale * log2_e;
+  const Index whole = round_up(keys, lanes);
+  std::fill(scores + keys, scores + whole, -1e30f);
+  Vec peaks = load(scores), sums{};
+  for (Index at = lanes; at < whole; at += lanes) peaks = larger(load(scores + at), peaks);
+  const float peak = lane_max(peaks);
+  for (Index at = 0; at < whole; at += lanes) {
+    const Vec weight = exp2_of_negative((load(scores + at) - peak) * to_twos);
+    store(scores + at, weight);
+    sums += weight;
+  }
+  for (Index at = whole; at < size; at += lanes) store(scores + at, Vec{});
+  return lane_sum(sums);
+}
+
+FUSED_INLINE inline void prefetch_token(Array array, Index at) {
+  for (Index byte = 0; byte < head * array.item_bytes(); byte += 64) {
+    __builtin_prefetch(array.address(at) + byte, 0, 2);
+  }
+}
+
 void forward(const Call& call) {
-  const Index keys = call["k"].shape[1], size = keys * head;
-  const Scratch scratch(2 * size + keys * panel);
-  parallel_for(task_count(call["q"]), [&](Index task) {
-    const Part q(call["q"], task), y(call["y"], task);
-    float *k_rows = scratch.mine(), *v_panels = k_rows + size, *weights = v_panels + size;
-    alignas(64) float mixed[panel * head];
-    Part(call["k"], task).to_rows(k_rows);
-    Part(call["v"], task).to_panels(0, keys, v_panels);
-    for (Index first = 0; first < q.tokens; first += panel) {
-      const Index count = std::min<Index>(panel, q.tokens - first);
-      compare(k_rows, keys, q, first, count, weights);
-      softmax_columns(weights, keys, count);
-      mix({weights, 1, panel}, count, keys, v_panels, mixed, false);
-      y.from_rows(first, count, mixed);
+  const Number type = Number(call.integer("products"));
+  const Tensor &q = call["q"], &k = call["k"];
+  const Array v = call["v"].array(), y = call["y"].array();
+  const Index queries = q.shape[1], keys = k.shape[1], width = q.shape[2], heads = head_count(q);
+  const Matrix key_shape(type, head, keys), value_shape(type, keys, head);
+  const Index depth = value_shape.words * per_word(type), step = padded(key_shape.columns);
+  // With too few heads to go round, the threads share a head's queries.
+  const Index share = round_up(divide_up(queries, divide_up(thread_count(), heads)), strip);
+  const Index shares = divide_up(queries, share);
+  const Scratch scratch(key_shape.floats() + value_shape.floats() + queries_at_once * step +
+                        Rows::floats(type, queries_at_once, std::max(depth, head)));
+  parallel_for(heads * shares, [&](Index task) {
+    const Index number = task / shares, next = std::min(number + thread_count(), heads - 1);
+    const Index q_start = head_start(q, number), k_start = head_start(k, number);
+    const Index next_q = head_start(q, next), next_k = head_start(k, next);
+    const Matrix key_matrix(type, head, keys, scratch.mine());
+    const Matrix value_matrix(type, keys, head, key_matrix.data + key_matrix.floats());
+    float *scores = value_matrix.data + value_matrix.floats();
+    float *room = scores + queries_at_once * step;
+    const Index columns = round_up(keys, panel / 2);
+    for (Index column = 0; column < columns; column += lanes) {
+      key_matrix.set_from_columns(column, {k.array(), k_start, width, keys});
+    }
+    for (Index column = 0; column < head; column += lanes) {
+      value_matrix.set_from_rows(column, {v, k_start, width, keys});
+    }
+    const Index begin = task % shares * share, end = std::min(queries, begin + share);
+    for (Index first = begin; first < end; first += queries_at_once) {
+      const Index count = std::min(queries_at_once, end - first);
+      alignas(64) float mixed[queries_at_once * head], sums[queries_at_once];
+      const Rows asking(type, count, head, room), weights(type, count, keys, room);
+      for (Index i = 0; i < count; ++i) asking.set(i, q.array(), q_start + (first + i) * width);
+      multiply(asking, key_matrix, 0, columns, {{{scores}}, 0, step});
+      for (Index i = 0, line = first * width; i < count; ++i, line += width) {
+        prefetch_token(y, q_start + line);
+        prefetch_token(q.array(), next_q + line);
+        prefetch_token(k.array(), next_k + line);
+        prefetch_token(v, next_k + line);
+        sums[i] = exponentiate(scores + i * step, keys, depth);
+        weights.set(i, {scores}, i * step);
+      }
+      multiply(weights, value_matrix, 0, head, {{{mixed}}, 0, head});
+      for (Index i = 0; i < count; ++i) {
+        const float inverse = 1 / sums[i];
+        for (Index c = 0; c < head; c += lanes) {
+          y.store(q_start + (first + i) * width + c, load(mixed + i * head + c) * inverse);
+        }
+      }
     }
   });
 }
 
 std::vector<Shape> gradient_shapes(const Call& call) {
   return {call["q"].shape, call["k"].shape, call["v"].shape};
-}
-
-void backward(const Call& call) {
-  const Index keys = call["k"].shape[1], size = keys * head;
-  const Scratch scratch(5 * size + 2 * keys * panel);
-  parallel_for(task_count(call["q"]), [&](Index task) {
-    const Part q(call["q"], task), k(call["k"], task), dy(call["y@GRAD"], task);
-    float *k_rows = scratch.mine(), *k_panels = k_rows + size, *v_rows = k_panels + size;
-    float *dk = v_rows + size, *dv = dk + size;
-    float *weights = dv + size, *d_scores = weights + keys * panel;
-    alignas(64) float block[panel * head];
-    k.to_rows(k_rows);
-    k.to_panels(0, keys, k_panels);
-    Part(call["v"], task).to_rows(v_rows);
-    for (Index first = 0; first < q.tokens; first += panel) {
-      const Index count = std::min<Index>(panel, q.tokens - first);
-      compare(k_rows, keys, q, first, count, weights);
-      softmax_columns(weights, keys, count);
-      compare(v_rows, keys, dy, first, count, d_scores);
-      softmax_gradient(weights, d_scores, keys, count);
-      dy.to_panels(first, count, block);
-      mix({weights, panel, 1}, keys, count, block, dv, first > 0);
-      q.to_panels(first, count, block);
-      mix({d_scores, panel, 1}, keys, count, block, dk, first > 0);
-      mix({d_scores, 1, panel}, count, keys, k_panels, block, false);
-      Part(call["q@GRAD"], task).from_rows(first, count, block);
-    }
-    Part(call["k@GRAD"], task).from_rows(0, keys, dk);
-    Part(call["v@GRAD"], task).from_rows(0, keys, dv);
-  });
 }
 
 const Operator attention("attention", {{"q", "k", "v"}, {{"y", "working"}}, shapes, forward},
@@ -175,4 +108,4 @@ const Operator attention("attention", {{"q", "k", "v"}, {{"y", "working"}}, shap
                           backward});
 
 }  // namespace
-}  // namespace fused
+}  // namespace fused::attention

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "lanes.h"
 #include "memory.h"
 
 namespace fused {
@@ -22,12 +23,6 @@ void for_each_vector(Index rows, Index channels, const Visit& shared) {
                                 FUSED_INLINE { visit(row * channels + channel, channel, count); });
     }
   });
-}
-
-inline float lane_sum(Vec values) {
-  float sum = 0;
-  for (int lane = 0; lane < lanes; ++lane) sum += values[lane];
-  return sum;
 }
 
 struct Terms {

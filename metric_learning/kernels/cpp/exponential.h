@@ -5,19 +5,21 @@
 
 namespace fused {
 
-// For x <= 0. It levels off at e^-80, where the result's exponent still fits.
-FUSED_INLINE inline Vec exp_of_negative(Vec x) {
-  x = x < -80 ? splat(-80) : x;
-  const Ints twos = __builtin_convertvector(x * 1.44269504f - 0.5f, Ints);
-  const Vec whole = __builtin_convertvector(twos, Vec);
-  const Vec rest = x - whole * 0.693359375f + whole * 2.12194440e-4f;  // ln 2, in two parts
-  Vec series = rest * (1.f / 720) + 1.f / 120;
-  series = series * rest + 1.f / 24;
-  series = series * rest + 1.f / 6;
-  series = series * rest + 0.5f;
-  series = series * rest + 1;
-  return (series * rest + 1) * Vec((twos + 127) << 23);
+constexpr float log2_e = 1.44269504f;
+
+// 2^x for x <= 0. It levels off at 2^-115, where the result's exponent still fits.
+FUSED_INLINE inline Vec exp2_of_negative(Vec x) {
+  constexpr float shift = 0x1.8p23f + 127;  // leaves the biased exponent in the low bits
+  x = splat(-115) > x ? splat(-115) : x;
+  const Vec shifted = x + shift, rest = x - (shifted - shift);
+  Vec series = rest * 0.00132647273f + 0.00967151305f;  // a minimax fit on [-1/2, 1/2]
+  series = series * rest + 0.0555073375f;
+  series = series * rest + 0.240222421f;
+  series = series * rest + 0.693146978f;
+  return (series * rest + 1) * Vec(Bits(shifted) << 23);
 }
+
+FUSED_INLINE inline Vec exp_of_negative(Vec x) { return exp2_of_negative(x * log2_e); }
 
 FUSED_INLINE inline Vec normal_density(Vec x) {
   return 0.398942280f * exp_of_negative(-0.5f * x * x);

@@ -1,31 +1,13 @@
 // y = (x - mean) / deviation * scale + bias along the last axis of a float32 x.
 // `fork` is as in conv.cc.
-#include <cmath>
 #include <stdexcept>
 
 #include "channels.h"
+#include "moments.h"
 #include "operator.h"
 
 namespace fused {
 namespace {
-
-struct Moments {
-  float mean, inverse_deviation;
-
-  static Moments of(const float* row, Index width, float epsilon) {
-    Vec sum{}, squares{};
-    for (Index i = 0; i < width; i += lanes) sum += load(row + i);
-    const float mean = lane_sum(sum) / width;
-    for (Index i = 0; i < width; i += lanes) {
-      squares += (load(row + i) - mean) * (load(row + i) - mean);
-    }
-    return {mean, 1 / std::sqrt(lane_sum(squares) / width + epsilon)};
-  }
-
-  FUSED_INLINE Vec standardized(const float* x) const {
-    return (load(x) - mean) * inverse_deviation;
-  }
-};
 
 std::vector<Shape> shapes(const Call& call) {
   const Shape& x = call["x"].shape;

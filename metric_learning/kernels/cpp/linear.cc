@@ -2,11 +2,11 @@
 //   linear:      y = x weight' + bias, or GELU of that. `fork` is as in conv.cc.
 //   add_branch:  y = residual + scale * (x weight' + bias), in float32 at either precision. The
 //                scale may be absent.
+// `products` is the Number for token_product.h, or -1 to take them as convolutions.
 #include <stdexcept>
 
 #include "channels.h"
-#include "convolution.h"
-#include "exponential.h"
+#include "token_layer.h"
 
 namespace fused {
 namespace {
@@ -23,6 +23,22 @@ Shape output_shape(const Call& call) {
 Convolution product(const Call& call) {
   const Shape& x = call["x"].shape;
   return {1, 1, x[0] * x[1], x[2], call["weight"].shape[0], 1, 1, 0, call.precision()};
+}
+
+void apply(const Call& call, const Weights& weights, const Result& y) {
+  const Convolution conv = product(call);
+  const int type = call.integer("products");
+  if (type < 0) return convolve(conv, call["x"].array(), weights, y);
+  multiply_tokens(Number(type), conv.width, call["x"].array(), weights, y);
+}
+
+void write_input_gradient(const Call& call, Array dy, const Weights& weights, Array addend = {}) {
+  if (!call.flag("x_gradient")) return;
+  const Convolution conv = product(call);
+  const Result dx{call["x@GRAD"].array(), nullptr, addend};
+  const int type = call.integer("products");
+  if (type < 0) return input_gradient(conv, dy, weights, dx);
+  multiply_tokens(Number(type), conv.width, dy, weights, dx, true);
 }
 
 // oneDNN shares this sum among its threads by image, so here the images are kept apart.
@@ -52,7 +68,7 @@ void forward(const Call& call) {
   Result result{z ? z : y, call["bias"].floats()};
   const Gelu form = Gelu(call.integer("gelu"));
   if (!z) result.gelu = form;
-  convolve(conv, call["x"].array(), {call["weight"], call.flag("constant")}, result);
+  apply(call, {call["weight"], call.flag("constant")}, result);
   if (!z) return;
   for_each_vector(conv.out_pixels(), conv.outputs, [=](Index at, Index, int count) FUSED_INLINE {
     y.store(at, gelu(z.load(at, count), form), count);
@@ -77,9 +93,8 @@ void backward(const Call& call) {
   const Sums sums = sum_over_rows(conv.out_pixels(), conv.outputs, visit);
   std::copy(sums.first.begin(), sums.first.end(), call["bias@GRAD"].floats());
   write_weight_gradient(call, dz);
-  if (!call.flag("x_gradient")) return;
-  input_gradient(conv, dz, {call["weight"], call.flag("constant")},
-                 {call["x@GRAD"].array(), nullptr, call["x_again@GRAD"].array()});
+  write_input_gradient(call, dz, {call["weight"], call.flag("constant")},
+                       call["x_again@GRAD"].array());
 }
 
 const Operator linear("linear",
@@ -104,12 +119,8 @@ Weights scaled_weights(const Call& call) {
 std::vector<Shape> shapes(const Call& call) { return {output_shape(call)}; }
 
 void forward(const Call& call) {
-  const Convolution conv = product(call);
-  const float *bias = call["bias"].floats(), *scale = call["scale"].floats();
-  PerChannel shift(conv.outputs);
-  for (Index c = 0; c < conv.outputs; ++c) shift[c] = scale ? bias[c] * scale[c] : bias[c];
-  convolve(conv, call["x"].array(), scaled_weights(call),
-           {call["y"].array(), shift.data(), call["residual"].array()});
+  const std::vector<float> shift = scaled_bias(call["bias"], call["scale"]);
+  apply(call, scaled_weights(call), {call["y"].array(), shift.data(), call["residual"].array()});
 }
 
 std::vector<Shape> gradient_shapes(const Call& call) {
@@ -140,8 +151,7 @@ void backward(const Call& call) {
       d_bias[c] = scale[c] * sums.first[c];
     }
   });
-  if (!call.flag("x_gradient")) return;
-  input_gradient(conv, dy, scaled_weights(call), {call["x@GRAD"].array()});
+  write_input_gradient(call, dy, scaled_weights(call));
 }
 
 const Operator add_branch(

@@ -1,0 +1,36 @@
+// Linear layers on blocks of tokens, from which the transformer's operators are put together.
+#pragma once
+
+#include "token_product.h"
+
+namespace fused {
+
+// Inputs [first, first + depth) of a layer's weights, packed; `transposed`, outputs take their place.
+struct PackedWeights : Matrix {
+  PackedWeights(const Weights&, Number type, Index first, Index depth, bool transposed = false);
+
+ private:
+  std::shared_ptr<Buffer> owner_;
+};
+
+// Deep layers are taken in pieces of this depth, so that a block of tokens stays in the cache.
+constexpr Index piece_depth = 384;
+
+// The weights in pieces of `depth`; the last may be shorter.
+std::vector<PackedWeights> pack_in_pieces(const Weights&, Number type, Index depth,
+                                          bool transposed = false);
+
+// A layer's bias, times its scale if it has one.
+std::vector<float> scaled_bias(const Tensor& bias, const Tensor& scale);
+
+// The tokens in a block: the threads get as many blocks each, if there are enough tokens.
+inline Index block_height(Index tokens) {
+  const Index blocks = round_up(divide_up(tokens, 24 * strip), thread_count());
+  return std::max<Index>(divide_up(tokens, blocks), std::min<Index>(tokens, 2 * strip));
+}
+
+// y = x weights', or x weights if `transposed`. Both widths are multiples of 64.
+void multiply_tokens(Number type, Index tokens, Array x, const Weights&, const Result& y,
+                     bool transposed = false);
+
+}  // namespace fused
