@@ -35,9 +35,9 @@ class Tested(BaseModel):
     test_recall: float
     map_at_r: float = 0
     """Of the part that picks `best`. It breaks ties, which small parts often have."""
-
-    def beats(self, other: "Tested") -> bool:
-        return (self.recall, self.map_at_r) > (other.recall, other.map_at_r)
+    loss: float | None = None
+    """On the validation part, where it is defined."""
+    is_collapsed: bool = False
 
 
 class Progress(BaseModel):

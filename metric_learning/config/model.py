@@ -100,7 +100,7 @@ class TuningOptions(Options):
     """The same from the other end: train only the backbone's last N stages."""
     freeze_bn: bool = False
     """Keep the backbone's batch-norm statistics as they are."""
-    class_dim: PositiveInt | None = None
+    class_dim: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     """Rows of the classifier. Left out: the number of training classes."""
     classifier_from_means: bool = False
     """Start a new classifier from the mean vector of a few images of each class."""
@@ -115,8 +115,8 @@ class DeviceOptions(Options):
 
     use_gpu: bool | None = None
     """Run on a GPU. Left out: if there is one."""
-    precision: Annotated[str, one_of(["auto", "fp32", "bf16"])] = "auto"
-    """auto, fp32 or bf16; auto takes bf16 where the CPU has the instructions."""
+    precision: Annotated[str, one_of(["auto", "fp32", "bf16", "fp16"])] = "auto"
+    """auto, fp32, bf16, or fp16 on a GPU; auto takes bf16 where the CPU has the instructions."""
     kernels: Annotated[str, one_of(["auto", "fused", "stock"])] = "auto"
     """CPU operators: fused (ours), stock (Paddle's), or auto: fused where they can be built."""
     num_workers: Annotated[int, Field(ge=0, le=256)] | None = None

@@ -15,12 +15,13 @@ from pydantic import (
 from metric_learning.config.base import Options, comma_separated, one_of
 from metric_learning.config.model import ImageShape
 
-BatchSize = Annotated[int, Field(ge=1, le=65536)]
+MAX_BATCH_SIZE = 65536
+BatchSize = Annotated[int, Field(ge=1, le=MAX_BATCH_SIZE)]
 
 
-def _rising(steps: tuple[int, ...]) -> tuple[int, ...]:
+def _rising(steps: tuple[float, ...]) -> tuple[float, ...]:
     if any(earlier >= later for earlier, later in pairwise(steps)):
-        raise ValueError("give the iterations in rising order.")
+        raise ValueError("give them in rising order.")
     return steps
 
 
@@ -55,7 +56,7 @@ class LengthOptions(Options):
     """Make class-balanced batches with this many images a class. Pair losses do by themselves."""
     turned_classes: bool = False
     """For drawings: also train on each class turned and mirrored, as seven new classes."""
-    accumulation_steps: PositiveInt = 1
+    accumulation_steps: Annotated[int, Field(ge=1, le=65536)] = 1
     """Batches whose gradients are averaged into each update."""
     stages: Annotated[tuple[Stage, ...], AfterValidator(_in_order)] = ()
     """Changes on the way, as YAML: [{after: 500, train_batch_size: 128, lr: 0.01}]."""
@@ -84,6 +85,10 @@ class OptimizerOptions(Options):
     """cosine_decay, piecewise_decay, plateau or constant."""
     lr_steps: Annotated[tuple[PositiveInt, ...], comma_separated, AfterValidator(_rising)] = ()
     """Iterations after which piecewise_decay cuts the rate. Left out: at 1/2 and 5/6 of the run."""
+    lr_epoch_steps: (
+        Annotated[tuple[PositiveFloat, ...], comma_separated, AfterValidator(_rising)] | None
+    ) = None
+    """The same in epochs, in place of --lr_steps."""
     lr_decay_factor: float = Field(0.1, gt=0, le=1)
     """What each cut of piecewise_decay or plateau multiplies the rate by."""
     plateau_patience: PositiveInt = 2

@@ -1,5 +1,9 @@
 """All the options of a training run."""
 
+from typing import Any
+
+from pydantic import field_validator
+
 from metric_learning.config.data import DataOptions, SplitOptions
 from metric_learning.config.images import AugmentationOptions, FitOptions
 from metric_learning.config.loss import LossOptions
@@ -14,10 +18,14 @@ from metric_learning.config.run import (
 )
 from metric_learning.config.validation import Checked
 
+MAX_NUMBER = 10**12
 MUTUALLY_EXCLUSIVE = [
     ("total_iter_num", "epochs"),
     ("frozen_stages", "tuned_stages"),
     ("loss_name", "losses"),
+    ("test_iter_step", "test_epoch_step"),
+    ("save_iter_step", "save_epoch_step"),
+    ("lr_steps", "lr_epoch_steps"),
 ]
 """Two ways to say one thing. The one in the stronger layer wins."""
 NOT_PERSISTED = {*ResumeOptions.model_fields, "config", "model_save_dir"}
@@ -47,6 +55,14 @@ class Config(
 
     What is not given comes from the recipe and the model when the run starts.
     """
+
+    @field_validator("*")
+    @classmethod
+    def _refuse_huge_numbers(cls, value: Any) -> Any:
+        numbers = value if isinstance(value, tuple) else [value]
+        if any(isinstance(each, int | float) and abs(each) > MAX_NUMBER for each in numbers):
+            raise ValueError(f"give at most {MAX_NUMBER:,}.")
+        return value
 
 
 def can_turn_classes(config: Config) -> bool:

@@ -14,6 +14,7 @@ from paddle.pir import Value
 from metric_learning.checkpoint.format import Tensors
 from metric_learning.config.model import DeviceOptions
 from metric_learning.errors import InputError
+from metric_learning.graph.gpu import gpu_operators
 from metric_learning.graph.process_state import PADDLE_LOCK, freeing_early, seeded, static_mode
 from metric_learning.graph.runner import Runner
 from metric_learning.kernels.choice import choose_operators
@@ -72,11 +73,15 @@ class Executor:
         self, device: DeviceOptions, cores: int | None = None, frees_early: bool = True
     ) -> None:
         self.on_gpu = takes_gpu(device.use_gpu)
-        with PADDLE_LOCK:
-            self.operators = choose_operators(device.kernels, device.precision, self.on_gpu)
         self.cores = cores or available_cores()
         gpu = int(os.environ.get("FLAGS_selected_gpus", "0").split(",")[0])  # noqa: SIM112
         self._gpu = gpu if self.on_gpu else None
+        with PADDLE_LOCK:
+            self.operators = (
+                gpu_operators(device.kernels, device.precision, gpu)
+                if self.on_gpu
+                else choose_operators(device.kernels, device.precision)
+            )
         self.place = paddle.CUDAPlace(gpu) if self.on_gpu else paddle.CPUPlace()
         self.scope = paddle.static.Scope()
         usual_threads = min(8, self.cores if self.on_gpu else 1 + self.cores // 8)

@@ -2,23 +2,19 @@
 
 import math
 import os
-import signal
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import redirect_stderr
 from io import StringIO
 
 import numpy as np
 import paddle
 from paddle import distributed
 from paddle.pir import Value
+from threadpoolctl import ThreadpoolController
 
-from metric_learning.errors import RunError
+from metric_learning.checkpoint.format import Tensors
+from metric_learning.graph.barrier import Barrier, signals_deferred
+from metric_learning.kernels.threads import available_cores
 from metric_learning.losses.masked import detached
-
-HEARTBEAT_SECONDS = 1
-SILENCE_SECONDS = 60
 
 
 class Ranks:
@@ -28,14 +24,17 @@ class Ranks:
         self.rank, self.count = rank, count
         if count > 1:
             os.environ["PADDLE_DISTRI_BACKEND"] = "nccl" if on_gpu else "gloo"
-            self._store_lock, self._barriers = threading.Lock(), 0
-            self._finished = threading.Event()
-            self._heart = threading.Thread(target=self._beat, daemon=True)
             # On stderr, Paddle would list every flag that is not at its default.
-            with _signals_deferred(), redirect_stderr(StringIO()):
+            with signals_deferred(), redirect_stderr(StringIO()):
                 distributed.init_parallel_env()
-                self._store = paddle.base.core.create_or_get_global_tcp_store()
-                self._heart.start()
+                # NCCL connects at its first collective, through the store: not beside the barrier.
+                distributed.all_reduce(paddle.zeros([1]))
+            self._barrier = Barrier(paddle.base.core.create_or_get_global_tcp_store(), rank, count)
+            if rank == 0:
+                # It scores alone, but a parent that imported Paddle passed on OMP_NUM_THREADS=1.
+                ThreadpoolController().select(internal_api="openblas").limit(
+                    limits=available_cores()
+                )
 
     @property
     def is_rank_zero(self) -> bool:
@@ -58,9 +57,18 @@ class Ranks:
 
     def broadcast(self, array: np.ndarray) -> np.ndarray:
         """Rank 0's array."""
-        return self.sum(array if self.is_rank_zero else np.zeros_like(array))
+        return self.broadcast_all({"": array})[""]
 
-    leads, leaders = is_rank_zero, broadcast
+    def broadcast_all(self, arrays: Tensors) -> Tensors:
+        if self.count == 1:
+            return arrays
+        self.barrier()
+        received = {}
+        for name in sorted(arrays):
+            tensor = paddle.to_tensor(arrays[name])
+            distributed.broadcast(tensor, 0)
+            received[name] = tensor.numpy()
+        return received
 
     def gather_in_program(self, rows: Value) -> Value:
         """All ranks' rows, with a gradient for this rank's own. Programs have no all_gather."""
@@ -84,51 +92,13 @@ class Ranks:
         return {name: part.reshape(values[name].shape) for name, part in named}
 
     def barrier(self) -> None:
-        """Waits for every living rank, however slow: a collective would give up after 30 s."""
-        if self.count == 1:
-            return
-        self._barriers += 1
-        self._add("arrivals", 1)
-        beats: dict[int, tuple[int, float]] = {}
-        started = time.monotonic()
-        while self._add("arrivals", 0) < self._barriers * self.count:
-            now = time.monotonic()
-            time.sleep(min(0.05, (now - started) / 10))
-            for rank in range(self.count) if now - started > HEARTBEAT_SECONDS else ():
-                beat = self._add(f"beats/{rank}", 0)
-                if rank not in beats or beats[rank][0] != beat:
-                    beats[rank] = (beat, now)
-                elif now - beats[rank][1] > SILENCE_SECONDS:
-                    raise RunError(f"rank {rank} has not answered for {SILENCE_SECONDS} s.")
+        """Goes before each collective, which would not wait for a slow rank."""
+        if self.count > 1:
+            self._barrier.wait()
 
     def finish(self) -> None:
         """No rank may leave before rank 0 has saved, nor rank 0 while its store is used."""
         if self.count > 1:
-            self.barrier()
-            self._finished.set()
-            self._heart.join()
+            self._barrier.wait()
+            self._barrier.close()
             distributed.barrier()
-
-    def _beat(self) -> None:
-        try:
-            while not self._finished.wait(HEARTBEAT_SECONDS):
-                self._add(f"beats/{self.rank}", 1)
-        except RunError:
-            return  # the main thread meets the same end, and reports it
-
-    def _add(self, key: str, amount: int) -> int:
-        try:
-            with self._store_lock, _signals_deferred():
-                return self._store.add(f"metric_learning/{key}", amount)
-        except (ValueError, RuntimeError, OSError) as error:
-            raise RunError("rank 0 is gone.") from error
-
-
-@contextmanager
-def _signals_deferred() -> Iterator[None]:
-    """Paddle's store takes an interrupted call for a lost peer. New threads inherit the mask."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -14,6 +14,9 @@ from metric_learning.kernels.stock import Operators
 
 PROBE = "probe/"
 """Marks the outputs that are only for observers."""
+LOSS_SCALE = "loss_scale"
+FIRST_LOSS_SCALE, MOST_LOSS_SCALE = 2.0**14, 2.0**24
+UPDATES_TO_DOUBLE_SCALE = 1000
 
 
 def append_update(
@@ -24,19 +27,29 @@ def append_update(
     ranks: Ranks,
     updates: bool,
 ) -> Net:
-    gradients = _gradients(loss, weights)
+    scale = _loss_scale() if operators.precision == "fp16" else None
+    gradients = _gradients(loss if scale is None else loss * scale.sum(), weights)
     trained = {name: weights[name] for name in gradients}
     if config.accumulation_steps > 1:
         sums = {name: _zeros_like(weight, "sum") for name, weight in trained.items()}
         for name, earlier in sums.items():
             gradients[name] = earlier + gradients[name] / config.accumulation_steps
-            paddle.assign(gradients[name] * 0 if updates else gradients[name], earlier)
+            paddle.assign(paddle.zeros_like(earlier) if updates else gradients[name], earlier)
     if not updates:
         return Net({})
     # The loss's own parameters saw the whole batch on every rank; the network saw a share.
     shares = {name: each for name, each in gradients.items() if not name.startswith("loss.")}
     gradients |= ranks.sum_in_program(shares)
-    outputs = _norms_by_layer(gradients) if config.tensorboard else {}
+    if scale is not None:
+        gradients = _unscaled(gradients, scale)
+    outputs, kept = {}, {}
+    if config.tensorboard:
+        outputs = _norms_by_layer(gradients)
+        # Left in the scope, so that they are fetched only when a histogram is due.
+        kept = {name: _zeros_like(weight, "gradient") for name, weight in trained.items()}
+        for name, last in kept.items():
+            gradients[name].stop_gradient = True  # `assign` crashes where this is unset
+            paddle.assign(gradients[name], last)
 
     for name in trained.keys() - shares.keys():
         trained[name].optimize_attr = {"learning_rate": config.classifier_lr_scale}
@@ -47,8 +60,10 @@ def append_update(
         for kind, by_weight in optimizer._accumulators.items()
         for name, weight in trained.items()
     }
+    if scale is not None:
+        state[LOSS_SCALE] = scale
     rate = {"lr": optimizer._global_learning_rate()}
-    return Net(outputs, {"trained": trained, "optimizer": state, "lr": rate})
+    return Net(outputs, {"trained": trained, "optimizer": state, "lr": rate, "gradients": kept})
 
 
 def append_average(weights: dict[str, Value]) -> Net:
@@ -69,6 +84,24 @@ def _gradients(loss: Value, weights: dict[str, Value]) -> dict[str, Value]:
         )
     gradients = paddle.static.gradients(loss, [*trained.values()])
     return {name: each for name, each in zip(trained, gradients, strict=True) if each is not None}
+
+
+def _loss_scale() -> Value:
+    """Multiplies the loss, so that small gradients do not vanish in fp16."""
+    first = paddle.nn.initializer.Constant(FIRST_LOSS_SCALE)
+    return paddle.pir.core.create_persistable_value("float32", [1], LOSS_SCALE, initializer=first)
+
+
+def _unscaled(gradients: dict[str, Value], scale: Value) -> dict[str, Value]:
+    """An overflow makes them all zero and halves the scale, which otherwise grows slowly."""
+    are_finite = paddle.stack([each.isfinite().all() for each in gradients.values()]).all()
+    unscaled = {
+        name: paddle.where(are_finite, each / scale.sum(), paddle.zeros_like(each))
+        for name, each in gradients.items()
+    }
+    changed = paddle.where(are_finite, scale * 2 ** (1 / UPDATES_TO_DOUBLE_SCALE), scale / 2)
+    paddle.assign(changed.clip(max=MOST_LOSS_SCALE), scale)
+    return unscaled
 
 
 def _zeros_like(weight: Value, role: str) -> Value:

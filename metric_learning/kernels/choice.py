@@ -12,16 +12,10 @@ from metric_learning.kernels.stock import Operators
 _log = logging.getLogger(__name__)
 
 
-def choose_operators(
-    kernels: str = "auto", precision: str = "auto", use_gpu: bool = False
-) -> Operators:
-    """The operators for `--kernels` and `--precision`, with `auto` resolved."""
-    if use_gpu:
-        if kernels == "fused":
-            raise InputError(
-                "--kernels fused is for the CPU. Leave it out, or add --use_gpu False."
-            )
-        return Operators("bf16" if precision == "bf16" else "fp32")
+def choose_operators(kernels: str = "auto", precision: str = "auto") -> Operators:
+    """The CPU's operators for `--kernels` and `--precision`, with `auto` resolved."""
+    if precision == "fp16":
+        raise InputError("--precision fp16 is for GPUs. On a CPU, give bf16 or fp32.")
     if kernels == "stock":
         if precision == "bf16":
             raise InputError(

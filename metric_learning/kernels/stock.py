@@ -80,8 +80,6 @@ class Operators:
 
     def autocast(self) -> AbstractContextManager[object]:
         """The context in which to build a forward pass."""
-        if self.precision == "bf16":
-            return paddle.amp.auto_cast(dtype="bfloat16")
         return nullcontext()
 
     def optimizer_class(self, name: str) -> type:

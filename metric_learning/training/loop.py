@@ -1,5 +1,6 @@
 """The training loop: take a batch, step, then display, test or save when a counter is due."""
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from metric_learning.training.observers.events import Observers, Step
 from metric_learning.training.planning import schedule
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.saving.saver import Saver
+from metric_learning.training.testing.best import with_loss_and_collapse
 from metric_learning.training.testing.tester import Tester
 from metric_learning.training.trainer import Trainer
 
@@ -25,6 +27,8 @@ class Loop:
     observers: Observers
     ranks: Ranks
     interrupts: Interrupts
+    spread: float = math.inf
+    """Of the last batch's vectors."""
 
     def run(self) -> None:
         try:
@@ -45,12 +49,18 @@ class Loop:
         lr = schedule.learning_rate(config, progress)
         values, probes = self.trainer.step(progress.iteration, batches, lr)
         schedule.record_step(progress, values)
+        self.spread = probes["spread"]
         seconds = time.perf_counter() - started
         step = Step(progress.iteration, lr, values, probes, batches, seconds, waited)
         self.observers.on_step(step)
         if schedule.is_due(config.display_iter_step, progress.iteration):
             means = schedule.take_means(progress)
             self.observers.on_display(progress.iteration, {"lr": lr, **means})
+        before, now = (
+            schedule.epoch_at(config, progress.iteration - n, len(self.plan.images)) for n in (1, 0)
+        )
+        if int(now) > int(before):
+            self.observers.on_epoch(progress.iteration)
 
     def _test_and_save(self) -> bool:
         """Does what is due at this iteration, and says whether the run is over."""
@@ -60,6 +70,7 @@ class Loop:
         test = None
         if self.tester.parts and schedule.test_is_due(config, progress, is_last):
             test = self.tester.test(progress.iteration, whitening, self.observers.on_test_batch)
+            test = with_loss_and_collapse(test, self.spread, config, self.ranks)
             is_best = schedule.record_test(config, progress, test.tested)
             self.observers.on_test(test)
             if is_best:

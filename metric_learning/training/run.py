@@ -11,12 +11,12 @@ from metric_learning.training.data.feed import feed
 from metric_learning.training.data.reading import Reading
 from metric_learning.training.data.views import ViewCache
 from metric_learning.training.distributed.agreement import check_agreement
+from metric_learning.training.environment import environment_of
 from metric_learning.training.failures import failures_explained
 from metric_learning.training.interrupts import Interrupts
 from metric_learning.training.loop import Loop
 from metric_learning.training.observers.choice import choose_observers
 from metric_learning.training.observers.events import Observers
-from metric_learning.training.observers.opening import environment_of
 from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.result import TrainResult, result_of
@@ -43,7 +43,7 @@ def _run(plan: Plan, folder: Path | None) -> None:
     trainer = Trainer(plan, executor, ranks, views)
     tester = Tester(plan, executor, trainer, reading, ranks, interrupts)
     start_from_class_means(plan, trainer, tester)
-    environment = environment_of(plan, executor) if folder else {}
+    environment = environment_of(executor, plan.devices) if folder else {}
     observers = Observers(
         choose_observers(plan, folder, executor, trainer, environment) if folder else []
     )

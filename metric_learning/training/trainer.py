@@ -11,9 +11,11 @@ from metric_learning.checkpoint.model import matching
 from metric_learning.errors import InputError, RunError
 from metric_learning.graph.encoder import require_fit
 from metric_learning.graph.executor import Executor, Program
+from metric_learning.graph.footprint import all_reduced_bytes
 from metric_learning.graph.ranks import Ranks
-from metric_learning.graph.update import PROBE
+from metric_learning.graph.update import LOSS_SCALE, PROBE
 from metric_learning.kernels.layers import is_statistic
+from metric_learning.training import memory
 from metric_learning.training.data.views import ViewCache
 from metric_learning.training.nets import nets_of
 from metric_learning.training.planning.plan import Plan
@@ -25,7 +27,8 @@ GROUPS = ("weights", "optimizer", "averaged")
 
 class Trainer:
     def __init__(self, plan: Plan, executor: Executor, ranks: Ranks, views: ViewCache) -> None:
-        self._config, self._executor, self._ranks = plan.config, executor, ranks
+        self._plan, self._config = plan, plan.config
+        self._executor, self._ranks = executor, ranks
 
         def programs(phase: Phase) -> list[Program]:
             """One for each batch of an update. Only the last changes the weights."""
@@ -33,7 +36,9 @@ class Trainer:
             net = partial(nets.train, ranks=ranks, frozen_shape=views.shape(phase))
             earlier = plan.config.accumulation_steps - 1
             adding = [executor.build(partial(net, updates=False))] if earlier else []
-            return [*adding * earlier, executor.build(net)]
+            built = [*adding * earlier, executor.build(net)]
+            memory.check_step(plan, executor, phase, built)
+            return built
 
         self._programs = {phase.start: programs(phase) for phase in phases(plan.config)}
         self.program = self._programs[0][-1]
@@ -54,8 +59,16 @@ class Trainer:
                 self.write("weights", matching(plan.pretrained, shapes, source))
                 plan.pretrained.clear()
             self._start_average()
+        for group in ("weights", "averaged") if ranks.count > 1 else ():
+            executor.write(self._persistables[group], ranks.broadcast_all(self.read(group)))
 
-    def check_phases(self, test_program: Program) -> None:
+    def sent_bytes(self, iteration: int) -> float:
+        """By each rank, for one update. A ring all-reduce passes each share round twice."""
+        programs, count = self._programs[phase_at(self._config, iteration).start], self._ranks.count
+        return sum(map(all_reduced_bytes, programs)) * 2 * (count - 1) / count
+
+    def check_test_program(self, test_program: Program) -> None:
+        memory.check_test(self._plan, self._executor, test_program)
         for programs in self._programs.values():
             if not test_program.shapes("weights").items() <= programs[-1].shapes("weights").items():
                 raise InputError(
@@ -110,7 +123,7 @@ class Trainer:
         for group in ("weights", "averaged") if self._ranks.count > 1 else ():
             named = self._persistables[group].items()
             own = self._executor.read({name: each for name, each in named if is_statistic(name)})
-            self.write(group, {name: self._ranks.broadcast(each) for name, each in own.items()})
+            self.write(group, self._ranks.broadcast_all(own))
 
     def _start_average(self) -> None:
         weights = self._persistables["weights"]
@@ -126,6 +139,9 @@ class Trainer:
             if config.reset_classifier:
                 tensors = {name: each for name, each in tensors.items() if _of_network(name)}
                 shapes = {name: each for name, each in shapes.items() if _of_network(name)}
+            if (LOSS_SCALE in tensors) != (LOSS_SCALE in shapes):  # the precision has changed
+                tensors.pop(LOSS_SCALE, None)
+                shapes.pop(LOSS_SCALE, None)
             if group == "averaged":  # it may have been turned on or off, or cover other stages
                 self._start_average()
                 tensors = {

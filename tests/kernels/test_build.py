@@ -121,5 +121,3 @@ def test_auto_takes_bf16_only_where_the_cpu_has_it(library, monkeypatch, has_bf1
 def test_options_that_cannot_be_met_are_refused():
     with pytest.raises(InputError, match="fused kernels"):
         choice.choose_operators("stock", "bf16")
-    with pytest.raises(InputError, match="for the CPU"):
-        choice.choose_operators("fused", use_gpu=True)

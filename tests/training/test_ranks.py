@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import sys
 import time
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 
 from metric_learning import Config, InputError, train
+from metric_learning.training.distributed.processes import _free_ports, _rank_environment
 from tests.runs import (
     finish,
     read_until,
@@ -66,17 +66,32 @@ def test_two_ranks_resume_to_the_same_bits(patterns, tmp_path):
     assert tensor_bytes(rest.checkpoint) == tensor_bytes(whole.checkpoint)
 
 
-def test_paddles_launcher(patterns, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        master = f"127.0.0.1:{server.getsockname()[1]}"
-    launcher = [sys.executable, "-m", "paddle.distributed.launch", "--master", master]
-    launcher += ["--host", "127.0.0.1", "--nproc_per_node", "2", "--log_dir", tmp_path / "logs"]
-    launcher += [Path(__file__).parents[2] / "metric_learning" / "__main__.py"]
-    words = tiny_flags(patterns, tmp_path / "two", **COMPARABLE)
-    finish(start(words, launcher, POD_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo"))
-    one = tiny_run(patterns, tmp_path / "one", **COMPARABLE)
-    assert_follows(tmp_path / "two" / "Conv4", one.folder)
-    assert "ranks 2" in (tmp_path / "two" / "Conv4" / "train.log").read_text()
+def by_hand(*commands, **environment):
+    """One rank for each list of words, set up as a launcher would."""
+    ports = _free_ports(len(commands) + 1)
+    script = [sys.executable, Path(__file__).with_name("held_rank.py")]
+    return [
+        start(words, script, **_rank_environment(rank, ports, False), **environment)
+        for rank, words in enumerate(commands)
+    ]
+
+
+def test_ranks_whose_data_or_options_differ_are_refused(patterns, photos, tmp_path):
+    next(photos.rglob("*.png")).unlink()
+    out = tmp_path / "out"
+    for rank in by_hand(tiny_flags(patterns, out), tiny_flags(photos, out, weight_decay=0.5)):
+        assert "differ in the data, --weight_decay." in finish(rank, 2)[1]
+
+
+def test_a_frozen_rank_0_ends_the_others_within_the_timeout(patterns, tmp_path):
+    first, second = by_hand(*[tiny_flags(patterns, tmp_path)] * 2, HOLD_AT="2")
+    try:
+        read_until(first, "held")
+        first.send_signal(signal.SIGSTOP)
+        _, err = finish(second, 1)
+    finally:
+        first.kill()
+    assert "rank 0 has not answered for 10 s" in err and "Traceback" not in err
 
 
 def test_a_rank_may_be_slower_than_the_collectives_timeout(patterns, tmp_path):
@@ -87,7 +102,7 @@ def test_a_rank_may_be_slower_than_the_collectives_timeout(patterns, tmp_path):
 
 
 @needs_proc
-@pytest.mark.parametrize("victim", ["rank", "parent", "interrupt"])
+@pytest.mark.parametrize("victim", ["rank", "parent", "interrupt", "frozen"])
 def test_no_process_is_left_behind(victim, patterns, tmp_path):
     process = start(tiny_flags(patterns, tmp_path, **ENDLESS), CPU_NUM="2")
     read_until(process, "trainbatch 4, lr")
@@ -100,6 +115,10 @@ def test_no_process_is_left_behind(victim, patterns, tmp_path):
     elif victim == "parent":
         process.kill()
         finish(process, -signal.SIGKILL)
+    elif victim == "frozen":
+        os.kill(ranks[0], signal.SIGSTOP)
+        process.terminate()
+        finish(process, 143)
     else:
         process.send_signal(signal.SIGINT)
         finish(process, 130)

@@ -139,13 +139,27 @@ def test_a_nan_stops_the_run_and_leaves_the_last_good_checkpoint(patterns, tmp_p
     assert all(np.isfinite(each).all() for each in weights(tmp_path / "Conv4" / "3").values())
 
 
-def test_collapse_is_warned_of_and_iteration_0_stays_best(tmp_path, caplog, capsys):
+def test_a_collapse_is_warned_of_and_is_never_best(tmp_path, caplog, capsys):
     for path in write_classes(tmp_path / "data").rglob("*.png"):
         Image.new("RGB", (16, 16), "grey").save(path)
     result = tiny_run(tmp_path / "data", tmp_path / "out", freeze_bn=True)
     assert caplog.text.count("collapsed") == 1
+    assert result.best is None and "score means nothing" in capsys.readouterr().out
+
+
+def test_iteration_0_stays_best_if_training_does_not_help(patterns, tmp_path, capsys):
+    result = tiny_run(patterns, tmp_path, freeze_bn=True, lr=1e-12)
     assert read_checkpoint(result.best).iteration == 0
     assert "iteration 0 stays best" in capsys.readouterr().out
+
+
+def test_one_process_needs_nothing_that_only_unix_has(patterns, tmp_path, monkeypatch):
+    monkeypatch.delattr("signal.pthread_sigmask")
+    monkeypatch.delattr("paddle.distributed.init_parallel_env")
+    assert tiny_run(patterns, tmp_path, total_iter_num=1).iteration == 1
+    monkeypatch.setattr("sys.platform", "darwin")
+    with pytest.raises(InputError, match="only on Linux"):
+        tiny_run(patterns, tmp_path / "two", devices=2)
 
 
 def test_a_few_test_batches_keep_every_query_answerable(patterns, tmp_path, capsys):

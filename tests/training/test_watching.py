@@ -3,7 +3,8 @@ import struct
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
-from tests.runs import rows, tiny_run, write_classes
+from metric_learning import Config, train
+from tests.runs import rows, tiny_run, weights, write_classes
 
 
 def summaries(folder):
@@ -27,17 +28,31 @@ def test_tensorboard_holds_what_was_logged(patterns, tmp_path):
     assert len(norms) == 9 and min(norms) > 0
     assert by_tag["augmented"].image.width == 8 * 16
     assert b"pd_op" in by_tag["program/text_summary"].tensor.string_val[0]
-    assert len((run / "tensorboard/00006/test/tensors.tsv").read_text().splitlines()) == 18
+    for folder in ("00000", "00003", "00006"):
+        assert len((run / f"tensorboard/{folder}/test/tensors.tsv").read_text().splitlines()) == 18
+
+    name = "loss.arcmargin.centres"
+    histograms = {
+        (value.tag, step): value.histo for step, value in found if value.HasField("histo")
+    }
+    assert [step for tag, step in histograms if tag == f"weights/{name}"] == [0, 3, 6]
+    assert histograms[f"weights/{name}", 3].max == pytest.approx(weights(run / "3")[name].max())
+    norm = by_tag["gradient_norm/loss.arcmargin"].simple_value
+    assert histograms[f"gradients/{name}", 6].sum_squares == pytest.approx(norm**2, rel=1e-3)
 
 
-def test_weights_and_biases_offline(patterns, tmp_path, monkeypatch):
+def test_a_resume_continues_its_weights_and_biases_run(patterns, tmp_path, monkeypatch):
     wandb = pytest.importorskip("wandb")
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    run = tiny_run(patterns, tmp_path, wandb_project="tests").folder
+    options = {"wandb_project": "tests", "wandb_name": "first-try", "wandb_tags": "mugs,jugs"}
+    run = tiny_run(patterns, tmp_path, **options).folder
+    train(Config(checkpoint=run, total_iter_num=8))
     wandb.teardown()
-    (log,) = run.glob("wandb/offline-run-*/*.wandb")
-    assert b"train/loss" in log.read_bytes() and b"test/recall@1" in log.read_bytes()
+    logs = sorted(run.glob("wandb/offline-run-*/*.wandb"))
+    assert {log.name for log in logs} == {f"run-{(run / 'wandb_id.txt').read_text()}.wandb"}
+    for text in (b"train/loss", b"test/recall@1", b"\x09first-try", b"\x04jugs"):
+        assert text in logs[-1].read_bytes()
 
 
 def test_validation_on_the_training_classes_has_a_loss_and_an_accuracy(tmp_path, capsys):

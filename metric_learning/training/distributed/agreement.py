@@ -12,7 +12,7 @@ from metric_learning.training.planning.plan import Plan
 
 _MAY_DIFFER = {
     *("data", "image_root", "pretrained_model", "mirror_dir"),  # each host has its own paths
-    *("devices", "num_workers", "kernels", "precision", "with_mem_opt", "image_cache_mb"),
+    *("devices", "num_workers", "kernels", "with_mem_opt", "image_cache_mb"),
 }
 
 
@@ -23,6 +23,7 @@ def check_agreement(plan: Plan, ranks: Ranks) -> None:
     facts = {
         "the data": plan.data.model_dump(),
         "the checkpoint": plan.resumed and plan.resumed.record.checksums,
+        "the pretrained tensors": {name: each.shape for name, each in plan.pretrained.items()},
         **{f"--{name}": value for name, value in options.items()},
     }
     if _differing(["the options' names"], [sorted(facts)], ranks):

@@ -14,6 +14,7 @@ import cloudpickle
 
 from metric_learning.errors import RunError
 from metric_learning.training.interrupts import Interrupted, Interrupts
+from metric_learning.training.planning.devices import gpus_to_use
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.result import TrainResult
 
@@ -27,6 +28,7 @@ _START_RANK = (
 
 def run_ranks(plan: Plan, folder: Path) -> TrainResult:
     job, ports = cloudpickle.dumps((plan, folder)), _free_ports(plan.devices + 1)
+    on_gpu = gpus_to_use(plan.config) > 0
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts().held_back())
         ranks: dict[Any, subprocess.Popen[bytes]] = {}
@@ -37,7 +39,7 @@ def run_ranks(plan: Plan, folder: Path) -> TrainResult:
                 process = subprocess.Popen(
                     [sys.executable, "-c", _START_RANK, str(theirs.fileno()), *sys.path],
                     pass_fds=[theirs.fileno()],
-                    env=os.environ | _rank_environment(rank, ports),
+                    env=os.environ | _rank_environment(rank, ports, on_gpu),
                     start_new_session=True,  # Ctrl-C reaches us alone, and we pass it on once
                 )
             ranks[ours] = stack.enter_context(process)
@@ -90,7 +92,7 @@ def _free_ports(count: int) -> list[int]:
         return [server.getsockname()[1] for server in servers]
 
 
-def _rank_environment(rank: int, ports: list[int]) -> dict[str, str]:
+def _rank_environment(rank: int, ports: list[int], on_gpu: bool) -> dict[str, str]:
     master, *endpoints = (f"127.0.0.1:{port}" for port in ports)
     return {
         "PADDLE_TRAINER_ID": str(rank),
@@ -103,5 +105,6 @@ def _rank_environment(rank: int, ports: list[int]) -> dict[str, str]:
         "MASTER_PORT": str(ports[0]),
         "POD_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
-        "FLAGS_selected_gpus": str(rank),
+        # A GPU build opens the selected card on import, even for a run on the CPU.
+        **({"FLAGS_selected_gpus": str(rank)} if on_gpu else {"CUDA_VISIBLE_DEVICES": ""}),
     }

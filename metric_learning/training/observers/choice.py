@@ -24,17 +24,16 @@ def choose_observers(
 ) -> list[Observer]:
     """In the order in which they get each event. The KPI lines must be the last on stdout."""
     config, console, pace = plan.config, Console(folder), Pace(plan, executor)
-    program = trainer.program
     return [
         MetricsFile(plan, folder),
         console,
-        Opening(plan, folder, console, program, environment),
+        Opening(plan, folder, console, trainer, environment),
         pace,
-        LogLines(console, pace),
+        LogLines(plan, console, pace),
         ProgressBar(plan),
         CollapseWarning(),
-        *([TensorBoard(plan, folder, pace, program)] if config.tensorboard else []),
-        *([WeightsAndBiases(config, folder, pace)] if config.wandb_project else []),
+        *([TensorBoard(plan, folder, pace, trainer)] if config.tensorboard else []),
+        *([WeightsAndBiases(plan, folder, pace)] if config.wandb_project else []),
         Callbacks(plan),
         Report(plan, folder, console),
         Summary(plan, folder, console),

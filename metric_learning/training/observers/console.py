@@ -8,6 +8,8 @@ from tqdm import tqdm
 
 from metric_learning.training.observers.events import Observer, Test
 from metric_learning.training.observers.pace import Pace
+from metric_learning.training.planning.plan import Plan
+from metric_learning.training.planning.schedule import epoch_at
 
 TEST_BATCHES_PER_LINE = 20
 
@@ -30,8 +32,8 @@ class Console(Observer):
 
 
 class LogLines(Observer):
-    def __init__(self, console: Console, pace: Pace) -> None:
-        self._console, self._pace = console, pace
+    def __init__(self, plan: Plan, console: Console, pace: Pace) -> None:
+        self._plan, self._console, self._pace = plan, console, pace
 
     def on_display(self, iteration: int, values: dict[str, float]) -> None:
         pace = self._pace.figures
@@ -51,6 +53,7 @@ class LogLines(Observer):
             f"left {tqdm.format_interval(pace['seconds_left'])}",
             f"memory {pace['memory_mb']:.0f} MB",
             *gpu,
+            self._epoch(iteration),
         )
 
     def on_test_batch(self, index: int, seconds: float) -> None:
@@ -73,7 +76,10 @@ class LogLines(Observer):
             fields.append(f"validation_recall {test.tested.recall:.5f}")
             losses = {n: v for n, v in validation.losses.items() if n != "recall"}
             fields += [f"validation_{name} {value:.4f}" for name, value in losses.items()]
-        self._line(*fields)
+        self._line(*fields, self._epoch(test.tested.iteration))
+
+    def _epoch(self, iteration: int) -> str:
+        return f"epoch {epoch_at(self._plan.config, iteration, len(self._plan.images)):.2f}"
 
     def _line(self, *fields: str) -> None:
         self._console.say(f"[{time.strftime('%Y-%m-%d %H:%M:%S')}] {', '.join(fields)}")

@@ -56,6 +56,9 @@ class Observer:
     def on_display(self, iteration: int, values: dict[str, float]) -> None:
         """`values` holds the last `lr`, and the means since the last display."""
 
+    def on_epoch(self, iteration: int) -> None:
+        """This update has completed another pass over the training images."""
+
     def on_test_batch(self, index: int, seconds: float) -> None: ...
 
     def on_test(self, test: Test) -> None: ...
@@ -89,6 +92,10 @@ class Observers(Observer):
     def on_display(self, iteration: int, values: dict[str, float]) -> None:
         for observer in self._observers:
             observer.on_display(iteration, values)
+
+    def on_epoch(self, iteration: int) -> None:
+        for observer in self._observers:
+            observer.on_epoch(iteration)
 
     def on_test_batch(self, index: int, seconds: float) -> None:
         for observer in self._observers:

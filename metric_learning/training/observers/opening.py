@@ -2,52 +2,20 @@
 
 import json
 import math
-import platform
-import shutil
-import subprocess
 import textwrap
-from importlib.metadata import distributions
 from pathlib import Path
-
-import numpy as np
-import paddle
 
 from metric_learning.atomic import replace_file
 from metric_learning.config.files import options_text
 from metric_learning.config.training import NOT_PERSISTED
-from metric_learning.graph.executor import Executor, Program
 from metric_learning.kernels.layers import is_statistic
 from metric_learning.readers.split import Split
+from metric_learning.training.environment import CHECKOUT
+from metric_learning.training.git import changes_of, snapshot_of
 from metric_learning.training.observers.console import Console
 from metric_learning.training.observers.events import Observer
 from metric_learning.training.planning.plan import Plan
-
-_CHECKOUT = Path(__file__).parents[3]
-
-
-def _git(*arguments: str) -> bytes:
-    """Empty unless this code is a checkout."""
-    if not ((_CHECKOUT / ".git").exists() and shutil.which("git")):
-        return b""
-    command = ["git", "--no-optional-locks", "-C", str(_CHECKOUT), *arguments]
-    return subprocess.run(command, capture_output=True, check=False).stdout
-
-
-def environment_of(plan: Plan, executor: Executor) -> dict[str, str]:
-    installed = next(iter(distributions(name="paddle-metric-learning")), None)
-    facts = {
-        "device": "gpu" if executor.on_gpu else "cpu",
-        "ranks": str(plan.devices),
-        "threads": str(executor.cores),
-        "kernels": executor.operators.name,
-        "precision": executor.operators.precision,
-        "paddle-metric-learning": installed.version if installed else "",
-        "commit": _git("rev-parse", "--short=12", "HEAD").decode().strip(),
-        "paddle": paddle.__version__,
-        "numpy": np.__version__,
-        "python": platform.python_version(),
-    }
-    return {name: value for name, value in facts.items() if value}
+from metric_learning.training.trainer import Trainer
 
 
 class Opening(Observer):
@@ -56,11 +24,11 @@ class Opening(Observer):
         plan: Plan,
         folder: Path,
         console: Console,
-        program: Program,
+        trainer: Trainer,
         environment: dict[str, str],
     ) -> None:
         self._plan, self._folder, self._console = plan, folder, console
-        self._program, self._environment = program, environment
+        self._trainer, self._environment = trainer, environment
 
     def on_start(self) -> None:
         plan, folder, say = self._plan, self._folder, self._console.say
@@ -77,6 +45,12 @@ class Opening(Observer):
         self._describe_model()
         facts = self._environment.items()
         say("running on: " + ", ".join(f"{name} {value}" for name, value in facts))
+        if sent := self._trainer.sent_bytes(plan.progress.iteration):
+            seconds = 8 * sent / 1e9
+            say(
+                f"exchange: each rank sends {sent / 1e6:.2f} MB a step; a 1 Gbit/s link allows "
+                f"{1 / seconds:.1f} steps a second, and a 10 Gbit/s link {10 / seconds:.1f}"
+            )
 
     def _list_options(self) -> None:
         plan = self._plan
@@ -99,11 +73,14 @@ class Opening(Observer):
         replace_file(folder / "config.yaml", options_text(plan.config, NOT_PERSISTED).encode())
         if any(plan.data.split.values()):
             replace_file(folder / "split.json", json.dumps(plan.data.split, indent=1).encode())
-        if changes := _git("diff", "--no-ext-diff", "HEAD"):
+        if CHECKOUT and (changes := changes_of(CHECKOUT)):
             replace_file(folder / "code.diff", changes)
+        if plan.config.save_code:
+            later = f"-{plan.progress.iteration}" if plan.progress.iteration else ""
+            replace_file(folder / f"project{later}.diff", snapshot_of(Path()))
 
     def _describe_model(self) -> None:
-        shapes, trained = self._program.shapes("weights"), self._program.shapes("trained")
+        shapes, trained = map(self._trainer.program.shapes, ("weights", "trained"))
         sizes = {name: math.prod(shape) for name, shape in shapes.items()}
         network = sum(size for name, size in sizes.items() if not name.startswith("loss."))
         self._console.say(

@@ -30,6 +30,7 @@ class Report(Observer):
             f"the {role} part of {data}",
             part.images,
             (self._folder / METRICS).read_bytes(),
+            tried_best=config.config == "best",
         )
         write_report(path, Task(part.query, part.gallery), part.scores, subject)
         self._say(f"Report: {path}")

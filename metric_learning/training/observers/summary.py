@@ -2,11 +2,16 @@
 
 import os
 import shlex
+import time
 from pathlib import Path
 
+from tqdm import tqdm
+
 from metric_learning.checkpoint.format import Tested
+from metric_learning.evaluation.scores import Scores
+from metric_learning.evaluation.verdict import verdict
 from metric_learning.training.observers.console import Console
-from metric_learning.training.observers.events import Observer
+from metric_learning.training.observers.events import Observer, Test
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import ran_out_of_patience
 from metric_learning.training.result import result_of
@@ -15,6 +20,10 @@ from metric_learning.training.result import result_of
 class Summary(Observer):
     def __init__(self, plan: Plan, folder: Path, console: Console) -> None:
         self._plan, self._folder, self._say = plan, folder, console.say
+        self._last_scores: Scores | None = None
+
+    def on_test(self, test: Test) -> None:
+        self._last_scores = [*test.parts.values()][-1].scores
 
     def on_end(self) -> None:
         config, progress = self._plan.config, self._plan.progress
@@ -25,8 +34,14 @@ class Summary(Observer):
             )
         else:
             self._say(f"\nTrained for {progress.iteration} of {config.total_iter_num} iterations.")
-        if progress.first and progress.best and progress.last:
+        self._say(f"Total time: {tqdm.format_interval(time.time() - self._plan.started)}")
+        if progress.first and progress.last:
             self._scores(progress.first, progress.best, progress.last)
+        if progress.last and progress.last.is_collapsed:
+            self._say("The vectors have collapsed to one point, so the last score means nothing.")
+        elif scores := self._last_scores:
+            interval, tried_best = scores.intervals.get("recall@1"), config.config == "best"
+            self._say("\n".join(verdict(scores.recall[1], scores.classes, interval, tried_best)))
         result = result_of(self._plan, self._folder)
         if result.checkpoint is None:
             self._say("No model was saved, since --save_iter_step is 0.")
@@ -36,9 +51,10 @@ class Summary(Observer):
         )
         is_improved = progress.best and progress.best.iteration > 0
         trusts_best = self._plan.dataset.validation is not None or not is_improved
+        trusts_best |= bool(progress.last and progress.last.is_collapsed)
         self._next_command(result.best if result.best and trusts_best else result.checkpoint)
 
-    def _scores(self, first: Tested, best: Tested, last: Tested) -> None:
+    def _scores(self, first: Tested, best: Tested | None, last: Tested) -> None:
         dataset = self._plan.dataset
         part = "validation" if dataset.test is None else "test"
         before = f"at iteration {first.iteration}" if first.iteration else "before"
@@ -50,6 +66,11 @@ class Summary(Observer):
         else:
             self._say(f"recall@1 on the {part} part: {last.test_recall:.4f}.")
             return
+        if best is None:
+            return
+        by = self._plan.config.best_by
+        figures = {"recall@1": best.recall, "map@r": best.map_at_r, "loss": best.loss or 0}
+        score = f"{by} {figures[by]:.4f}"
         if best.iteration == 0:
             self._say(
                 "Training did not improve on the model that it started from, so iteration 0 stays "
@@ -58,12 +79,12 @@ class Summary(Observer):
         elif dataset.validation is not None and dataset.test is not None:
             self._say(
                 f"best is iteration {best.iteration}, picked on the validation part "
-                f"({best.recall:.4f}); it scores {best.test_recall:.4f} on the test part."
+                f"({score}); it scores {best.test_recall:.4f} on the test part."
             )
         else:
             fix = "; --validation_fraction 0.1 picks it on other classes" * (part == "test")
             self._say(
-                f"best is iteration {best.iteration} ({best.recall:.4f}). It was picked on the "
+                f"best is iteration {best.iteration} ({score}). It was picked on the "
                 f"{part} part, so its score is optimistic{fix}."
             )
 
@@ -77,7 +98,9 @@ class Summary(Observer):
             has_test = dataset.test is not None or dataset.validation is not None
             words = ["eval"] if has_test else ["index", "add", "--index", "gallery"]
             words += ["--checkpoint", str(checkpoint), "--data", str(config.data)]
-            words += ["--image_root", str(config.image_root)] if config.image_root else []
+            for name, value in config.reading().items():
+                values = value if isinstance(value, tuple) else [value] * (value is not None)
+                words += [f"--{name}={each}" for each in values]
             words += ["--skip_unreadable"] if config.skip_unreadable else []
         command = os.environ.get("METRIC_LEARNING_COMMAND", "metric-learning")  # run.sh's own name
         self._say(f"Next: {shlex.join([command, *words])}")

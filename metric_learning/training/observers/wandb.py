@@ -2,20 +2,26 @@
 
 from pathlib import Path
 
-from metric_learning.config.training import Config
+from metric_learning.atomic import replace_file
 from metric_learning.errors import InputError
 from metric_learning.training.observers.events import Observer, Test
 from metric_learning.training.observers.pace import Pace
+from metric_learning.training.planning.plan import Plan
 
 
 class WeightsAndBiases(Observer):
-    def __init__(self, config: Config, folder: Path, pace: Pace) -> None:
+    def __init__(self, plan: Plan, folder: Path, pace: Pace) -> None:
         import wandb
 
-        self._pace = pace
+        config, self._pace, saved = plan.config, pace, folder / "wandb_id.txt"
+        earlier = saved.read_text().strip() if plan.resumed and saved.exists() else None
         try:
             self._run = wandb.init(
                 project=config.wandb_project,
+                name=config.wandb_name,
+                tags=config.wandb_tags or None,
+                id=earlier,
+                resume="allow" if earlier else None,
                 dir=folder,
                 config=config.model_dump(mode="json"),
                 settings=wandb.Settings(console="off", silent=True),
@@ -24,6 +30,7 @@ class WeightsAndBiases(Observer):
             raise InputError(
                 f"--wandb_project: {error}\nRun `wandb login`, or set WANDB_MODE=offline."
             ) from error
+        replace_file(saved, self._run.id.encode())
 
     def on_display(self, iteration: int, values: dict[str, float]) -> None:
         self._log("train", values, iteration)

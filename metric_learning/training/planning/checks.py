@@ -2,11 +2,13 @@
 
 import logging
 from importlib.util import find_spec
+from pathlib import Path
 
 from metric_learning.config.training import Config, can_turn_classes
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 from metric_learning.models.table import MODELS
+from metric_learning.training.git import commit_of
 from metric_learning.training.planning.layers import Layer
 from metric_learning.training.planning.resolving import PADDLECV
 
@@ -18,6 +20,11 @@ def check_options(given: Layer, options: Layer, config: Config) -> None:
     """`given` is the user's share of the folded `options`, which `config` is made from."""
     if config.wandb_project and not find_spec("wandb"):
         raise InputError("--wandb_project needs Weights & Biases: pip install wandb")
+    if config.save_code and not commit_of(Path()):
+        raise InputError(
+            f"--save_code (from {options.sources['save_code']}): git finds no commit here. "
+            "Run this in your project's checkout, or give --save_code False."
+        )
     if options.sources.get("optimizer") == PADDLECV and config.model not in PADDLECV_MODELS:
         log.warning(
             "--lr (from %s) with a model and no --optimizer means momentum and %s, which were "
@@ -34,7 +41,13 @@ def _unmet_needs(given: Layer, config: Config) -> dict[str, str]:
     strategy = config.lr_strategy
     needs = {
         "momentum": (config.optimizer == "momentum", "--optimizer momentum"),
-        "lr_steps": (strategy == "piecewise_decay", "--lr_strategy piecewise_decay"),
+        **dict.fromkeys(
+            ("lr_steps", "lr_epoch_steps"),
+            (strategy == "piecewise_decay", "--lr_strategy piecewise_decay"),
+        ),
+        **dict.fromkeys(
+            ("wandb_name", "wandb_tags"), (bool(config.wandb_project), "--wandb_project")
+        ),
         "lr_decay_factor": (strategy in ("piecewise_decay", "plateau"), "a rate that is cut"),
         "plateau_patience": (strategy == "plateau", "--lr_strategy plateau"),
         "iter_num_range": ("epochs" in given or "total_iter_num" not in given, "--epochs"),
@@ -43,7 +56,9 @@ def _unmet_needs(given: Layer, config: Config) -> dict[str, str]:
         **dict.fromkeys(MODELS["Conv4"].options, (config.model == "Conv4", "--model Conv4")),
         "cached_views": (config.frozen_stages > 0, "--frozen_stages"),
         "turned_classes": (can_turn_classes(config), "square, uncached images and a pair loss"),
-        "max_test_count": (config.test_iter_step != 0 or config.enable_ce, "tests"),
+        **dict.fromkeys(
+            ("max_test_count", "best_by"), (config.test_iter_step != 0 or config.enable_ce, "tests")
+        ),
         **dict.fromkeys(
             ("keep_checkpoints", "keep_optimizer_states", "mirror_dir"),
             (config.save_iter_step != 0, "checkpoints"),

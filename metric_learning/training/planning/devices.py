@@ -1,12 +1,19 @@
-"""How many processes share a batch, as the flags and the environment have it."""
+"""How many processes share a batch, and how much memory they have."""
 
 import os
 import sys
 from dataclasses import dataclass
 from importlib.metadata import distributions
+from pathlib import Path
+
+import psutil
 
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
+
+PROCESS_BYTES = 300e6
+"""What Paddle takes before any model."""
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,13 @@ def placement() -> Placement:
         return Placement()
     count = _number("PADDLE_TRAINERS_NUM", 1)
     return Placement(_number("PADDLE_TRAINER_ID", 0, 0), count, _number("PADDLE_LOCAL_SIZE", count))
+
+
+def memory_bytes() -> int:
+    """All that the machine or the container has, swap included, whether it is free now or not."""
+    texts = [Path(path).read_text().strip() for path in _CONTAINER_LIMITS if os.path.isfile(path)]
+    limits = [int(text) for text in texts if text.isdecimal()]
+    return min([psutil.virtual_memory().total, *limits]) + psutil.swap_memory().total
 
 
 def gpus_to_use(config: Config) -> int:
@@ -59,4 +73,6 @@ def device_count(config: Config, is_given: bool) -> int:
         raise InputError(f"Paddle runs {count} processes together only on Linux. Give --devices 1.")
     if gpus and count > gpus:
         raise InputError(f"--devices {count}, but Paddle sees {gpus} GPUs. Give at most {gpus}.")
+    if count > 1 and count * PROCESS_BYTES > memory_bytes():
+        raise InputError(f"--devices {count}: so many processes cannot fit in memory. Give fewer.")
     return count

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from metric_learning.checkpoint.finding import (
     find_checkpoint,
-    holds_run,
     newest_checkpoint,
     runs_under,
 )
@@ -30,10 +29,10 @@ _NEEDS_RESET = {
 }
 
 
-def starting_checkpoint(given: Layer, model: str) -> tuple[Layer, Checkpoint | None]:
+def starting_checkpoint(given: Layer, model: str | None) -> tuple[Layer, Checkpoint | None]:
     """With `given`, which gains the folder that `latest` has found.
 
-    `model` is the one that a new run with these options would have.
+    `model` is the one that a new run with these options would have; None if the data decides.
     """
     if "checkpoint" not in given:
         for name in given.keys() & {*RESETS, "allow_changed_data"}:
@@ -45,7 +44,7 @@ def starting_checkpoint(given: Layer, model: str) -> tuple[Layer, Checkpoint | N
         checkpoint.verify()
         return given, checkpoint
     folders = [given["model_save_dir"]] if "model_save_dir" in given else default_save_dirs()
-    runs = [each for folder in folders if holds_run(each := _run_in(folder, given, model))]
+    runs = [each for folder in folders for each in _runs_in(folder, given, model)]
     run = max(runs, key=_last_written, default=None)
     folder = run.parent if run else given.get("model_save_dir", DEFAULT_SAVE_DIR)
     newest = newest_checkpoint(run) if run else None
@@ -54,10 +53,10 @@ def starting_checkpoint(given: Layer, model: str) -> tuple[Layer, Checkpoint | N
     return fold(Layer("--checkpoint", {"model_save_dir": folder}), given), newest
 
 
-def _run_in(folder: Path, given: Layer, model: str) -> Path:
+def _runs_in(folder: Path, given: Layer, model: str | None) -> list[Path]:
     runs = runs_under(folder)
     is_the_only_choice = len(runs) == 1 and not given.keys() & {"model", "config"}
-    return runs[0] if is_the_only_choice else folder / model
+    return runs if is_the_only_choice else [run for run in runs if model in (None, run.name)]
 
 
 def _last_written(run: Path) -> tuple[int, int, Path]:

@@ -38,6 +38,15 @@ def iterations_for(config: Config, images: float) -> int:
         images -= (remaining[0].start - phase.start) * each
 
 
+def epoch_at(config: Config, iteration: int, epoch_size: int) -> float:
+    """The passes over `epoch_size` images that this many updates come to."""
+    images = 0
+    for phase in reversed(phases(config)):
+        images += max(0, iteration - phase.start) * phase.config.train_batch_size
+        iteration = min(iteration, phase.start)
+    return images * config.accumulation_steps / epoch_size
+
+
 def learning_rate(config: Config, progress: Progress) -> float:
     """The rate of the next update."""
     done = progress.iteration
@@ -91,14 +100,28 @@ def take_means(progress: Progress) -> dict[str, float]:
     return means
 
 
+def beats(config: Config, tested: Tested, other: Tested | None) -> bool:
+    """A collapsed model beats nothing, though ties can give it a high score and a low loss."""
+
+    def merit(each: Tested) -> tuple[float, ...]:
+        match config.best_by:
+            case "map@r":
+                return each.map_at_r, each.recall
+            case "loss":
+                return -math.inf if each.loss is None else -each.loss, each.recall
+        return each.recall, each.map_at_r
+
+    return not tested.is_collapsed and (other is None or merit(tested) > merit(other))
+
+
 def record_test(config: Config, progress: Progress, tested: Tested) -> bool:
     """Whether it is the best so far."""
     progress.first, progress.last = progress.first or tested, tested
-    if progress.best is None or tested.beats(progress.best):
+    if beats(config, tested, progress.best):
         progress.best, progress.tests_since_best = tested, 0
         return True
     # A test off the beat, at a stop, must not steer a run that is later carried on.
-    if is_due(config.test_iter_step, tested.iteration):
+    if tested.iteration and is_due(config.test_iter_step, tested.iteration):
         progress.tests_since_best += 1
         if config.lr_strategy == "plateau":
             progress.plateau_cuts += progress.tests_since_best % config.plateau_patience == 0

@@ -4,7 +4,8 @@ import logging
 import math
 from typing import Any
 
-from metric_learning.config.training import Config
+from metric_learning.config.optimization import MAX_BATCH_SIZE
+from metric_learning.config.training import MAX_NUMBER, Config
 from metric_learning.errors import InputError
 from metric_learning.readers.dataset import Dataset
 from metric_learning.training.planning.schedule import iterations_for, phases
@@ -36,10 +37,18 @@ def sized(config: Config, dataset: Dataset, fixed: set[str], devices: int) -> Co
         update(train_batch_size=max(size, math.lcm(2 * (config.samples_each_class or 1), devices)))
     if config.epochs is not None:
         least, most = config.iter_num_range or (1, math.inf)
-        total = min(max(iterations_for(config, config.epochs * images), least), most)
+        total = min(max(iterations_for(config, config.epochs * images), least), most, MAX_NUMBER)
         update(total_iter_num=total, epochs=None)
     update(iter_num_range=None)
     total = config.total_iter_num
+    if config.test_epoch_step:
+        update(test_iter_step=iterations_for(config, config.test_epoch_step * images))
+    if config.save_epoch_step:
+        update(save_iter_step=iterations_for(config, config.save_epoch_step * images))
+    if config.lr_epoch_steps:
+        cuts = {iterations_for(config, epochs * images) for epochs in config.lr_epoch_steps}
+        update(lr_steps=tuple(sorted(cuts)))
+    update(test_epoch_step=None, save_epoch_step=None, lr_epoch_steps=None)
     if config.lr_strategy == "piecewise_decay" and not config.lr_steps:
         update(lr_steps=tuple(sorted({total // 2, total * 5 // 6} - {0})))
     if config.save_iter_step is None:
@@ -86,6 +95,10 @@ def _check_batches(config: Config, classes: int, devices: int) -> None:
     each = config.samples_each_class or 1
     for phase in phases(config):
         size = phase.config.train_batch_size
+        if size > MAX_BATCH_SIZE:
+            raise InputError(
+                f"--samples_each_class {each} needs a batch of over {MAX_BATCH_SIZE}. Give fewer."
+            )
         if size % devices:
             raise InputError(
                 f"--train_batch_size {size} is the batch over all devices, and does not divide "
@@ -100,7 +113,21 @@ def _check_batches(config: Config, classes: int, devices: int) -> None:
         log.warning("The run ends before the stage after iteration %d.", unreached[0].after)
 
 
+def _check_validation_loss(config: Config, dataset: Dataset) -> None:
+    assert dataset.train is not None
+    if (part := dataset.validation) is None:
+        raise InputError("--best_by loss needs a validation part. Add --validation_fraction 0.1.")
+    classes = {*part.query.class_sizes, *(part.gallery.class_sizes if part.gallery else ())}
+    if config.has_classifier and not classes <= dataset.train.class_sizes.keys():
+        raise InputError(
+            "--best_by loss: a classifier has no loss on validation classes that it is not trained "
+            "on. Give --best_by map@r, or a pair loss."
+        )
+
+
 def _check_tests(config: Config, dataset: Dataset) -> None:
+    if config.best_by == "loss":
+        _check_validation_loss(config, dataset)
     has_part = dataset.test is not None or dataset.validation is not None
     followers = {"--patience": config.patience, "--lr_strategy": config.lr_strategy == "plateau"}
     for flag, is_on in (followers | {"--enable_ce": config.enable_ce}).items():

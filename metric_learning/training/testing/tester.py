@@ -1,4 +1,4 @@
-"""Tests during training: the ranks share the images, and the leader scores the vectors."""
+"""Tests during training: the ranks share the images, and rank 0 scores the vectors."""
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Tester:
         self.parts = held_out_parts(plan.dataset, plan.config)
         nets = nets_of(plan)
         self._shared = Encoder(executor, executor.build(nets.test))
-        trainer.check_phases(self._shared.program)
+        trainer.check_test_program(self._shared.program)
         self._validation_loss = ValidationLoss(plan, nets, executor)
 
     def encoder(self, whitening: Tensors) -> Encoder:
@@ -70,7 +70,7 @@ class Tester:
             [(p.scores.recall[1], p.scores.map_at_r) if p else (0.0, 0.0) for p in parts.values()]
         )
         # The validation part comes first, if there is one, and the test part last.
-        (recall, map_at_r), (test_recall, _) = self._ranks.leaders(figures)[[0, -1]]
+        (recall, map_at_r), (test_recall, _) = self._ranks.broadcast(figures)[[0, -1]]
         tested = Tested(
             iteration=iteration, recall=recall, test_recall=test_recall, map_at_r=map_at_r
         )
@@ -98,7 +98,7 @@ class Tester:
     ) -> PartScores | None:
         sides = [part.query] if part.gallery is None else [part.query, part.gallery]
         outputs = [self.run(encoder, images, on_batch) for images in sides]
-        if not self._ranks.leads:
+        if not self._ranks.is_rank_zero:
             return None
         query, *gallery = map(embeddings_of, sides, (each["embeddings"] for each in outputs))
         losses = {}
