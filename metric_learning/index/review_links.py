@@ -1,0 +1,70 @@
+"""Which photos are worth showing side by side. Arrays in, pairs of rows out."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from metric_learning.index.grouping import group_vectors
+from metric_learning.index.suspects import suspect_labels
+
+GROUP, UNLABELLED, SUSPECT = KINDS = ("group", "unlabelled", "suspect")
+TRIES = 3
+"""A photo that is none of its three nearest identities is taken to be a new one."""
+_SCORES_AT_ONCE = 1 << 23
+
+
+class Link(NamedTuple):
+    kind: str
+    first: int
+    second: int
+    score: float
+
+
+def numbered_label(number: int) -> str:
+    return f"identity {number}"
+
+
+def is_unnamed(label: str) -> bool:
+    """No label, or one that the review made, and so may merge with another."""
+    return not label or re.fullmatch(r"identity \d+", label) is not None
+
+
+def find_links(vectors: np.ndarray, labels: Sequence[str]) -> list[Link]:
+    """In the order to ask: `group`'s proposals, other near pairs, then suspect labels."""
+    unnamed = np.flatnonzero([is_unnamed(label) for label in labels])
+    groups = np.full(len(labels), -1)
+    if len(unnamed) > 1:
+        groups[unnamed] = group_vectors(vectors[unnamed]).groups
+    links, nearer_elsewhere = [], set()
+    for row, other, score in _nearest_identities(vectors, labels, unnamed):
+        # The grouping saw no named photos, and one of those may be nearer.
+        if not groups[row] == groups[other] >= 0:
+            nearer_elsewhere.add(row)
+        links.append(Link(UNLABELLED if row in nearer_elsewhere else GROUP, row, other, score))
+    links.sort(key=lambda link: (link.kind != GROUP, -link.score))
+    named = ["" if is_unnamed(label) else label for label in labels]
+    for suspect in suspect_labels(vectors, named, most=1000):
+        score = float(vectors[suspect.row] @ vectors[suspect.witness])
+        links.append(Link(SUSPECT, suspect.row, suspect.witness, score))
+    return links
+
+
+def _nearest_identities(
+    vectors: np.ndarray, labels: Sequence[str], rows: np.ndarray
+) -> Iterator[tuple[int, int, float]]:
+    """For each row, the nearest photo of each of its TRIES nearest other identities, in order."""
+    numbers: dict[str | int, int] = {}
+    identities = np.array(
+        [numbers.setdefault(label or row, len(numbers)) for row, label in enumerate(labels)]
+    )
+    step = max(1, _SCORES_AT_ONCE // len(labels))
+    for start in range(0, len(rows), step):
+        chunk = rows[start : start + step]
+        scores, last = vectors[chunk] @ vectors.T, chunk
+        for _ in range(min(TRIES, len(numbers) - 1)):
+            scores[identities[last, None] == identities] = -np.inf
+            last = scores.argmax(axis=1)
+            best = scores[np.arange(len(chunk)), last]
+            yield from zip(chunk.tolist(), last.tolist(), best.tolist(), strict=True)

@@ -1,0 +1,71 @@
+"""Who may ask: the token, or without one, only this machine's programs and the server's page."""
+
+import ipaddress
+import logging
+import os
+import re
+import secrets
+from pathlib import Path
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+
+from metric_learning.config.server import TOKEN_VARIABLE
+from metric_learning.errors import InputError
+
+logger = logging.getLogger(__name__)
+_HOW_TO_MAKE = "python -c 'import secrets; print(secrets.token_urlsafe())' makes one."
+_SHORT_TOKEN = 16
+
+
+def read_token(file: Path | None) -> str | None:
+    try:
+        token = file.read_text("utf-8-sig", "replace") if file else os.environ.get(TOKEN_VARIABLE)
+    except OSError as error:
+        raise InputError(f"--token_file {file} cannot be read ({error.strerror}).") from None
+    if token is None:
+        return None
+    token = token.strip()
+    if not re.fullmatch(r"[!-~]+", token):
+        raise InputError(
+            f"{file or TOKEN_VARIABLE} must hold the token alone, in ASCII and without spaces.\n"
+            + _HOW_TO_MAKE
+        )
+    if len(token) < _SHORT_TOKEN:
+        logger.warning("the token is short enough to be guessed. %s", _HOW_TO_MAKE)
+    return token
+
+
+def require_token_beyond_loopback(address: str, token: str | None) -> None:
+    if token is None and not is_loopback(address):
+        raise InputError(
+            f"other machines can reach {address}, so the server needs a token. Put one in "
+            f"{TOKEN_VARIABLE}, or in a file named by --token_file.\n{_HOW_TO_MAKE}"
+        )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def check_token(headers: Headers, token: str) -> None:
+    scheme, _, sent = headers.get("authorization", "").partition(" ")
+    right = secrets.compare_digest(sent.strip().encode(), token.encode())
+    if scheme.lower() != "bearer" or not right:
+        message = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
+        raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+
+
+def check_local(headers: Headers) -> None:
+    """A page elsewhere shows in Origin, or in Host if it pointed its own name at this machine."""
+    host = headers.get("host", "").lower()
+    if not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
+        raise HTTPException(
+            403,
+            "The Host header names another machine. Ask for localhost, or give the server a token.",
+        )
+    if headers.get("origin", f"http://{host}").lower() != f"http://{host}":
+        raise HTTPException(403, "The Origin header names another site, which may not ask here.")

@@ -1,0 +1,9 @@
+// Addresses within the page: #search, #gallery, #gallery?label=… and #review.
+
+/** The empty label stands for the photos that have none. */
+export const labelLink = (label) => `#gallery?${new URLSearchParams({ label })}`;
+
+export function currentPlace() {
+  const [name, query] = location.hash.slice(1).split("?");
+  return { name, label: new URLSearchParams(query).get("label") };
+}

@@ -1,0 +1,67 @@
+// Large pictures side by side, each of which can be enlarged and moved.
+import { button, fileName, h } from "./dom.js";
+import { LARGE, picture } from "./pictures.js";
+
+const STEP = 1.5;
+const MOST = 12;
+const clamp = (value, limit) => Math.max(-limit, Math.min(limit, value));
+
+/** A figure around a frame of pictures.js, with wheel, drag, double click, keys and buttons. */
+export function zoomable(frame, title, detail) {
+  const view = h(".view", { tabindex: 0, role: "group", "aria-label": `${title}. Plus and minus zoom, arrows move.` }, frame);
+  let [scale, x, y] = [1, 0, 0];
+
+  function move(right, down) {
+    x = clamp(x + right, (view.clientWidth * (scale - 1)) / 2);
+    y = clamp(y + down, (view.clientHeight * (scale - 1)) / 2);
+    frame.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+    view.classList.toggle("zoomed", scale > 1);
+  }
+
+  /** The spot under `pointer`, or the centre, stays where it is. */
+  function zoom(factor, pointer) {
+    const { left, top, width, height } = view.getBoundingClientRect();
+    const [spotX, spotY] = pointer ? [pointer.clientX - left - width / 2, pointer.clientY - top - height / 2] : [0, 0];
+    const growth = Math.max(1, Math.min(MOST, scale * factor)) / scale;
+    scale *= growth;
+    move((x - spotX) * (growth - 1), (y - spotY) * (growth - 1));
+  }
+
+  const keys = {
+    "+": () => zoom(STEP),
+    "=": () => zoom(STEP),
+    "-": () => zoom(1 / STEP),
+    ArrowLeft: () => move(40, 0),
+    ArrowRight: () => move(-40, 0),
+    ArrowUp: () => move(0, 40),
+    ArrowDown: () => move(0, -40),
+  };
+  view.onkeydown = (event) => {
+    if (!keys[event.key] || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    keys[event.key]();
+  };
+  view.onwheel = (event) => (event.preventDefault(), zoom(Math.exp(-event.deltaY / 400), event));
+  view.ondblclick = (event) => zoom(scale > 1 ? 0 : 3, event);
+  let last;
+  view.onpointerdown = (event) => (view.setPointerCapture(event.pointerId), (last = event));
+  view.onpointermove = (event) => {
+    if (!view.hasPointerCapture(event.pointerId)) return;
+    move(event.clientX - last.clientX, event.clientY - last.clientY);
+    last = event;
+  };
+  const caption = h(
+    "figcaption.bar.unbroken",
+    {},
+    h(".grow", {}, h("strong.line", { title }, title), h("span.quiet.line", { title: detail }, detail)),
+    button("−", keys["-"], ".square", { "aria-label": "Zoom out" }),
+    button("+", keys["+"], ".square", { "aria-label": "Zoom in" }),
+  );
+  return h("figure.zoom", {}, view, caption);
+}
+
+export function zoomableRecord(record) {
+  const attributes = Object.entries(record.attributes).map(([key, value]) => `${key}: ${value}`);
+  const title = record.label ?? "No label";
+  return zoomable(picture(record.id, title, LARGE), title, [fileName(record), ...attributes].join(" · "));
+}
