@@ -86,6 +86,14 @@ def few_of_each(classes: np.ndarray, each: int, rng: np.random.Generator) -> np.
     return rows[turns < each]
 
 
+def sample_with_positives(classes: np.ndarray, budget: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `budget` sorted rows: four or more a class where it has them, and no class of one."""
+    _, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    lots = rng.permutation(len(sizes))[classes]
+    rows = few_of_each(lots, max(4, budget // len(sizes)), rng)
+    return np.sort(rows[sizes[classes[rows]] > 1][:budget])
+
+
 def _distinct(sizes: np.ndarray, wanted: int, rng: np.random.Generator) -> np.ndarray:
     """For each size, `wanted` numbers below it, none repeated until all are used."""
     enough = np.maximum(sizes, wanted)

@@ -52,6 +52,10 @@ class Progress(BaseModel):
     unlogged_sums: dict[str, float] = {}
     unlogged_steps: int = 0
     train_cost: float | None = None
+    tuned_share: float = 1
+    """How far the model in use lies from the first weights towards the tuned ones."""
+    blend_scores: dict[float, float] = {}
+    """MAP@R of each such share, on the classes of `blend_holdout`."""
 
 
 class DataRecord(BaseModel):
@@ -73,6 +77,10 @@ class Record(BaseModel):
     environment: dict[str, str] = {}
     checksums: dict[str, int] = {}
     """CRC-32 of each other file in the folder."""
+
+    def as_bytes(self) -> bytes:
+        # pydantic's own JSON refuses the surrogates of a name that is not UTF-8.
+        return json.dumps(self.model_dump(mode="json"), indent=1).encode()
 
 
 @dataclass(frozen=True)
@@ -101,7 +109,7 @@ class Checkpoint:
         return content
 
     def tensors(self, group: str) -> Tensors:
-        """`weights`, `optimizer`, `averaged` or `whitening`; empty if the checkpoint has none."""
+        """Those of the file `group`.safetensors; empty if the checkpoint has none."""
         name = f"{group}.safetensors"
         return load(self.read(name)) if self.has(name) else {}
 
@@ -112,7 +120,7 @@ class Checkpoint:
     def drop(self, name: str) -> None:
         """The record forgets the file first, so that the folder is whole at every moment."""
         del self.record.checksums[name]
-        replace_file(self.folder / RECORD, self.record.model_dump_json(indent=1).encode())
+        replace_file(self.folder / RECORD, self.record.as_bytes())
         (self.folder / name).unlink(missing_ok=True)
 
 
@@ -151,4 +159,4 @@ def write_checkpoint(
         for name, content in files.items():
             add(name, content)
         record = record.model_copy(update={"checksums": checksums})
-        write_file(partial / RECORD, record.model_dump_json(indent=1).encode())
+        write_file(partial / RECORD, record.as_bytes())

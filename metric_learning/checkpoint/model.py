@@ -84,10 +84,10 @@ def model_in(checkpoint: Checkpoint, backbone: BackboneFactory | None = None) ->
 
 
 def inference_weights(checkpoint: Checkpoint) -> Tensors:
-    """The network's weights for use: averaged and whitened, where the checkpoint has that."""
+    """The network's weights for use: averaged, blended and whitened, where that is stored."""
     weights = checkpoint.tensors("weights") | checkpoint.tensors("averaged")
     network = {name: tensor for name, tensor in weights.items() if not name.startswith("loss.")}
-    return network | checkpoint.tensors("whitening")
+    return network | checkpoint.tensors("blended") | checkpoint.tensors("whitening")
 
 
 def checkpoint_at(source: str | None) -> Checkpoint | None:

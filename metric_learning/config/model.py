@@ -108,6 +108,9 @@ class TuningOptions(Options):
     """Run the frozen stages once, on this many augmented views of each image; 0: at every step."""
     whitening: float = Field(0, ge=0, lt=1)
     """After the last step, whiten the vectors this strongly by their spread within classes."""
+    blend_holdout: float = Field(0, ge=0, le=0.5)
+    """Keep this share of the training classes (at most 50) out of the batches. After the last step
+    they choose between the tuned weights, the first ones and their mean; 0 takes the tuned."""
 
 
 class DeviceOptions(Options):

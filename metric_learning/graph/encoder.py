@@ -24,13 +24,12 @@ class Encoder:
         """Loads the model into the executor's scope."""
         net = partial(embedding_net, model.architecture, model.backbone)
         program = executor.build(partial(net, whitened="whitening.matrix" in model.weights))
-        executor.initialize(program, seed=0)
         weights, shapes = model.weights, program.shapes("weights")
         if not model.is_pretrained:
             require_fit(weights, shapes, model.source)
         elif weights:
             weights = matching(weights, shapes, model.source)
-        executor.write(program.persistables["weights"], weights)
+        executor.load(program, weights, seed=0)
         return cls(executor, program)
 
     def run(self, inputs: np.ndarray) -> Tensors:

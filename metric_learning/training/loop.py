@@ -66,18 +66,18 @@ class Loop:
         """Does what is due at this iteration, and says whether the run is over."""
         config, progress = self.plan.config, self.plan.progress
         is_last = self._is_last()
-        whitening = self.tester.whitening(progress.iteration)
+        overlay = self.tester.overlay()
         test = None
         if self.tester.parts and schedule.test_is_due(config, progress, is_last):
-            test = self.tester.test(progress.iteration, whitening, self.observers.on_test_batch)
+            test = self.tester.test(progress.iteration, overlay, self.observers.on_test_batch)
             test = with_loss_and_collapse(test, self.spread, config, self.ranks)
             is_best = schedule.record_test(config, progress, test.tested)
             self.observers.on_test(test)
             if is_best:
-                self.saver.save(test, whitening, name="best")
+                self.saver.save(test, overlay, name="best")
             is_last = self._is_last()
         if is_last or schedule.save_is_due(config, progress):
-            self.saver.save(test, whitening)
+            self.saver.save(test, overlay)
         return is_last
 
     def _is_last(self) -> bool:

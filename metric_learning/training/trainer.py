@@ -18,6 +18,7 @@ from metric_learning.kernels.layers import is_statistic
 from metric_learning.training import memory
 from metric_learning.training.data.views import ViewCache
 from metric_learning.training.nets import nets_of
+from metric_learning.training.planning.holdout import blends
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phase_at, phases
 
@@ -61,6 +62,8 @@ class Trainer:
             self._start_average()
         for group in ("weights", "averaged") if ranks.count > 1 else ():
             executor.write(self._persistables[group], ranks.broadcast_all(self.read(group)))
+        self.first_weights = self._first_weights() if blends(plan.config) else {}
+        """The network's trained weights, as they were before the run's first step."""
 
     def sent_bytes(self, iteration: int) -> float:
         """By each rank, for one update. A ring all-reduce passes each share round twice."""
@@ -116,7 +119,7 @@ class Trainer:
             for name, tensor in tensors.items():
                 if not np.isfinite(tensor).all():
                     raise _diverged(f"{name} holds NaN or infinity")
-        return state
+        return state | {"first": self.first_weights}
 
     def share_statistics(self) -> None:
         """Each rank's batch norm has seen its own images; rank 0's statistics are saved."""
@@ -124,6 +127,16 @@ class Trainer:
             named = self._persistables[group].items()
             own = self._executor.read({name: each for name, each in named if is_statistic(name)})
             self.write(group, self._ranks.broadcast_all(own))
+
+    def _first_weights(self) -> Tensors:
+        trained = {name for each in self._programs.values() for name in each[-1].shapes("trained")}
+        moving = {
+            name: persistable
+            for name, persistable in self._persistables["weights"].items()
+            if _of_network(name) and (name in trained or is_statistic(name))
+        }
+        resumed = self._plan.resumed
+        return self._executor.read(moving) | (resumed.tensors("first") if resumed else {})
 
     def _start_average(self) -> None:
         weights = self._persistables["weights"]

@@ -1,7 +1,6 @@
-# The photos recipe on smaller images, for fewer steps.
+# The photos recipe on smaller images, for fewer steps. See also choices/quick.yaml.
 model: DINOv2-small
 image_shape: [3, 140, 140]
-stages: [{after: 0, image_shape: [3, 98, 98]}]
 tuned_stages: 3
 loss_name: supcon
 lr: 7.0e-5

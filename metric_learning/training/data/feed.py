@@ -9,7 +9,7 @@ from metric_learning.checkpoint.format import Tensors
 from metric_learning.config.training import can_turn_classes
 from metric_learning.graph.ranks import Ranks
 from metric_learning.readers.turns import as_turned_classes
-from metric_learning.training.data.reading import Reading, make_sampler
+from metric_learning.training.data.reading import Reading
 from metric_learning.training.data.views import ViewCache
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phases
@@ -36,7 +36,7 @@ def _batches(
     phase: Phase, numbers: range, reading: Reading, views: ViewCache, ranks: Ranks
 ) -> Generator[Tensors, None, None]:
     config = phase.config
-    sampler = make_sampler(config, reading.classes)
+    sampler = reading.sampler(config)
     if views.count:
         features, own = views.features(phase), ranks.share(config.train_batch_size)
         for number in numbers:

@@ -10,6 +10,7 @@ from metric_learning.readers import loader
 from metric_learning.readers.dataset import Images
 from metric_learning.readers.samplers import BalancedSampler, ShuffledSampler
 from metric_learning.readers.transforms import Augment, Fit
+from metric_learning.training.planning.holdout import is_held_out
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase
 
@@ -27,6 +28,11 @@ class Reading:
         self._plan, self._workers = plan, workers
         self._cache = loader.ImageCache(plan.config.image_cache_mb * 2**20)
         self.classes = plan.class_numbers
+
+    def sampler(self, config: Config) -> Sampler:
+        rows = np.flatnonzero(~is_held_out(config, self.classes))
+        among_rows = make_sampler(config, self.classes[rows])
+        return lambda number: rows[among_rows(number)]
 
     def augmented(
         self,

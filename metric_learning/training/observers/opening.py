@@ -41,6 +41,8 @@ class Opening(Observer):
             say(f"split: {split} (all in split.json)")
         for note in plan.dataset.notes():
             say(f"note: {note}")
+        if plan.choice:
+            say(str(plan.choice))
         self._list_options()
         self._describe_model()
         facts = self._environment.items()
@@ -73,6 +75,9 @@ class Opening(Observer):
         replace_file(folder / "config.yaml", options_text(plan.config, NOT_PERSISTED).encode())
         if any(plan.data.split.values()):
             replace_file(folder / "split.json", json.dumps(plan.data.split, indent=1).encode())
+        if plan.choice:
+            choice = json.dumps(plan.choice.as_dict(), indent=1)
+            replace_file(folder / "choice.json", choice.encode())
         if CHECKOUT and (changes := changes_of(CHECKOUT)):
             replace_file(folder / "code.diff", changes)
         if plan.config.save_code:

@@ -35,6 +35,7 @@ class Summary(Observer):
         else:
             self._say(f"\nTrained for {progress.iteration} of {config.total_iter_num} iterations.")
         self._say(f"Total time: {tqdm.format_interval(time.time() - self._plan.started)}")
+        self._blend()
         if progress.first and progress.last:
             self._scores(progress.first, progress.best, progress.last)
         if progress.last and progress.last.is_collapsed:
@@ -53,6 +54,18 @@ class Summary(Observer):
         trusts_best = self._plan.dataset.validation is not None or not is_improved
         trusts_best |= bool(progress.last and progress.last.is_collapsed)
         self._next_command(result.best if result.best and trusts_best else result.checkpoint)
+
+    def _blend(self) -> None:
+        progress = self._plan.progress
+        share = progress.tuned_share
+        if scores := progress.blend_scores:
+            listed = ", ".join(f"{score:.4f} at {each:.0%}" for each, score in scores.items())
+            self._say(
+                f"The model keeps {share:.0%} of the tuning. MAP@R on held-out training classes: "
+                f"{listed}."
+            )
+        elif share < 1:
+            self._say(f"The model keeps {share:.0%} of the tuning: too few classes to judge it by.")
 
     def _scores(self, first: Tested, best: Tested | None, last: Tested) -> None:
         dataset = self._plan.dataset

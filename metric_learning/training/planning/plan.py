@@ -18,6 +18,7 @@ from metric_learning.checkpoint.model import (
 from metric_learning.config.model import Architecture
 from metric_learning.config.training import MUTUALLY_EXCLUSIVE, Config
 from metric_learning.errors import InputError
+from metric_learning.messages import messages_shown
 from metric_learning.readers.dataset import Dataset, Images
 from metric_learning.readers.digits import embedded_digits
 from metric_learning.readers.layouts import read_dataset
@@ -25,6 +26,7 @@ from metric_learning.readers.split import Split, apply_split, choose_split
 from metric_learning.readers.verify import verified
 from metric_learning.training.planning import resolving, resuming
 from metric_learning.training.planning.checks import check_options
+from metric_learning.training.planning.choosing import Choice, choose
 from metric_learning.training.planning.devices import device_count
 from metric_learning.training.planning.layers import Layer, fold
 from metric_learning.training.planning.location import check_named_folder
@@ -52,6 +54,8 @@ class Plan:
     sources: dict[str, str]
     """The layer that set each option. The others are at their defaults."""
     architecture: Architecture
+    choice: Choice | None
+    """What the data chose, where the recipe left that open and the run is new."""
     own: OwnParts
     devices: int
     dataset: Dataset
@@ -77,7 +81,8 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
     started = time.time()
     given = _with_own_parts(resolving.user_options(flags), own)
     has_own_data = own.data is not None or "data" in given
-    given, resumed = resuming.starting_checkpoint(given, resolving.model_of(given, has_own_data))
+    models = resolving.models_of(given, has_own_data)
+    given, resumed = resuming.starting_checkpoint(given, models)
     start = None if resumed else checkpoint_at(given.get("pretrained_model"))
     if resumed:
         options = resuming.resumed_options(given, resumed)
@@ -85,7 +90,8 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
         options = resolving.for_new_run(given, has_own_data, start.config if start else None)
     config = resolving.config_of(options)
     check_options(given, options, config)
-    check_named_folder(config, resumed)
+    for model in [config.model] if resumed or start else models:
+        check_named_folder(config.model_copy(update={"model": model}), resumed)
 
     dataset, data = _read_data(config, given, own, resumed)
     fixed = set(given)
@@ -95,6 +101,14 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
         if config.reset_classifier and "class_dim" not in given:
             config = config.model_copy(update={"class_dim": None})
     devices = device_count(config, is_given="devices" in given)
+    choice = None
+    if not (resumed or start) and (choices := resolving.open_choices(given, has_own_data)):
+        with messages_shown(logging.ERROR, always=True):
+            sized(config, dataset, fixed, devices)  # for its refusals, before the long work
+        assert dataset.train is not None
+        choice = choose(choices, given, config, dataset.train)
+        options = resolving.for_new_run(given, has_own_data, chosen=choice.options)
+        config = resolving.config_of(options)
     unsized, config = config, sized(config, dataset, fixed, devices)
     pretrained = {} if resumed else _pretrained(config, data, start)
     weights = resumed.tensors("weights") if resumed else pretrained
@@ -103,6 +117,7 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
         given=given,
         sources=_sources(options, unsized, config),
         architecture=Architecture.of(dict(config), weights),
+        choice=choice,
         own=own,
         devices=devices,
         dataset=dataset,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from metric_learning.config.choices import Choices, choices_of
 from metric_learning.config.files import RECIPES, find_recipe, read_options
 from metric_learning.config.training import MUTUALLY_EXCLUSIVE, NETWORK, NOT_PERSISTED, Config
 from metric_learning.config.validation import given_values, validated
@@ -36,8 +37,20 @@ def _user_layer(source: str, values: dict[str, Any]) -> Layer:
     return layer
 
 
-def model_of(given: Layer, has_own_data: bool) -> str:
-    return (_recipe(given, has_own_data) | given).get("model", "Conv4")
+def models_of(given: Layer, has_own_data: bool) -> list[str]:
+    """Those that a new run may come to have, the usual one first."""
+    usual = (_recipe(given, has_own_data) | given).get("model", "Conv4")
+    choices = open_choices(given, has_own_data)
+    is_free = choices and not given.keys() & {"model", "pretrained_model"}
+    return [*choices.sides] if choices and is_free else [usual]
+
+
+def open_choices(given: Layer, has_own_data: bool) -> Choices | None:
+    """What the recipe leaves to the data. That is only for pretrained transformers."""
+    path, options = _recipe_path(given, has_own_data), _recipe(given, has_own_data) | given
+    is_pretrained = options.get("pretrained_model", "").lower() != "none"
+    is_transformer = MODELS[options.get("model", "Conv4")].family == "transformer"
+    return choices_of(path) if path and is_pretrained and is_transformer else None
 
 
 def for_new_run(
@@ -77,19 +90,26 @@ def for_resume(given: Layer, saved: Config) -> Layer:
     return fold(Layer("the checkpoint", dict(saved)).without(NOT_PERSISTED), given)
 
 
+def _recipe_path(given: Layer, has_own_data: bool) -> Path | None:
+    if "config" in given:
+        return find_recipe(given["config"])
+    if not has_own_data:
+        return RECIPES / "digits.yaml"
+    return None if "model" in given else RECIPES / "photos.yaml"
+
+
 def _recipe(given: Layer, has_own_data: bool) -> Layer:
-    if has_own_data and "model" in given and "config" not in given:
-        return Layer()
-    usual = RECIPES / ("photos.yaml" if has_own_data else "digits.yaml")
-    path = find_recipe(given["config"]) if "config" in given else usual
-    return Layer(f"the recipe {path.stem}", read_options(path))
+    path = _recipe_path(given, has_own_data)
+    return Layer(f"the recipe {path.stem}", read_options(path)) if path else Layer()
 
 
 def _for_model(recipe: Layer, model: str) -> Layer:
     """Without what the recipe says of another model's stages, or in a shape this one refuses."""
     entry, own = MODELS[model], MODELS[recipe.get("model", model)]
-    if entry is own or entry.family == own.family == "transformer":
+    if entry is own:
         return recipe
+    if entry.family == own.family == "transformer":
+        return recipe.without({"image_shape"} if entry.side_multiple != own.side_multiple else ())
     dropped = {"frozen_stages", "tuned_stages", "cached_views", "pretrained_model", "stages"}
     return recipe.without(
         {*dropped, *own.options, *["image_shape"] * (entry.family == "transformer")}

@@ -22,17 +22,18 @@ from metric_learning.training.planning.resolving import config_of, for_resume
 log = logging.getLogger(__name__)
 RESETS = ("reset_optimizer", "reset_counter", "reset_classifier")
 
-_OF_THE_RUN = (*NETWORK, "pretrained_model", "seed", "test_fraction", "validation_fraction")
+_SPLITS = ("test_fraction", "validation_fraction", "blend_holdout")
+_OF_THE_RUN = (*NETWORK, *_SPLITS, "pretrained_model", "seed")
 _NEEDS_RESET = {
     "reset_optimizer": ("optimizer", "frozen_stages"),
     "reset_classifier": ("loss_name", "losses", "class_dim", "sub_centers", "memory_size"),
 }
 
 
-def starting_checkpoint(given: Layer, model: str | None) -> tuple[Layer, Checkpoint | None]:
+def starting_checkpoint(given: Layer, models: list[str]) -> tuple[Layer, Checkpoint | None]:
     """With `given`, which gains the folder that `latest` has found.
 
-    `model` is the one that a new run with these options would have; None if the data decides.
+    `models` are those that a new run with these options may come to have.
     """
     if "checkpoint" not in given:
         for name in given.keys() & {*RESETS, "allow_changed_data"}:
@@ -44,7 +45,7 @@ def starting_checkpoint(given: Layer, model: str | None) -> tuple[Layer, Checkpo
         checkpoint.verify()
         return given, checkpoint
     folders = [given["model_save_dir"]] if "model_save_dir" in given else default_save_dirs()
-    runs = [each for folder in folders for each in _runs_in(folder, given, model)]
+    runs = [each for folder in folders for each in _runs_in(folder, given, models)]
     run = max(runs, key=_last_written, default=None)
     folder = run.parent if run else given.get("model_save_dir", DEFAULT_SAVE_DIR)
     newest = newest_checkpoint(run) if run else None
@@ -53,10 +54,10 @@ def starting_checkpoint(given: Layer, model: str | None) -> tuple[Layer, Checkpo
     return fold(Layer("--checkpoint", {"model_save_dir": folder}), given), newest
 
 
-def _runs_in(folder: Path, given: Layer, model: str | None) -> list[Path]:
+def _runs_in(folder: Path, given: Layer, models: list[str]) -> list[Path]:
     runs = runs_under(folder)
     is_the_only_choice = len(runs) == 1 and not given.keys() & {"model", "config"}
-    return runs if is_the_only_choice else [run for run in runs if model in (None, run.name)]
+    return runs if is_the_only_choice else [run for run in runs if run.name in models]
 
 
 def _last_written(run: Path) -> tuple[int, int, Path]:

@@ -58,14 +58,18 @@ class Saver:
         self._mirror.catch_up()
 
     def save(
-        self, test: Test | None = None, whitening: Tensors | None = None, name: str = ""
+        self, test: Test | None = None, overlay: Tensors | None = None, name: str = ""
     ) -> None:
         config, progress = self._plan.config, self._plan.progress
         if self._folder is None:
             return
         target = self._folder / (name or str(progress.iteration))
+        groups: dict[str, Tensors] = {}
+        for key, tensor in (overlay or {}).items():
+            group = "whitening" if key.startswith("whitening.") else "blended"
+            groups.setdefault(group, {})[key] = tensor
         is_saved = target == self.newest and test is None
-        if is_saved and (not whitening or read_checkpoint(target).has("whitening.safetensors")):
+        if is_saved and all(read_checkpoint(target).has(f"{g}.safetensors") for g in groups):
             return
         record = Record(
             options=config.model_dump(mode="json", exclude=NOT_PERSISTED),
@@ -73,7 +77,7 @@ class Saver:
             progress=progress,
             environment=self._environment,
         )
-        tensors = self._trainer.state() | {"whitening": whitening or {}}
+        tensors = self._trainer.state() | groups
         files = {METRICS: (self._folder / METRICS).read_bytes()}
         if test is not self._calibrated:  # `best` and its iteration's folder share one test
             self._calibration = calibration_files(test, record.data.classes) if test else {}

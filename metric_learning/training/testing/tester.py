@@ -16,9 +16,9 @@ from metric_learning.training.interrupts import Interrupts
 from metric_learning.training.nets import nets_of
 from metric_learning.training.observers.events import PartScores, Test
 from metric_learning.training.planning.plan import Plan
+from metric_learning.training.testing.finishing import Finishing
 from metric_learning.training.testing.held_out import held_out_parts
 from metric_learning.training.testing.validation_loss import ValidationLoss
-from metric_learning.training.testing.whitening import fit_whitening, whitening_sample
 from metric_learning.training.trainer import Trainer
 
 
@@ -39,30 +39,28 @@ class Tester:
         self._shared = Encoder(executor, executor.build(nets.test))
         trainer.check_test_program(self._shared.program)
         self._validation_loss = ValidationLoss(plan, nets, executor)
+        self._finishing = Finishing(plan, trainer, ranks, self._training_vectors)
 
-    def encoder(self, whitening: Tensors) -> Encoder:
-        """The test program, on the weights as a checkpoint would serve them now."""
+    def encoder(self, overlay: Tensors) -> Encoder:
+        """The test program, on the weights as a checkpoint would give them now."""
         self._trainer.share_statistics()
-        if not (self._plan.config.ema_decay or whitening):
+        if not (self._plan.config.ema_decay or overlay):
             self._shared.executor.operators.weights_changed()
             return self._shared
-        weights = self._shared.weights() | self._trainer.read("averaged") | whitening
+        weights = self._shared.weights() | self._trainer.read("averaged") | overlay
         model = Model(self._plan.architecture, weights, "the run", self._plan.own.backbone)
         return Encoder.of(model, self._shared.executor.with_new_scope())
 
-    def whitening(self, iteration: int) -> Tensors:
-        """Fitted on training images after the last update; empty before that."""
-        plan, config = self._plan, self._plan.config
-        if not config.whitening or iteration < config.total_iter_num:
-            return {}
-        rows = whitening_sample(
-            self._reading.classes, iteration * config.train_batch_size, config.seed
-        )
-        vectors = self.run(self.encoder({}), plan.images.take(rows))["embeddings"]
-        return fit_whitening(vectors, self._reading.classes[rows], config.whitening)
+    def overlay(self) -> Tensors:
+        """The blended weights and the whitening of this iteration; for most, nothing."""
+        is_tested = bool(self.parts and self._plan.config.test_iter_step)
+        return self._finishing.overlay(is_tested)
 
-    def test(self, iteration: int, whitening: Tensors, on_batch: OnBatch) -> Test:
-        encoder = self.encoder(whitening)
+    def _training_vectors(self, overlay: Tensors, rows: np.ndarray) -> np.ndarray:
+        return self.run(self.encoder(overlay), self._plan.images.take(rows))["embeddings"]
+
+    def test(self, iteration: int, overlay: Tensors, on_batch: OnBatch) -> Test:
+        encoder = self.encoder(overlay)
         parts = {
             name: self._score(name, part, encoder, on_batch) for name, part in self.parts.items()
         }

@@ -3,25 +3,29 @@
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors
-from metric_learning.readers.samplers import few_of_each
+from metric_learning.readers.samplers import sample_with_positives
 
 LEAST_IMAGES, MOST_IMAGES = 400, 4000
 TRAINED_IMAGES_PER_FITTED = 8
 
 
 def whitening_sample(classes: np.ndarray, trained_images: int, seed: int) -> np.ndarray:
-    """Rows to fit on: several images a class, and few enough to add little to the run's time."""
+    """Rows to fit on: few enough to add little to the run's time."""
     budget = np.clip(trained_images // TRAINED_IMAGES_PER_FITTED, LEAST_IMAGES, MOST_IMAGES)
-    rng = np.random.default_rng(seed)
-    sizes = np.bincount(classes)
-    each = max(4, budget // len(sizes))
-    lots = rng.permutation(len(sizes))[classes]
-    rows = few_of_each(lots, each, rng)
-    return np.sort(rows[sizes[classes[rows]] > 1][:budget])
+    return sample_with_positives(classes, budget, np.random.default_rng(seed))
+
+
+def whitened(vectors: np.ndarray, whitening: Tensors) -> np.ndarray:
+    """As the test program does it, but for the final scaling to unit length."""
+    if not whitening:
+        return vectors
+    return (vectors - whitening["whitening.mean"]) @ whitening["whitening.matrix"]
 
 
 def fit_whitening(vectors: np.ndarray, classes: np.ndarray, strength: float) -> Tensors:
     """The inverse root of `strength` x the within-class covariance + the rest x a round one."""
+    if not strength:
+        return {}
     vectors = vectors.astype(np.float64)
     _, members, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     sums = np.zeros((len(sizes), vectors.shape[1]))

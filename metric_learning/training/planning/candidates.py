@@ -1,0 +1,92 @@
+"""The backbones, weights and geometries among which a run may choose."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from metric_learning.config.choices import Choices
+from metric_learning.config.images import ResizeMode
+from metric_learning.models.table import MODELS, Shape
+from metric_learning.training.planning.layers import Layer
+
+WIDEST = 3
+"""A frame is at most this many times as wide as it is high, or the other way round."""
+NOTICEABLE = math.log(1.2)
+"""Proportions that differ by less than this give nearly the same picture."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: str
+    pretrained_model: str
+    image_shape: Shape
+    resize_mode: ResizeMode
+
+    @property
+    def cost(self) -> float:
+        """In proportion to the arithmetic of embedding one image."""
+        variant = MODELS[self.model].variant
+        assert variant is not None
+        return (
+            math.prod(self.image_shape[1:]) * variant.depth * (variant.width / variant.patch) ** 2
+        )
+
+    def __str__(self) -> str:
+        _, height, width = self.image_shape
+        return f"{self.pretrained_model}, {self.resize_mode} to {width} x {height}"
+
+
+def frame(model: str, side: float, aspect: float) -> Shape:
+    """Whole patches, no more than a square of this side holds, about `aspect` times as wide."""
+    patch = MODELS[model].side_multiple
+    patches = max(1, round(side / patch)) ** 2
+    rows = max(1, round(math.sqrt(patches / min(max(aspect, 1 / WIDEST), WIDEST))))
+    return 3, rows * patch, max(1, patches // rows) * patch
+
+
+class Candidates:
+    """What the user has set stays as it is in every one."""
+
+    def __init__(self, choices: Choices, given: Layer, model: str, aspects: np.ndarray) -> None:
+        """`model` is the recipe's or the user's. `aspects` are the photos' widths over heights."""
+        self._choices, self._given, self._model = choices, given, model
+        self._log_aspects = np.log(aspects)
+        self._usual_aspect = float(np.exp(np.median(self._log_aspects)))
+
+    def backbones(self) -> list[Candidate]:
+        """Each with the whole photo in a frame of its usual shape. The first is the default."""
+        is_fixed = self._given.keys() & {"model", "pretrained_model"}
+        found = []
+        for model in [self._model] if is_fixed else self._choices.sides:
+            entry = MODELS[model]
+            usual = frame(model, self._sides(model)[0], self._usual_aspect)
+            shape = self._given.get("image_shape", usual)
+            if not any(side % entry.side_multiple for side in shape[1:]):
+                mode = self._given.get("resize_mode", "stretch")
+                named = self._given.get("pretrained_model")
+                for weights in [named] if named else [entry.pretrained, *entry.other_weights]:
+                    found.append(Candidate(model, str(weights), shape, mode))
+        return found
+
+    def geometries(self, best: Candidate) -> list[Candidate]:
+        """The centre of the photo, and all of it in a square, where these are other pictures."""
+        if not self._choices.tries_geometries:
+            return []
+        square = self._given.get("image_shape", frame(best.model, self._sides(best.model)[0], 1))
+        found = []
+        misfits = np.abs(self._log_aspects - math.log(square[2] / square[1]))
+        if "resize_mode" not in self._given and np.quantile(misfits, 0.75) > NOTICEABLE:
+            found.append(replace(best, image_shape=square, resize_mode="crop"))
+        if square != best.image_shape and abs(math.log(self._usual_aspect)) > NOTICEABLE:
+            found.append(replace(best, image_shape=square))
+        return found
+
+    def larger(self, best: Candidate) -> list[Candidate]:
+        _, height, width = best.image_shape
+        sides = () if "image_shape" in self._given else self._sides(best.model)[1:]
+        return [replace(best, image_shape=frame(best.model, s, width / height)) for s in sides]
+
+    def _sides(self, model: str) -> tuple[int, ...]:
+        usual = next(iter(self._choices.sides.values()))[:1]
+        return self._choices.sides.get(model, usual)
