@@ -1,10 +1,11 @@
-"""Trains the recipes and the losses on real data, and prints the table in docs/recipes.md.
+"""Trains recipes on real data, and prints the tables in docs/recipes.md.
 
-    python benchmarks/accuracy.py --grocery G --omniglot O --peer_python PEER/bin/python
+    python benchmarks/accuracy.py DATA [DATA ...] --peer_python PEER/bin/python
+    python benchmarks/accuracy.py OMNIGLOT --recipes glyphs --losses --peer_python PEER/bin/python
 
-G holds train.txt, query.txt and gallery.txt; O holds train.txt and test.txt. Scores are the last
-iteration's, and nothing is tested while it trains. A recipe's first seed runs alone, and its whole
-`train` process is timed against the peer's steps: a few of those, multiplied up. All other runs go
+Each DATA is a folder with train.txt, and test.txt or query.txt and gallery.txt. Scores are the last
+iteration's. With --peer_python, a recipe's first seed runs alone and with no other flag, and that
+whole command is timed against the peer's steps: a few of those, multiplied up. All other runs go
 side by side, on a core each. Needs Linux.
 """
 
@@ -19,16 +20,25 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import SimpleQueue
 from statistics import mean
+from typing import NamedTuple
 
 from speed import BEST_PRECISION, CHECKOUT, HERE, watch
 from speed_rows import ROWS
 
 from metric_learning.losses.table import LOSSES
 
-RECIPES = {  # the data, and the peer's work and its number of steps
-    "quick": ("grocery", "dinov2", 100),
-    "photos": ("grocery", "dinov2-154", 150),
-    "glyphs": ("omniglot", "conv4", 2000),
+
+class Recipe(NamedTuple):
+    seeds: int
+    peers_work: str
+    peers_steps: int
+
+
+RECIPES = {
+    "quick": Recipe(3, "dinov2", 100),
+    "photos": Recipe(3, "dinov2-154", 150),
+    "best": Recipe(1, "dinov2-154", 150),
+    "glyphs": Recipe(3, "conv4", 2000),
 }
 # Turned classes are off, since a classifier cannot have them.
 SHORT_RUN = "--config glyphs --image_shape 1,32,32 --total_iter_num 500 --turned_classes False"
@@ -42,18 +52,22 @@ def command(*words):
     return done.stdout
 
 
-def trained(data, flags):
-    """recall@1, MAP@R and the seconds of one run."""
-    with tempfile.TemporaryDirectory() as run:
+def trained(data, flags, folder, is_timed=False):
+    """The scores of one run, and its seconds if it is timed. A finished run is not repeated."""
+    if not (kept := folder / "scores.json").exists():
+        words = "train", "--data", data, "--model_save_dir", folder, "--checkpoint", "latest"
         started = time.perf_counter()
-        command(
-            "train", "--data", data, "--model_save_dir", run, "--test_iter_step", 0, *flags.split()
-        )
-        seconds = time.perf_counter() - started
-        scores = json.loads(command("eval", "--checkpoint", run, "--data", data, "--json"))
-    figures = scores["recall@1"], scores["map@r"], seconds
-    print(flags, *figures, file=sys.stderr, flush=True)
-    return figures
+        command(*words, *flags.split(), *([] if is_timed else ["--test_iter_step", 0]))
+        if is_timed:
+            seconds = time.perf_counter() - started
+            rows = map(json.loads, next(folder.glob("*/metrics.jsonl")).read_text().splitlines())
+            scores = [row for row in rows if row["part"] == "test"][-1] | {"seconds": seconds}
+        else:
+            scores = json.loads(command("eval", "--checkpoint", folder, "--data", data, "--json"))
+        kept.write_text(json.dumps(scores))
+    scores = json.loads(kept.read_text())
+    print(folder.name, scores["recall@1"], scores["map@r"], file=sys.stderr, flush=True)
+    return scores
 
 
 def side_by_side(runs):
@@ -66,54 +80,75 @@ def side_by_side(runs):
         return list(pool.map(lambda run: trained(*run), runs))
 
 
-def peer_seconds(python, data, name, steps, precision):
-    row = ROWS[name]
-    work = name, data / "train.txt", precision, row.warm_up + 2 * row.steps
-    return steps * row.batch / watch(python, HERE / "speed_peer.py", *work).images_per_second(row)
+def peer_seconds(python, data, recipe):
+    precision = watch(sys.executable, "-c", BEST_PRECISION).last_line.strip()  # builds the kernels
+    row = ROWS[recipe.peers_work]
+    work = recipe.peers_work, data / "train.txt", precision, row.warm_up + 2 * row.steps
+    speed = watch(python, HERE / "speed_peer.py", *work).images_per_second(row)
+    return recipe.peers_steps * row.batch / speed
 
 
-def spread(values):
-    return f"{mean(values):.3f}" + f" ({min(values):.3f} to {max(values):.3f})" * (len(values) > 1)
+def cell(runs):
+    recalls = [run["recall@1"] for run in runs]
+    spread = f" ({min(recalls):.3f} to {max(recalls):.3f})" * (len(runs) > 1)
+    return f"{mean(recalls):.3f}{spread} / {mean(run['map@r'] for run in runs):.3f}"
 
 
-def print_row(title, data_name, runs, share=""):
-    recalls, precisions, _ = zip(*runs, strict=True)
-    cells = title, data_name.title(), spread(recalls), spread(precisions), share
+def recipe_row(name, options, kept):
+    seeds, share = options.seeds or RECIPES[name].seeds, ""
+    runs = [
+        (data, f"--config {name} --seed {seed}", kept / f"{data.name}-{name}-{seed}")
+        for data in options.data
+        for seed in range(seeds)
+    ]
+    if options.peer_python:
+        peers = peer_seconds(options.peer_python, options.data[0], RECIPES[name])
+        timed = [trained(*run, is_timed=True) for run in runs[::seeds]]
+        if all("seconds" in run for run in timed):
+            ours = mean(run["seconds"] for run in timed)
+            share = f"{ours / peers:.2f} ({ours:.0f} s of {peers:.0f} s)"
+    scores = side_by_side(runs)
+    return f"`{name}`", *(cell(scores[n : n + seeds]) for n in range(0, len(runs), seeds)), share
+
+
+def print_row(*cells):
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def main():
+def parse_options():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--grocery", type=Path, required=True)
-    parser.add_argument("--omniglot", type=Path, required=True)
-    parser.add_argument("--peer_python", help="needed for the recipes' rows")
-    parser.add_argument("--rows", nargs="+", choices=[*RECIPES, *LOSSES], help="all")
-    parser.add_argument("--seeds", type=int, default=3, help="for each recipe")
+    parser.add_argument("data", type=Path, nargs="+")
+    parser.add_argument("--recipes", nargs="*", choices=RECIPES, default=["photos", "best"])
+    parser.add_argument("--losses", action="store_true", help="add a short glyphs run of each loss")
+    parser.add_argument("--peer_python", help="left out, nothing is timed")
+    parser.add_argument("--seeds", type=int, help="for each recipe; left out, 3, and 1 for best")
+    parser.add_argument("--keep", type=Path, help="keep the runs here, and go on from those in it")
     options = parser.parse_args()
-    rows = options.rows or [*RECIPES, *LOSSES]
-    recipes, losses = ([name for name in rows if name in kind] for kind in (RECIPES, LOSSES))
-    if recipes and not options.peer_python:
-        parser.error("the recipes' rows need --peer_python")
-    precision = watch(sys.executable, "-c", BEST_PRECISION).last_line.strip()  # builds the kernels
-    print(
-        "| Run | Data | recall@1 | MAP@R | Time, as a share of the peer's |\n" + "| --- " * 5 + "|"
-    )
-    for name in recipes:
-        data_name, peers_work, steps = RECIPES[name]
-        data = getattr(options, data_name)
-        first = trained(data, f"--config {name} --seed 0")
-        ours, peers = (
-            first[2],
-            peer_seconds(options.peer_python, data, peers_work, steps, precision),
+    options.data = [data.absolute() for data in options.data]
+    if len({data.name for data in options.data}) < len(options.data):
+        parser.error("the data folders' names head the columns, so they must differ")
+    return options
+
+
+def main():
+    options = parse_options()
+    print_row("recall@1 / MAP@R", *(data.name for data in options.data), "Time, of the peer's")
+    print_row(*["---"] * (len(options.data) + 2))
+    with tempfile.TemporaryDirectory() as temporary:
+        kept = options.keep or Path(temporary)
+        for name in options.recipes:
+            print_row(*recipe_row(name, options, kept))
+        losses, count = [*LOSSES] * options.losses, len(options.data)
+        scores = side_by_side(
+            (data, f"{SHORT_RUN} --loss_name {loss}", kept / f"{data.name}-{loss}")
+            for loss in losses
+            for data in options.data
         )
-        rest = side_by_side((data, f"--config {name} --seed {n}") for n in range(1, options.seeds))
-        share = f"{ours / peers:.2f} ({ours:.0f} s of {peers:.0f} s)"
-        print_row(f"`{name}`", data_name, [first, *rest], share)
-    runs = side_by_side((options.omniglot, f"{SHORT_RUN} --loss_name {name}") for name in losses)
-    for name, run in zip(losses, runs, strict=True):
-        print_row(f"Short run, `{name}`", "omniglot", [run])
+        for number, loss in enumerate(losses):
+            runs = scores[number * count : (number + 1) * count]
+            print_row(f"Short run, `{loss}`", *(cell([run]) for run in runs), "")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The backbones on offer. Reading this table imports neither Paddle nor NumPy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from typing import Any, Literal
@@ -48,6 +48,8 @@ class ModelEntry:
     variant: TransformerVariant | None = None
     other_weights: tuple[str, ...] = ()
     """Beside `pretrained`, for a run that lets the data choose."""
+    knows_one_shape: bool = False
+    """Its pretraining saw whole photos stretched to `image_shape`, and no other frame."""
 
     def load(self) -> Callable[..., Any]:
         module, name = self.path.split(":")
@@ -123,5 +125,7 @@ MODELS: dict[str, ModelEntry] = {
     "DINOv2-small": _dinov2("small", width=384, depth=12),
     "DINOv2-base": _dinov2("base", width=768, depth=12),
     "DINOv2-large": _dinov2("large", width=1024, depth=24),
-    "SigLIP2-base": _transformer(_SIGLIP2_BASE, "google/siglip2-base-patch16-224"),
+    "SigLIP2-base": replace(
+        _transformer(_SIGLIP2_BASE, "google/siglip2-base-patch16-224"), knows_one_shape=True
+    ),
 }

@@ -1,9 +1,12 @@
+from unittest.mock import Mock
+
 import huggingface_hub
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
 from metric_learning.errors import InputError
+from metric_learning.models import hub
 from metric_learning.models.pretrained import read_weights
 from tests.models.network_program import NetworkProgram
 
@@ -35,6 +38,19 @@ def test_a_failed_download_says_how_to_work_offline(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
     with pytest.raises(InputError, match=r"(?s)no route.*HF_ENDPOINT"):
         read_weights("someone/some-model")
+
+
+def test_a_download_is_of_the_pinned_revision_and_its_size_is_said_first(monkeypatch, caplog):
+    def download(name, file, revision):
+        assert "88 MB" in caplog.text
+        return revision
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda _: Mock(size=88_200_000))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with caplog.at_level("INFO", "metric_learning"):
+        for name, revision in hub.REVISIONS.items():
+            assert str(hub.download(name)) == revision
 
 
 def test_timms_resnet18_fills_the_network_and_gives_one_vector_on_both_paths():

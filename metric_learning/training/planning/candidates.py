@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -54,20 +55,9 @@ class Candidates:
         self._log_aspects = np.log(aspects)
         self._usual_aspect = float(np.exp(np.median(self._log_aspects)))
 
-    def backbones(self) -> list[Candidate]:
-        """Each with the whole photo in a frame of its usual shape. The first is the default."""
-        is_fixed = self._given.keys() & {"model", "pretrained_model"}
-        found = []
-        for model in [self._model] if is_fixed else self._choices.sides:
-            entry = MODELS[model]
-            usual = frame(model, self._sides(model)[0], self._usual_aspect)
-            shape = self._given.get("image_shape", usual)
-            if not any(side % entry.side_multiple for side in shape[1:]):
-                mode = self._given.get("resize_mode", "stretch")
-                named = self._given.get("pretrained_model")
-                for weights in [named] if named else [entry.pretrained, *entry.other_weights]:
-                    found.append(Candidate(model, str(weights), shape, mode))
-        return found
+    def first(self) -> list[Candidate]:
+        """The first backbone's weights, on the whole photo. The first of these is the default."""
+        return self._weights_of(self._model, self._usual_aspect, "stretch")
 
     def geometries(self, best: Candidate) -> list[Candidate]:
         """The centre of the photo, and all of it in a square, where these are other pictures."""
@@ -82,10 +72,32 @@ class Candidates:
             found.append(replace(best, image_shape=square))
         return found
 
+    def other_backbones(self, best: Candidate) -> list[Candidate]:
+        """In the geometry that served the first, where trying geometries costs least."""
+        if self._given.keys() & {"model", "pretrained_model"}:
+            return []
+        _, height, width = best.image_shape
+        others = [model for model in self._choices.sides if model != self._model]
+        found = [self._weights_of(model, width / height, best.resize_mode) for model in others]
+        return sorted(chain(*found), key=lambda candidate: candidate.cost)
+
     def larger(self, best: Candidate) -> list[Candidate]:
         _, height, width = best.image_shape
         sides = () if "image_shape" in self._given else self._sides(best.model)[1:]
         return [replace(best, image_shape=frame(best.model, s, width / height)) for s in sides]
+
+    def _weights_of(self, model: str, aspect: float, mode: ResizeMode) -> list[Candidate]:
+        entry, given = MODELS[model], self._given
+        if entry.knows_one_shape:
+            aspect, mode = 1, "stretch"
+        shape = given.get("image_shape", frame(model, self._sides(model)[0], aspect))
+        if any(side % entry.side_multiple for side in shape[1:]):
+            return []
+        named = given.get("pretrained_model")
+        return [
+            Candidate(model, str(weights), shape, given.get("resize_mode", mode))
+            for weights in ([named] if named else [entry.pretrained, *entry.other_weights])
+        ]
 
     def _sides(self, model: str) -> tuple[int, ...]:
         usual = next(iter(self._choices.sides.values()))[:1]

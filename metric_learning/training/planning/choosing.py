@@ -76,7 +76,7 @@ def choose(choices: Choices, given: Layer, config: Config, images: Images) -> Ch
     measured = rng.permutation(len(images))[:MEASURED_PHOTOS].tolist()
     sizes = np.array([images.decode(row, lambda *sides: 128 / min(sides)).size for row in measured])
     candidates = Candidates(choices, given, config.model, sizes[:, 0] / sizes[:, 1])
-    default = candidates.backbones()[0]
+    default = candidates.first()[0]
     sample = images.take(sample_with_positives(images.labels, choices.images, rng))
     if len(sample.class_sizes) < LEAST_CLASSES:
         log.info(
@@ -86,8 +86,9 @@ def choose(choices: Choices, given: Layer, config: Config, images: Images) -> Ch
         )
         return Choice(Layer("the recipe's default", _options(choices, default)), default, [])
     strengths = (given["whitening"],) if "whitening" in given else choices.whitening
+    labels = np.asarray(sample.labels)
     best, trials = search(
-        candidates, lambda each: trial_of(each, _vectors(each, config, sample), sample, strengths)
+        candidates, lambda each: trial_of(each, _vectors(each, config, sample), labels, strengths)
     )
     options = _options(choices, best.candidate) | {"whitening": best.whitening}
     effort = choices.effort_for(best.score)
@@ -102,39 +103,39 @@ def choose(choices: Choices, given: Layer, config: Config, images: Images) -> Ch
 
 
 def search(candidates: Candidates, run: Callable[[Candidate], Trial]) -> tuple[Trial, list[Trial]]:
-    """One thing at a time: the weights, then the geometry, then the size for as long as it pays."""
+    """One thing at a time: weights, geometry, backbone, then the size for as long as it pays."""
     trials: list[Trial] = []
     failures: list[InputError] = []
-    for candidate in candidates.backbones():
-        try:
-            trials.append(run(candidate))
-        except InputError as error:  # offline, with only some of the weights at hand
-            failures.append(error)
-    if not trials:
-        raise failures[0]
+
+    def best_of(offered: list[Candidate], best: Trial | None) -> Trial:
+        for candidate in offered:
+            try:
+                trials.append(run(candidate))
+            except InputError as error:  # offline, with only some of the weights at hand
+                failures.append(error)
+                continue
+            if best is None or trials[-1].beats(best):
+                best = trials[-1]
+        if best is None:
+            raise failures[0]
+        return best
+
+    best = best_of(candidates.first(), None)
+    best = best_of(candidates.geometries(best.candidate), best)
+    best = best_of(candidates.other_backbones(best.candidate), best)
+    for candidate in candidates.larger(best.candidate):
+        if (best := best_of([candidate], best)).candidate != candidate:
+            break
     for failure in failures:
         log.warning("A candidate is left out: %s", failure)
-    best = trials[0]
-    for trial in sorted(trials[1:], key=lambda trial: trial.candidate.cost):
-        best = trial if trial.beats(best) else best
-    for candidate in candidates.geometries(best.candidate):
-        trials.append(run(candidate))
-        best = trials[-1] if trials[-1].beats(best) else best
-    for candidate in candidates.larger(best.candidate):
-        trials.append(run(candidate))
-        if not trials[-1].beats(best):
-            break
-        best = trials[-1]
     return best, trials
 
 
 def trial_of(
-    candidate: Candidate, vectors: np.ndarray, sample: Images, strengths: tuple[float, ...]
+    candidate: Candidate, vectors: np.ndarray, labels: np.ndarray, strengths: tuple[float, ...]
 ) -> Trial:
     """Each half of the classes is scored under the whitening of the other half."""
-    _, classes, sizes = np.unique(
-        np.asarray(sample.labels), return_inverse=True, return_counts=True
-    )
+    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     usable = sizes[classes] > 1
     vectors, classes = vectors[usable], np.unique(classes[usable], return_inverse=True)[1]
     trials = []

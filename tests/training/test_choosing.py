@@ -1,0 +1,185 @@
+"""The choice of weights, geometry and effort, on small stand-ins for the pretrained backbones."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from safetensors.numpy import save_file
+
+from metric_learning import Config, Embedder, train
+from metric_learning.models.table import MODELS, REGISTER_TOKENS
+from metric_learning.training.planning import choosing
+from metric_learning.training.planning.candidates import Candidate, frame
+from metric_learning.training.planning.choosing import Trial, trial_of
+from metric_learning.training.planning.plan import OwnParts, make_plan
+from tests.commands import refusal, run_command
+from tests.models.small_transformers import shrunk
+from tests.runs import tensor_bytes, write_classes
+
+SHORT = {"total_iter_num": 2, "train_batch_size": 8, "precision": "fp32", "test_iter_step": 0}
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    """Weights that see the whole picture, and weights with registers that see one pixel a patch."""
+    folder = tmp_path_factory.mktemp("weights")
+    entry, tensors = shrunk("DINOv2-small", depth=10)
+    projection = "backbone.embeddings.patch_embeddings.projection.weight"
+    narrow = np.zeros_like(tensors[projection])
+    narrow[:, 0, 0, 0] = tensors[projection][:, 0, 0, 0]
+    registers = np.zeros((1, 4, entry.variant.width), np.float32)
+    paths = {name: str(folder / f"{name}.safetensors") for name in ("seeing", "narrow")}
+    save_file(tensors, paths["seeing"])
+    save_file(tensors | {projection: narrow, REGISTER_TOKENS: registers}, paths["narrow"])
+    return entry, paths
+
+
+@pytest.fixture
+def offer(stand_ins, monkeypatch):
+    entry, paths = stand_ins
+
+    def as_small(usual, *others):
+        usual, *others = (paths.get(name, name) for name in (usual, *others))
+        small = replace(entry, pretrained=usual, other_weights=tuple(others))
+        monkeypatch.setitem(MODELS, "DINOv2-small", small)
+        return paths
+
+    return as_small
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parts")
+    write_classes(folder / "train", classes=12, each=4)
+    write_classes(folder / "test", classes=3, each=3, seed=1)
+    for each in [*(folder / "test").iterdir()]:
+        each.rename(each.with_name(f"other {each.name}"))
+    return folder
+
+
+def plan_of(data, tmp_path, **options):
+    return make_plan(Config(data=data, model_save_dir=tmp_path, **SHORT | options), OwnParts())
+
+
+@pytest.mark.parametrize("order", [("seeing", "narrow"), ("narrow", "seeing")])
+def test_the_weights_that_tell_classes_apart_are_chosen(offer, data, tmp_path, order):
+    paths = offer(*order)
+    plan = plan_of(data, tmp_path, image_shape="3,28,28")
+    assert plan.config.pretrained_model == paths["seeing"]
+    assert plan.architecture.register_tokens == 0
+
+
+def test_the_choice_is_printed_and_saved_and_a_resume_keeps_it(offer, data, tmp_path, monkeypatch):
+    paths = offer("narrow", "seeing")
+    flags = [f"--{name}={value}" for name, value in SHORT.items()]
+    flags += ["--data", data, "--image_shape=3,28,28", "--save_iter_step=1"]
+    out, _ = run_command("train", *flags, "--model_save_dir", tmp_path / "a")
+    run = tmp_path / "a" / "DINOv2-small"
+    saved = json.loads((run / "choice.json").read_text())
+    assert saved["chosen"]["pretrained_model"] == paths["seeing"]
+    for candidate in saved["candidates"]:
+        assert f"{candidate['map@r']:.4f}  {candidate['pretrained_model']}" in out
+
+    monkeypatch.setattr(choosing, "search", lambda *_: pytest.fail("it chose again"))
+    whole = tensor_bytes(run / "2")
+    shutil.rmtree(run / "2")
+    run_command("train", *flags, "--model_save_dir", tmp_path / "a", "--checkpoint", "latest")
+    assert tensor_bytes(run / "2") == whole
+    assert json.loads((run / "choice.json").read_text()) == saved
+    repeated = train(Config(config=run / "config.yaml", model_save_dir=tmp_path / "b"))
+    assert tensor_bytes(repeated.checkpoint) == whole
+
+
+def test_the_test_part_plays_no_role(offer, data, tmp_path):
+    offer("seeing", "narrow")
+    changed = shutil.copytree(data, tmp_path / "changed")
+    for path in (changed / "test").glob("*/*.png"):
+        Image.open(path).resize((90, 10)).save(path)
+    one, other = (plan_of(each, tmp_path, config="quick").choice for each in (data, changed))
+    assert one.as_dict() == other.as_dict()
+
+
+def test_what_tells_wide_photos_apart_is_not_cropped_off(offer, tmp_path):
+    offer("seeing")
+    rng = np.random.default_rng(0)
+    for label in range(10):
+        ends = rng.integers(256, size=3)
+        (tmp_path / "wide" / str(label)).mkdir(parents=True)
+        for index in range(3):
+            pixels = np.tile(ends.astype(np.uint8), (20, 60, 1))
+            pixels[:, 18:42] = rng.integers(256, size=(20, 24, 3))
+            Image.fromarray(pixels).save(tmp_path / "wide" / str(label) / f"{index}.png")
+    plan = plan_of(tmp_path / "wide", tmp_path, test_fraction=0)
+    assert "crop" in {trial.candidate.resize_mode for trial in plan.choice.trials}
+    assert plan.config.resize_mode == "stretch"
+
+
+def test_too_few_classes_mean_the_default_and_a_note(offer, data, tmp_path, caplog):
+    paths = offer("narrow", "seeing")
+    with caplog.at_level("INFO", "metric_learning"):
+        plan = plan_of(data / "test", tmp_path, test_fraction=0)
+    assert plan.config.pretrained_model == paths["narrow"]
+    assert "8 training classes" in caplog.text
+
+
+def test_what_the_user_gives_is_not_chosen(offer, data, tmp_path):
+    paths = offer("narrow", "seeing")
+    fixed = {"image_shape": (3, 28, 42), "resize_mode": "pad", "whitening": 0.1, "flip": True}
+    fixed |= {"pretrained_model": paths["narrow"], "lr": 0.25}
+    config = plan_of(data, tmp_path, **fixed).config
+    assert {name: getattr(config, name) for name in fixed} == fixed
+    alone = plan_of(data, tmp_path, model="DINOv2-small")
+    assert (alone.choice, alone.config.pretrained_model) == (None, paths["narrow"])
+
+
+def test_weights_that_cannot_be_had_are_left_out_unless_all_are(offer, data, tmp_path, caplog):
+    paths = offer(str(tmp_path / "absent.safetensors"), "narrow")
+    plan = plan_of(data, tmp_path, image_shape="3,28,28")
+    assert plan.config.pretrained_model == paths["narrow"]
+    assert "left out" in caplog.text
+    offer(str(tmp_path / "absent.safetensors"))
+    assert "absent.safetensors" in refusal("train", "--data", data, "--model_save_dir", tmp_path)
+
+
+def test_best_may_end_on_another_backbone_and_latest_finds_it(offer, data, tmp_path, monkeypatch):
+    paths = offer("narrow")
+    monkeypatch.setitem(
+        MODELS, "DINOv2-base", replace(MODELS["DINOv2-small"], pretrained=paths["seeing"])
+    )
+    options = SHORT | {"config": "best", "image_shape": "3,28,28", "checkpoint": "latest"}
+    first = train(Config(data=data, model_save_dir=tmp_path, **options))
+    assert first.checkpoint == tmp_path / "DINOv2-base" / "2"
+    second = train(Config(data=data, model_save_dir=tmp_path, **options | {"total_iter_num": 3}))
+    assert second.checkpoint == tmp_path / "DINOv2-base" / "3"
+    assert Embedder.load(second.checkpoint).width == 64
+
+
+@given(st.sampled_from(["DINOv2-small", "SigLIP2-base"]), st.integers(20, 600), st.floats(0.05, 20))
+def test_a_frame_is_of_whole_patches_and_costs_no_more_than_its_square(model, side, aspect):
+    patch = MODELS[model].side_multiple
+    _, height, width = frame(model, side, aspect)
+    assert height % patch == width % patch == 0 < min(height, width)
+    assert height * width <= (round(side / patch) * patch) ** 2 or min(height, width) == patch
+
+
+def test_a_costlier_candidate_must_lead_by_more_than_chance():
+    small, base = (
+        Candidate(f"DINOv2-{s}", "", (3, 224, 224), "stretch") for s in ("small", "base")
+    )
+    scores, noise = np.full(40, 0.5), np.resize([0.1, -0.1], 40)
+    lucky, better = scores + noise + 0.01, scores + noise + 0.05
+    assert Trial(small, 0, lucky).beats(Trial(small, 0, scores))
+    assert not Trial(base, 0, lucky).beats(Trial(small, 0, scores))
+    assert Trial(base, 0, better).beats(Trial(small, 0, scores))
+
+
+def test_whitening_cannot_flatter_a_candidate_that_knows_nothing():
+    rng = np.random.default_rng(0)
+    labels, noise = np.arange(20).repeat(4), rng.normal(size=(80, 384))
+    candidate = Candidate("DINOv2-small", "", (3, 224, 224), "stretch")
+    assert trial_of(candidate, noise, labels, (0.3, 0.99)).score < 0.1
