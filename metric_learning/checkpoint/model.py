@@ -155,7 +155,7 @@ def _by_name(choice: ModelChoice, backbone: BackboneFactory | None) -> Model:
             "which model? Give --checkpoint FOLDER, or --model NAME for an untuned one."
         )
     entry = MODELS[choice.model]
-    options = {"image_shape": entry.image_shape} | given_values(choice)
+    options = entry.usual_input | given_values(choice)
     entry.check_shape(options["image_shape"])
     source = choice.pretrained_model or entry.pretrained or "none"
     weights = pretrained_weights(source)

@@ -51,6 +51,11 @@ class ModelEntry:
     knows_one_shape: bool = False
     """Its pretraining saw whole photos stretched to `image_shape`, and no other frame."""
 
+    @property
+    def usual_input(self) -> dict[str, Any]:
+        mode = {"resize_mode": "stretch"} if self.knows_one_shape else {}
+        return {"image_shape": self.image_shape, **mode}
+
     def load(self) -> Callable[..., Any]:
         module, name = self.path.split(":")
         backbone = getattr(import_module(module), name)

@@ -120,7 +120,7 @@ def _model_defaults(model: str, weights: str | None) -> Layer:
     entry = MODELS[model]
     weights = (entry.pretrained or "none") if weights is None else weights
     kind = "scratch" if weights.lower() == "none" else entry.family
-    own = {"model": model, "image_shape": entry.image_shape, "pretrained_model": weights}
+    own = {"model": model, "pretrained_model": weights, **entry.usual_input}
     return Layer(f"{model}'s defaults", own | read_options(DEFAULTS / f"{kind}.yaml"))
 
 
