@@ -70,6 +70,8 @@ def _run(words: list[str]) -> None:
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    # Else importing Paddle sets up the root logger, and every library's INFO lines are printed.
+    logging.getLogger().addHandler(logging.lastResort or logging.NullHandler())
     with messages_shown(logging.INFO, always=True):
         return _status_of(list(sys.argv[1:] if words is None else words))
 

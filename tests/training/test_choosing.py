@@ -179,7 +179,9 @@ def test_a_costlier_candidate_must_lead_by_more_than_chance():
 
 
 def test_whitening_cannot_flatter_a_candidate_that_knows_nothing():
-    rng = np.random.default_rng(0)
-    labels, noise = np.arange(20).repeat(4), rng.normal(size=(80, 384))
+    """Whitened by their own classes, these vectors would score 1."""
+    labels, noises = np.arange(20).repeat(4), np.random.default_rng(0).normal(size=(10, 80, 384))
     candidate = Candidate("DINOv2-small", "", (3, 224, 224), "stretch")
-    assert trial_of(candidate, noise, labels, (0.3, 0.99)).score < 0.1
+    scores = [trial_of(candidate, noise, labels, (0.99,)).score for noise in noises]
+    share_of_positives_in_its_half = 3 / 39
+    assert np.mean(scores) < share_of_positives_in_its_half
