@@ -3,30 +3,31 @@ import { settings } from "./api.js";
 import { cut } from "./box.js";
 import { addPhotos } from "./changes.js";
 import { askLabel, modal } from "./dialogs.js";
-import { button, fileName, h, percent, quoted } from "./dom.js";
+import { attributesOf, button, fileName, h, quoted } from "./dom.js";
 import { labelLink } from "./links.js";
 import { frame, picture } from "./pictures.js";
 import { empty } from "./states.js";
 import { zoomable, zoomableRecord } from "./zoom.js";
 
 const PHOTOS_A_LABEL = 6;
+const ANOTHER = "Add under another label…";
 
 /** `query` is { file, image, box }; `result` is null when the gallery is empty. */
 export function answerView(result, query) {
   const elsewhere = (text) => !settings.read_only && button(text, () => fileElsewhere(query));
   if (!result) {
-    return h(".card", {}, empty("The gallery is empty", "There is nothing to compare with yet.", elsewhere("File this photo…")));
+    return h(".card", {}, empty("The gallery is empty", "There is nothing to compare with yet.", elsewhere("Add this photo…")));
   }
   const [tone, title, detail] = verdict(result);
   return [
-    h(`.verdict.${tone}`, {}, h(".grow", {}, h("h1", {}, title), h("p", {}, detail)), elsewhere("File under another label…")),
+    h(`.verdict.${tone}`, {}, h(".grow", {}, h("h1", {}, title), h("p", {}, detail)), elsewhere(tone === "absent" ? "Add under a new label…" : ANOTHER)),
     candidates(result).map(([label, matches]) => candidateRow(label, matches, query)),
   ];
 }
 
 function verdict({ label, matched, confidence }) {
   const compare = "Choose a photo below to compare it with yours.";
-  if (label !== null) return ["found", label, `${percent(Math.min(confidence, 0.99))} sure. ${compare}`];
+  if (label !== null) return ["found", label, `${Math.min(Math.round(100 * confidence), 99)}% sure. ${compare}`];
   if (matched) return ["unsure", "Like a photo that has no label", compare];
   if (confidence >= settings.unsure) return ["unsure", "Not sure: one of these", compare];
   return ["absent", "Not in the gallery", "These are the nearest, but none is close enough."];
@@ -43,11 +44,11 @@ function candidateRow(label, matches, query) {
   const tiles = matches.map((match) =>
     button(picture(match.id), () => compare(match, query), ".tile", { "aria-label": `Compare with ${fileName(match)}` }),
   );
-  const name = h("h2.line", {}, h("a", { href: labelLink(label ?? "") }, label ?? "Without a label"));
-  const likeness = matches.length > 0 && h("span.quiet", {}, `${percent(matches[0].score)} alike`);
+  const name = h("h2.lines", {}, h("a", { href: labelLink(label ?? "") }, label ?? "Without a label"));
+  const notes = matches.length > 0 && h("span.quiet.line", {}, attributesOf(matches[0]));
   const file = label !== null && !settings.read_only &&
-    button("File here", () => fileUnder(label, query), "", { "aria-label": `File under ${label}` });
-  return h(".candidate.card", {}, h(".bar.unbroken", {}, name, likeness, h("span.grow"), file), h(".strip", {}, tiles));
+    button("Add here", () => fileUnder(label, query), "", { "aria-label": `Add under ${label}` });
+  return h(".candidate.card", {}, h(".bar.unbroken", {}, h(".grow", {}, name, notes), file), h(".strip", {}, tiles));
 }
 
 function compare(match, query) {
@@ -59,8 +60,8 @@ function compare(match, query) {
         ".bar.centred",
         {},
         match.label !== null &&
-          button(`File under ${quoted(match.label)}`, () => (close(), fileUnder(match.label, query)), ".primary"),
-        button("File under another label…", () => (close(), fileElsewhere(query))),
+          button(`Add under ${quoted(match.label)}`, () => (close(), fileUnder(match.label, query)), ".primary"),
+        button(ANOTHER, () => (close(), fileElsewhere(query))),
       ),
   ];
   modal("Are they the same?", build, ".wide");
@@ -70,6 +71,6 @@ const fileUnder = (label, { file, box }) => addPhotos([file], label, box);
 
 async function fileElsewhere(query) {
   const note = "Choose a label, or type a new one.";
-  const chosen = await askLabel("File this photo under…", { action: "File", note });
+  const chosen = await askLabel("Add this photo under…", { action: "Add", note });
   if (chosen) await fileUnder(chosen.label, query);
 }

@@ -89,7 +89,7 @@ export function decidePair(pair, same) {
       if (ids.length) await setLabel(ids, before);
       await post("v1/review", { ...both, same: null });
     };
-    const effect = ids.length ? ` ${counted(ids.length, "photo is", "photos are")} now ${under(after)}.` : "";
-    return [`Saved as ${same ? "the same" : "different"}.${effect}`, undo];
+    const effect = ids.length ? `${photos(ids)} now ${under(after)}` : "saved";
+    return [`${same ? "Same" : "Different"}: ${effect}.`, undo];
   });
 }

@@ -37,4 +37,4 @@ export function counted(count, one, many = `${one}s`) {
 
 export const quoted = (label) => `“${label}”`;
 export const fileName = (record) => record.path.split(/[\\/]/).pop();
-export const percent = (share) => `${Math.round(100 * Math.max(0, share))}%`;
+export const attributesOf = (record) => Object.entries(record.attributes).map((pair) => pair.join(": ")).join(" · ");

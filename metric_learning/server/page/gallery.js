@@ -24,12 +24,11 @@ export function gallerySection() {
   function refresh() {
     const containing = typed;
     const labels = (before) => get("v1/labels", { containing, offset: before.length, limit: PAGE });
-    const unlabelled = async () => (containing ? [] : get("v1/images", { label: "", limit: 1 }));
-    load(list, "Loading the labels…", () => Promise.all([labels([]), unlabelled()]), show);
+    load(list, "Loading the labels…", () => Promise.all([labels([]), !containing && unlabelledCard()]), show);
 
-    function show([first, [loose]]) {
+    function show([first, loose]) {
       if (!first.length && !loose) return nothing(containing);
-      const grid = h(".grid", {}, loose && card("", "Without a label", "Waiting to be named", loose.id));
+      const grid = h(".grid", {}, loose);
       const render = ({ label, images, example }) => card(label, label, counted(images, "photo"), example);
       return endless(grid, PAGE, first, labels, render);
     }
@@ -41,9 +40,14 @@ export function gallerySection() {
   return { element: h("section", {}, h(".bar.unbroken.top", {}, field, add), list), refresh, onFiles };
 }
 
+async function unlabelledCard() {
+  const [first] = await get("v1/images", { label: "", limit: 1 });
+  return first && card("", "Without a label", counted((await get("v1/index")).unlabelled, "photo"), first.id);
+}
+
 function card(label, title, detail, example) {
-  const caption = h(".caption", {}, h("strong.line", { title }, title), h("span.quiet.line", {}, detail));
-  return h("a.card.label", { href: labelLink(label) }, picture(example), caption);
+  const caption = h(".caption", {}, h("strong.lines", { title }, title), h("span.quiet.line", {}, detail));
+  return h(label ? "a.card.label" : "a.card.label.loose", { href: labelLink(label) }, picture(example), caption);
 }
 
 function nothing(containing) {

@@ -3,7 +3,7 @@ import { allRecords, settings } from "./api.js";
 import { editAttributes } from "./attributes.js";
 import { addPhotos, deleteLabel, deletePhotos, movePhotos, renameLabel } from "./changes.js";
 import { askLabel, modal } from "./dialogs.js";
-import { button, counted, fileButton, fileName, fill, h, quoted } from "./dom.js";
+import { attributesOf, button, counted, fileButton, fileName, fill, h, quoted } from "./dom.js";
 import { labelLink } from "./links.js";
 import { picture } from "./pictures.js";
 import { empty, endless, load } from "./states.js";
@@ -13,7 +13,9 @@ const PAGE = 60;
 
 export function labelSection(label) {
   const body = h("div");
-  const refresh = () => load(body, "Loading the photos…", () => allRecords(label), (records) => photos(label, records));
+  // As many as before, so that a change far down the list does not lose the place.
+  const show = (records) => photos(label, records, Math.max(PAGE, body.querySelectorAll(".photo").length));
+  const refresh = () => load(body, "Loading the photos…", () => allRecords(label), show);
   const onFiles = settings.read_only ? null : (files) => addPhotos(files, label);
   const actions = onFiles && [
     fileButton("Add photos", onFiles, ".primary", { multiple: true }),
@@ -22,7 +24,7 @@ export function labelSection(label) {
   ];
   const title = h("h1.grow.title", {}, label || "Without a label");
   refresh();
-  const element = h("section", {}, h("a", { href: "#gallery" }, "‹ All labels"), h(".bar", {}, title, actions), body);
+  const element = h("section", {}, h("a", { href: "#gallery" }, "‹ All labels"), h(".bar.heading", {}, title, actions), body);
   return { element, refresh, onFiles };
 }
 
@@ -33,17 +35,18 @@ async function rename(label) {
   if (await renameLabel(label, chosen.label, chosen.exists)) location.replace(labelLink(chosen.label));
 }
 
-function photos(label, records) {
+function photos(label, records, shown) {
   if (!records.length) return empty("No photos here", h("a", { href: "#gallery" }, "Back to all labels"));
   const selected = new Set();
   const toolbar = h(".bar.selection");
   const grid = h(".grid");
+  const invitation = counted(records.length, "photo") + (settings.read_only ? "" : " · tick some to change them");
 
   function select(some, on) {
     for (const record of some) on ? selected.add(record) : selected.delete(record);
     grid.querySelectorAll("input").forEach((box, position) => (box.checked = selected.has(records[position])));
     all.textContent = selected.size ? "Select none" : "Select all";
-    count.textContent = selected.size ? `${selected.size} of ${records.length} selected` : counted(records.length, "photo");
+    count.textContent = selected.size ? `${selected.size} of ${records.length} selected` : invitation;
     for (const action of actions) action.disabled = !selected.size;
   }
 
@@ -52,7 +55,8 @@ function photos(label, records) {
     const onchange = (event) => select([record], event.target.checked);
     const box = h("input", { type: "checkbox", checked: selected.has(record), onchange });
     const look = () => modal(name, () => zoomableRecord(record), ".wide");
-    const caption = h("label.caption", { title: name }, !settings.read_only && box, h("span.line", {}, name));
+    const text = h("span.grow", {}, h("span.lines", {}, name), h("span.quiet.line", {}, attributesOf(record)));
+    const caption = h("label.caption", { title: name }, !settings.read_only && box, text);
     return h(".card.photo", {}, button(picture(record.id), look, ".tile", { "aria-label": `Enlarge ${name}` }), caption);
   }
 
@@ -73,5 +77,5 @@ function photos(label, records) {
   select([], false);
   fill(toolbar, count, !settings.read_only && [all, actions]);
   const page = (before) => records.slice(before.length, before.length + PAGE);
-  return [toolbar, endless(grid, PAGE, page([]), page, tile)];
+  return [toolbar, endless(grid, PAGE, records.slice(0, shown), page, tile)];
 }

@@ -13,7 +13,7 @@ const keyOf = ({ first, second }) => [first.id, second.id].sort().join();
 const sum = (counts) => Object.values(counts).reduce((total, count) => total + count, 0);
 
 export function reviewSection() {
-  const [kinds, progress, stage] = [h(".bar.chips.grow"), h(".progress"), h(".stage-area")];
+  const [progress, stage] = [h(".progress.grow"), h(".pairs")];
   const skipped = new Set();
   let kind = "";
   let pair = null; // null while the next is on its way, so that no key is taken for it unseen
@@ -27,22 +27,29 @@ export function reviewSection() {
   function show(queue) {
     const [next, following] = queue.pairs.filter((each) => !skipped.has(keyOf(each)));
     for (const [name, chip] of chips) {
-      fill(chip, KINDS[name], h("span.count", {}, name ? queue.left[name] : sum(queue.left)));
+      const left = name ? queue.left[name] : sum(queue.left);
+      fill(chip, KINDS[name], h("span.count", {}, left));
       chip.setAttribute("aria-pressed", name === kind);
+      chip.classList.toggle("none", !left && name !== kind);
     }
     fill(progress, progressOf(queue));
     pair = next;
-    if (!pair) return finished(queue.unlabelled, skipped.size, () => (skipped.clear(), refresh()));
+    choices.hidden = !pair;
+    if (!pair) return finished(queue);
     if (following) for (const { id } of [following.first, following.second]) fetchPicture(id, LARGE);
-    const choice = (text, key, classes) => button([text, h("kbd", {}, key.toUpperCase())], keys[key], classes);
-    const decisions = settings.read_only
-      ? h("span.quiet", {}, "This gallery is read-only, so decisions cannot be saved.")
-      : [choice("Same", "s", ".primary"), choice("Different", "d")];
-    return [
-      h("h1.question", {}, question(pair)),
-      h(".pair", {}, zoomableRecord(pair.first), zoomableRecord(pair.second)),
-      h(".bar.centred.choices", {}, decisions, choice("Skip", "k")),
-    ];
+    return [h("h1.question", {}, question(pair)), h(".pair", {}, zoomableRecord(pair.first), zoomableRecord(pair.second))];
+  }
+
+  function finished({ left, unlabelled }) {
+    if (kind ? left[kind] : sum(left)) {
+      return empty("Only skipped pairs are left", button("Show them again", () => (skipped.clear(), refresh())));
+    }
+    if (sum(left)) return empty("No pairs of this kind", button("Show the others", () => choose("")));
+    const rest = h("a", { href: labelLink("") }, `${counted(unlabelled, "photo")} without a label`);
+    return empty(
+      "Nothing to review",
+      unlabelled ? ["You can name the ", rest, " in the gallery."] : "Photos without a label, or with a doubtful one, appear here.",
+    );
   }
 
   async function decide(same) {
@@ -58,36 +65,30 @@ export function reviewSection() {
     k: () => pair && (skipped.add(keyOf(pair)), refresh()),
     u: undoLast,
   };
-  const chips = Object.keys(KINDS).map((name) => [name, button(KINDS[name], () => ((kind = name), refresh()), ".chip")]);
-  fill(kinds, chips.map(([, chip]) => chip));
+  const choose = (name) => ((kind = name), refresh());
+  const chips = Object.keys(KINDS).map((name) => [name, button(KINDS[name], () => choose(name), ".chip")]);
+  const choice = (text, key, classes) => button([text, h("kbd", {}, key.toUpperCase())], keys[key], classes);
+  const decisions = settings.read_only
+    ? h("span.quiet", {}, "This gallery is read-only, so decisions cannot be saved.")
+    : [choice("Same", "s", ".primary"), choice("Different", "d")];
+  // Made once, so that a button keeps the focus from pair to pair.
+  const choices = h(".bar.centred.choices", { hidden: true }, decisions, choice("Skip", "k"));
+  const csv = button("Download CSV", () => download().catch(showError));
+  const top = h(".bar.overview", {}, h(".bar.chips", {}, chips.map(([, chip]) => chip)), progress, csv);
   refresh();
-  const top = h(".bar.top", {}, kinds, button("Download CSV", () => download().catch(showError)));
-  return { element: h("section.review", {}, top, progress, stage), refresh, keys };
+  return { element: h("section.review", {}, top, stage, choices), refresh, keys };
 }
 
 function question({ kind, first, second }) {
-  if (kind === "suspect") return `This is filed under ${quoted(first.label)}. Is it really ${quoted(second.label)}?`;
+  if (kind === "suspect") return `The first is labelled ${quoted(first.label)}. Is it the same as this ${quoted(second.label)}?`;
   if (first.label !== null && second.label !== null) return `Are ${quoted(first.label)} and ${quoted(second.label)} the same?`;
   return "Do these show the same thing?";
 }
 
-function progressOf({ decided, left, identities, unlabelled }) {
-  const facts = [
-    `${decided} decided, ${sum(left)} to go`,
-    `${counted(identities, "identity", "identities")} so far`,
-    `${counted(unlabelled, "photo")} without a label`,
-  ];
+function progressOf({ decided, left, identities }) {
+  const facts = `${decided} decided, ${sum(left)} to go · ${counted(identities, "identity", "identities")} so far`;
   const bar = h("progress", { value: decided, max: decided + sum(left) || 1, "aria-label": "Progress" });
-  return [bar, h("span.quiet", {}, facts.join(" · "))];
-}
-
-function finished(unlabelled, skipped, askAgain) {
-  const rest = h("a", { href: labelLink("") }, `${counted(unlabelled, "photo")} without a label`);
-  return empty(
-    "Nothing to review here",
-    unlabelled > 0 && ["You can name the ", rest, " in the gallery."],
-    skipped > 0 && button(`Go back to ${counted(skipped, "skipped pair")}`, askAgain),
-  );
+  return [h("span.quiet", {}, facts), bar];
 }
 
 async function download() {

@@ -2,22 +2,32 @@
 import { answerView } from "./answer.js";
 import { get, settings, upload } from "./api.js";
 import { boxable } from "./box.js";
+import { cameraButton } from "./camera.js";
 import { button, fileButton, fill, h } from "./dom.js";
 import { frame, imageOf } from "./pictures.js";
 import { empty, load } from "./states.js";
 
 const NEIGHBOURS = 64; // enough to show several photos of each candidate
+const DRAG = "Drag a box to ask about one thing in the photo.";
+const BY_KEYS = " Or: arrows move a box, Shift and arrows resize it, Enter searches.";
 
 let section; // kept, so that a look at the gallery does not lose the query
-export const searchSection = () => (section ??= build());
+let isStale = false;
+addEventListener("changed", () => (isStale = true));
+
+export function searchSection() {
+  section ??= build();
+  if (isStale) section.refresh();
+  return section;
+}
 
 function build() {
   const element = h("section.search");
   const choosers = (primary) => [
     fileButton(primary ? "Choose a photo" : "Another photo", onFiles, primary ? ".primary" : ""),
-    fileButton("Take a photo", onFiles, ".camera", { capture: "environment", accept: "image/*" }),
+    cameraButton(onFiles),
   ];
-  let newest;
+  let newest, askAgain;
 
   async function onFiles([file]) {
     newest = file;
@@ -28,13 +38,13 @@ function build() {
     const photo = image && boxable(image, ask);
 
     function ask(box) {
-      whole.hidden = !box;
+      [isStale, askAgain, whole.hidden] = [false, () => ask(box), !box];
       const render = (result) => answerView(result, { file, image, box });
       load(answer, "Looking through the gallery…", () => search(file, box), render);
     }
 
     const shown = photo
-      ? [h(".stage", {}, photo.element), h("p.quiet", {}, "Drag a box to ask about one thing in the photo.")]
+      ? [h(".stage", {}, photo.element), h("p.quiet", {}, DRAG, h("span.by-keys", {}, BY_KEYS))]
       : empty(file.name, "Your browser cannot show this file.");
     const query = h(".query.card", {}, shown, h(".bar", {}, choosers(false), whole), examples(onFiles));
     fill(element, h(".columns", {}, query, answer));
@@ -43,11 +53,12 @@ function build() {
   }
 
   const invitation = [
+    h("img", { src: "page/photo.svg", alt: "", width: 96, height: 80 }),
     h("h1", {}, "What is in your photo?"),
-    h("p.quiet", {}, "Drop a photo here or paste one, and it is looked up in the gallery."),
-    h(".bar", {}, choosers(true)),
+    h("p.quiet", {}, "Drop or paste a photo here, to look it up in the gallery."),
+    h(".bar.centred", {}, choosers(true)),
   ];
-  return { element: fill(element, h(".dropzone", {}, invitation, examples(onFiles))), onFiles };
+  return { element: fill(element, h(".dropzone", {}, invitation, examples(onFiles))), onFiles, refresh: () => askAgain?.() };
 }
 
 /** Resolves to null when the gallery is empty. */

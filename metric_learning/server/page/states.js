@@ -11,11 +11,17 @@ export function failure(error, retry) {
 
 const newest = new WeakMap();
 
-/** Shows `text` in `place` until `fetch` answers. An answer that was overtaken is dropped. */
+/**
+ * Shows `text` in `place` until `fetch` answers. An answer that was overtaken is dropped.
+ * What was there stays meanwhile, out of use, so that the page neither flashes nor jumps.
+ */
 export async function load(place, text, fetch, render) {
   const turn = {};
   newest.set(place, turn);
-  fill(place, waiting(text));
+  place.classList.add("loaded");
+  place.querySelector(":scope > .waiting")?.remove();
+  for (const old of place.children) old.inert = true;
+  place.append(waiting(text));
   try {
     const answer = await fetch();
     if (newest.get(place) === turn) fill(place, render(answer));
@@ -36,7 +42,7 @@ export function endless(grid, pageSize, first, fetch, render) {
   function take(page) {
     items.push(...page);
     grid.append(...page.map(render));
-    if (page.length === pageSize) watcher.observe(end);
+    if (page.length >= pageSize) watcher.observe(end);
   }
   take(first);
   return [grid, end];

@@ -1,5 +1,5 @@
 // Large pictures side by side, each of which can be enlarged and moved.
-import { button, fileName, h } from "./dom.js";
+import { attributesOf, button, fileName, h } from "./dom.js";
 import { LARGE, picture } from "./pictures.js";
 
 const STEP = 1.5;
@@ -44,24 +44,23 @@ export function zoomable(frame, title, detail) {
   view.onwheel = (event) => (event.preventDefault(), zoom(Math.exp(-event.deltaY / 400), event));
   view.ondblclick = (event) => zoom(scale > 1 ? 0 : 3, event);
   let last;
-  view.onpointerdown = (event) => (view.setPointerCapture(event.pointerId), (last = event));
+  view.onpointerdown = (event) => event.isPrimary && (view.setPointerCapture(event.pointerId), (last = event));
   view.onpointermove = (event) => {
     if (!view.hasPointerCapture(event.pointerId)) return;
     move(event.clientX - last.clientX, event.clientY - last.clientY);
     last = event;
   };
-  const caption = h(
-    "figcaption.bar.unbroken",
+  const controls = h(
+    ".controls",
     {},
-    h(".grow", {}, h("strong.line", { title }, title), h("span.quiet.line", { title: detail }, detail)),
-    button("−", keys["-"], ".square", { "aria-label": "Zoom out" }),
     button("+", keys["+"], ".square", { "aria-label": "Zoom in" }),
+    button("−", keys["-"], ".square", { "aria-label": "Zoom out" }),
   );
-  return h("figure.zoom", {}, view, caption);
+  const caption = h("figcaption.line", { title: `${title}\n${detail}` }, h("strong", {}, title), h("span.quiet", {}, detail));
+  return h("figure.zoom", {}, view, controls, caption);
 }
 
 export function zoomableRecord(record) {
-  const attributes = Object.entries(record.attributes).map(([key, value]) => `${key}: ${value}`);
   const title = record.label ?? "No label";
-  return zoomable(picture(record.id, title, LARGE), title, [fileName(record), ...attributes].join(" · "));
+  return zoomable(picture(record.id, title, LARGE), title, [attributesOf(record), fileName(record)].filter(Boolean).join(" · "));
 }
