@@ -25,6 +25,7 @@ from metric_learning.evaluation.calibration import CALIBRATION_FILE, Calibration
 from metric_learning.evaluation.embeddings import Embeddings
 from metric_learning.evaluation.impostors import IMPOSTORS_FILE, unpack_impostors
 from metric_learning.models.pretrained import read_weights
+from metric_learning.models.resnet_names import has_embedding_layer, with_embedding_layer
 from metric_learning.models.table import MODELS
 from metric_learning.readers.fit import Fit
 
@@ -111,6 +112,7 @@ def _listed(names: list[str]) -> str:
 
 def matching(weights: Tensors, shapes: Mapping[str, tuple[int, ...]], source: str) -> Tensors:
     """Those weights that a network with these shapes can take. The others are listed."""
+    weights = with_embedding_layer(weights, shapes)
     taken = {name: tensor for name, tensor in weights.items() if shapes.get(name) == tensor.shape}
     if not any(name.startswith("backbone.") for name in taken):
         raise InputError(
@@ -161,6 +163,6 @@ def _by_name(choice: ModelChoice, backbone: BackboneFactory | None) -> Model:
     weights = pretrained_weights(source)
     if not weights:
         log.warning("%s has no pretrained weights here, so they are random.", choice.model)
-    elif choice.embedding_size:
+    elif choice.embedding_size and not has_embedding_layer(weights, choice.embedding_size):
         log.warning("--embedding_size adds a layer that is random until it is trained.")
     return Model(Architecture.of(options, weights), weights, source, backbone, is_pretrained=True)

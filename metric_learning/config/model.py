@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 from metric_learning.config.base import Options, comma_separated, one_of
 from metric_learning.config.images import FitOptions
 from metric_learning.config.validation import validated
-from metric_learning.models.table import MODELS, REGISTER_TOKENS, Shape
+from metric_learning.models.table import FIRST_SHORTCUT, MODELS, REGISTER_TOKENS, Shape
 
 MAX_IMAGE_SIDE = 4096
 _NAMES = ", ".join(name for name in MODELS if name != "Custom")  # which only Python can supply
@@ -70,6 +70,8 @@ class Architecture(NetworkOptions, FitOptions):
 
     register_tokens: int = Field(0, exclude=True)
     """No option: the weights say how many there are."""
+    first_shortcut_conv: bool = Field(False, exclude=True)
+    """Likewise. PaddleCV's and PaddleClas's ResNet18 and ResNet34 have one, and others' none."""
 
     @classmethod
     def of(
@@ -78,6 +80,8 @@ class Architecture(NetworkOptions, FitOptions):
         values = {name: options[name] for name in options.keys() & cls.model_fields.keys()}
         if (registers := weights.get(REGISTER_TOKENS)) is not None and registers.ndim == 3:
             values["register_tokens"] = registers.shape[1]
+        if (shortcut := weights.get(FIRST_SHORTCUT)) is not None:
+            values["first_shortcut_conv"] = shortcut.shape == (64, 64, 1, 1)
         return validated(cls, values, place)
 
     def at(self, image_shape: Shape) -> "Architecture":

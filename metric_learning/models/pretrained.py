@@ -1,5 +1,6 @@
 """Pretrained backbones, from a file or from Hugging Face, as NumPy arrays."""
 
+import os
 import re
 from pathlib import Path
 
@@ -9,19 +10,36 @@ from safetensors import SafetensorError, safe_open
 from metric_learning.errors import InputError
 from metric_learning.models.hub import HUB_FILE, download
 from metric_learning.models.pdparams import read_pdparams
+from metric_learning.models.resnet_names import with_timm_names
 from metric_learning.models.siglip_names import is_of_text_tower, with_our_names
+from metric_learning.models.tensor_folder import read_tensor, tensor_files
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_SUFFIXES = (".safetensors", ".pdparams", ".pt", ".pth", ".bin")
+_CONVERT_FIRST = {
+    **dict.fromkeys(
+        (".tar", ".tgz", ".gz", ".zip"), "is an archive. Unpack it, and give the folder"
+    ),
+    **dict.fromkeys(
+        (".pdiparams", ".pdmodel", ".pdopt"), "holds no named weights. Give the .pdparams file"
+    ),
+}
 
 
 def read_weights(source: str | Path) -> dict[str, np.ndarray]:
     """The tensors of `source`, named as in a network's state_dict.
 
-    `source` is a file, a folder that holds model.safetensors, or a Hugging Face name.
+    `source` is a file, a folder that holds weights, or a Hugging Face name.
     """
     path = _locate(str(source))
-    tensors = read_pdparams(path) if path.suffix.lower() == ".pdparams" else _read_safetensors(path)
+    if path.is_dir():
+        tensors = with_timm_names({x.name: read_tensor(x) for x in tensor_files(path)}, path)
+    elif path.suffix.lower() == ".pdparams":
+        tensors = with_timm_names(read_pdparams(path), path)
+    elif fault := _CONVERT_FIRST.get(path.suffix.lower()):
+        raise InputError(f"{path} {fault}.")
+    else:
+        tensors = _read_safetensors(path)
     return {
         name if name.startswith(("backbone.", "neck.")) else f"backbone.{name}": tensor
         for name, tensor in tensors.items()
@@ -31,12 +49,22 @@ def read_weights(source: str | Path) -> dict[str, np.ndarray]:
 
 def _locate(source: str) -> Path:
     path = Path(source).expanduser()
-    if path.is_file():
+    if os.path.isfile(path):
         return path
-    if path.is_dir():
-        if not (path / HUB_FILE).is_file():
-            raise InputError(f"{source} holds no {HUB_FILE}. Name the weights file itself.")
+    if os.path.isfile(path / HUB_FILE):
         return path / HUB_FILE
+    if os.path.isdir(path) and tensor_files(path):
+        return path
+    # PaddleCV and PaddleClas name a file without its suffix. PaddleCV also makes an empty folder.
+    if os.path.isfile(f"{path}.pdparams"):
+        return Path(f"{path}.pdparams")
+    if os.path.isdir(path):
+        if len(files := list(path.glob("[!.]*.pdparams"))) == 1:
+            return files[0]
+        raise InputError(
+            f"{source} holds no {HUB_FILE}, no single .pdparams file, and no file for each tensor "
+            "(conv1_weights, ...). Name the weights file, or the folder that holds them."
+        )
     if not _HUB_NAME.fullmatch(source) or path.suffix.lower() in _FILE_SUFFIXES:
         raise InputError(
             f"{source}: no such file or folder. --pretrained_model takes a checkpoint, a weights "

@@ -13,7 +13,7 @@ from metric_learning.models.table import IMAGENET_DEVIATION, IMAGENET_MEAN, Shap
 class ResidualBlock(paddle.nn.Layer):
     """A chain of convolution blocks, with the input added before the last ReLU."""
 
-    def __init__(self, operators: Operators, convs: list[Conv]) -> None:
+    def __init__(self, operators: Operators, convs: list[Conv], shortcut_conv: bool) -> None:
         super().__init__()
         self.operators = operators
         self.chain = [(conv, BatchNorm(conv.weight.shape[0])) for conv in convs]
@@ -24,7 +24,7 @@ class ResidualBlock(paddle.nn.Layer):
         stride = max(conv.stride for conv in convs)
         self.downsample = paddle.nn.LayerList(
             [Conv(inputs, self.outputs, 1, stride), BatchNorm(self.outputs)]
-            if stride > 1 or inputs != self.outputs
+            if shortcut_conv or stride > 1 or inputs != self.outputs
             else []
         )
 
@@ -52,7 +52,9 @@ class ResNet(Backbone):
     depths: tuple[int, int, int, int]
     has_bottlenecks = False
 
-    def __init__(self, operators: Operators, image_shape: Shape) -> None:
+    def __init__(
+        self, operators: Operators, image_shape: Shape, first_shortcut_conv: bool = False
+    ) -> None:
         super().__init__(operators, image_shape)
         pixels = (IMAGENET_MEAN, IMAGENET_DEVIATION)
         stem = PooledBlock(operators, Conv(3, 64, 7, 2), MaxPool(3), pixels)
@@ -63,7 +65,8 @@ class ResNet(Backbone):
             blocks = []
             for position in range(depth):
                 stride = 2 if level > 0 and position == 0 else 1
-                blocks.append(ResidualBlock(operators, convs(self.width, 64 << level, stride)))
+                chain = convs(self.width, 64 << level, stride)
+                blocks.append(ResidualBlock(operators, chain, first_shortcut_conv and not position))
                 self.width = blocks[-1].outputs
             self.stages.append(
                 self.add_sublayer(f"layer{level + 1}", paddle.nn.Sequential(*blocks))

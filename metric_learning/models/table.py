@@ -10,6 +10,7 @@ from metric_learning.errors import InputError
 
 Shape = tuple[int, int, int]
 REGISTER_TOKENS = "backbone.embeddings.register_tokens"
+FIRST_SHORTCUT = "backbone.layer1.0.downsample.0.weight"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
@@ -83,6 +84,7 @@ def _resnet(depth: int) -> ModelEntry:
         f"timm/resnet{depth}.a1_in1k",
         stages=5,
         poolings=("average", "gem"),
+        options=("first_shortcut_conv",),
     )
 
 

@@ -77,7 +77,8 @@ def test_code_in_the_file_is_not_run(tmp_path):
     [
         ({"w": np.array([{}, None])}, "an array of type O"),
         ([np.zeros(1)], "dictionary of arrays"),
-        ({"res2a_branch1_weights": np.zeros(1)}, "first shortcut"),
+        ({"conv1_3_weights": np.zeros(1)}, "_vd or _vc"),
+        ({"stem.2.conv.weight": np.zeros(1)}, "_vd or _vc"),
     ],
 )
 def test_other_contents_are_refused(tmp_path, stored, message):
