@@ -70,11 +70,11 @@ def is_index(place: str | os.PathLike) -> bool:
     return os.path.isfile(Path(place, FORMAT_1_FILE)) and any(Path(place).glob("model-*/model"))
 
 
-def read_index(place: str | os.PathLike, labelled: bool) -> Images:
-    """By id. With `labelled`, only those that have a label."""
+def read_index(place: str | os.PathLike) -> Images:
+    """By id."""
     store = open_store(place)
     with store.reading() as tables:
-        rows = [row for row in tables.images.listed() if row.label or not labelled]
+        rows = tables.images.listed()
     if not rows:
-        raise InputError(f"the index {store.name} has no {'labelled ' * labelled}images.")
+        raise InputError(f"the index {store.name} is empty. `index add` fills it.")
     return StoredImages.of(store, rows)

@@ -24,7 +24,8 @@ class Server:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         (secret := folder / "password").write_text(PASSWORD)
-        self._run("initdb", "--no-sync", "--auth=password", "-Uowner", "-EUTF8", "--pwfile", secret)
+        flags = "--no-sync --data-checksums --auth=password --username=owner --encoding=UTF8"
+        self._run("initdb", *flags.split(), "--pwfile", secret)
         with (self.data / "postgresql.conf").open("a") as settings:
             settings.write(
                 f"listen_addresses = '127.0.0.1'\nport = {self.port}\n"
@@ -58,12 +59,12 @@ class Server:
 
 
 @contextmanager
-def running_server():
+def running_server(parent=None):
     programs = Path(os.environ.get("POSTGRES_BIN", "/opt/metric-learning-postgres/bin"))
     if not ((programs / "postgres").exists() and find_spec("psycopg")):
         stop = pytest.fail if os.environ.get("REQUIRE_POSTGRES") else pytest.skip
         stop("needs psycopg, and PostgreSQL with pgvector in the folder that POSTGRES_BIN names")
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(dir=parent) as folder:
         server = Server(programs, Path(folder))
         server.start()
         try:

@@ -11,6 +11,7 @@ from importlib.metadata import version
 from metric_learning.cli.flags import parse_flags
 from metric_learning.errors import InputError, RunError, suggestion
 from metric_learning.messages import messages_shown
+from metric_learning.store.location import without_passwords
 
 COMMANDS = {
     "check": "Say what a data set holds, and what is wrong with it.",
@@ -81,7 +82,7 @@ def _status_of(words: list[str]) -> int:
     try:
         _run(words)
     except InputError as error:
-        log.error("%s", error)
+        log.error("%s", without_passwords(str(error)))
         return 2
     except BrokenPipeError:
         # Python flushes stdout once more on its way out.

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from metric_learning.config.base import Options
+from metric_learning.store.location import as_path, is_url
 
 
 def _text_encoding(name: str) -> str:
@@ -18,6 +19,10 @@ def _text_encoding(name: str) -> str:
 
 def _one_or_several(labels: Any) -> Any:
     return (labels,) if isinstance(labels, str | int) else labels
+
+
+def _without_password(place: Any) -> Any:
+    return as_path(place) if isinstance(place, str | Path) and is_url(place) else place
 
 
 class ReadingOptions(Options):
@@ -42,8 +47,8 @@ class ReadingOptions(Options):
 class DataLocation(ReadingOptions):
     """Data"""
 
-    data: Path | None = None
-    """A folder of images, a list (.txt), a table (.csv), COCO (.json) or arrays (.npz)."""
+    data: Annotated[Path | None, BeforeValidator(_without_password)] = None
+    """A folder of images, a list (.txt), a table (.csv), COCO (.json), arrays (.npz) or an index."""
 
 
 class DataOptions(DataLocation):

@@ -33,9 +33,16 @@ def nearest(
     Without a gallery each row is searched among the others, and only half of the matrix is
     computed. `excluded` then replaces the rule that excludes a row itself, and must be symmetric.
     """
-    query = unit_length(np.asarray(query, np.float32))
+    gallery = None if gallery is None else unit_length(np.asarray(gallery, np.float32))
+    return nearest_unit(unit_length(np.asarray(query, np.float32)), gallery, k, excluded)
+
+
+def nearest_unit(
+    query: np.ndarray, gallery: np.ndarray | None, k: int, excluded: Excluded | None = None
+) -> Neighbours:
+    """As `nearest`, for float32 rows that are known to have unit length."""
     mirrored = gallery is None
-    gallery = query if gallery is None else unit_length(np.asarray(gallery, np.float32))
+    gallery = query if gallery is None else gallery
     best = RunningBest(len(query), k, excluded or (np.equal if mirrored else None))
     buffer = np.empty(min(TILE, len(query)) * min(TILE, len(gallery)), np.float32)
     for top in range(0, len(query), TILE):

@@ -33,9 +33,15 @@ def settle(store: Store) -> None:
         return
     with store.writing() as tables:
         rows = tables.images.by_id(tables.images.all_ids()).values()
-        tables.images.put([row for row in rows if row.home == tables.home])
-        tables.replace_sources(tables.sources())
+        tables.images.put([replace(x, home=tables.home) for x in rows if _is_there(x)])
+        tables.replace_sources(
+            [replace(x, home=tables.home) if _is_there(x) else x for x in tables.sources()]
+        )
         tables.set_state(home=tables.home)
+
+
+def _is_there(record: Row | Source) -> bool:
+    return (isinstance(record, Source) or record.has_file) and os.path.exists(record.path)
 
 
 def sync(store: Store, model: IndexModel, skip_unreadable: bool) -> Outcome:

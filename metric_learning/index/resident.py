@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metric_learning.evaluation.neighbours import Neighbours
-from metric_learning.index.vector_search import exact_search
+from metric_learning.index.vector_search import exact_search, search_rows
 from metric_learning.store.records import Damaged, State
 from metric_learning.store.sqlite import BLOCK, SqliteTables
 
@@ -82,7 +82,7 @@ class Resident:
         """Ids, not rows. Among given ids the search is always exact."""
         k = min(k, self.state.images)
         if among is not None:
-            found = exact_search(queries, self.vectors, k, np.sort(self._rows(among)))
+            found = search_rows(queries, self.vectors, k, np.sort(self._rows(among)))
         elif self._probing_pays(len(queries)):
             each = [self._probed(query[None], k) for query in queries]
             found = Neighbours(*map(np.concatenate, zip(*each, strict=True)))
@@ -112,21 +112,20 @@ class Resident:
         rows = np.flatnonzero(is_probed[self.cells[: self.count]])
         if self.count > self.state.images:
             rows = rows[self._is_current(rows)]
-        return (
-            exact_search(query, self.vectors, k, rows) if len(rows) >= k else self._exact(query, k)
-        )
+        if len(rows) < k:
+            return self._exact(query, k)
+        return search_rows(query, self.vectors, k, rows)
 
     def _exact(self, queries: np.ndarray, k: int) -> Neighbours:
-        """Looks a little deeper, to pass over stale rows. Where that fails, it leaves them out."""
-        spare = min(self.count - self.state.images, k + 16)
-        rows, scores = exact_search(queries, self.vectors[: self.count], k + spare)
-        is_current = self._is_current(rows)
-        first = np.argsort(~is_current, axis=1, kind="stable")[:, :k]
-        rows, scores = np.take_along_axis(rows, first, 1), np.take_along_axis(scores, first, 1)
-        if (short := is_current.sum(axis=1) < k).any():
-            current = np.flatnonzero(self._is_current(np.arange(self.count)))
-            rows[short], scores[short] = exact_search(queries[short], self.vectors, k, current)
-        return Neighbours(rows, scores)
+        if self.count == self.state.images:
+            return exact_search(queries, self.vectors[: self.count], k)
+        is_stale = ~self._is_current(np.arange(self.count))
+        return exact_search(
+            queries,
+            self.vectors[: self.count],
+            k,
+            lambda asking, rows: is_stale[np.broadcast_arrays(asking, rows)[1]],
+        )
 
 
 def _no_rows(state: State) -> np.ndarray:

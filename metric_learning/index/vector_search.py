@@ -1,56 +1,60 @@
-"""Exact search, and the cells of an inverted file, on faiss. Its own file format is never used."""
+"""Exact search, and the cells of an inverted file. faiss makes the cells and scans them.
+
+It is imported late, because a first exact search should not wait for it.
+"""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-import faiss
 import numpy as np
-from joblib import cpu_count
 
-from metric_learning.evaluation.neighbours import Neighbours
+from metric_learning.evaluation.neighbours import Excluded, Neighbours, RunningBest, nearest_unit
 from metric_learning.evaluation.task import sample
 
 TARGET_RECALL = 0.97
-_CORES = cpu_count()
 _TUNING_QUERIES, _TUNING_DEPTH = 1000, 10
 _TRAINING_VECTORS_A_CELL = 64
-# From so many queries on, copying the rows together for a matrix product pays.
-_MANY_QUERIES = 20
-
-
-@contextmanager
-def _every_core() -> Iterator[None]:
-    """Importing Paddle sets OMP_NUM_THREADS to 1, which faiss's OpenMP would obey."""
-    before = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(_CORES)
-    try:
-        yield
-    finally:
-        faiss.omp_set_num_threads(before)
+_MANY_QUERIES = 8  # from here on a matrix product pays
 
 
 def exact_search(
-    queries: np.ndarray, vectors: np.ndarray, k: int, rows: np.ndarray | None = None
+    queries: np.ndarray, vectors: np.ndarray, k: int, excluded: Excluded | None = None
 ) -> Neighbours:
-    """Among all the vectors, or these rows of them. `k` is cut to what there is."""
-    k = min(k, len(vectors if rows is None else rows))
-    indices, scores = np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
-    if indices.size == 0:
-        return Neighbours(indices, scores)
-    if rows is not None and len(queries) < _MANY_QUERIES:
-        queries, rows = np.ascontiguousarray(queries, np.float32), rows.astype(np.int64, copy=False)
-        arrays = map(faiss.swig_ptr, (queries, vectors, rows))
-        sizes = vectors.shape[1], len(queries), len(vectors), len(rows), k
-        faiss.knn_inner_products_by_idx(*arrays, *sizes, *map(faiss.swig_ptr, (scores, indices)), 0)
-        return Neighbours(indices, scores)
-    with _every_core():
-        among = vectors if rows is None else vectors[rows]
-        scores, indices = faiss.knn(queries, among, k, faiss.METRIC_INNER_PRODUCT)
-    return Neighbours(indices if rows is None else rows[indices], scores)
+    """`k` is cut to what there is."""
+    if len(queries) >= _MANY_QUERIES and k and len(vectors):
+        return nearest_unit(queries, vectors, min(k, len(vectors)), excluded)
+    # A dot product a row: a matrix product would wake BLAS's threads, which then spin.
+    scores = (vectors[:, None, None] @ queries[:, :, None])[:, :, 0, 0]
+    return _ranked(scores.T, np.arange(len(vectors)), k, excluded)
+
+
+def search_rows(queries: np.ndarray, vectors: np.ndarray, k: int, rows: np.ndarray) -> Neighbours:
+    """Exact, among these rows, which are in rising order."""
+    if len(queries) >= _MANY_QUERIES:
+        found = exact_search(queries, vectors[rows], k)
+        return Neighbours(rows[found.indices], found.scores)
+    import faiss
+
+    scores = np.empty((len(queries), len(rows)), np.float32)
+    queries, wanted = np.ascontiguousarray(queries, np.float32), rows.astype(np.int64, copy=False)
+    for own, query in zip(scores, queries, strict=True):
+        arrays = map(faiss.swig_ptr, (own, query, vectors, wanted))
+        faiss.fvec_inner_products_by_idx(*arrays, vectors.shape[1], 1, len(rows))
+    return _ranked(scores, rows, k)
+
+
+def _ranked(
+    scores: np.ndarray, rows: np.ndarray, k: int, excluded: Excluded | None = None
+) -> Neighbours:
+    best = RunningBest(len(scores), k := min(k, len(rows)), excluded)
+    if k:
+        best.offer(scores, np.arange(len(scores)), rows)
+    return best.neighbours()
 
 
 def train_centroids(vectors: np.ndarray) -> np.ndarray:
+    import faiss
+    from joblib import cpu_count
+
     count = max(1, min(round(2 * math.sqrt(len(vectors))), len(vectors) // 16))
     k_means = faiss.Kmeans(
         vectors.shape[1],
@@ -61,8 +65,13 @@ def train_centroids(vectors: np.ndarray) -> np.ndarray:
         min_points_per_centroid=1,
         max_points_per_centroid=_TRAINING_VECTORS_A_CELL,
     )
-    with _every_core():
+    # Importing Paddle sets OMP_NUM_THREADS to 1, which faiss's OpenMP would obey.
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(cpu_count())
+    try:
         k_means.train(vectors)
+    finally:
+        faiss.omp_set_num_threads(threads)
     return np.array(k_means.centroids)
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from metric_learning.inference.export import export_model
 from metric_learning.inference.export_format import Export, export_at, read_export
 from metric_learning.inference.inputs import Pictures, as_parts
 from metric_learning.inference.runtimes import Runtime, require_onnx, start_runtime
+from metric_learning.inference.shared_batches import SharedBatches
 from metric_learning.readers.images import Images
 from metric_learning.readers.loader import test_batches
 
@@ -39,6 +41,7 @@ class Embedder:
         self._model, self._options = served, options or RuntimeOptions()
         self._started: Runtime | None = None
         self._starting = threading.Lock()
+        self._shared = SharedBatches(self._options.batch_size)
 
     @classmethod
     def load(
@@ -89,7 +92,7 @@ class Embedder:
         count = -(-len(images) // size)
         with closing(test_batches(images, self._model.fit, size, workers)) as batches:
             bar = tqdm(batches, "embedding", count, leave=False, disable=None, delay=0.5)
-            fill_rows({"embeddings": vectors}, runtime_of(self).run, bar)
+            fill_rows({"embeddings": vectors}, partial(self._shared.run, runtime_of(self).run), bar)
 
 
 # What the package needs of an Embedder, and users do not, is kept off the public class.

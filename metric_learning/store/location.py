@@ -23,11 +23,17 @@ def without_password(location: str | os.PathLike) -> str:
     return re.sub(r"^([^/]*/+[^:/]*):.*@", r"\1@", text, flags=re.DOTALL)
 
 
-def as_path(url: str) -> Path:
+def without_passwords(message: str) -> str:
+    """For text that quotes what was typed, where a URL may stand in the wrong place."""
+    return re.sub(rf"(?i){_SCHEME.pattern}\S+", lambda url: without_password(url[0]), message)
+
+
+def as_path(location: str | os.PathLike) -> Path:
     """The URL as an option that is printed and saved. `full_url` gives its password back.
 
     The password stays in the environment, where a run's other processes find it too.
     """
+    url = os.fspath(location)
     path = Path(without_password(url).replace(":///", "://@/", 1))
     if without_password(url) != url:
         os.environ[_variable(path)] = url

@@ -1,5 +1,6 @@
 """The tables in PostgreSQL, where pgvector holds and searches the vectors."""
 
+import logging
 import os
 import threading
 import weakref
@@ -31,6 +32,8 @@ _DEFAULTS = {
     "keepalives_count": 4,
     "tcp_user_timeout": 30_000,
 }
+
+logger = logging.getLogger(__name__)
 
 
 class PostgresStore(Store):
@@ -75,6 +78,12 @@ class PostgresStore(Store):
                 "It needs pgvector 0.7 or later, `CREATE EXTENSION vector` run by an "
                 "administrator, and the right to create tables."
             ) from None
+        if connection.execute("SHOW data_checksums").fetchone() == ("off",):
+            logger.warning(
+                "%s has data_checksums off, so damage to its vectors may go unnoticed. "
+                "pg_checksums turns them on.",
+                self.name,
+            )
 
     def check_writable(self) -> None:
         with self._transaction("READ WRITE") as connection:

@@ -24,6 +24,7 @@ _SCHEMA = (
     "CREATE TABLE gallery_vectors (block INTEGER PRIMARY KEY, revision INTEGER, content BLOB)",
     "CREATE INDEX gallery_vectors_revision ON gallery_vectors (revision)",
 )
+_PAGE_BYTES = 16384  # blocks are read half as fast from the usual 4,096
 _PATIENCE_SECONDS, _QUIET_WAIT_MS = 60, 2000
 
 logger = logging.getLogger(__name__)
@@ -181,7 +182,8 @@ def writing(file: Path, folder: Path) -> Iterator[SqliteTables]:
 def _began(connection: sqlite3.Connection) -> bool:
     try:
         connection.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
+            f"PRAGMA page_size = {_PAGE_BYTES}; PRAGMA journal_mode = WAL;"
+            " PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
         )
     except sqlite3.OperationalError as error:
         if "locked" not in str(error):

@@ -15,6 +15,8 @@ from metric_learning.readers.layouts.folders import is_image
 from metric_learning.readers.layouts.parts import assemble
 from metric_learning.readers.layouts.reading import Parts, Reading
 from metric_learning.readers.layouts.recognise import Found, recognise
+from metric_learning.readers.stored import is_index, read_index
+from metric_learning.store.location import as_path, is_url
 
 Place = str | os.PathLike
 log = logging.getLogger(__name__)
@@ -67,6 +69,9 @@ def read_images(
 
 def _read(source: Path, reading: Reading) -> tuple[str, Parts]:
     """The layout's name, and the parts."""
+    if is_index(source):
+        _check_options(reading, (), f"{source} is an index")
+        return "index", {"train": read_index(source)}
     suffix = source.suffix.lower()
     if source.is_dir():
         found = recognise(source, reading)
@@ -96,6 +101,8 @@ def _root(image_root: Place | None) -> Path | None:
 
 
 def _existing(place: Place, option: str) -> Path:
+    if is_url(place):
+        return as_path(place)
     path = Path(os.path.expanduser(place))
     if os.path.islink(path) and not os.path.exists(path):
         raise InputError(f"{option}: {path} is a link that leads nowhere. Give its target.")

@@ -3,6 +3,7 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -11,39 +12,9 @@ from PIL import Image
 from metric_learning import Embedder, Index, InputError
 from metric_learning.checkpoint.model import Model
 from metric_learning.config.model import Architecture
-from metric_learning.inference.inputs import as_parts
 from tests.commands import output_of, refusal, run_command
-
-
-@pytest.fixture
-def index(embedder, photos, tmp_path):
-    made = Index(tmp_path / "index", embedder)
-    made.add(photos)
-    return made
-
-
-@pytest.fixture
-def embedded(monkeypatch):
-    """The paths that have gone through a model."""
-    paths, embed = [], Embedder.embed
-
-    def recorded(self, images):
-        paths.extend(path for part in as_parts(images) for path in part.paths)
-        return embed(self, images)
-
-    monkeypatch.setattr(Embedder, "embed", recorded)
-    return paths
-
-
-def assert_searches_like_brute_force(index, embedder, photos):
-    files = sorted(photos.glob("*/*.png"))
-    vectors = embedder.embed(files)
-    assert len(index) == len(files)
-    for result, scores in zip(index.search(files, top_k=3), vectors @ vectors.T, strict=True):
-        best = np.argsort(-scores)[:3]
-        assert [match.path for match in result.matches] == [str(files[i]) for i in best]
-        assert [match.label for match in result.matches] == [files[i].parent.name for i in best]
-        assert [match.score for match in result.matches] == pytest.approx(scores[best], abs=1e-4)
+from tests.index.checks import assert_searches_like_brute_force
+from tests.runs import finish, start
 
 
 def test_adding_again_embeds_only_what_is_new_or_changed(
@@ -68,8 +39,8 @@ def test_a_new_label_needs_no_embedding_and_no_label_keeps_the_old(index, photos
     assert index.search(file)[0].label == "cup"
 
 
-def test_files_and_folders_are_removed_even_when_gone(index, embedder, photos, tmp_path):
-    words = "index", "remove", "--index", tmp_path / "index"
+def test_files_and_folders_are_removed_even_when_gone(index, embedder, photos, location):
+    words = "index", "remove", "--index", location
     shutil.rmtree(photos / "class 3")
     (photos / "class 1" / "2.png").unlink()
     assert "nothing was removed" in refusal(*words, photos / "class 3", photos / "class")
@@ -100,16 +71,14 @@ def test_it_carries_its_model_and_refuses_another(run, photos, tmp_path):
     assert json.loads(output_of("index", "info", *place, "--json"))["images"] == 60
 
 
-def test_rebuild_moves_it_to_another_model(index, run, photos, tmp_path):
-    words = "index", "rebuild", "--index", tmp_path / "index", "--checkpoint", run.folder / "3"
+def test_rebuild_moves_it_to_another_model(index, run, photos, location):
+    words = "index", "rebuild", "--index", location, "--checkpoint", run.folder / "3"
     (photos / "class 0" / "0.png").unlink()
     assert "0.png" in refusal(*words)
     assert len(index) == 60
     output_of(*words, "--skip_unreadable")
-    assert_searches_like_brute_force(
-        Index(tmp_path / "index"), Embedder.load(run.folder / "3"), photos
-    )
-    assert len(list((tmp_path / "index").glob("model-*"))) == 1
+    assert_searches_like_brute_force(Index(location), Embedder.load(run.folder / "3"), photos)
+    assert isinstance(location, str) or len(list(location.glob("model-*"))) == 1
     with pytest.raises(InputError, match="index rebuild"):
         index.add(photos)
 
@@ -121,9 +90,9 @@ def test_an_unreadable_image_stops_an_add_unless_it_may_be_skipped(index, photos
     assert str(index.add(photos, skip_unreadable=True)) == "0 new, 60 unchanged, 1 skipped"
 
 
-def test_pixels_from_memory_are_added_found_and_removed(embedder, tmp_path):
+def test_pixels_from_memory_are_added_found_and_removed(embedder, location):
     pixels = np.random.default_rng(0).integers(256, size=(3, 20, 20, 3), dtype=np.uint8)
-    index = Index(tmp_path, embedder)
+    index = Index(location, embedder)
     assert index.add([*pixels, pixels[0]], ["a", "b", 7, "a"]).new == 3
     best = index.search(Image.fromarray(pixels[2]), top_k=9)[0].matches
     assert (len(best), best[0].label) == (3, "7")
@@ -142,21 +111,21 @@ def test_an_absent_class_gets_no_match(index, photos):
     assert all(result.label for result in index.search(photos / "class 9", threshold=-1))
 
 
-def test_a_rate_that_cannot_be_kept_is_not_promised(index, photos, tmp_path):
+def test_a_rate_that_cannot_be_kept_is_not_promised(index, photos, location, tmp_path):
     words = "search", photos / "class 0" / "0.png", "--false_match_rate=1e-4", "--index"
-    assert "no rate below" in run_command(*words, tmp_path / "index")[1]
-    assert "Give one" in refusal(*words, tmp_path / "index", "--threshold=0.5")
+    assert "no rate below" in run_command(*words, location)[1]
+    assert "Give one" in refusal(*words, location, "--threshold=0.5")
     bare = "--index", tmp_path / "bare", "--model=Conv4", "--image_shape=3,16,16"
     output_of("index", "add", *bare, "--data", photos / "class 0")
     assert "nothing to calibrate" in refusal(*words, tmp_path / "bare")
 
 
-def test_csv_and_html_keep_labels_as_text(index, photos, tmp_path):
+def test_csv_and_html_keep_labels_as_text(index, photos, location, tmp_path):
     label = '=HYPERLINK("x"),<b>猫'
     index.add(photos / "class 0", label)
     (photos / "queries.txt").write_text("class 0/1.png\nclass 4/1.png\n")
     files = "--csv", tmp_path / "out.csv", "--html", tmp_path / "out.html"
-    output_of("search", "--index", tmp_path / "index", "--top_k=2", *files, photos / "queries.txt")
+    output_of("search", "--index", location, "--top_k=2", *files, photos / "queries.txt")
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
     assert [row["answer"] for row in rows] == [f"'{label}"] * 2 + ["class 4"] * 2
     page = (tmp_path / "out.html").read_text()
@@ -179,3 +148,55 @@ def test_a_models_fingerprint_is_what_stored_indexes_expect():
     )
     hashed = b'["Conv4", [3, 16, 16], "crop", 0, "average", false]a\0\0\0\0b' + b"\0\0\x80?" * 2
     assert model.fingerprint == hashlib.sha256(hashed).hexdigest()[:32]
+
+
+def test_rebuild_obeys_its_options(index, run, photos, location):
+    before = index.records()
+    index.rebuild(run.folder / "3", approximate=True, image_shape="3,18,18")
+    wanted = Embedder.load(run.folder / "3", image_shape="3,18,18")
+    assert Index(location).info()["search"] == "approximate"
+    np.testing.assert_allclose(index.vectors(range(1, 61)), wanted.embed(photos), atol=1e-4)
+    assert index.records() == before
+    with pytest.raises(InputError, match="batch_sise"):
+        index.rebuild(run.checkpoint, batch_sise=3)
+    with pytest.raises(InputError, match=r"Embedder\.load"):
+        index.rebuild(wanted, batch_size=3)
+
+
+def test_search_may_skip_a_broken_file_that_is_named_directly(index, photos, location, tmp_path):
+    (broken := tmp_path / "broken.jpg").write_bytes(b"no")
+    words = "search", "--index", location, "--json", broken
+    assert "--skip_unreadable" in refusal(*words, photos / "class 1")
+    out, err = run_command(*words, "--skip_unreadable", photos / "class 1")
+    assert (len(json.loads(out)), "broken.jpg" in err) == (6, True)
+    assert "broken.jpg" in refusal(*words, "--skip_unreadable")
+
+
+def test_a_querys_box_shows_in_every_output(index, photos, location, tmp_path):
+    (table := photos / "boxes.csv").write_text("path,xmin,ymin,xmax,ymax\nclass 0/1.png,1,2,13,14")
+    words = "search", "--index", location, table
+    assert "1.png [1,2,13,14]" in output_of(*words, "--csv", tmp_path / "out.csv")
+    (answer,) = json.loads(output_of(*words, "--json"))
+    assert answer["box"] == [1, 2, 13, 14]
+    rows = csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
+    assert {row["query_box"] for row in rows} == {"1,2,13,14"}
+    cut = Image.open(photos / "class 0/1.png").crop(answer["box"])
+    assert answer["matches"][0]["score"] == pytest.approx(index.search(cut)[0].matches[0].score)
+
+
+def test_labels_that_differ_in_bytes_that_are_no_utf8_stay_apart(index, photos, location, tmp_path):
+    index.update(1, label=b"caf\xe9")
+    index.update(2, label=b"caf\xe8")
+    files = photos / "class 0/0.png", photos / "class 0/1.png"
+    output_of("search", "--index", location, "--top_k=1", "--csv", tmp_path / "out.csv", *files)
+    _, first, second = (tmp_path / "out.csv").read_bytes().splitlines()
+    assert (b"caf\xe9" in first, b"caf\xe8" in second) == (True, True)
+
+
+def test_a_first_search_imports_only_what_it_needs(embedder, patterns, tmp_path):
+    Index(tmp_path, embedder).add(patterns)
+    code = "import sys; from metric_learning.cli.main import main; main(); print(*sys.modules)"
+    words = "search", "--index", tmp_path, patterns / "class 0/0.png"
+    out, _ = finish(start(words, launcher=[sys.executable, "-c", code]))
+    assert "class 0" in out
+    assert not {"faiss", "sklearn", "scipy", "psycopg", "jinja2", "matplotlib"} & set(out.split())

@@ -11,6 +11,7 @@ from metric_learning.config.validation import given_values, validated
 from metric_learning.errors import InputError
 from metric_learning.losses.table import LOSSES
 from metric_learning.models.table import MODELS
+from metric_learning.store.location import is_url
 from metric_learning.training.planning.layers import Layer, fold
 
 DEFAULTS = RECIPES / "defaults"
@@ -169,7 +170,7 @@ def config_of(options: Layer) -> Config:
         values |= {"frozen_stages": entry.stages - config.tuned_stages, "tuned_stages": None}
     # Absolute, so that the run can be resumed or repeated from anywhere.
     for name in ("data", "image_root", "mirror_dir"):
-        if path := getattr(config, name):
+        if (path := getattr(config, name)) and not is_url(path):
             values[name] = path.expanduser().absolute()
     if config.pretrained_model and Path(config.pretrained_model).exists():
         values["pretrained_model"] = str(Path(config.pretrained_model).absolute())

@@ -1,0 +1,126 @@
+"""An index follows its files, and keeps the decisions that were made in it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from metric_learning import Index, InputError
+from tests.commands import output_of, refusal, run_command
+from tests.index.checks import assert_searches_like_brute_force, png
+
+
+def ids_by_path(index):
+    return {Path(record.path): record.id for record in index.records()}
+
+
+def test_after_sync_only_the_new_state_answers(index, embedder, photos, location, embedded):
+    before = ids_by_path(index)
+    (photos / "class 0/0.png").unlink()
+    renamed = (photos / "class 1/0.png").rename(photos / "class 1/other.png")
+    moved = (photos / "class 2/0.png").rename(photos / "class 3/stray.png")
+    (changed := photos / "class 4/0.png").write_bytes(png(1))
+    (new := photos / "class 5/new.png").write_bytes(png(2))
+    said = output_of("index", "sync", "--index", location)
+    assert "1 new, 1 changed, 56 unchanged, 2 moved, 1 removed" in said
+    assert embedded == [str(changed), str(new)]
+    after = ids_by_path(index)
+    assert [after[renamed], after[moved], after[changed], after[new]] == [
+        *(before[photos / f"class {number}/0.png"] for number in (1, 2, 4)),
+        61,
+    ]
+    assert_searches_like_brute_force(index, embedder, photos)
+    assert str(index.sync()) == "0 new, 60 unchanged"
+
+
+def test_until_a_sync_add_says_what_is_stale(index, photos, location):
+    (photos / "class 0/3.png").unlink()
+    (photos / "class 1/0.png").rename(photos / "class 2/stray.png")
+    out, err = run_command("index", "add", "--index", location, "--data", photos)
+    assert "0 new" in out
+    assert all(text in err for text in ("3.png", "index sync", "moved"))
+    assert len(index) == 60
+
+
+def test_a_file_that_was_added_alone_is_followed_to_the_next_folder(embedder, photos, location):
+    index = Index(location, embedder)
+    index.add([photos / "class 0/0.png", photos / "class 0/1.png"], "class 0")
+    moved = (photos / "class 0/0.png").rename(photos / "class 1/stray.png")
+    assert index.sync().moved == 1
+    assert [(x.path, x.label) for x in index.records(limit=1)] == [(str(moved), "class 1")]
+
+
+def test_renamed_and_retired_labels_stay_so_when_their_folders_come_again(index, photos, location):
+    place = "--index", location
+    assert "renamed" in output_of("index", "rename", *place, "class 0", "mug")
+    assert "merged" in output_of("index", "rename", *place, "class 1", "mug")
+    assert "6 removed" in output_of("index", "remove", *place, "--label", "class 2")
+    (photos / "class 0/new.png").write_bytes(png(1))
+    (photos / "class 2/new.png").write_bytes(png(2))
+    for words in (["add", "--data", photos], ["sync"]):
+        _, err = run_command("index", *words, *place)
+        sizes = {each["label"]: each["images"] for each in index.labels()}
+        assert sizes == {"mug": 13} | {f"class {number}": 6 for number in range(3, 10)}
+        assert all(text in err for text in ("class 0 -> mug", "retired", "class 2"))
+    index.add(photos / "class 2/0.png", "class 2")
+    assert index.add(photos).new == 6
+    assert '"class 3"' in refusal("index", "rename", *place, "clas 3", "cup")
+
+
+def test_corrections_and_removals_outlast_a_sync(index, photos):
+    index.update(1, label="class 5", attributes={"seen": "yes"})
+    index.remove(ids=[2])
+    index.remove(photos / "class 9")
+    index.sync()
+    assert (len(index), index.get(1).label) == (53, "class 5")
+    index.add(photos)
+    assert (len(index), index.get(1).label) == (60, "class 5")
+    assert index.get(1).attributes == {"seen": "yes"}
+
+
+def test_a_disk_that_is_not_mounted_empties_nothing(index, photos, tmp_path):
+    away = photos.rename(tmp_path / "away")
+    with pytest.raises(InputError, match="mount"):
+        index.sync()
+    assert str(index.add(away)) == "0 new, 60 moved"
+
+
+def test_a_file_that_comes_back_is_what_it_was(index, photos, tmp_path):
+    index.update(1, label="mug")
+    away = (photos / "class 0/0.png").rename(tmp_path / "away.bin")
+    assert index.sync().removed == 1
+    away.rename(photos / "class 0/0.png")
+    index.sync()
+    assert index.get(1).label == "mug"
+
+
+@pytest.mark.parametrize("carry", [shutil.move, shutil.copytree])
+@pytest.mark.parametrize("inside", ["index", "photos/index"])
+def test_it_is_moved_together_with_its_photos(
+    embedder, patterns, tmp_path, embedded, carry, inside
+):
+    old, new = tmp_path / "old", tmp_path / "far/away"
+    Index(old / inside, embedder).add(shutil.copytree(patterns, old / "photos"))
+    new.parent.mkdir()
+    carry(old, new)
+    index = Index(new / inside, embedder)
+    assert_searches_like_brute_force(index, embedder, new / "photos")
+    embedded.clear()
+    assert str(index.add(new / "photos")) == str(index.sync()) == "0 new, 60 unchanged"
+    assert (embedded, index.picture(1).size) == ([], (20, 20))
+    assert index.remove(new / "photos/class 0") == 6
+
+
+def test_it_is_moved_alone_and_later_with_its_photos(embedder, patterns, tmp_path):
+    photos = shutil.copytree(patterns, tmp_path / "a/photos")
+    Index(tmp_path / "index", embedder).add(photos)
+    Index((tmp_path / "index").rename(tmp_path / "a/index"), embedder).sync()
+    home = (tmp_path / "a").rename(tmp_path / "b")
+    assert_searches_like_brute_force(Index(home / "index", embedder), embedder, home / "photos")
+
+
+def test_photos_without_a_label_in_a_labelled_gallery_are_pointed_out(index, location, tmp_path):
+    (tmp_path / "pile").mkdir()
+    (tmp_path / "pile/a.png").write_bytes(png(1))
+    assert "--label" in run_command("index", "add", "--index", location, tmp_path / "pile")[1]
+    assert index.info()["unlabelled"] == 1
