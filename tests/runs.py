@@ -71,7 +71,7 @@ def finish(process, status=0):
 def read_until(process, text):
     for line in process.stdout:
         if text in line:
-            return
+            return line
     raise AssertionError(f"no {text!r} came: {process.stderr.read()}")
 
 

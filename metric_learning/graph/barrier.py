@@ -28,7 +28,7 @@ class Barrier:
         self._requests: SimpleQueue[int] = SimpleQueue()
         self._outcomes: SimpleQueue[RunError | None] = SimpleQueue()
         self._passed = self._silent_seconds = 0
-        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread = threading.Thread(target=self._talk_to_store, daemon=True)
         with signals_deferred():
             self._thread.start()
 
@@ -48,7 +48,7 @@ class Barrier:
         self._requests.put(0)
         self._thread.join(SILENCE_SECONDS)
 
-    def _serve(self) -> None:
+    def _talk_to_store(self) -> None:
         while True:
             try:
                 if not (arrivals := self._requests.get(timeout=1)):
@@ -57,22 +57,22 @@ class Barrier:
                 self._outcomes.put(None)
             except Empty:
                 with suppress(RunError):  # the next wait reports it
-                    self._add(f"beats/{self._rank}", 1)
+                    self._add(f"heartbeats/{self._rank}", 1)
             except RunError as error:
                 self._outcomes.put(error)
 
     def _arrive(self, arrivals: int) -> None:
         started = checked = time.monotonic()
-        beats, silences = [0] * self._count, [0] * self._count
+        heartbeats, silences = [0] * self._count, [0] * self._count
         arrived = self._add("arrivals", 1)
         while arrived < arrivals:
             now = time.monotonic()
             time.sleep(min(0.05, (now - started) / 10))
             if now - checked > 1:
                 checked = now
-                for rank, before in enumerate(beats):
-                    beats[rank] = self._add(f"beats/{rank}", int(rank == self._rank))
-                    silences[rank] = silences[rank] + 1 if beats[rank] == before else 0
+                for rank, before in enumerate(heartbeats):
+                    heartbeats[rank] = self._add(f"heartbeats/{rank}", int(rank == self._rank))
+                    silences[rank] = silences[rank] + 1 if heartbeats[rank] == before else 0
                     if silences[rank] >= SILENCE_SECONDS:
                         raise _silent(rank)
             arrived = self._add("arrivals", 0)
@@ -81,15 +81,18 @@ class Barrier:
         try:
             total = self._store.add(f"metric_learning/{key}", amount)
         except (ValueError, RuntimeError, OSError) as error:
-            raise RunError("rank 0 is gone, so this rank stops too.") from error
+            raise lost_rank("rank 0 is gone") from error
         self._silent_seconds = 0
         return total
 
 
 def _silent(rank: int) -> RunError:
+    return lost_rank(f"rank {rank} has not answered for {SILENCE_SECONDS} s")
+
+
+def lost_rank(cause: str) -> RunError:
     return RunError(
-        f"rank {rank} has not answered for {SILENCE_SECONDS} s, so the run has stopped. "
-        "--checkpoint latest goes on from the last checkpoint."
+        f"{cause}, so the run has stopped. --checkpoint latest goes on from the last checkpoint."
     )
 
 

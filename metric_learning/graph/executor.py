@@ -17,6 +17,7 @@ from metric_learning.errors import InputError
 from metric_learning.graph.gpu import gpu_operators
 from metric_learning.graph.process_state import PADDLE_LOCK, freeing_early, seeded, static_mode
 from metric_learning.graph.runner import Runner
+from metric_learning.graph.version import GPU_BUILD
 from metric_learning.kernels.choice import choose_operators
 from metric_learning.kernels.stock import Operators
 from metric_learning.kernels.threads import available_cores, use_cores
@@ -57,8 +58,8 @@ def gpu_count() -> int:
 def takes_gpu(use_gpu: bool | None) -> bool:
     if use_gpu and not gpu_count():
         raise InputError(
-            "--use_gpu True, but Paddle sees no GPU. Leave the flag out to use the CPU, or "
-            "install paddlepaddle-gpu and check CUDA_VISIBLE_DEVICES."
+            "--use_gpu True, but Paddle sees no GPU. Leave the flag out to use the CPU.\n"
+            f"For a GPU, check CUDA_VISIBLE_DEVICES, and install {GPU_BUILD}."
         )
     return gpu_count() > 0 if use_gpu is None else use_gpu
 

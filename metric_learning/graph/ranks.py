@@ -3,6 +3,7 @@
 import math
 import os
 from contextlib import redirect_stderr
+from functools import partial
 from io import StringIO
 
 import numpy as np
@@ -24,8 +25,12 @@ class Ranks:
         self.rank, self.count = rank, count
         if count > 1:
             os.environ["PADDLE_DISTRI_BACKEND"] = "nccl" if on_gpu else "gloo"
+            gpu = distributed.ParallelEnv().device_id
+            place = paddle.CUDAPlace(gpu) if on_gpu else paddle.CPUPlace()
+            # Collectives outside a program need dynamic mode, whichever mode the caller is in.
+            self._dynamic_mode = partial(paddle.base.dygraph.guard, place)
             # On stderr, Paddle would list every flag that is not at its default.
-            with signals_deferred(), redirect_stderr(StringIO()):
+            with self._dynamic_mode(), signals_deferred(), redirect_stderr(StringIO()):
                 distributed.init_parallel_env()
                 # NCCL connects at its first collective, through the store: not beside the barrier.
                 distributed.all_reduce(paddle.zeros([1]))
@@ -48,9 +53,10 @@ class Ranks:
         if self.count == 1:
             return array
         self.barrier()
-        tensor = paddle.to_tensor(array)
-        distributed.all_reduce(tensor)
-        return tensor.numpy()
+        with self._dynamic_mode():
+            tensor = paddle.to_tensor(array)
+            distributed.all_reduce(tensor)
+            return tensor.numpy()
 
     def any(self, flag: bool) -> bool:
         return bool(self.sum(np.array([flag], np.float32))[0])
@@ -64,10 +70,11 @@ class Ranks:
             return arrays
         self.barrier()
         received = {}
-        for name in sorted(arrays):
-            tensor = paddle.to_tensor(arrays[name])
-            distributed.broadcast(tensor, 0)
-            received[name] = tensor.numpy()
+        with self._dynamic_mode():
+            for name in sorted(arrays):
+                tensor = paddle.to_tensor(arrays[name])
+                distributed.broadcast(tensor, 0)
+                received[name] = tensor.numpy()
         return received
 
     def gather_in_program(self, rows: Value) -> Value:
@@ -101,4 +108,5 @@ class Ranks:
         if self.count > 1:
             self._barrier.wait()
             self._barrier.close()
-            distributed.barrier()
+            with self._dynamic_mode():
+                distributed.barrier()

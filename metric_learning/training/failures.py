@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from metric_learning.errors import InputError, RunError
+from metric_learning.graph.barrier import lost_rank
 from metric_learning.training.planning.plan import Plan
 
 
@@ -29,4 +30,4 @@ def failures_explained(plan: Plan, folder: Path | None) -> Iterator[None]:
     except (RuntimeError, ValueError) as error:
         if "gloo" not in str(error).lower():
             raise
-        raise RunError("another rank has died or does not answer, so this one stops.") from error
+        raise lost_rank("another rank has died or does not answer") from error

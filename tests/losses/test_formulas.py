@@ -99,7 +99,7 @@ def test_collapsed_embeddings_cost_the_triplet_margin(miner):
 
 def test_the_target_logit_falls_steadily_as_the_angle_grows():
     run = LossProgram([loss_term("arcmargin", arc_scale=2, arc_margin=0.5)], 1, 3, 2)
-    run.write("arcmargin.centres", np.float32([[1, 0, 0], [0, 0, 1]]))  # the rival's logit stays 0
+    run.write("arcmargin.centres", np.float32([[1, 0, 0], [0, 0, 1]]))  # the other logit stays 0
     angles = np.linspace(0, np.pi, 60)
     losses = [run([[np.cos(angle), np.sin(angle), 0]], [0])["loss"] for angle in angles]
     assert (np.diff(losses) > 0).all()

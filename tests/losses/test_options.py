@@ -58,6 +58,6 @@ def test_options_without_effect_are_named(given, unused):
         ({"arc_margin": 28.6}, "radians"),
     ],
 )
-def test_mistakes_are_refused_with_their_mend(given, message):
+def test_mistakes_are_refused_with_their_fix(given, message):
     with pytest.raises(ValidationError, match=message):
         LossOptions(**given)

@@ -1,20 +1,27 @@
-"""`train` with a short timeout, whose rank 0 stops for good after the iteration HOLD_AT."""
+"""`train` with a short timeout, whose rank 0 waits after the iteration HOLD_AT for a SIGUSR1."""
 
 import os
+import signal
 import sys
 import threading
+
+import paddle
 
 from metric_learning.cli.main import main
 from metric_learning.graph import barrier
 from metric_learning.training.observers.callbacks import Callbacks
 
+released = threading.Event()
+
 
 def hold(self, step):
     if str(step.iteration) == os.environ.get("HOLD_AT"):
-        print("held", flush=True)
-        threading.Event().wait(600)
+        print(f"holding in process {os.getpid()}", flush=True)
+        released.wait(600)
 
 
 if __name__ == "__main__":
-    barrier.SILENCE_SECONDS, Callbacks.on_step = 10, hold
+    signal.signal(signal.SIGUSR1, lambda *_: released.set())
+    barrier.SILENCE_SECONDS, Callbacks.on_step = 15, hold
+    paddle.enable_static()  # as a caller's own script may
     sys.exit(main())

@@ -9,6 +9,7 @@ import pytest
 from metric_learning import InputError
 from metric_learning.graph import executor, update
 from metric_learning.graph.gpu import ChannelsFirstOperators, gpu_operators
+from metric_learning.graph.version import check_paddle_version
 from metric_learning.kernels.stock import Operators
 from metric_learning.training.doctor import compare
 from tests.commands import output_of
@@ -82,6 +83,16 @@ def test_options_of_the_other_device_are_refused():
         gpu_operators("fused", "auto", 0)
     with pytest.raises(InputError, match="for GPUs"):
         executor.choose_operators("auto", "fp16")
+
+
+def test_another_paddle_is_refused_if_older_and_named_if_newer(monkeypatch, caplog):
+    monkeypatch.setattr(paddle, "__version__", "2.6.2")
+    with pytest.raises(InputError, match=r"(?s)2\.6\.2 is installed.*Paddle's own index"):
+        check_paddle_version()
+    for version in ("3.3.0.post1", "3.10.0"):
+        monkeypatch.setattr(paddle, "__version__", version)
+        check_paddle_version()
+    assert [message.split()[1] for message in caplog.messages] == ["3.10.0"]
 
 
 def test_doctor_names_what_is_in_use_and_finds_it_sound():

@@ -1,6 +1,8 @@
 """Paddle's launcher on several hosts, each a network namespace."""
 
+import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -42,22 +44,24 @@ def test_the_others_end_when_a_host_is_lost_and_the_same_line_resumes(
 
     def launch(count, hold_at):
         monkeypatch.setenv("HOLD_AT", str(hold_at))
-        launchers = [hosts.launch(n, count, tmp_path / str(hold_at), words) for n in range(count)]
-        if hold_at:
-            read_until(launchers[0], "held")
-        return launchers
+        return [hosts.launch(n, count, tmp_path / str(hold_at), words) for n in range(count)]
 
-    first, *others = launch(3, hold_at=3)
-    hosts.plug(0, False)
-    for launcher in others:
-        assert "rank 0 has not answered" in "".join(finish(launcher, 1))
-    kill_with_children(first)
-    hosts.plug(0, True)
+    def error_of(launcher):
+        return re.search(r"^error: (.*)", "".join(finish(launcher, 1)), re.M)[1]
 
-    first, *others = launch(3, hold_at=5)
-    kill_with_children(first)
-    for launcher in others:
-        assert "rank 0 is gone" in "".join(finish(launcher, 1))
+    first, second, cut_off = launch(3, hold_at=3)
+    rank_0 = int(read_until(first, "holding in").split()[-1])
+    hosts.plug(2, False)
+    assert "rank 0 has not answered for 15 s" in error_of(cut_off)
+    assert "rank 2 has not answered for 15 s" in error_of(second)
+    os.kill(rank_0, signal.SIGUSR1)
+    assert "--checkpoint latest" in error_of(first)
+    hosts.plug(2, True)
+
+    killed, survivor = launch(2, hold_at=5)
+    read_until(killed, "holding in")
+    kill_with_children(killed)
+    assert "rank 0 is gone" in error_of(survivor)
     assert saved_iterations(run) == [1, 2, 3, 4]
 
     for launcher in launch(2, hold_at=0):

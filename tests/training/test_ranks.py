@@ -86,12 +86,12 @@ def test_ranks_whose_data_or_options_differ_are_refused(patterns, photos, tmp_pa
 def test_a_frozen_rank_0_ends_the_others_within_the_timeout(patterns, tmp_path):
     first, second = by_hand(*[tiny_flags(patterns, tmp_path)] * 2, HOLD_AT="2")
     try:
-        read_until(first, "held")
+        read_until(first, "holding in")
         first.send_signal(signal.SIGSTOP)
         _, err = finish(second, 1)
     finally:
         first.kill()
-    assert "rank 0 has not answered for 10 s" in err and "Traceback" not in err
+    assert "rank 0 has not answered for 15 s" in err and "Traceback" not in err
 
 
 def test_a_rank_may_be_slower_than_the_collectives_timeout(patterns, tmp_path):

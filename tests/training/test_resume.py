@@ -8,7 +8,7 @@ from metric_learning import Config, InputError, train
 from metric_learning.checkpoint.format import read_checkpoint
 from tests.runs import rows, saved_iterations, tensor_bytes, tiny_run, weights, write_classes
 
-STEERED = {
+VARIANTS = {
     "plain": {},
     "momentum": {"optimizer": "momentum", "lr_steps": "2,5", "loss_name": "softmax"},
     "memory": {"optimizer": "adam", "loss_name": "contrastive", "memory_size": 16},
@@ -29,7 +29,7 @@ STEERED = {
 }
 
 
-@pytest.mark.parametrize("options", STEERED.values(), ids=STEERED)
+@pytest.mark.parametrize("options", VARIANTS.values(), ids=VARIANTS)
 def test_resuming_gives_the_same_bits(options, patterns, tmp_path):
     whole = tiny_run(patterns, tmp_path / "whole", **options)
     rest = train(Config(checkpoint=whole.folder / "3", model_save_dir=tmp_path / "rest"))

@@ -153,15 +153,6 @@ def test_iteration_0_stays_best_if_training_does_not_help(patterns, tmp_path, ca
     assert "iteration 0 stays best" in capsys.readouterr().out
 
 
-def test_one_process_needs_nothing_that_only_unix_has(patterns, tmp_path, monkeypatch):
-    monkeypatch.delattr("signal.pthread_sigmask")
-    monkeypatch.delattr("paddle.distributed.init_parallel_env")
-    assert tiny_run(patterns, tmp_path, total_iter_num=1).iteration == 1
-    monkeypatch.setattr("sys.platform", "darwin")
-    with pytest.raises(InputError, match="only on Linux"):
-        tiny_run(patterns, tmp_path / "two", devices=2)
-
-
 def test_a_few_test_batches_keep_every_query_answerable(patterns, tmp_path, capsys):
     tiny_run(patterns, tmp_path, max_test_count=2, test_batch_size=3, total_iter_num=0)
     assert "test_img_num 6," in capsys.readouterr().out

@@ -97,7 +97,7 @@ def test_a_full_disk_ends_the_run_and_leaves_whole_checkpoints(patterns, tmp_pat
     assert len(verify_all(copy / "Conv4")) >= 2
 
 
-def test_a_kill_between_the_two_renames_of_best_is_mended(tmp_path):
+def test_a_kill_between_the_two_renames_of_best_is_repaired(tmp_path):
     for name in (".best.replaced", ".best.partial", ".7.replaced", "7"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "mark").write_text(name)

@@ -31,7 +31,7 @@ def default_save_dirs() -> list[Path]:
 
 
 def _may_write_over(run: Path, config: Config, resumed: Checkpoint | None) -> bool:
-    """A run's folder may be carried on or replayed, but its later checkpoints are never lost."""
+    """A run's folder may be resumed or replayed, but its later checkpoints are never lost."""
     if resumed is None:
         return is_latest(config.checkpoint)
     if config.reset_counter or resumed.folder.resolve().parent != run.resolve():

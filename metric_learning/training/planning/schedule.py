@@ -120,7 +120,7 @@ def record_test(config: Config, progress: Progress, tested: Tested) -> bool:
     if beats(config, tested, progress.best):
         progress.best, progress.tests_since_best = tested, 0
         return True
-    # A test off the beat, at a stop, must not steer a run that is later carried on.
+    # The extra test at a stop must not count against a run that is later resumed.
     if tested.iteration and is_due(config.test_iter_step, tested.iteration):
         progress.tests_since_best += 1
         if config.lr_strategy == "plateau":
