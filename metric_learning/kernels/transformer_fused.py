@@ -6,7 +6,12 @@ from paddle.pir import Value
 
 from metric_learning.kernels.library import needs_gradient
 from metric_learning.kernels.products import AS_CONVOLUTION, Products
-from metric_learning.kernels.transformer_stock import LayerNorm, Linear, TransformerOperators
+from metric_learning.kernels.transformer_stock import (
+    LayerNorm,
+    Linear,
+    Positions,
+    TransformerOperators,
+)
 
 
 class FusedTransformerOperators(TransformerOperators):
@@ -14,6 +19,12 @@ class FusedTransformerOperators(TransformerOperators):
 
     def __init__(self, call: Callable[..., list[Value]], products: Products) -> None:
         self._call, self._products = call, products
+
+    def patch_tokens(self, pixels: Value, projection: Linear, positions: Positions) -> Value:
+        inputs = (pixels, projection.weight, projection.bias, *positions)
+        if needs_gradient(*inputs):
+            return super().patch_tokens(pixels, projection, positions)
+        return self._call("patch_tokens", *inputs, products=self._products.own_floats)[0]
 
     def patch_products(self, pixels: Value, weight: Value) -> Value:
         return self._call(
@@ -25,7 +36,7 @@ class FusedTransformerOperators(TransformerOperators):
             fork=False,
             x_gradient=needs_gradient(pixels),
             constant=not needs_gradient(weight),
-        )[0]
+        )[0].astype("float32")
 
     def start_branch(self, x: Value, norm: LayerNorm) -> tuple[Value, Value]:
         return self._layer_norm(x, norm, fork=needs_gradient(x))
@@ -105,14 +116,15 @@ class FusedTransformerOperators(TransformerOperators):
         )[0]
 
     def attention(self, queries: Value, keys: Value, values: Value) -> Value:
-        return self._call("attention", queries, keys, values, products=self._products.attention)[0]
+        return self._call("attention", queries, keys, values, products=self._products.own_floats)[0]
 
     def _products_for(self, x: Value, linears: Sequence[Linear], *others: Value | None) -> int:
         if any(side % 64 for linear in linears for side in linear.weight.shape):
             return AS_CONVOLUTION
-        if needs_gradient(x, *_parameters(linears), *others):
-            return self._products.trained
-        return self._products.frozen if x.shape[1] > 1 else self._products.frozen_single_token
+        # A lone token is the vector itself: int8 would cost most there, and save nothing.
+        if x.shape[1] == 1 or needs_gradient(x, *_parameters(linears), *others):
+            return self._products.best_floats
+        return self._products.frozen
 
     def _fuses(self, x: Value, norm: LayerNorm, linears: Sequence[Linear]) -> bool:
         """The fused branches keep nothing for a backward pass, and share out whole tokens."""

@@ -1,6 +1,7 @@
 """The pieces of a transformer, made of Paddle's own operators."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import paddle
 from paddle.nn import functional, initializer
@@ -38,8 +39,39 @@ class LayerNorm(paddle.nn.Layer):
         return functional.layer_norm(x, x.shape[-1], self.weight, self.bias, self.epsilon)
 
 
+class Positions(NamedTuple):
+    """What an image's tokens get that does not come from its pixels."""
+
+    table: Value
+    """The class token's position, if there is one, then a square grid."""
+    down: Value
+    """[rows, side]: resizes the grid, as `across` does."""
+    across: Value
+    class_token: Value | None
+    registers: Value | None
+
+
 class TransformerOperators:
     """Works on tokens, [batch, tokens, width]."""
+
+    def patch_tokens(self, pixels: Value, projection: Linear, positions: Positions) -> Value:
+        """The class token, the registers, then one token a patch."""
+        grid, down, across, class_token, registers = positions
+        (rows, side), columns, width = down.shape, across.shape[0], grid.shape[2]
+        tokens = self.patch_products(pixels, projection.weight).reshape([-1, rows * columns, width])
+        leading = []
+        if class_token is not None:
+            first, grid = paddle.split(grid, [1, side * side], axis=1)
+            leading.append(first + class_token)
+        if registers is not None:
+            leading.append(registers)
+        grid = paddle.matmul(down, grid.reshape([side, side * width]))
+        grid = paddle.matmul(across, grid.reshape([rows, side, width]))
+        # What is the same for every image is summed first.
+        offsets = grid.reshape([1, rows * columns, width]) + projection.bias
+        offsets = paddle.concat([*leading, offsets], axis=1)
+        blanks = [paddle.zeros_like(tokens[:, :1])] * (offsets.shape[1] - rows * columns)
+        return paddle.concat([*blanks, tokens], axis=1) + offsets
 
     def patch_products(self, pixels: Value, weight: Value) -> Value:
         """A channels-last map's patches times `weight`, [outputs, channels, size, size]."""

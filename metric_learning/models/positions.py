@@ -1,23 +1,16 @@
 """Fits a square table of position vectors to another grid of patches."""
 
-import math
-
 import numpy as np
 import paddle
 from paddle.pir import Value
 
 
-def resized_grid(table: Value, rows: int, columns: int, antialias: bool = False) -> Value:
-    """[1, side * side, width] to [1, rows * columns, width], by PyTorch's bicubic interpolation.
+def resizing_matrix(old: int, new: int, antialias: bool) -> Value:
+    """[new, old]: PyTorch's bicubic interpolation along one side.
 
     It is linear, and separable: two small products with constants, which any runtime can fold.
     """
-    _, cells, width = table.shape
-    side = math.isqrt(cells)
-    matrix = _antialiased_matrix if antialias else _bicubic_matrix
-    fewer_rows = paddle.matmul(_constant(matrix(side, rows)), table.reshape([side, side * width]))
-    grid = paddle.matmul(_constant(matrix(side, columns)), fewer_rows.reshape([rows, side, width]))
-    return grid.reshape([1, rows * columns, width])
+    return _constant((_antialiased_matrix if antialias else _bicubic_matrix)(old, new))
 
 
 def _cubic(distances: np.ndarray, a: float) -> np.ndarray:

@@ -8,11 +8,12 @@ from metric_learning.kernels.stock import Operators
 from metric_learning.kernels.transformer_stock import (
     LayerNorm,
     Linear,
+    Positions,
     TransformerOperators,
     small_values,
 )
 from metric_learning.models.backbone import Backbone
-from metric_learning.models.positions import resized_grid
+from metric_learning.models.positions import resizing_matrix
 from metric_learning.models.table import Shape, TransformerVariant
 from metric_learning.models.transformer_block import Block, attention_layers, mlp_layers
 
@@ -37,21 +38,15 @@ class Embeddings(Layer):
     def forward(self, images: Value) -> Value:
         operators, projection = self.operators, self.patch_embeddings["projection"]
         pixels = operators.normalize_images(images, self.variant.mean, self.variant.deviation)
-        patches = operators.transformer.patch_products(pixels, projection.weight)
-        _, rows, columns, width = patches.shape
-        tokens = operators.to_float(patches).reshape([-1, rows * columns, width])
-        grid, leading = self.position_embeddings, []
-        if self.cls_token is not None:
-            first, grid = paddle.split(grid, [1, self.variant.stored_grid**2], axis=1)
-            leading.append(first + self.cls_token)
-        if self.register_tokens is not None:
-            leading.append(self.register_tokens)
         # The weights with registers were trained on antialiased positions, and the others not.
-        positions = resized_grid(grid, rows, columns, antialias=self.register_tokens is not None)
-        # What is the same for every image is summed first.
-        offsets = paddle.concat([*leading, positions + projection.bias], axis=1)
-        blanks = [paddle.zeros_like(tokens[:, :1])] * (offsets.shape[1] - rows * columns)
-        return paddle.concat([*blanks, tokens], axis=1) + offsets
+        antialias = self.register_tokens is not None
+        down, across = (
+            resizing_matrix(self.variant.stored_grid, side // self.variant.patch, antialias)
+            for side in images.shape[1:3]
+        )
+        leading = self.cls_token, self.register_tokens
+        positions = Positions(self.position_embeddings, down, across, *leading)
+        return operators.transformer.patch_tokens(pixels, projection, positions)
 
 
 class AttentionPooling(Layer):

@@ -6,12 +6,12 @@
 #include <stdexcept>
 
 #include "lanes.h"
-#include "token_product.h"
+#include "memory.h"
 
 namespace fused::attention {
 namespace {
 
-constexpr Index queries_at_once = 4 * strip;
+constexpr Index queries_at_once = 5 * strip;
 
 std::vector<Shape> shapes(const Call& call) {
   const Shape &q = call["q"].shape, &k = call["k"].shape;
@@ -21,76 +21,52 @@ std::vector<Shape> shapes(const Call& call) {
   return {q};
 }
 
-// Turns scores into weights, with zeros from `keys` to `size`. Returns their sum.
-float exponentiate(float* scores, Index keys, Index size) {
-  constexpr float to_twos = score_scale * log2_e;
-  const Index whole = round_up(keys, lanes);
-  std::fill(scores + keys, scores + whole, -1e30f);
-  Vec peaks = load(scores), sums{};
-  for (Index at = lanes; at < whole; at += lanes) peaks = larger(load(scores + at), peaks);
-  const float peak = lane_max(peaks);
-  for (Index at = 0; at < whole; at += lanes) {
-    const Vec weight = exp2_of_negative((load(scores + at) - peak) * to_twos);
-    store(scores + at, weight);
-    sums += weight;
-  }
-  for (Index at = whole; at < size; at += lanes) store(scores + at, Vec{});
-  return lane_sum(sums);
-}
-
-FUSED_INLINE inline void prefetch_token(Array array, Index at) {
-  for (Index byte = 0; byte < head * array.item_bytes(); byte += 64) {
-    __builtin_prefetch(array.address(at) + byte, 0, 2);
+void prefetch(const Lines& tokens) {
+  for (Index token = 0; token < tokens.count; ++token) {
+    const char* start = tokens.array.address(tokens.start + token * tokens.step);
+    for (Index byte = 0; byte < head * tokens.array.item_bytes(); byte += 64) {
+      __builtin_prefetch(start + byte, 0, 2);
+    }
   }
 }
 
 void forward(const Call& call) {
   const Number type = Number(call.integer("products"));
-  const Tensor &q = call["q"], &k = call["k"];
-  const Array v = call["v"].array(), y = call["y"].array();
-  const Index queries = q.shape[1], keys = k.shape[1], width = q.shape[2], heads = head_count(q);
-  const Matrix key_shape(type, head, keys), value_shape(type, keys, head);
-  const Index depth = value_shape.words * per_word(type), step = padded(key_shape.columns);
+  const Tensor &q = call["q"], &k = call["k"], &v = call["v"], &y = call["y"];
+  const Index queries = q.shape[1], keys = k.shape[1], heads = head_count(q);
+  const Index step = padded(scored(keys));
   // With too few heads to go round, the threads share a head's queries.
   const Index share = round_up(divide_up(queries, divide_up(thread_count(), heads)), strip);
   const Index shares = divide_up(queries, share);
-  const Scratch scratch(key_shape.floats() + value_shape.floats() + queries_at_once * step +
-                        Rows::floats(type, queries_at_once, std::max(depth, head)));
+  const Scratch scratch(Matrix(type, head, keys).floats() + Matrix(type, keys, head).floats() +
+                        queries_at_once * step +
+                        Rows::floats(type, queries_at_once, std::max(keys, head)));
   parallel_for(heads * shares, [&](Index task) {
     const Index number = task / shares, next = std::min(number + thread_count(), heads - 1);
-    const Index q_start = head_start(q, number), k_start = head_start(k, number);
-    const Index next_q = head_start(q, next), next_k = head_start(k, next);
     const Matrix key_matrix(type, head, keys, scratch.mine());
-    const Matrix value_matrix(type, keys, head, key_matrix.data + key_matrix.floats());
-    float *scores = value_matrix.data + value_matrix.floats();
-    float *room = scores + queries_at_once * step;
-    const Index columns = round_up(keys, panel / 2);
-    for (Index column = 0; column < columns; column += lanes) {
-      key_matrix.set_from_columns(column, {k.array(), k_start, width, keys});
-    }
-    for (Index column = 0; column < head; column += lanes) {
-      value_matrix.set_from_rows(column, {v, k_start, width, keys});
-    }
-    const Index begin = task % shares * share, end = std::min(queries, begin + share);
-    for (Index first = begin; first < end; first += queries_at_once) {
-      const Index count = std::min(queries_at_once, end - first);
-      alignas(64) float mixed[queries_at_once * head], sums[queries_at_once];
+    const Matrix value_matrix(type, keys, head, key_matrix.end());
+    float *scores = value_matrix.end(), *room = scores + queries_at_once * step;
+    pack_to_compare(key_matrix, head_of(k, number));
+    pack_to_mix(value_matrix, head_of(v, number));
+    const Index begin = task % shares * share, length = std::min(queries - begin, share);
+    const Index even = divide_up(length, divide_up(length, queries_at_once));
+    for (Index first = begin; first < begin + length; first += even) {
+      const Index count = std::min(even, begin + length - first);
+      alignas(64) float mixed[queries_at_once * head], inverse_sums[queries_at_once];
       const Rows asking(type, count, head, room), weights(type, count, keys, room);
-      for (Index i = 0; i < count; ++i) asking.set(i, q.array(), q_start + (first + i) * width);
-      multiply(asking, key_matrix, 0, columns, {{{scores}}, 0, step});
-      for (Index i = 0, line = first * width; i < count; ++i, line += width) {
-        prefetch_token(y, q_start + line);
-        prefetch_token(q.array(), next_q + line);
-        prefetch_token(k.array(), next_k + line);
-        prefetch_token(v, next_k + line);
-        sums[i] = exponentiate(scores + i * step, keys, depth);
-        weights.set(i, {scores}, i * step);
-      }
+      const Lines out = head_of(y, number).some(first, count);
+      asking.set(head_of(q, number).some(first, count));
+      prefetch(head_of(k, next).some(first, count));
+      multiply(asking, key_matrix, 0, scored(keys), {{{scores}}, 0, step});
+      prefetch(head_of(v, next).some(first, count));
+      exponentiate({{scores}, 0, step, count}, keys, inverse_sums);
+      prefetch(out);
+      weights.set({{scores}, 0, step, count});
+      prefetch(head_of(q, next).some(first, count));
       multiply(weights, value_matrix, 0, head, {{{mixed}}, 0, head});
       for (Index i = 0; i < count; ++i) {
-        const float inverse = 1 / sums[i];
         for (Index c = 0; c < head; c += lanes) {
-          y.store(q_start + (first + i) * width + c, load(mixed + i * head + c) * inverse);
+          out.array.store(out.start + i * out.step + c, load(mixed + i * head + c) * inverse_sums[i]);
         }
       }
     }
@@ -108,4 +84,38 @@ const Operator attention("attention", {{"q", "k", "v"}, {{"y", "working"}}, shap
                           backward});
 
 }  // namespace
+
+// The peaks of all the lines come first: no line's exponentials then wait for its own.
+void exponentiate(const Lines& scores, Index keys, float* inverse_sums) {
+  constexpr float to_twos = score_scale * log2_e;
+  const Index last = (keys - 1) / lanes * lanes, count = scores.count, step = scores.step;
+  Vec lane;
+  for (int i = 0; i < lanes; ++i) lane[i] = i;
+  const Ints is_key = lane < float(keys - last);
+  float* const top = static_cast<float*>(scores.array.data) + scores.start;
+  float* const peaks = inverse_sums;
+  for (Index i = 0; i < count; ++i) {
+    const float* line = top + i * step;
+    Vec peak = is_key ? load(line + last) : splat(line[0]);
+    for (Index at = 0; at < last; at += lanes) peak = larger(load(line + at), peak);
+    peaks[i] = lane_max(peak);
+  }
+  for (Index i = 0; i < count; ++i) {
+    float* line = top + i * step;
+    const auto weight_at = [line, peak = peaks[i]](Index at) FUSED_INLINE {
+      return exp2_of_negative((load(line + at) - peak) * to_twos);
+    };
+    Vec sums = Vec(Ints(weight_at(last)) & is_key);
+    store(line + last, sums);
+    if (last + lanes < scored(keys)) store(line + last + lanes, Vec{});
+#pragma GCC unroll 2
+    for (Index at = 0; at < last; at += lanes) {
+      const Vec weight = weight_at(at);
+      store(line + at, weight);
+      sums += weight;
+    }
+    inverse_sums[i] = 1 / lane_sum(sums);
+  }
+}
+
 }  // namespace fused::attention

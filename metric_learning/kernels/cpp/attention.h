@@ -1,7 +1,8 @@
-// y = softmax(q k' / 8) v for each head of 64 channels.
+// y = softmax(q k' / 8) v for each head of 64 channels: what its two passes share.
 #pragma once
 
 #include "operator.h"
+#include "token_product.h"
 
 namespace fused::attention {
 
@@ -11,11 +12,28 @@ constexpr float score_scale = 0.125f;
 // Heads are numbered through the batch.
 inline Index head_count(const Tensor& q) { return q.shape[0] * (q.shape[2] / head); }
 
-// Where a head's [tokens][head] part of a tensor starts.
-inline Index head_start(const Tensor& tensor, Index number) {
-  const Index width = tensor.shape[2], heads = width / head;
-  return number / heads * tensor.shape[1] * width + number % heads * head;
+// A head's [tokens][head] part of a tensor.
+inline Lines head_of(const Tensor& tensor, Index number) {
+  const Index tokens = tensor.shape[1], width = tensor.shape[2], heads = width / head;
+  return {tensor.array(), number / heads * tokens * width + number % heads * head, width, tokens};
 }
+
+// Scores are worked out for this many keys, and those past the last are ignored.
+constexpr Index scored(Index keys) { return round_up(keys, 2 * lanes); }
+
+// The right factor [head][tokens], to compare others with the tokens.
+inline void pack_to_compare(const Matrix& matrix, const Lines& tokens) {
+  for (Index at = 0; at < scored(tokens.count); at += lanes) matrix.set_from_columns(at, tokens);
+}
+
+// The right factor [tokens][head], to take weighted sums of the tokens.
+inline void pack_to_mix(const Matrix& matrix, const Lines& tokens) {
+  for (Index at = 0; at < head; at += lanes) matrix.set_from_rows(at, tokens);
+}
+
+// Turns lines of scores into weights, with zeros past `keys`. Dividing by their sums is left to
+// the caller, who gets the inverses.
+void exponentiate(const Lines& scores, Index keys, float* inverse_sums);
 
 void backward(const Call& call);
 

@@ -10,7 +10,7 @@ constexpr float log2_e = 1.44269504f;
 // 2^x for x <= 0. It levels off at 2^-115, where the result's exponent still fits.
 FUSED_INLINE inline Vec exp2_of_negative(Vec x) {
   constexpr float shift = 0x1.8p23f + 127;  // leaves the biased exponent in the low bits
-  x = splat(-115) > x ? splat(-115) : x;
+  x = larger(splat(-115), x);
   const Vec shifted = x + shift, rest = x - (shifted - shift);
   Vec series = rest * 0.00132647273f + 0.00967151305f;  // a minimax fit on [-1/2, 1/2]
   series = series * rest + 0.0555073375f;

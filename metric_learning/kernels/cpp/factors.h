@@ -1,6 +1,8 @@
 // The two factors of a product of tokens, packed into words. Neither owns its memory.
 #pragma once
 
+#include <algorithm>
+
 #include "multiply.h"
 #include "words.h"
 
@@ -22,6 +24,11 @@ struct Lines {
     const Vec value = array.load(start + line * step + at);
     return scale ? value * scale[line] : value;
   }
+
+  // Up to `most` of them, from `first`.
+  Lines some(Index first, Index most) const {
+    return {array, start + first * step, step, std::min(most, count - first)};
+  }
 };
 
 // The left factor: [words / lanes][rows][lanes]. In int8 a row is low + step * (0 to 255).
@@ -39,8 +46,12 @@ struct Rows {
         low(room + (count | 1) * words),
         step(low + count) {}
 
-  // Reads whole vectors of words.
-  void set(Index row, Array source, Index start) const;
+  // A row from each line, starting at `first_row`. Reads whole vectors of words.
+  void set(const Lines&, Index first_row = 0) const;
+  // Every row, each from its place in every line (not in int8). Reads whole vectors of places.
+  void set_from_columns(const Lines&) const;
+
+  float* at(Index row, Index word) const { return data + word / lanes * chunk_step + row * lanes; }
 
   Number type;
   Index count, words, chunk_step;
@@ -58,6 +69,7 @@ struct Matrix {
 
   Index panel_floats() const { return (words + 2) * panel; }
   Index floats() const { return columns / panel * panel_floats(); }
+  float* end() const { return data + floats(); }
   float* at(Index column) const {
     return data + column / panel * panel_floats() + column % panel;
   }

@@ -32,7 +32,7 @@ struct Blocks {
       const Rows rows(type, end - top, width, normed + width);
       for (Index token = top; token < end; ++token) {
         normalize(x + token * width, normed);
-        rows.set(token - top, {normed}, 0);
+        rows.set({{normed}, 0, 0, 1}, token - top);
       }
       work(top, rows);
     });
@@ -74,7 +74,7 @@ std::vector<Shape> shapes(const Call& call) {
 void forward(const Call& call) {
   const Blocks blocks(call);
   std::vector<PackedWeights> layers;
-  std::vector<Result> results;
+  std::vector<Finish> results;
   for (const std::string& i : numbers) {
     if (!call["weight" + i].present()) break;
     layers.emplace_back(Weights{call["weight" + i], true}, blocks.type, 0, blocks.width);
@@ -121,14 +121,15 @@ void forward(const Call& call) {
   constexpr Index step = padded(piece_depth);
   const Scratch scratch(height * step + Rows::floats(blocks.type, height, piece_depth));
   blocks.for_each([&](Index top, const Rows& normed) {
-    const Array values{scratch.mine()};
-    Result sum{y, second_bias.data(), x};
+    // int8 must know a row's range before it can pack it.
+    const Array values{blocks.type == Number::int8 ? scratch.mine() : nullptr};
+    Finish sum{y, second_bias.data(), x};
     for (size_t i = 0; i < second.size(); ++i) {
       const Index left = i * piece_depth, right = std::min(left + piece_depth, first.columns);
-      const Target to_values{{values, first_bias, {}, false, gelu}, -left, step};
-      multiply(normed, first, left, right, to_values, second[i].data);
       const Rows hidden(blocks.type, normed.count, right - left, scratch.mine() + height * step);
-      for (Index row = 0; row < normed.count; ++row) hidden.set(row, values, row * step);
+      multiply(normed, first, left, right, {{values, first_bias, {}, gelu}, -left, step, &hidden},
+               second[i].data);
+      if (values) hidden.set({values, 0, step, normed.count});
       multiply(hidden, second[i], 0, width, {sum, top * width, width},
                first.at(right % first.columns));
       sum = {y, nullptr, y};

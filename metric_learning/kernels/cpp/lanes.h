@@ -21,8 +21,6 @@ FUSED_INLINE inline float fold(Vec x, const Combine& combine) {
   return x[0];
 }
 
-FUSED_INLINE inline Vec larger(Vec a, Vec b) { return a > b ? a : b; }
-
 FUSED_INLINE inline float lane_max(Vec x) {
   return fold(x, [](Vec a, Vec b) FUSED_INLINE { return larger(a, b); });
 }

@@ -6,6 +6,8 @@
 #include <stdexcept>
 
 #include "channels.h"
+#include "convolution.h"
+#include "gelu_table.h"
 #include "token_layer.h"
 
 namespace fused {
@@ -25,20 +27,28 @@ Convolution product(const Call& call) {
   return {1, 1, x[0] * x[1], x[2], call["weight"].shape[0], 1, 1, 0, call.precision()};
 }
 
-void apply(const Call& call, const Weights& weights, const Result& y) {
+void apply(const Call& call, const Weights& weights, const Finish& y) {
   const Convolution conv = product(call);
+  const Array x = call["x"].array();
   const int type = call.integer("products");
-  if (type < 0) return convolve(conv, call["x"].array(), weights, y);
-  multiply_tokens(Number(type), conv.width, call["x"].array(), weights, y);
+  if (type >= 0) return multiply_tokens(Number(type), conv.width, x, weights, y);
+  if (!y.slope) return convolve(conv, x, weights, {y.array, y.bias, y.addend, false, y.gelu});
+  convolve(conv, x, weights, {y.array, y.bias});
+  const GeluTable& gelu = GeluTable::of(y.gelu);
+  for_each_vector(conv.width, conv.outputs, [y, &gelu](Index at, Index, int count) FUSED_INLINE {
+    const Vec z = y.array.load(at, count);
+    y.slope.store(at, gelu.slope(z), count);
+    y.array.store(at, gelu.value(z), count);
+  });
 }
 
 void write_input_gradient(const Call& call, Array dy, const Weights& weights, Array addend = {}) {
   if (!call.flag("x_gradient")) return;
   const Convolution conv = product(call);
-  const Result dx{call["x@GRAD"].array(), nullptr, addend};
+  const Array dx = call["x@GRAD"].array();
   const int type = call.integer("products");
-  if (type < 0) return input_gradient(conv, dy, weights, dx);
-  multiply_tokens(Number(type), conv.width, dy, weights, dx, true);
+  if (type < 0) return input_gradient(conv, dy, weights, {dx, nullptr, addend});
+  multiply_tokens(Number(type), conv.width, dy, weights, {dx, nullptr, addend}, true);
 }
 
 // oneDNN shares this sum among its threads by image, so here the images are kept apart.
@@ -55,24 +65,17 @@ Shape x_gradient_shape(const Call& call) {
 
 namespace plain {
 
-bool keeps_gelu_input(const Call& call) { return call.flag("gelu") && call.flag("for_backward"); }
+bool keeps_slope(const Call& call) { return call.flag("gelu") && call.flag("for_backward"); }
 
 std::vector<Shape> shapes(const Call& call) {
   const Shape y = output_shape(call);
-  return {y, call.flag("fork") ? call["x"].shape : absent, keeps_gelu_input(call) ? y : absent};
+  return {y, call.flag("fork") ? call["x"].shape : absent, keeps_slope(call) ? y : absent};
 }
 
 void forward(const Call& call) {
-  const Convolution conv = product(call);
-  const Array y = call["y"].array(), z = call["z"].array();
-  Result result{z ? z : y, call["bias"].floats()};
-  const Gelu form = Gelu(call.integer("gelu"));
-  if (!z) result.gelu = form;
-  apply(call, {call["weight"], call.flag("constant")}, result);
-  if (!z) return;
-  for_each_vector(conv.out_pixels(), conv.outputs, [=](Index at, Index, int count) FUSED_INLINE {
-    y.store(at, gelu(z.load(at, count), form), count);
-  });
+  const Gelu gelu = Gelu(call.integer("gelu"));
+  apply(call, {call["weight"], call.flag("constant")},
+        {call["y"].array(), call["bias"].floats(), {}, gelu, call["slope"].array()});
 }
 
 std::vector<Shape> gradient_shapes(const Call& call) {
@@ -81,13 +84,12 @@ std::vector<Shape> gradient_shapes(const Call& call) {
 
 void backward(const Call& call) {
   const Convolution conv = product(call);
-  const Array z = call["z"].array(), dy = call["y@GRAD"].array();
-  const Buffer room(call["z"].size() * z.item_bytes());
-  const Array dz = z ? Array{room.data(), z.type} : dy;
-  const Gelu form = Gelu(call.integer("gelu"));
+  const Array slope = call["slope"].array(), dy = call["y@GRAD"].array();
+  const Buffer room(call["slope"].size() * slope.item_bytes());
+  const Array dz = slope ? Array{room.data(), slope.type} : dy;
   const auto visit = [=](Index at, Index, int count) FUSED_INLINE {
     Vec value = dy.load(at, count);
-    if (z) dz.store(at, value *= gelu_slope(z.load(at, count), form), count);
+    if (slope) dz.store(at, value *= slope.load(at, count), count);
     return Terms{value, Vec{}};
   };
   const Sums sums = sum_over_rows(conv.out_pixels(), conv.outputs, visit);
@@ -99,10 +101,10 @@ void backward(const Call& call) {
 
 const Operator linear("linear",
                       {{"x", "weight", "bias"},
-                       {{"y", "working"}, {"x_again", "x", true}, {"z", "working"}},
+                       {{"y", "working"}, {"x_again", "x", true}, {"slope", "working"}},
                        shapes,
                        forward},
-                      {{"x", "weight", "z", "y@GRAD", "x_again@GRAD"},
+                      {{"x", "weight", "slope", "y@GRAD", "x_again@GRAD"},
                        {{"x@GRAD", "x"}, {"weight@GRAD", "float32"}, {"bias@GRAD", "float32"}},
                        gradient_shapes,
                        backward});
@@ -130,12 +132,19 @@ std::vector<Shape> gradient_shapes(const Call& call) {
 
 void backward(const Call& call) {
   const Convolution conv = product(call);
-  const Array dy = call["y@GRAD"].array(), w = call["weight"].array();
+  const Array given = call["y@GRAD"].array(), w = call["weight"].array();
+  // Both products want it in the working type.
+  const bool narrows = conv.precision != given.type;
+  const Buffer room(narrows * call["y@GRAD"].size() * bytes_of(conv.precision));
+  const Array dy = narrows ? Array{room.data(), conv.precision} : given;
   const Array dw = call["weight@GRAD"].array();
   const float *bias = call["bias"].floats(), *scale = call["scale"].floats();
   float *d_bias = call["bias@GRAD"].floats(), *d_scale = call["scale@GRAD"].floats();
-  const auto visit = [=](Index at, Index, int count)
-                         FUSED_INLINE { return Terms{dy.load(at, count), Vec{}}; };
+  const auto visit = [=](Index at, Index, int count) FUSED_INLINE {
+    const Vec value = given.load(at, count);
+    if (narrows) dy.store(at, value, count);
+    return Terms{value, Vec{}};
+  };
   const Sums sums = sum_over_rows(conv.out_pixels(), conv.outputs, visit);
   write_weight_gradient(call, dy);  // of the folded weights, so far
   std::copy(sums.first.begin(), sums.first.end(), d_bias);

@@ -36,8 +36,17 @@ FUSED_INLINE inline Vec splat(float value) { return value - Vec{}; }
 FUSED_INLINE inline Vec load(const float* from) { return *reinterpret_cast<const Vec*>(from); }
 FUSED_INLINE inline void store(float* to, Vec value) { *reinterpret_cast<Vec*>(to) = value; }
 
+// Each gives b if either is NaN. GCC would compare and blend.
+#if FUSED_LANES == 16 && defined(__AVX512F__)
+FUSED_INLINE inline Vec larger(Vec a, Vec b) { return _mm512_max_ps(a, b); }
+FUSED_INLINE inline Vec smaller(Vec a, Vec b) { return _mm512_min_ps(a, b); }
+#else
+FUSED_INLINE inline Vec larger(Vec a, Vec b) { return a > b ? a : b; }
+FUSED_INLINE inline Vec smaller(Vec a, Vec b) { return a < b ? a : b; }
+#endif
+
 // Keeps a NaN, so that a run that diverges is seen to.
-FUSED_INLINE inline Vec relu(Vec x) { return x < 0 ? Vec{} : x; }
+FUSED_INLINE inline Vec relu(Vec x) { return larger(Vec{}, x); }
 
 // a * b + c. Left to itself, GCC unfuses a chain of these on some CPUs.
 FUSED_INLINE inline Vec multiply_add(Vec a, Vec b, Vec c) {
@@ -49,6 +58,18 @@ FUSED_INLINE inline Vec multiply_add(Vec a, Vec b, Vec c) {
   return a * b + c;
 #endif
 }
+
+// To and from bfloat16, which is the upper half of a float32.
+#if FUSED_LANES == 16 && defined(__AVX512BF16__)
+FUSED_INLINE inline Vec widened(Halves x) { return Vec(Bits(_mm512_cvtepu16_epi32(__m256i(x))) << 16); }
+FUSED_INLINE inline Halves narrowed(Vec x) { return Halves(_mm512_cvtneps_pbh(x)); }
+#else
+FUSED_INLINE inline Vec widened(Halves x) { return Vec(__builtin_convertvector(x, Bits) << 16); }
+FUSED_INLINE inline Halves narrowed(Vec x) {
+  const Bits bits = Bits(x), nearest_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  return __builtin_convertvector(nearest_even, Halves);
+}
+#endif
 
 // How numbers are stored or multiplied. Python's `PRECISIONS` lists them in this order.
 enum class Number { float32, bfloat16, int8 };
@@ -68,15 +89,12 @@ struct Array {
 
   FUSED_INLINE Vec load(Index at) const {
     if (type == Number::float32) return fused::load(static_cast<const float*>(data) + at);
-    const Halves halves = *reinterpret_cast<const Halves*>(static_cast<uint16_t*>(data) + at);
-    return Vec(__builtin_convertvector(halves, Bits) << 16);
+    return widened(*reinterpret_cast<const Halves*>(static_cast<uint16_t*>(data) + at));
   }
 
   FUSED_INLINE void store(Index at, Vec value) const {
     if (type == Number::float32) return fused::store(static_cast<float*>(data) + at, value);
-    const Bits bits = Bits(value), nearest_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-    *reinterpret_cast<Halves*>(static_cast<uint16_t*>(data) + at) =
-        __builtin_convertvector(nearest_even, Halves);
+    *reinterpret_cast<Halves*>(static_cast<uint16_t*>(data) + at) = narrowed(value);
   }
 
   // These touch only `count` numbers; the lanes beyond read as zero.

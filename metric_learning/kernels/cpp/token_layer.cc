@@ -42,7 +42,7 @@ std::vector<float> scaled_bias(const Tensor& bias, const Tensor& scale) {
   return scaled;
 }
 
-void multiply_tokens(Number type, Index tokens, Array x, const Weights& weights, const Result& y,
+void multiply_tokens(Number type, Index tokens, Array x, const Weights& weights, const Finish& y,
                      bool transposed) {
   const Index inputs = weights.tensor.shape[!transposed], outputs = weights.tensor.shape[transposed];
   const bool can_accumulate = y.array.type == Number::float32 && y.gelu == Gelu::none;
@@ -59,10 +59,10 @@ void multiply_tokens(Number type, Index tokens, Array x, const Weights& weights,
     for (size_t i = 0; i < pieces.size(); ++i) {
       const Index first = i * depth, count = std::min(height, tokens - top);
       const Rows rows(type, count, std::min(depth, inputs - first), scratch.mine());
-      for (Index row = 0; row < count; ++row) rows.set(row, x, (top + row) * inputs + first);
+      rows.set({x, top * inputs + first, inputs, count});
       const float* next = pieces[(i + 1) % pieces.size()].at(left);
       multiply(rows, pieces[i], left, std::min(outputs, left + span), target, next);
-      target.result = {y.array, nullptr, y.array};
+      target.finish = {y.array, nullptr, y.array};
     }
   });
 }

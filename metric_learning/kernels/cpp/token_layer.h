@@ -2,6 +2,7 @@
 #pragma once
 
 #include "token_product.h"
+#include "weights.h"
 
 namespace fused {
 
@@ -30,7 +31,7 @@ inline Index block_height(Index tokens) {
 }
 
 // y = x weights', or x weights if `transposed`. Both widths are multiples of 64.
-void multiply_tokens(Number type, Index tokens, Array x, const Weights&, const Result& y,
+void multiply_tokens(Number type, Index tokens, Array x, const Weights&, const Finish& y,
                      bool transposed = false);
 
 }  // namespace fused

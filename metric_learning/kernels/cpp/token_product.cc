@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cpu.h"
+#include "gelu_table.h"
 
 namespace fused {
 namespace {
@@ -66,18 +67,42 @@ constexpr auto by_height(std::index_sequence<fewer...>) {
   return std::array{compute<type, fewer + 1, columns / lanes>...};
 }
 
-template <Number type>
-FUSED_INLINE inline void finish(const Tile& tile, Index rows, Index column, Index width,
-                                const Target& target) {
+// Each step is taken for a whole row of the tile, so that its vectors' chains overlap.
+template <Number type, bool has_gelu>
+void finish_tile(const Tile& tile, Index rows, Index column, const Target& target) {
+  const Finish finish = target.finish;  // copies stay in registers
+  const GeluTable& gelu = GeluTable::of(finish.gelu);
   const float *scales = tile.right + tile.left.words * panel, *totals = scales + panel;
-  for (Index row = tile.first_row, i = 0; i < rows; ++row, ++i) {
-    for (Index c = 0; c < width; c += lanes) {
-      Vec value = load(tile.out + i * panel + c);
+  const float* sums = tile.out;
+  const Index step = target.step, end = tile.first_row + rows;
+  Index at = target.start + tile.first_row * step + column;
+  for (Index row = tile.first_row; row < end; ++row, sums += panel, at += step) {
+    Vec values[panel / lanes];
+    const auto each = [&](const auto& work) FUSED_INLINE {
+#pragma GCC unroll 4
+      for (int v = 0; v < panel / lanes; ++v) work(values[v], v * lanes);
+    };
+    each([&](Vec& x, int c) FUSED_INLINE {
+      x = load(sums + c);
       if constexpr (type == Number::int8) {
-        value = __builtin_convertvector(Ints(value), Vec) * load(scales + c) * tile.left.step[row] +
-                load(totals + c) * tile.left.low[row];
+        x = __builtin_convertvector(Ints(x), Vec) * load(scales + c) * tile.left.step[row] +
+            load(totals + c) * tile.left.low[row];
       }
-      target.result.write(target.start + row * target.step + column + c, column + c, value);
+    });
+    if (finish.bias) each([&](Vec& x, int c) FUSED_INLINE { x += load(finish.bias + column + c); });
+    if (has_gelu && finish.slope) {
+      each([&](Vec x, int c) FUSED_INLINE { finish.slope.store(at + c, gelu.slope(x)); });
+    }
+    if (has_gelu) each([&](Vec& x, int) FUSED_INLINE { x = gelu.value(x); });
+    if (finish.addend) each([&](Vec& x, int c) FUSED_INLINE { x += finish.addend.load(at + c); });
+    if (finish.array) {
+      each([&](Vec x, int c) FUSED_INLINE { finish.array.store(at + c, x); });
+    } else if constexpr (type != Number::int8) {
+      float* out = target.factor->at(row, (target.start + column) / per_word(type));
+#pragma GCC unroll 4
+      for (int v = 0; v < panel / lanes; v += per_word(type), out += target.factor->chunk_step) {
+        store(out, to_words<type>([&](int part) FUSED_INLINE { return values[v + part]; }));
+      }
     }
   }
 }
@@ -98,9 +123,10 @@ void multiply(const Rows& left, const Matrix& right, Index first, Index last, co
     constexpr auto heights = std::make_index_sequence<strip>();
     static constexpr auto wide = by_height<type, panel>(heights);
     static constexpr auto narrow = by_height<type, type == Number::int8 ? panel : panel / 2>(heights);
-    const Result& result = target.result;
-    const bool is_plain = type != Number::int8 && result.array.type == Number::float32 &&
-                          !result.bias && !result.addend && result.gelu == Gelu::none;
+    const Finish& finish = target.finish;
+    const bool has_gelu = finish.gelu != Gelu::none;
+    const bool is_plain = type != Number::int8 && finish.array.type == Number::float32 &&
+                          !finish.bias && !finish.addend && !has_gelu && !target.factor;
     // Tiles of equal heights: a low one would leave the multipliers waiting.
     const int tiles = divide_up(left.count, strip), height = left.count / tiles;
     const int taller = left.count % tiles;
@@ -115,14 +141,19 @@ void multiply(const Rows& left, const Matrix& right, Index first, Index last, co
         const Index rows = height + (i < taller);
         const Index at = target.start + tile.first_row * target.step + column;
         if (is_plain) {
-          tile.out = static_cast<float*>(result.array.data) + at;
+          tile.out = static_cast<float*>(finish.array.data) + at;
           tile.out_step = target.step;
         } else {
-          prefetch(result.array, at, target.step, rows);
-          if (result.addend.data != result.array.data) prefetch(result.addend, at, target.step, rows);
+          prefetch(finish.array, at, target.step, rows);
+          prefetch(finish.slope, at, target.step, rows);
+          if (finish.addend.data != finish.array.data) prefetch(finish.addend, at, target.step, rows);
         }
         (width == panel ? wide : narrow)[rows - 1](tile);
-        if (!is_plain) finish<type>(tile, rows, column, width, target);
+        if (has_gelu) {
+          finish_tile<type, true>(tile, rows, column, target);
+        } else if (!is_plain) {
+          finish_tile<type, false>(tile, rows, column, target);
+        }
         tile.first_row += rows;
         tile.upcoming += left.words / 4 * upcoming_step;
       }

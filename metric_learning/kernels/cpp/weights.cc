@@ -31,7 +31,8 @@ std::shared_ptr<Buffer> packed_weights(const Weights& weights, const std::string
   };
   if (!weights.constant) return make();
   const std::lock_guard<std::mutex> lock(mutex);
-  forget_freed_tensors();
+  const auto known = kept.find(weights.tensor.data);
+  if (known == kept.end() || known->second.owner.expired()) forget_freed_tensors();
   Copies& copies = kept[weights.tensor.data];
   copies.owner = weights.tensor.owner;
   auto& copy = copies.by_layout[weights.scale ? layout + " scaled" : layout];
