@@ -1,6 +1,6 @@
 """How reading a list and searching for copies scale, at one size and at ten times it.
 
-    python benchmarks/reading.py [list] [table] [search] [check]
+    python benchmarks/reading.py [list] [table] [search] [neighbours] [check]
 
 Each measurement runs in a process of its own, so that its peak memory is its own.
 """
@@ -21,6 +21,8 @@ from PIL import Image
 from metric_learning.checking.copies import similar_pairs
 from metric_learning.checking.inspection import inspect
 from metric_learning.checking.likeness import SIGNATURE_SIZE
+from metric_learning.evaluation.neighbour_graph import nearest_others
+from metric_learning.evaluation.neighbours import nearest
 from metric_learning.readers.layouts import read_dataset
 from metric_learning.readers.split import apply_split, choose_split
 
@@ -59,6 +61,19 @@ def search_signatures(count: int, folder: Path) -> Result:
     return time.perf_counter() - start, f"{found:,} of {copies:,} copies found"
 
 
+def search_neighbours(count: int, folder: Path) -> Result:
+    """What suspect labels and cropped copies need, on vectors in classes of twenty."""
+    rng = np.random.default_rng(0)
+    vectors = rng.standard_normal((count // 20, 64), np.float32).repeat(20, axis=0)
+    vectors = rng.permutation(vectors + rng.standard_normal(vectors.shape, np.float32) / 2)
+    start = time.perf_counter()
+    found = nearest_others(vectors, 10).indices
+    seconds = time.perf_counter() - start
+    exact = nearest(vectors[:500], vectors, 11).indices[:, 1:]
+    share = (exact[:, :, None] == found[:500, None]).any(axis=2).mean()
+    return seconds, f"{share:.1%} of the 10 nearest found"
+
+
 def check_files(count: int, folder: Path) -> Result:
     """The whole check on small JPEGs. One in a hundred is a resized copy under another label."""
     rng, copies = np.random.default_rng(0), count // 100
@@ -78,6 +93,7 @@ CASES: dict[str, tuple[Callable[[int, Path], Result], int]] = {
     "list": (partial(read_and_split, "all.txt", "", " "), 100_000),
     "table": (partial(read_and_split, "all.csv", "path,label\n", ","), 100_000),
     "search": (search_signatures, 100_000),
+    "neighbours": (search_neighbours, 25_000),
     "check": (check_files, 2_000),
 }
 
@@ -86,7 +102,7 @@ def measure(case: str, count: int) -> str:
     with tempfile.TemporaryDirectory() as folder:
         seconds, outcome = CASES[case][0](count, Path(folder))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{case:7}{count:>10,} images {seconds:6.2f} s {megabytes:5.0f} MB  {outcome}"
+    return f"{case:11}{count:>10,} images {seconds:6.2f} s {megabytes:5.0f} MB  {outcome}"
 
 
 def main() -> None:

@@ -121,7 +121,7 @@ def joined(parts: Sequence[Images]) -> Images:
         pieces = [getattr(part, name) for part in parts]
         if name in _BLANKS and any(piece is not None for piece in pieces):
             pieces = [
-                np.array([_BLANKS[name]] * len(part)) if piece is None else piece
+                np.array([_BLANKS[name]]).repeat(len(part), axis=0) if piece is None else piece
                 for part, piece in zip(parts, pieces, strict=True)
             ]
         columns[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)

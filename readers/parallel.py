@@ -37,8 +37,10 @@ def ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def for_each_image(work: Callable[[int], Result], count: int, title: str) -> list[Result]:
-    """`work(0)` to `work(count - 1)` on every core, with a progress bar."""
+def for_each_image(
+    work: Callable[[int], Result], count: int, title: str, workers: int | None = None
+) -> list[Result]:
+    """`work(0)` to `work(count - 1)` with a progress bar; by default on every core."""
     chunks = (range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK))
 
     def timed(chunk: range) -> tuple[list[Result], float]:
@@ -47,7 +49,9 @@ def for_each_image(work: Callable[[int], Result], count: int, title: str) -> lis
 
     first = [timed(chunk) for chunk in islice(chunks, 3)]
     mostly_python = any(seconds < _CHUNK * _WORTH_A_THREAD for _, seconds in first)
-    rest = ahead(timed, chunks, 0 if mostly_python else min(cpu_count(), 16))
+    if workers is None:
+        workers = 0 if mostly_python else min(cpu_count(), 16)
+    rest = ahead(timed, chunks, workers)
     results: list[Result] = []
     with closing(rest), tqdm(total=count, desc=title, disable=None, leave=False) as bar:
         for chunk, _ in chain(first, rest):

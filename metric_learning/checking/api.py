@@ -9,7 +9,7 @@ import numpy as np
 
 from metric_learning.checking.findings import Findings
 from metric_learning.checking.inspection import inspect
-from metric_learning.config.checking import CheckedSplit, CheckOptions
+from metric_learning.config.checking import CheckOptions
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 from metric_learning.readers.dataset import Dataset, Images
@@ -27,8 +27,8 @@ def check(
 ) -> Findings:
     """Says what `data` holds and what is wrong with it, as the command does.
 
-    `model`, an Embedder or a checkpoint's folder, adds the search for wrong labels. `options` are
-    those of training for reading the data, and test_fraction, validation_fraction and seed.
+    `model`, an Embedder or a checkpoint's folder, adds the search for wrong labels and for
+    mirrored or cropped copies. `options` are those of training for reading and splitting the data.
     """
     chosen = validated(CheckOptions, options)
     if not isinstance(data, Dataset):
@@ -43,7 +43,7 @@ def check(
 
 
 def check_dataset(
-    dataset: Dataset, options: CheckedSplit, embed: Callable[[Images], np.ndarray] | None = None
+    dataset: Dataset, options: CheckOptions, embed: Callable[[Images], np.ndarray] | None = None
 ) -> Findings:
     """Checks the parts that training would use, so data without parts is split first."""
     if dataset.has_parts and "test_fraction" in options.model_fields_set:
@@ -57,6 +57,5 @@ def check_dataset(
     else:
         remark = split.describe() and f"Split as training would: {split.describe()}."
         dataset = apply_split(dataset, split)
-    return inspect(
-        replace(dataset, remarks=(*dataset.remarks, remark)) if remark else dataset, embed
-    )
+    dataset = replace(dataset, remarks=(*dataset.remarks, remark)) if remark else dataset
+    return inspect(dataset, embed, options.num_workers)

@@ -45,38 +45,37 @@ def similar_pairs(directions: np.ndarray) -> np.ndarray:
     return np.column_stack(np.divmod(best_first, count))
 
 
-def copy_groups(
-    digests: Sequence[bytes | None], directions: np.ndarray, same: Callable[[int, int], bool]
-) -> list[list[int]]:
-    """Groups of rows that show one picture; a row without a digest is in none.
+class Copies:
+    """Groups of rows that show one picture. Rows with equal digests start in one."""
 
-    `same` takes the close look, at most a few times a row.
-    """
-    first_with: dict[bytes, int] = {}
-    leaders = [
-        row if digest is None else first_with.setdefault(digest, row)
-        for row, digest in enumerate(digests)
-    ]
-    if not first_with:
-        return []
+    def __init__(self, digests: Sequence[bytes]) -> None:
+        first_with: dict[bytes, int] = {}
+        self._parents = [first_with.setdefault(digest, row) for row, digest in enumerate(digests)]
+        self.distinct = np.array(list(first_with.values()))
 
-    def leader(row: int) -> int:
-        while leaders[row] != row:
-            leaders[row] = row = leaders[leaders[row]]
+    def join(self, pairs: np.ndarray, same: Callable[[int, int], bool]) -> set[int]:
+        """The rows that were joined. `same` takes the close look, at most a few times a row."""
+        failed: Counter[int] = Counter()
+        joined = set()
+        for pair in tqdm(pairs, desc="comparing images", disable=None, leave=False):
+            one, other = pair.tolist()
+            is_hopeless = max(failed[one], failed[other]) >= _MOST_FAILED_LOOKS
+            if is_hopeless or self._root(one) == self._root(other):
+                continue
+            if same(one, other):
+                self._parents[self._root(other)] = self._root(one)
+                joined |= {one, other}
+            else:
+                failed.update((one, other))
+        return joined
+
+    def groups(self) -> list[list[int]]:
+        groups = defaultdict(list)
+        for row in range(len(self._parents)):
+            groups[self._root(row)].append(row)
+        return [rows for rows in groups.values() if len(rows) > 1]
+
+    def _root(self, row: int) -> int:
+        while self._parents[row] != row:
+            self._parents[row] = row = self._parents[self._parents[row]]
         return row
-
-    distinct = np.array(list(first_with.values()))
-    pairs = distinct[similar_pairs(directions[distinct])]
-    failed: Counter[int] = Counter()
-    for pair in tqdm(pairs, desc="comparing images", disable=None, leave=False):
-        one, other = pair.tolist()
-        if leader(one) == leader(other) or max(failed[one], failed[other]) >= _MOST_FAILED_LOOKS:
-            continue
-        if same(one, other):
-            leaders[leader(other)] = leader(one)
-        else:
-            failed.update((one, other))
-    groups = defaultdict(list)
-    for row in range(len(leaders)):
-        groups[leader(row)].append(row)
-    return [rows for rows in groups.values() if len(rows) > 1]

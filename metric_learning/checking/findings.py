@@ -1,15 +1,19 @@
 """What a check found, as an object, as JSON and as text."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
+from metric_learning.readers.decode import Box
+from metric_learning.readers.images import Images
 from metric_learning.readers.wording import counted, printable
 
 _SHOWN = 10
-# For each kind: what is counted, what is wrong with it, and the mend.
+# For each kind: what is counted, what is wrong with it, and the fix.
 KINDS = {
-    "missing": ("file", "not found", "Mend the paths, or set --image_root."),
+    "missing": ("file", "not found", "Fix the paths, or set --image_root."),
     "unreadable": ("file", "that cannot be read", "Replace them, or train with --skip_unreadable."),
     "leak": ("picture", "in more than one part", "Scores will be too high. Keep each in one part."),
     "conflict": ("picture", "under more than one label", "Keep the right label."),
@@ -25,6 +29,14 @@ class Problem:
     kind: str
     paths: list[str]
     detail: str
+    boxes: list[Box | None] = field(default_factory=list)
+    """One for each path, if any of them is cut to a box."""
+
+    @classmethod
+    def of(cls, kind: str, pictures: Sequence[tuple[Images, int]], detail: str) -> "Problem":
+        paths = [images.paths[index] for images, index in pictures]
+        boxes = [images.box(index) for images, index in pictures]
+        return cls(kind, paths, detail, boxes if any(boxes) else [])
 
 
 @dataclass(frozen=True)
@@ -38,7 +50,11 @@ class Findings:
     notes: list[str]
 
     def as_dict(self) -> dict[str, Any]:
-        problems = [dict(vars(problem)) for problem in self.problems]
+        problems = [
+            {"kind": problem.kind, "paths": problem.paths, "detail": problem.detail}
+            | ({"boxes": [box and list(box) for box in problem.boxes]} if problem.boxes else {})
+            for problem in self.problems
+        ]
         return {
             "layout": self.layout,
             "parts": self.parts,
@@ -59,13 +75,12 @@ class Findings:
         for problem in self.problems:
             by_kind[problem.kind].append(problem)
         for kind in sorted(by_kind, key=list(KINDS).index):
-            noun, fault, mend = KINDS[kind]
-            lines += ["", f"{kind}: {counted(len(by_kind[kind]), noun)} {fault}. {mend}"]
+            noun, fault, fix = KINDS[kind]
+            lines += ["", f"{kind}: {counted(len(by_kind[kind]), noun)} {fault}. {fix}"]
             for problem in by_kind[kind][:_SHOWN]:
-                lines += [
-                    f"  {problem.detail}",
-                    *(f"    {path}" for path in problem.paths[:_SHOWN]),
-                ]
+                lines.append(f"  {problem.detail}")
+                for path, box in zip_longest(problem.paths[:_SHOWN], problem.boxes[:_SHOWN]):
+                    lines.append(f"    {path}" + (" box {},{},{},{}".format(*box) if box else ""))
                 lines += _more(len(problem.paths), "    ")
             lines += _more(len(by_kind[kind]), "  ")
         return "\n".join(

@@ -6,17 +6,24 @@ from statistics import median_low
 import numpy as np
 
 from metric_learning.checking import labels
-from metric_learning.checking.files import file_problems
+from metric_learning.checking.files import Files
 from metric_learning.checking.findings import Findings
 from metric_learning.readers.dataset import Dataset, Images
-from metric_learning.readers.images import each_once
+from metric_learning.readers.images import each_once, joined
 from metric_learning.readers.labels import catch_all_notes
 
 
-def inspect(dataset: Dataset, embed: Callable[[Images], np.ndarray] | None = None) -> Findings:
+def inspect(
+    dataset: Dataset,
+    embed: Callable[[Images], np.ndarray] | None = None,
+    workers: int | None = None,
+) -> Findings:
     """The parts are counted as they are listed; the checks on labels see only readable images."""
-    problems, parts = file_problems(dataset.parts())
-    readable = Dataset.from_parts(dataset.layout, parts)
+    files = Files(dataset.parts(), workers, thumbnails=embed is not None)
+    everything = joined(list(files.readable.values()))
+    vectors = embed(everything) if embed is not None and len(everything) else None
+    problems = files.faults + files.copies(vectors)
+    readable = Dataset.from_parts(dataset.layout, files.readable)
     # Each is checked by itself, since "7" may name one class in training and another in the test.
     scopes = {} if readable.train is None else {"train": readable.train}
     for name, task in (("validation", readable.validation), ("test", readable.test)):
@@ -27,11 +34,16 @@ def inspect(dataset: Dataset, embed: Callable[[Images], np.ndarray] | None = Non
             )
     for name, images in scopes.items():
         problems += labels.single_images(name, images)
-        if embed is not None and len(images.class_sizes) > 1:
-            problems += labels.suspect_labels(images, embed(images))
+        if vectors is not None and len(images.class_sizes) > 1:
+            problems += labels.suspect_labels(images, vectors[_rows(images, everything)])
     sizes = {name: _sizes(part) for name, part in dataset.parts().items()}
     notes = [*dataset.notes(), *catch_all_notes(dataset.parts().values())]
     return Findings(dataset.layout, sizes, problems, notes)
+
+
+def _rows(images: Images, among: Images) -> list[int]:
+    rows = {among.key(row): row for row in range(len(among))}
+    return [rows[images.key(index)] for index in range(len(images))]
 
 
 def _sizes(part: Images) -> dict[str, int]:

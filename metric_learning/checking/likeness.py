@@ -9,7 +9,7 @@ import numpy as np
 from metric_learning.readers.fit import resized, with_channels
 from metric_learning.readers.images import Images
 
-_THUMBNAIL, _BAND, _CLOSE_UP = 32, 8, 128
+THUMBNAIL, _BAND, _CLOSE_UP = 32, 8, 128
 SIGNATURE_SIZE = _BAND * _BAND
 # Photos are mostly their coarsest waves. Favouring finer ones spreads the signatures apart.
 _WEIGHTS = np.sqrt(np.hypot(*np.mgrid[:_BAND, :_BAND])).astype(np.float32).ravel()
@@ -22,16 +22,18 @@ class Signature(NamedTuple):
     """Equal for equal pixels."""
     direction: np.ndarray
     """A unit vector that resizing and recompression hardly turn."""
+    thumbnail: np.ndarray
 
 
 def signature(images: Images, index: int) -> Signature:
-    pixels = _pixels(images, index, 2 * _THUMBNAIL)
+    pixels = _pixels(images, index, 2 * THUMBNAIL)
     digest = hashlib.blake2b(repr(pixels.shape).encode() + pixels.tobytes(), digest_size=16)
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
-    waves = cv2.dct(resized(grey, _THUMBNAIL, _THUMBNAIL).astype(np.float32))
+    thumbnail = resized(grey, THUMBNAIL, THUMBNAIL)
+    waves = cv2.dct(thumbnail.astype(np.float32))
     direction = waves[:_BAND, :_BAND].ravel() * _WEIGHTS
     direction[0] = _FAINT
-    return Signature(digest.digest(), direction / np.linalg.norm(direction))
+    return Signature(digest.digest(), direction / np.linalg.norm(direction), thumbnail)
 
 
 def close_up(images: Images, index: int) -> np.ndarray:

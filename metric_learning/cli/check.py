@@ -1,11 +1,11 @@
-"""Says what a data set holds and what is wrong with it. With a model, also finds suspect labels."""
+"""Says what a data set holds and what is wrong with it. A model adds suspect labels and crops."""
 
 import json
 
-from metric_learning.config.checking import CheckedSplit
+from metric_learning.config.checking import CheckedSplit, CheckOptions
 from metric_learning.config.data import DataLocation
 from metric_learning.config.model import DeviceOptions, ModelChoice
-from metric_learning.config.serving import JsonOption, ServingOptions
+from metric_learning.config.serving import JsonOption, ServingOptions, given_among
 from metric_learning.errors import InputError
 
 
@@ -19,11 +19,11 @@ def run(arguments: Arguments) -> None:
 
     if arguments.data is None:
         raise InputError("which data? Give --data with a folder, a list, a table or an .npz file.")
-    serving = arguments.model_dump(include=set(ServingOptions.model_fields), exclude_unset=True)
+    serving = given_among(arguments, ServingOptions)
     dataset, embed = read_dataset(arguments.data, **arguments.reading()), None
-    if serving:
+    if serving.keys() - {"num_workers"}:
         from metric_learning.inference.embedder import open_embedder
 
         embed = open_embedder(ServingOptions(**serving)).embed
-    findings = check_dataset(dataset, arguments, embed)
+    findings = check_dataset(dataset, CheckOptions(**given_among(arguments, CheckOptions)), embed)
     print(json.dumps(findings.as_dict()) if arguments.json else findings, flush=True)

@@ -14,3 +14,5 @@ class CheckedSplit(SplitOptions):
 
 class CheckOptions(CheckedSplit, ReadingOptions):
     """What the function takes besides the data and the model."""
+
+    num_workers: int | None = Field(None, ge=0, le=256)

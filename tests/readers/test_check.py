@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
-from metric_learning import Dataset, InputError, check
+from metric_learning import Dataset, Embedder, InputError, check
 from metric_learning.checking import copies, labels
 from metric_learning.cli.main import main
+from metric_learning.evaluation import neighbour_graph
 from metric_learning.readers.dataset import Images, Retrieval
 from tests.readers.pictures import photo, write
 
@@ -129,8 +130,9 @@ def test_pictures_that_are_all_alike_get_only_a_few_close_looks_each(all_copies)
         looks.append((one, other))
         return all_copies
 
-    groups = copies.copy_groups([b"%d" % row for row in range(500)], vectors, same)
-    assert groups == ([list(range(500))] if all_copies else [])
+    found = copies.Copies([b"%d" % row for row in range(500)])
+    found.join(copies.similar_pairs(vectors), same)
+    assert found.groups() == ([list(range(500))] if all_copies else [])
     assert len(looks) <= 2 * 500
 
 
@@ -179,3 +181,31 @@ def test_the_command_finds_a_wrong_label_with_a_model(tmp_path, capsys):
     problems = json.loads(capsys.readouterr().out)["problems"]
     suspects = [problem["paths"] for problem in problems if problem["kind"] == "suspect_label"]
     assert suspects == [[f"{tmp_path}/a.npz[5]"]]
+
+
+def test_a_model_finds_mirrored_and_cropped_copies(clean):
+    first, second = (Image.open(clean / f"train/a/{number}.jpg") for number in (1, 2))
+    ImageOps.mirror(first).save(clean / "train/a/mirrored.jpg")
+    width, height = second.size
+    second.crop((width // 10, 0, width, height * 9 // 10)).save(clean / "train/a/cropped.jpg")
+    assert not check(clean).problems
+    model = Embedder.load(model="Conv4", image_shape="3,16,16", kernels="stock")
+    assert [each for each in found(check(clean, model), clean) if each[0] != "suspect_label"] == [
+        ("duplicate", ["train/a/1.jpg", "train/a/mirrored.jpg"]),
+        ("duplicate", ["train/a/2.jpg", "train/a/cropped.jpg"]),
+    ]
+
+
+def test_workers_need_no_model(clean, capsys):
+    assert main(["check", "--data", str(clean), "--num_workers", "2"]) == 0
+    assert "No problems found." in capsys.readouterr().out
+
+
+def test_the_graph_of_many_vectors_finds_nearly_the_exact_neighbours(monkeypatch):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(100, 16)).repeat(10, axis=0) + rng.normal(size=(1000, 16)) / 3
+    exact = neighbour_graph.nearest_others(vectors, 5)
+    monkeypatch.setattr(neighbour_graph, "MOST_SEARCHED_EXACTLY", 10)
+    near = neighbour_graph.nearest_others(vectors, 5)
+    assert (near.indices == exact.indices).mean() > 0.99
+    assert np.median(np.abs(near.scores - exact.scores)) < 1e-5

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metric_learning.evaluation.embeddings import NO_LABEL, unit_length
+from metric_learning.evaluation.neighbour_graph import nearest_others
 from metric_learning.evaluation.neighbours import NO_NEIGHBOUR, nearest
 from metric_learning.evaluation.task import rows_by_class
 
@@ -15,7 +16,7 @@ _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS, _NEARLY_ALL = 3, 10, 0.8
 _MOST_PAIRS = 400_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Suspect:
     row: int
     label: str
@@ -34,19 +35,21 @@ def suspect_labels(
 ) -> list[Suspect]:
     """Worst first. With a `most`, only a large gallery's least typical images are examined."""
     names, classes = np.unique(np.asarray(labels, str), return_inverse=True)
-    unlabelled = (names == NO_LABEL)[classes]
-    rows, members = np.flatnonzero(~unlabelled), rows_by_class(classes)
-    if not len(rows):
+    labelled, members = np.flatnonzero((names != NO_LABEL)[classes]), rows_by_class(classes)
+    if not len(labelled):
         return []
-    vectors = unit_length(vectors)
-    if most is not None and len(rows) > (examined := max(most, _MOST_PAIRS // len(vectors))):
+    vectors, rows = unit_length(vectors), labelled
+    if most is not None and len(rows) > (examined := max(most, _MOST_PAIRS // len(rows))):
         rows = rows[np.argsort(_typicality(vectors, members)[rows], kind="stable")[:examined]]
-    near = nearest(
-        vectors[rows], vectors, _MOST_NEIGHBOURS, lambda i, j: (rows[i] == j) | unlabelled[j]
-    )
+        near = nearest(
+            vectors[rows], vectors[labelled], _MOST_NEIGHBOURS, lambda i, j: rows[i] == labelled[j]
+        )
+    else:
+        near = nearest_others(vectors[rows], _MOST_NEIGHBOURS)
     found = []
-    for row, around, scores in zip(rows.tolist(), *near, strict=True):
-        own, voters = classes[row], classes[around[around != NO_NEIGHBOUR]].tolist()
+    for row, places, scores in zip(rows.tolist(), *near, strict=True):
+        around = labelled[places[places != NO_NEIGHBOUR]]
+        own, voters = classes[row], classes[around].tolist()
         if len(voters) < _FEWEST_NEIGHBOURS or voters[0] == own:
             continue
         rival = Counter(voters[:_FEWEST_NEIGHBOURS]).most_common(1)[0][0]
