@@ -58,7 +58,11 @@ setup(
     ],
     extras_require={
         # Without paddle2onnx, which has no later wheels, ONNX exports run but cannot be written.
-        "onnx": ['paddle2onnx>=2.1,<2.2; python_version < "3.13"', "onnxruntime>=1.18"],
+        "onnx": [
+            'paddle2onnx>=2.1,<2.2; python_version < "3.13"',
+            'onnx-ir>=0.1.7; python_version < "3.13"',  # for ONNX Runtime's quantiser
+            "onnxruntime>=1.23",
+        ],
         "serve": [
             "fastapi>=0.115",
             "uvicorn>=0.30",

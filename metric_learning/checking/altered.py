@@ -19,7 +19,7 @@ _SPANS = np.array([(start, 20 - end) for start in range(7) for end in range(7 - 
 
 def _cell_weights() -> np.ndarray:
     """For each cell of each span, how much it covers of each of a thumbnail's pixels."""
-    edges = np.linspace(*_SPANS.T, _CELLS + 1).T[..., None] * likeness.THUMBNAIL
+    edges = np.linspace(_SPANS[:, 0], _SPANS[:, 1], _CELLS + 1).T[..., None] * likeness.THUMBNAIL
     covered = np.diff((edges - np.arange(likeness.THUMBNAIL)).clip(0, 1), axis=1)
     return covered.reshape(-1, likeness.THUMBNAIL).astype(np.float32)
 
@@ -41,8 +41,8 @@ class Guess(NamedTuple):
 def guesses(thumbnails: np.ndarray, neighbours: np.ndarray) -> dict[tuple[int, int], Guess]:
     """For those neighbours of which the second resembles a part of the first, the best first."""
     partners = [set(row) - {NO_NEIGHBOUR} for row in neighbours.tolist()]
-    for row, others in enumerate(partners):
-        for other in others:
+    for row, own in enumerate(partners):
+        for other in own:
             partners[other].add(row)
     best: dict[frozenset[int], tuple[float, tuple[int, int], Guess]] = {}
     for row, others in enumerate(map(sorted, partners)):
@@ -82,10 +82,13 @@ def _aligned(whole: np.ndarray, part: np.ndarray, spans: np.ndarray) -> np.ndarr
     """The spans, refined from coarse to fine (Evangelidis and Psarakis, 2008)."""
     greys = [cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) for pixels in (part, whole)]
     for side in _ALIGNED_AT:
-        pair = [resized(grey, side, side) for grey in greys]
+        template, image = (resized(grey, side, side) for grey in greys)
+        everywhere = np.ones((side, side), np.uint8)
         try:
             warp = _warp(spans, (side, side), (side, side))
-            warp = cv2.findTransformECC(*pair, warp, cv2.MOTION_AFFINE, _UNTIL_STILL, None, 3)[1]
+            warp = cv2.findTransformECC(
+                template, image, warp, cv2.MOTION_AFFINE, _UNTIL_STILL, everywhere, 3
+            )[1]
         except cv2.error:  # it did not converge
             return None
         # Any turn or shear is dropped, since a crop has none.

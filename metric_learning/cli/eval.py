@@ -1,24 +1,56 @@
-"""Scores a model on held-out images, or vectors from anywhere.
+"""Scores a model on held-out images, a gallery's answers, or vectors from anywhere.
 
-Without --data, a checkpoint is scored on the part that its run held out.
+Without --data, a checkpoint is scored on the part that its run held out, and a gallery on its own
+images.
 """
 
-from metric_learning.config.evaluation import EvalArguments
+import json
+
+from metric_learning.config.data import DataOptions
+from metric_learning.config.evaluation import EvalArguments, GalleryOptions
+from metric_learning.config.serving import (
+    DecisionOptions,
+    ServingOptions,
+    given_among,
+)
+from metric_learning.errors import InputError
 
 Arguments = EvalArguments
 
 
-def run(arguments: Arguments) -> None:
+def run(arguments: EvalArguments) -> None:
+    if arguments.index:
+        _score_gallery(arguments.index, arguments)
+        return
+    if idle := given_among(arguments, GalleryOptions):
+        raise InputError(f"--{min(idle)} needs --index. Add that, or leave --{min(idle)} out.")
     arguments.check_combination()
-    from metric_learning.writable import check_writable
+    from metric_learning.scoring.evaluate import run_evaluation
+    from metric_learning.scoring.results import as_json
 
-    if arguments.report:
-        check_writable(arguments.report, "--report", (".html", ".htm"))
-    if arguments.embeddings:
-        from metric_learning.scoring.vectors import score_vectors
+    run_evaluation(arguments, [lambda x: print(as_json(x) if arguments.json else x, flush=True)])
 
-        score_vectors(arguments)
-    else:
-        from metric_learning.scoring.models import score_images
 
-        score_images(arguments)
+def _score_gallery(place: str, arguments: EvalArguments) -> None:
+    groups = GalleryOptions, DataOptions, ServingOptions
+    usable = {"json", "by"}.union(*(group.model_fields for group in groups))
+    if idle := arguments.model_fields_set - usable:
+        raise InputError(f"--index scores answers, not rankings, so leave out --{min(idle)}.")
+    if "category" in arguments.by:
+        raise InputError("--by category: an index has labels only. Give --by class.")
+    if not arguments.data and (reading := given_among(arguments, DataOptions)):
+        raise InputError(f"--{min(reading)} says how to read --data. Give --data too.")
+    from metric_learning.cli.indexes import open_index
+    from metric_learning.index.assessment import assessment_text
+    from metric_learning.readers.layouts import read_dataset
+    from metric_learning.readers.verify import verified
+
+    index, queries = open_index(place, arguments), None
+    if arguments.data:
+        dataset = read_dataset(arguments.data, **arguments.reading())
+        part = dataset.test or dataset.validation
+        queries = part.query if part else dataset.train
+        assert queries is not None
+        queries = verified(queries, arguments.skip_unreadable)
+    found = index.evaluate(queries, **given_among(arguments, DecisionOptions))
+    print(json.dumps(found) if arguments.json else assessment_text(found, bool(arguments.by)))

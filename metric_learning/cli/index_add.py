@@ -29,7 +29,7 @@ class Arguments(IndexLocation, DataOptions, ServingOptions, SearchMethod):
 
 
 def run(arguments: Arguments) -> None:
-    sources = [*arguments.image, *([arguments.data] if arguments.data else [])]
+    sources = [*arguments.image, *([str(arguments.data)] if arguments.data else [])]
     if not sources:
         raise InputError("which images? Name them, or give --data with a folder or a list.")
     attributes = key_values(arguments.set, "--set")

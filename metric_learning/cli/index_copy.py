@@ -1,10 +1,12 @@
 """Copies an index to another folder or database, with its ids, attributes, pictures and model."""
 
+from pydantic import Field
+
 from metric_learning.config.serving import IndexLocation, IndexPlace
 
 
 class Arguments(IndexLocation):
-    output: IndexPlace
+    output: IndexPlace = Field(repr=False)
     """A new folder, or the postgresql:// URL of a database that holds no index."""
 
 

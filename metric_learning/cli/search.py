@@ -57,7 +57,7 @@ def run(arguments: Arguments) -> None:
     if arguments.html:
         from metric_learning.index.matches_page import write_matches_page  # imports Jinja
 
-        write_matches_page(arguments.html, Path(str(index)), queries, results)
+        write_matches_page(arguments.html, index, queries, results)
     if arguments.json:
         print(json.dumps([result.as_dict() for result in results]))
     else:

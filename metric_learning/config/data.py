@@ -48,7 +48,7 @@ class DataLocation(ReadingOptions):
     """Data"""
 
     data: Annotated[Path | None, BeforeValidator(_without_password)] = None
-    """A folder of images, a list (.txt), a table (.csv), COCO (.json), arrays (.npz) or an index."""
+    """A folder of images, a list (.txt), a table (.csv), COCO (.json), an .npz or an index."""
 
 
 class DataOptions(DataLocation):

@@ -3,12 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from metric_learning.config.base import Options, comma_separated, one_of
 from metric_learning.config.data import DataOptions
 from metric_learning.config.run import RecallRanks
-from metric_learning.config.serving import JsonOption, Rate, ServingOptions
+from metric_learning.config.serving import (
+    DecisionOptions,
+    IndexPlace,
+    JsonOption,
+    Rate,
+    ServingOptions,
+)
 from metric_learning.errors import InputError
 
 _NEEDS = {
@@ -58,8 +64,21 @@ class EvalOptions(Options):
     """Stop watching after this many seconds without a new checkpoint."""
 
 
+class GalleryOptions(DecisionOptions):
+    """A gallery"""
+
+    index: IndexPlace | None = Field(None, repr=False)
+    """Give the shares of right, wrong and no answers that this index's users will see."""
+
+
 class EvalArguments(
-    ServingOptions, DataOptions, MetricOptions, EvalOptions, ReportOption, JsonOption
+    ServingOptions,
+    DataOptions,
+    MetricOptions,
+    EvalOptions,
+    GalleryOptions,
+    ReportOption,
+    JsonOption,
 ):
     def check_combination(self) -> None:
         for name, needed in _NEEDS.items():

@@ -122,8 +122,9 @@ class DeviceOptions(Options):
 
     use_gpu: bool | None = None
     """Run on a GPU. Left out: if there is one."""
-    precision: Annotated[str, one_of(["auto", "fp32", "bf16", "fp16"])] = "auto"
-    """auto, fp32, bf16, or fp16 on a GPU; auto takes bf16 where the CPU has the instructions."""
+    precision: Annotated[str, one_of(["auto", "fp32", "bf16", "fp16", "int8"])] = "auto"
+    """auto, fp32, bf16, fp16 on a GPU, or int8 to run a trained transformer on a CPU. auto takes
+    bf16 where the CPU has the instructions."""
     kernels: Annotated[str, one_of(["auto", "fused", "stock"])] = "auto"
     """CPU operators: fused (ours), stock (Paddle's), or auto: fused where they can be built."""
     num_workers: Annotated[int, Field(ge=0, le=256)] | None = None

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from metric_learning.config.base import Options, comma_separated, one_of
 from metric_learning.config.model import DeviceOptions
@@ -88,6 +88,13 @@ class RankOptions(DeviceOptions):
 
     devices: Annotated[int, Field(ge=1, le=256)] | None = None
     """Processes that share each batch. Left out: CPU_NUM, the visible GPUs, or 1."""
+
+    @field_validator("precision")
+    @classmethod
+    def _trains_in_floats(cls, precision: str) -> str:
+        if precision == "int8":
+            raise ValueError("int8 only runs a trained model. Give auto, fp32 or bf16.")
+        return precision
 
 
 class TrainingDeviceOptions(RankOptions):

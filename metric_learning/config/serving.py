@@ -16,7 +16,7 @@ Rate = Annotated[float, Field(gt=0, lt=1)]
 DEFAULT_FALSE_MATCH_RATE = 0.05
 IndexPlace = Annotated[
     str,
-    Field(min_length=1, repr=False),
+    Field(min_length=1),
     BeforeValidator(lambda place: os.fspath(place) if isinstance(place, Path) else place),
 ]
 
@@ -45,12 +45,23 @@ class ExportOptions(Options):
     """paddle (an inference model) or onnx."""
     false_match_rate: Rate = DEFAULT_FALSE_MATCH_RATE
     """The share of unknown queries that the stored threshold lets match."""
+    precision: Annotated[str, one_of(["fp32", "int8"])] = "fp32"
+    """int8 quantises a transformer's linear layers, for ONNX Runtime."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _int8_is_onnx(cls, given: Any) -> Any:
+        if str(given.get("precision")).lower() != "int8":
+            return given
+        if str(given.get("format", "onnx")).lower() != "onnx":
+            raise ValueError("--precision int8 writes ONNX. Leave out --format")
+        return given | {"format": "onnx"}
 
 
 class IndexLocation(Options):
     """Index"""
 
-    index: IndexPlace
+    index: IndexPlace = Field(repr=False)
     """The index's folder, or its database: postgresql://USER@HOST/DATABASE."""
 
 
@@ -61,21 +72,26 @@ class SearchMethod(Options):
     """True: faster search for large galleries; False: exact. Left out: as it is, at first exact."""
 
 
-class MatchOptions(Options):
+class DecisionOptions(Options):
+    """Known or unknown"""
+
+    false_match_rate: Rate = DEFAULT_FALSE_MATCH_RATE
+    """Of the queries whose class is not in the gallery, the share that may still get a label."""
+    threshold: Annotated[float, Field(ge=-1, le=1)] | None = None
+    """The least cosine similarity of a match, in place of the fitted rule; -1 always answers."""
+
+    @model_validator(mode="after")
+    def _one_way_to_set_it(self) -> "DecisionOptions":
+        if self.threshold is not None and "false_match_rate" in self.model_fields_set:
+            raise ValueError("--threshold and --false_match_rate set the same thing. Give one")
+        return self
+
+
+class MatchOptions(DecisionOptions):
     """Matches"""
 
     top_k: PositiveInt = 5
     """Gallery images to give for each query."""
-    false_match_rate: Rate = DEFAULT_FALSE_MATCH_RATE
-    """Of the queries whose class is not in the gallery, the share that may still get a label."""
-    threshold: Annotated[float, Field(ge=-1, le=1)] | None = None
-    """The least cosine similarity of a match, in place of the calibrated one; -1 always answers."""
-
-    @model_validator(mode="after")
-    def _one_way_to_set_it(self) -> "MatchOptions":
-        if self.threshold is not None and "false_match_rate" in self.model_fields_set:
-            raise ValueError("--threshold and --false_match_rate set the same thing. Give one")
-        return self
 
 
 with warnings.catch_warnings():

@@ -7,7 +7,8 @@ from functools import lru_cache, partial
 import numpy as np
 
 from metric_learning.config.serving import MatchOptions
-from metric_learning.index.decision import NEIGHBOURS, decide
+from metric_learning.index.decision import decide
+from metric_learning.index.evidence import NEIGHBOURS, Neighbourhood
 from metric_learning.index.gallery import Gallery
 from metric_learning.index.results import Match, Record, SearchResult
 from metric_learning.index.rule import Rule
@@ -51,11 +52,12 @@ def answers(
     vectors_of = lru_cache(_LABELS_CACHED)(partial(gallery.vectors_of, where=where))
     asked = [(part.paths[i], part.box(i)) for part in parts for i in range(len(part))]
     nearest = _nearest(gallery, queries, max(options.top_k, NEIGHBOURS), where)
+    share = len(gallery.tables.images.ids_with(where)) / gallery.state.images if where else 1
     results = []
     for (name, box), query, found in zip(asked, queries, nearest, strict=True):
         rows = [row for row, _ in found[:NEIGHBOURS]]
         labels, vectors = [row.label for row in rows], gallery.vectors([row.id for row in rows])
-        decision = decide(rule, query, labels, vectors, vectors_of, options, bool(where))
+        decision = decide(rule, Neighbourhood(query, labels, vectors, vectors_of), options, share)
         results.append(
             SearchResult(
                 name,

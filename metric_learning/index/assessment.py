@@ -1,19 +1,28 @@
 """The right, wrong and unanswered shares that a gallery's users will see."""
 
+import logging
+import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from metric_learning.config.serving import MatchOptions
+from metric_learning.config.serving import DecisionOptions
 from metric_learning.errors import InputError
-from metric_learning.evaluation.calibration import Calibration
-from metric_learning.evaluation.embeddings import NO_LABEL, Embeddings
+from metric_learning.evaluation.calibration import SAME_PICTURE
+from metric_learning.evaluation.embeddings import NO_LABEL
+from metric_learning.evaluation.scores import aligned
+from metric_learning.index.decision import decide
+from metric_learning.index.probes import ProbedGallery
+from metric_learning.index.results import SearchResult
+from metric_learning.index.rule import Rule
+from metric_learning.readers.wording import counted, printable
 
-if TYPE_CHECKING:
-    from metric_learning.index.results import SearchResult
+_KINDS = ("right", "wrong", "unanswered")
+_WORST_SHOWN, _MOST_ESTIMATED = 10, 5000
+
+logger = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
@@ -22,51 +31,94 @@ class Outcome(NamedTuple):
     """Whether the gallery had the label."""
     answer: str | None
 
-
-@dataclass(frozen=True)
-class Assessment:
-    outcomes: list[Outcome]
-    estimated: bool = False
-
-    def as_dict(self) -> dict[str, Any]:
-        by_label = defaultdict(list)
-        for outcome in self.outcomes:
-            by_label[outcome.label].append(outcome)
-        return {
-            **_shares(self.outcomes),
-            "estimated": self.estimated,
-            "by_label": {label: _shares(by_label[label]) for label in sorted(by_label)},
-        }
+    @property
+    def kind(self) -> str:
+        if self.answer is None:
+            return "unanswered"
+        return "right" if self.answer == self.label else "wrong"
 
 
-def _shares(outcomes: list[Outcome]) -> dict[str, Any]:
-    counts = Counter(
-        (known, "unanswered" if answer is None else "right" if answer == label else "wrong")
-        for label, known, answer in outcomes
-    )
-    known = sum(outcome.is_known for outcome in outcomes)
-    kinds = ("right", "wrong", "unanswered")
-    return {"queries": known, **{k: counts[True, k] / known if known else None for k in kinds}}
+def outcomes_of(
+    true_labels: Iterable[str], results: Sequence[SearchResult], gallery_labels: Collection[str]
+) -> list[Outcome]:
+    """Of the labelled queries. One that is itself in the gallery would only find itself."""
+    labelled = [pair for pair in zip(true_labels, results, strict=True) if pair[0] != NO_LABEL]
+    new = [(label, result) for label, result in labelled if not _found_itself(result)]
+    if not new:
+        raise InputError(
+            "all these images are in the gallery, and would only find themselves. Give other "
+            "photos, or leave them out for an estimate from the gallery."
+        )
+    if copies := len(labelled) - len(new):
+        logger.warning("Left out %s that the gallery holds.", counted(copies, "query"))
+    return [Outcome(label, label in gallery_labels, result.label) for label, result in new]
 
 
-def assess(
-    true_labels: Iterable[str], results: Sequence["SearchResult"], gallery_labels: Collection[str]
-) -> Assessment:
-    known = set(gallery_labels)
-    outcomes = [
-        Outcome(str(label), label in known, result.label)
-        for label, result in zip(true_labels, results, strict=True)
-        if label != NO_LABEL
+def estimated_outcomes(
+    rule: Rule, vectors: np.ndarray, labels: Sequence[str], options: DecisionOptions
+) -> list[Outcome]:
+    """Gallery images ask twice: with their burst hidden, and with their whole label hidden."""
+    gallery = ProbedGallery(vectors, np.array(labels, str))
+    if not gallery.members:
+        raise InputError("the gallery has no labels, so its answers cannot be judged. Add some.")
+    return [
+        Outcome(probe.label, is_known, decide(rule, around, options).label)
+        for probe in gallery.probes(gallery.images(True, _MOST_ESTIMATED))
+        for is_known, around in ((True, probe.as_known()), (False, probe.as_unknown()))
+        if around
     ]
-    return Assessment(outcomes)
 
 
-def estimate(
-    vectors: np.ndarray,
-    labels: Sequence[str] | np.ndarray,
-    options: MatchOptions,
-    trained_classes: Collection[str] = (),
-    models_own: Calibration | None = None,
-    impostors: Embeddings | None = None,
-) -> Assessment:
-    raise InputError("which queries? Give --data with labelled images.")
+def _found_itself(result: SearchResult) -> bool:
+    query = os.path.realpath(result.query), result.box
+    return any(x.score >= SAME_PICTURE or (x.path, x.box) == query for x in result.matches)
+
+
+def assessment(outcomes: Sequence[Outcome], estimated: bool) -> dict[str, Any]:
+    """The shares of the known queries, overall and by label, and the same of the `unknown`."""
+    known, unknown = ([x for x in outcomes if x.is_known == wanted] for wanted in (True, False))
+    return {**_summary(known), "unknown": _summary(unknown), "estimated": estimated}
+
+
+def _summary(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    groups = defaultdict(list)
+    for outcome in outcomes:
+        groups[outcome.label].append(outcome)
+    by_label = {}
+    for label, own in sorted(groups.items()):
+        mistakes = Counter(x.answer for x in own if x.kind == "wrong")
+        by_label[label] = _shares(own) | {
+            "taken_for": max(mistakes, key=mistakes.__getitem__, default=None)
+        }
+    return _shares(outcomes) | {"by_label": by_label}
+
+
+def _shares(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    counts, total = Counter(outcome.kind for outcome in outcomes), len(outcomes)
+    return {"queries": total} | {kind: counts[kind] / total if total else None for kind in _KINDS}
+
+
+def assessment_text(found: dict[str, Any], every_label: bool) -> str:
+    sides = {"label in the gallery": found, "label not in the gallery": found["unknown"]}
+    blocks = [aligned([["", "queries", *_KINDS], *(_row(*side) for side in sides.items())])]
+    for title, side in sides.items():
+        rows = sorted(side["by_label"].items(), key=lambda x: (x[1]["right"], -x[1]["wrong"]))
+        shown = rows if every_label else rows[:_WORST_SHOWN]
+        table = [[*_row(*row), printable(row[1]["taken_for"] or "")] for row in shown]
+        if table:
+            blocks.append(aligned([[title, "queries", *_KINDS, "taken for"], *table]))
+        if len(shown) < len(rows):
+            blocks[-1] += f"\nThe worst {len(shown)} of {len(rows)}; --by class shows all."
+    if found["estimated"]:
+        blocks.append(
+            "Estimated from the gallery's own images. Photos from another day or camera may do "
+            "worse; --data measures them."
+        )
+    elif not found["unknown"]["queries"]:
+        blocks.append("Add photos of things that the gallery lacks, to measure false matches.")
+    return "\n\n".join(blocks)
+
+
+def _row(name: str, shares: dict[str, Any]) -> list[str]:
+    cells = ("-" if shares[kind] is None else f"{shares[kind]:.1%}" for kind in _KINDS)
+    return [printable(name), str(shares["queries"]), *cells]

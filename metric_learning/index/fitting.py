@@ -1,4 +1,4 @@
-"""Fits a gallery's rule."""
+"""Fits a gallery's rule, on the most lifelike unknown queries that there are."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -13,6 +13,8 @@ from metric_learning.evaluation.calibration import (
 )
 from metric_learning.evaluation.embeddings import Embeddings
 from metric_learning.evaluation.task import Task
+from metric_learning.index.judging import fit_judge
+from metric_learning.index.probes import MOST_PROBES, ProbedGallery
 from metric_learning.index.rule import Rule
 
 _ENOUGH_IMPOSTORS, _ENOUGH_CLASSES = 100, 10
@@ -25,15 +27,24 @@ def fit_rule(
     models_own: Calibration | None = None,
     impostors: Embeddings | None = None,
 ) -> Rule:
+    """The last three are the model's: `impostors` are held-out vectors from its own test."""
     if not len(vectors):
         return Rule(models_own)
     stored = Embeddings(vectors, labels)
+    gallery = ProbedGallery(stored.vectors, stored.labels)
+    is_trained = np.isin(stored.labels, list(trained_classes))
     own = calibrate_on_held_out(Task(stored), trained_classes)
     if own and own.basis == HELD_OUT and _is_broad(own, models_own):
-        return Rule(replace(own, basis=f"{HELD_OUT} in the gallery"), len(stored))
-    if impostors and not set(trained_classes).isdisjoint(stored.labels):
-        models_own = calibrate(Task(impostors, stored)) or models_own
-    return Rule(models_own or own, len(stored))
+        calibration = replace(own, basis=f"{HELD_OUT} in the gallery")
+        unknown = gallery.images(~is_trained, MOST_PROBES)
+    elif impostors and is_trained.any() and (found := calibrate(Task(impostors, stored))):
+        calibration, unknown = found, impostors
+    elif models_own or not own:
+        return Rule(models_own, len(stored))
+    else:
+        calibration, unknown = own, gallery.images(True, MOST_PROBES)
+    known = gallery.images(True, MOST_PROBES)
+    return Rule(calibration, len(stored), fit_judge(gallery, known, unknown, calibration))
 
 
 def _is_broad(calibration: Calibration, alternative: Calibration | None) -> bool:

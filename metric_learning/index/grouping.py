@@ -4,24 +4,81 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metric_learning.evaluation.neighbours import nearest
+from metric_learning.evaluation.embeddings import unit_length
+from metric_learning.evaluation.neighbour_graph import nearest_others
+from metric_learning.evaluation.neighbours import NO_NEIGHBOUR
+from metric_learning.evaluation.task import rows_by_class
+from metric_learning.readers.wording import counted
+
+_NEIGHBOURS = 10
+_GROUPING_CUT, _COUNTING_CUT = 0.25, 0.4
+"""Shares of the way from a nearest neighbour's usual distance to that of any two photos."""
 
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
     groups: np.ndarray
-    """Each vector's group. They are numbered from 0, largest first."""
+    """Each image's group. They are numbered from 0, largest first."""
     identities: int
-    """An estimate of how many there are."""
+    """A rough estimate of how many there are."""
+
+    @property
+    def labels(self) -> list[str]:
+        digits = len(str(self.groups.max() + 1))
+        return [f"group {number + 1:0{digits}}" for number in self.groups.tolist()]
+
+    def __str__(self) -> str:
+        sizes = np.bincount(self.groups)
+        return (
+            f"{counted(len(self.groups), 'photo')} in {counted(len(sizes), 'group')}, "
+            f"{(sizes == 1).sum()} of them of one photo; roughly {self.identities} identities.\n"
+            "One identity is often split in several groups. An untuned model cannot tell "
+            "individual animals of a species apart, and groups those by pose."
+        )
 
 
 def group_vectors(vectors: np.ndarray) -> Grouping:
-    from scipy.sparse import coo_matrix
+    """Ward's tree on the neighbour graph, cut where two branches lie too far apart on average."""
+    from scipy.sparse import csr_matrix
     from scipy.sparse.csgraph import connected_components
 
     count = len(vectors)
     if count < 2:
         return Grouping(np.zeros(count, np.intp), count)
-    edges = np.ones(count), (np.arange(count), nearest(vectors).indices[:, 0])
-    found, groups = connected_components(coo_matrix(edges, (count, count)), directed=False)
-    return Grouping(np.argsort(np.argsort(-np.bincount(groups), kind="stable"))[groups], found)
+    vectors = unit_length(vectors)
+    near = nearest_others(vectors, min(_NEIGHBOURS, count - 1))
+    rows, columns = np.nonzero(near.indices != NO_NEIGHBOUR)
+    graph = csr_matrix((np.ones(len(rows)), (rows, near.indices[rows, columns])), (count, count))
+    mean = vectors.mean(axis=0)
+    nearest, usual = np.median(1 - near.scores[:, 0]), 1 - mean @ mean
+    limits = nearest + np.array([_GROUPING_CUT, _COUNTING_CUT]) * (usual - nearest) + 1e-5
+    branches = np.empty((count, len(limits)), np.intp)
+    # Each component by itself: scikit-learn would join them by comparing all their pairs.
+    for members in rows_by_class(connected_components(graph, directed=False)[1]):
+        cut = _cut_tree(vectors[members], graph[members][:, members], limits)
+        branches[members] = members[cut]
+    _, groups, sizes = np.unique(branches[:, 0], return_inverse=True, return_counts=True)
+    shares = np.unique(branches[:, 1], return_counts=True)[1] / count
+    # The perplexity of the sizes, since stray photos would inflate a plain count.
+    identities = min(round(float(np.exp(-shares @ np.log(shares)))), len(sizes))
+    return Grouping(np.argsort(np.argsort(-sizes, kind="stable"))[groups], identities)
+
+
+def _cut_tree(vectors: np.ndarray, graph: object, limits: np.ndarray) -> np.ndarray:
+    """For each row and limit, one row that stands for its branch."""
+    from sklearn.cluster import ward_tree
+
+    count = len(vectors)
+    merges = ward_tree(vectors, connectivity=graph)[0].tolist() if count > 1 else []
+    sums, sizes = dict(enumerate(vectors)), [1] * count
+    heights, leaves = [0.0] * count, list(range(count))
+    for node, (left, right) in enumerate(merges, count):
+        distance = 1 - sums[left] @ sums[right] / (sizes[left] * sizes[right])
+        heights.append(max(distance, heights[left], heights[right]))
+        sums[node] = sums.pop(left) + sums.pop(right)
+        sizes.append(sizes[left] + sizes[right])
+        leaves.append(leaves[left])
+    branches = np.array(leaves)[:, None].repeat(len(limits), axis=1)
+    for node, children in reversed(list(enumerate(merges, count))):
+        branches[children] = np.where(heights[node] < limits, branches[node], branches[children])
+    return branches[:count]

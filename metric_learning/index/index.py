@@ -10,9 +10,16 @@ import numpy as np
 from PIL import Image
 
 from metric_learning.config.data import DataLocation
-from metric_learning.config.serving import DEFAULT_FALSE_MATCH_RATE, MatchOptions, RuntimeOptions
+from metric_learning.config.serving import (
+    DEFAULT_FALSE_MATCH_RATE,
+    DecisionOptions,
+    ExportOptions,
+    MatchOptions,
+    RuntimeOptions,
+)
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
+from metric_learning.evaluation.calibration import Calibration
 from metric_learning.index import editing, following
 from metric_learning.index.adding import Added, Outcome, add_offers
 from metric_learning.index.answering import answers, neighbours_of, record_of
@@ -23,16 +30,16 @@ from metric_learning.index.arguments import (
     checked_ids,
     checked_label,
 )
-from metric_learning.index.assessment import assess, estimate
-from metric_learning.index.decision import check_rate
+from metric_learning.index.assessment import assessment, estimated_outcomes, outcomes_of
 from metric_learning.index.gallery import Galleries
 from metric_learning.index.model import IndexModel
 from metric_learning.index.offers import Attributes, digested, offered
+from metric_learning.index.rate import check_rate
 from metric_learning.index.rebuilding import rebuild
 from metric_learning.index.results import Match, Record, SearchResult
-from metric_learning.index.rule import Rule
 from metric_learning.index.upkeep import Upkeep
-from metric_learning.inference.embedder import Embedder, model_of
+from metric_learning.inference.embedder import Embedder, as_embedder, model_of
+from metric_learning.inference.export import export_model
 from metric_learning.inference.inputs import Pictures, as_parts, boxed, labelled
 from metric_learning.readers.stored import StoredImages
 from metric_learning.store.copying import copy_store
@@ -57,7 +64,7 @@ class Index:
     def __init__(self, folder: Place, model: ModelSource | None = None, **options: Any) -> None:
         self._store, self._options = open_store(folder), options
         runtime = validated(RuntimeOptions, options)
-        given = None if model is None else _loaded(model, options)
+        given = None if model is None else as_embedder(model, **options)
         self._model = IndexModel(self._store, given, runtime)
         self._galleries = Galleries(self._store)
         self._upkeep = Upkeep(self._galleries, self._model)
@@ -141,9 +148,8 @@ class Index:
 
         A model that is given by its path is loaded with the index's options, and these.
         """
-        embedder = _loaded(
-            model, options if isinstance(model, Embedder) else self._options | options
-        )
+        inherited = {} if isinstance(model, Embedder) else self._options
+        embedder = as_embedder(model, **inherited | options)
         self._state()
         self._prepare_to_write()
         with self._model.changing_to(embedder):
@@ -159,6 +165,12 @@ class Index:
         index = Index(to, **self._options)
         index._upkeep.after_write(len(index))
         return index
+
+    def export(self, output: Place, **options: Any) -> None:
+        """As `Embedder.export`, with a threshold that is calibrated on this gallery."""
+        chosen = validated(ExportOptions, {"output": output, **options})
+        calibration, embedder = calibration_and_model(self)
+        export_model(model_of(embedder), chosen, calibration)
 
     def embed(self, images: Pictures) -> np.ndarray:
         """float32 [N, D], by the index's model."""
@@ -185,7 +197,7 @@ class Index:
         parts = boxed(as_parts(images), box)
         while True:  # again only if it is rebuilt meanwhile
             (embedder, fingerprint), rule = self._model.current(), self._upkeep.rule()
-            check_rate(rule, chosen, size)
+            check_rate(rule.calibration, chosen, size)
             queries = embedder.embed(parts)
             with self._galleries.current() as gallery:
                 if gallery.state.fingerprint == fingerprint:
@@ -195,12 +207,13 @@ class Index:
         self, images: Pictures | None = None, labels: Iterable | str | None = None, **options: Any
     ) -> dict[str, Any]:
         """What `eval --index --json` prints. Without `images`, it is estimated from the gallery."""
+        chosen = validated(DecisionOptions, options)
         if images is None:
-            model = model_of(self._model.current()[0])
+            rule = self._upkeep.rule()
             with self._galleries.current() as gallery:
                 vectors, own = gallery.everything()
-            facts = model.data.classes, model.calibration, model.impostors
-            return estimate(vectors, own, validated(MatchOptions, options), *facts).as_dict()
+            check_rate(rule.calibration, chosen, len(own))
+            return assessment(estimated_outcomes(rule, vectors, own, chosen), estimated=True)
         parts = labelled(as_parts(images), labels)
         truth = [
             label for part in parts if part.labels is not None for label in part.labels.tolist()
@@ -210,7 +223,8 @@ class Index:
         results = self.search(parts, **options)
         with self._store.reading() as tables:
             known, successors = tables.labels.sizes(), tables.labels.successors(truth)
-        return assess([successors.get(x) or x for x in truth], results, known).as_dict()
+        outcomes = outcomes_of([successors.get(x) or x for x in truth], results, known)
+        return assessment(outcomes, estimated=False)
 
     def get(self, id: int) -> Record:
         with self._store.reading() as tables:
@@ -359,16 +373,16 @@ class Index:
         return outcome.added
 
 
-def model_and_rule(index: Index) -> tuple[Embedder, Rule]:
-    return index._model.current()[0], index._upkeep.rule()
-
-
-def _loaded(model: ModelSource, options: Mapping[str, Any]) -> Embedder:
-    if not isinstance(model, Embedder):
-        return Embedder.load(model, **options)
-    if options:
-        raise InputError(f"{', '.join(options)}: give this to Embedder.load instead.")
-    return model
+def calibration_and_model(index: Index) -> tuple[Calibration, Embedder]:
+    """For an export: the cosine threshold that suits this very gallery."""
+    embedder = index._model.current()[0]
+    calibration = index._upkeep.rule().calibration
+    if calibration is None or calibration == model_of(embedder).calibration:
+        raise InputError(
+            f"{index} has too few labelled images to calibrate a threshold on. Add images of "
+            "more classes, or export the checkpoint without the index."
+        )
+    return calibration, embedder
 
 
 def _reading(options: Mapping[str, Any]) -> dict[str, Any]:

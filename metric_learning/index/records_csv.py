@@ -20,5 +20,6 @@ def records_csv(records: Sequence[Record]) -> bytes:
     for record in records:
         named = inert(record.path), inert(record.label or "")
         attributes = (inert(record.attributes.get(key, "")) for key in keys)
-        writer.writerow([*named, *(record.box or [""] * len(box)), *attributes])
+        edges: Sequence[object] = record.box or ("",) * len(box)
+        writer.writerow([*named, *edges, *attributes])
     return text.getvalue().encode("utf-8-sig", "backslashreplace")

@@ -67,14 +67,7 @@ class SearchResult:
         return {**{key: getattr(self, key) for key in keys}, "matches": matches}
 
     def __str__(self) -> str:
-        answer = verdict(self)
-        if self.label:
-            answer += f" (confidence {self.confidence:.2f})"
-        elif not self.matched and self.matches:
-            answer += f" (the threshold is {self.threshold:.4f})"
-            if self.candidates and self.confidence >= UNSURE:
-                answer += f"; perhaps {' or '.join(self.candidates[:3])}"
-        lines = [printable(f"{_with_box(self.query, self.box)}: {answer}")]
+        lines = [printable(f"{_with_box(self.query, self.box)}: {answer_text(self)}")]
         for match in self.matches:
             fields = (f"{match.score:.4f}", match.label, _with_box(match.path, match.box))
             lines.append("  " + "  ".join(printable(text) for text in fields if text))
@@ -89,12 +82,13 @@ def _with_box(path: str, box: list[int] | None) -> str:
     return f"{path} [{_edges(box)}]" if box else path
 
 
-def reaches(match: Match, threshold: float | None) -> bool:
-    return threshold is None or match.score >= threshold
-
-
-def verdict(result: SearchResult) -> str:
-    return (result.label or "a match without a label") if result.matched else NO_MATCH
+def answer_text(result: SearchResult) -> str:
+    confidence = f"confidence {result.confidence:.2f}"
+    if result.matched:
+        return f"{result.label} ({confidence})" if result.label else "a match without a label"
+    if result.candidates and result.confidence >= UNSURE:
+        return f"{NO_MATCH}; perhaps {result.candidates[0]} ({confidence})"
+    return NO_MATCH
 
 
 def write_csv(path: Path, results: Sequence[SearchResult]) -> None:

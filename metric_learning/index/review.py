@@ -104,10 +104,10 @@ class ReviewQueue:
         identity: dict[int, str | int] = {id: x.label or id for id, x in records.items()}
         apart: dict[Any, set] = defaultdict(set)
         for pair, same in decided.items():
-            for one, other in (pair, pair[::-1]) if not same else ():
+            for one, second in (pair, pair[::-1]) if not same else ():
                 # The photo is not that identity, and nor is an identity that it helps to form.
-                apart[one].add(identity.get(other))
-                apart[identity.get(one)].add(identity.get(other))
+                apart[one].add(identity.get(second))
+                apart[identity.get(one)].add(identity.get(second))
         tried: dict[Any, set] = defaultdict(set)
         asked: dict[Any, Any] = {}
         for link in self._links:

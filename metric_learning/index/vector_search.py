@@ -34,11 +34,12 @@ def search_rows(queries: np.ndarray, vectors: np.ndarray, k: int, rows: np.ndarr
         return Neighbours(rows[found.indices], found.scores)
     import faiss
 
+    inner_products = vars(faiss)["fvec_inner_products_by_idx"]  # which its stubs lack
     scores = np.empty((len(queries), len(rows)), np.float32)
     queries, wanted = np.ascontiguousarray(queries, np.float32), rows.astype(np.int64, copy=False)
     for own, query in zip(scores, queries, strict=True):
         arrays = map(faiss.swig_ptr, (own, query, vectors, wanted))
-        faiss.fvec_inner_products_by_idx(*arrays, vectors.shape[1], 1, len(rows))
+        inner_products(*arrays, vectors.shape[1], 1, len(rows))
     return _ranked(scores, rows, k)
 
 

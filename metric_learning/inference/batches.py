@@ -34,4 +34,4 @@ def fill_rows(
 
 def embeddings_of(images: Images, vectors: np.ndarray, model: str | None = None) -> Embeddings:
     columns = images.labels, images.paths, images.identities, images.groups, images.categories
-    return Embeddings(vectors, *columns, model=model)
+    return Embeddings(vectors, *columns, model=model, boxes=images.boxes)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from metric_learning.checkpoint.format import Progress, Record, read_checkpoint, write_checkpoint
 from metric_learning.checkpoint.model import model_in
-from metric_learning.config.serving import DEFAULT_FALSE_MATCH_RATE, RuntimeOptions
+from metric_learning.config.serving import ExportOptions, RuntimeOptions
 from metric_learning.evaluation.calibration import CALIBRATION_FILE
 from metric_learning.evaluation.impostors import IMPOSTORS_FILE, pack_impostors
 from metric_learning.inference.embedder import Embedder, model_of, runtime_of
@@ -23,7 +23,7 @@ def write_bundle(embedder: Embedder, folder: Path) -> None:
                 shutil.copyfile(model.folder / name, folder / name)
     elif model.backbone:
         # A caller's backbone is code. Only as an exported program can it be kept.
-        export_model(model, folder, "paddle", DEFAULT_FALSE_MATCH_RATE, model.calibration)
+        export_model(model, ExportOptions(output=folder), model.calibration)
     else:
         from metric_learning.graph.encoder import Encoder  # imports Paddle
 

@@ -5,7 +5,6 @@ import os
 import threading
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,8 +25,15 @@ from metric_learning.inference.batches import embeddings_of, fill_rows
 from metric_learning.inference.export import export_model
 from metric_learning.inference.export_format import Export, export_at, read_export
 from metric_learning.inference.inputs import Pictures, as_parts
+from metric_learning.inference.int8 import (
+    LEAST_IMAGES,
+    loss_on_close_calls,
+    report_loss,
+    require_int8_layers,
+)
 from metric_learning.inference.runtimes import Runtime, require_onnx, start_runtime
 from metric_learning.inference.shared_batches import SharedBatches
+from metric_learning.messages import messages_shown
 from metric_learning.readers.images import Images
 from metric_learning.readers.loader import test_batches
 
@@ -41,6 +47,9 @@ class Embedder:
         self._model, self._options = served, options or RuntimeOptions()
         self._started: Runtime | None = None
         self._starting = threading.Lock()
+        self._checks_int8 = self._options.precision == "int8" and isinstance(served, Model)
+        if self._checks_int8:
+            require_int8_layers(served)
         self._shared = SharedBatches(self._options.batch_size)
 
     @classmethod
@@ -73,18 +82,32 @@ class Embedder:
             self._embed_into(rows, part)
         if not np.isfinite(vectors).all():
             raise RunError(f"{self._model.description} gives NaN. Use an earlier checkpoint.")
+        if self._checks_int8 and parts:
+            self._check_int8(parts[0], vectors[: len(parts[0])])
         return vectors
 
     __call__ = embed
 
     def export(self, output: str | os.PathLike, **options: Any) -> None:
-        """As the command does; `options` are `format` and `false_match_rate`."""
+        """As the command does; `options` are `format`, `precision` and `false_match_rate`."""
         chosen = validated(ExportOptions, {"output": output, **options})
-        rate, calibration = chosen.false_match_rate, self._model.calibration
-        export_model(self._model, Path(output), chosen.format, rate, calibration)
+        export_model(self._model, chosen, self._model.calibration)
 
     def __repr__(self) -> str:
         return f"<Embedder: {self._model.description}>"
+
+    def _check_int8(self, images: Images, vectors: np.ndarray) -> None:
+        """Once, on the first labelled images that are enough to show the allowed loss."""
+        if images.labels is None or len(images) < LEAST_IMAGES:
+            return
+        floats = Embedder(self._model, self._options.model_copy(update={"precision": "auto"}))
+        with messages_shown(logging.WARNING):  # the weights' notices have been given
+            loss = loss_on_close_calls(
+                embeddings_of(images, vectors), lambda rows: floats.embed(images.take(rows))
+            )
+        if loss is not None:
+            self._checks_int8 = False
+            report_loss(loss, f"these {len(images)} images, judged by their closest calls")
 
     def _embed_into(self, vectors: np.ndarray, images: Images) -> None:
         size, workers = self._options.batch_size, self._options.num_workers
@@ -115,8 +138,12 @@ def embed_with_labels(embedder: Embedder, images: Images) -> Embeddings:
     return embeddings_of(images, embedder.embed(images), model_of(embedder).fingerprint)
 
 
-def as_embedder(model: Embedder | str | os.PathLike) -> Embedder:
-    return model if isinstance(model, Embedder) else Embedder.load(model)
+def as_embedder(model: Embedder | str | os.PathLike, /, **options: Any) -> Embedder:
+    if not isinstance(model, Embedder):
+        return Embedder.load(model, **options)
+    if options:
+        raise InputError(f"{', '.join(options)}: give this to Embedder.load instead.")
+    return model
 
 
 def open_embedder(options: ServingOptions, backbone: BackboneFactory | None = None) -> Embedder:
@@ -139,15 +166,15 @@ def _chosen_model(options: ServingOptions, backbone: BackboneFactory | None) -> 
         "image_shape": [export.card.image_shape],
         "embedding_size": [export.card.embedding_size],
         "pretrained_model": [],
-        "use_gpu": [False],
-        "precision": ["auto", "fp32"],
+        "use_gpu": [False, None],
+        "precision": ["auto", export.card.precision],
         "kernels": ["auto", "stock"],
     }
     for name, value in given_values(options).items():
         if name in fixed and value not in fixed[name]:
             raise InputError(
                 f"--{name} cannot change {folder}: an export runs as it was written, on a CPU "
-                "in fp32. Leave the option out, or give the checkpoint."
+                f"in {export.card.precision}. Leave the option out, or give the checkpoint."
             )
     logger.info("Using the export %s.", folder)
     return export

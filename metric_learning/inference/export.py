@@ -3,12 +3,14 @@
 import logging
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from metric_learning.atomic import new_folder, sync_folder
 from metric_learning.checkpoint.model import Model
 from metric_learning.config.model import DeviceOptions
+from metric_learning.config.serving import ExportOptions
 from metric_learning.errors import InputError, RunError
 from metric_learning.evaluation.calibration import Calibration
 from metric_learning.evaluation.impostors import IMPOSTORS_FILE, pack_impostors
@@ -23,20 +25,28 @@ from metric_learning.inference.export_format import (
     checksums_in,
     read_export,
 )
+from metric_learning.inference.int8 import require_int8_layers
 from metric_learning.inference.runtimes import Runtime, require_onnx, start_runtime
-from metric_learning.inference.to_onnx import convert_to_onnx
+from metric_learning.inference.to_onnx import convert_to_onnx, quantize_onnx
 from metric_learning.messages import messages_shown
 from metric_learning.writable import check_folder_writable
 
-TOLERANCE = 1e-3
+TOLERANCES = {"fp32": 1e-3, "int8": 0.3}
 """The greatest distance allowed between the model's and the export's unit vectors."""
 CHECKED_BATCH_SIZES = (1, 3)
 _INPUT = "inputs"
 _PLAIN_CPU = DeviceOptions(use_gpu=False, kernels="stock", precision="fp32")
 
 
-def check_export(model: Model | Export, folder: Path, file_format: str) -> None:
+class Exported(NamedTuple):
+    card: Card
+    distance: float
+    """How far its vectors are from the model's."""
+
+
+def check_export(model: Model | Export, options: ExportOptions) -> None:
     """Everything that can be refused before the work starts."""
+    folder, file_format = options.output, options.format
     check_folder_writable(folder, "--output")
     present = {path.name for path in folder.iterdir()} if folder.exists() else set()
     if present and not (CARD in present and present <= KNOWN_FILES):
@@ -49,17 +59,24 @@ def check_export(model: Model | Export, folder: Path, file_format: str) -> None:
         require_onnx("paddle2onnx", "onnxruntime")
     if isinstance(model, Export) and (model.card.format, file_format) == ("onnx", "paddle"):
         raise InputError(f"{model.folder} is ONNX, which cannot go back. Export the checkpoint.")
+    if isinstance(model, Export) and model.card.precision == "int8":
+        raise InputError(f"{model.folder} is quantised already. Export the checkpoint.")
+    if options.precision == "int8":
+        require_onnx("onnx_ir")
+        require_int8_layers(model)
 
 
 def export_model(
-    model: Model | Export,
-    folder: Path,
-    file_format: str,
-    false_match_rate: float,
-    calibration: Calibration | None,
-) -> tuple[Card, float]:
-    """The export's card, and how far its vectors are from the model's."""
-    check_export(model, folder, file_format)
+    model: Model | Export, options: ExportOptions, calibration: Calibration | None
+) -> Exported:
+    check_export(model, options)
+    folder, file_format, false_match_rate = options.output, options.format, options.false_match_rate
+    is_chosen = "false_match_rate" in options.model_fields_set
+    if calibration and is_chosen and false_match_rate < calibration.lowest_rate:
+        logging.getLogger(__name__).warning(
+            "%s can show no false match rate below %.2g. Calibrate on more images.",
+            *(calibration, calibration.lowest_rate),
+        )
     with new_folder(folder.resolve()) as partial:
         reference = start_runtime(model, _PLAIN_CPU)
         if isinstance(model, Model):
@@ -69,6 +86,8 @@ def export_model(
                 shutil.copyfile(file, partial / file.name)
         if not (partial / MODEL_FILES[file_format][0]).exists():
             convert_to_onnx(partial)
+        if options.precision == "int8":
+            quantize_onnx(partial)
         history = Provenance(data=model.data, calibration=calibration)
         (partial / HISTORY).write_text(history.model_dump_json(), "utf-8")
         if model.impostors:
@@ -76,6 +95,7 @@ def export_model(
         card = Card.model_validate(
             {
                 "format": file_format,
+                "precision": options.precision,
                 "model": model.architecture.model if isinstance(model, Model) else model.card.model,
                 "fingerprint": model.fingerprint,
                 "input": _INPUT,
@@ -85,18 +105,27 @@ def export_model(
                 "threshold": calibration and calibration.threshold(false_match_rate),
                 "false_match_rate": calibration and false_match_rate,
                 "threshold_gallery_images": calibration and calibration.gallery_images,
+                "threshold_limits": calibration and _limits(calibration),
                 "checksums": checksums_in(partial),
             }
         )
         (partial / CARD).write_text(card.model_dump_json(indent=2), "utf-8")
         distance = _distance(reference, read_export(partial))
-        if not distance <= TOLERANCE:
+        if not distance <= TOLERANCES[card.precision]:
             raise RunError(
                 f"the export's vectors are {distance:.2g} away from those of "
                 f"{model.description}, so it was not kept. Try the other --format."
             )
         sync_folder(partial, with_files=True)
-    return card, distance
+    return Exported(card, distance)
+
+
+def _limits(calibration: Calibration) -> str:
+    return (
+        f"The threshold rests on {calibration}, searching a gallery of "
+        f"{calibration.gallery_images} images. With a larger gallery, or other classes, it may "
+        "give most unknown queries a label. `export --index` calibrates it on the real gallery."
+    )
 
 
 def _write_paddle(model: Model, folder: Path) -> None:

@@ -29,6 +29,7 @@ class Card(BaseModel):
 
     format_version: int = FORMAT_VERSION
     format: Literal["paddle", "onnx"]
+    precision: Literal["fp32", "int8"] = "fp32"
     model: str
     fingerprint: str
     input: str
@@ -40,6 +41,7 @@ class Card(BaseModel):
     false_match_rate: float | None
     threshold_gallery_images: int | None
     """The threshold gives that rate against a gallery of about this size."""
+    threshold_limits: str | None = None
     checksums: dict[str, int] = {}
     """CRC-32 of each other file. The earliest exports have none."""
 

@@ -28,6 +28,35 @@ def convert_to_onnx(folder: Path) -> None:
     _tidy_onnx(target)
 
 
+def quantize_onnx(folder: Path) -> None:
+    """To ONNX Runtime's MatMulNBits, which scales each token's numbers in blocks of their own.
+
+    One scale for a whole tensor, as `quantize_dynamic` has, is spoilt by a few huge activations.
+    """
+    import onnx
+    import onnxruntime
+    from onnxruntime.quantization import matmul_nbits_quantizer as quantizers
+
+    quantizers.logger.setLevel("WARNING")
+    path = folder / "model.onnx"
+    # Only weights that are plain initializers are quantised, so constants are folded first.
+    folding = onnxruntime.SessionOptions()
+    folding.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    folding.optimized_model_filepath = str(path)
+    onnxruntime.InferenceSession(
+        path.read_bytes(),
+        folding,
+        ["CPUExecutionProvider"],
+        disabled_optimizers=["MatMulAddFusion"],
+    )
+    config = quantizers.DefaultWeightOnlyQuantConfig(
+        block_size=128, is_symmetric=True, accuracy_level=4, bits=8
+    )
+    quantizer = quantizers.MatMulNBitsQuantizer(onnx.load(path), bits=8, algo_config=config)
+    quantizer.process()
+    onnx.save(quantizer.model.model, path)
+
+
 def _tidy_onnx(path: Path) -> None:
     """Names the output, and drops the unused constants that ONNX Runtime warns of at each load."""
     import onnx

@@ -50,12 +50,6 @@ def model_trials(
         yield Trial(part.embedded_by(embedder), _subject(model, part), baseline, iteration)
 
 
-def score_images(arguments: EvalArguments) -> None:
-    from metric_learning.scoring.vectors import score_vectors
-
-    score_vectors(arguments)
-
-
 def _subject(model: Model | Export, part: ScoredPart) -> Subject:
     checkpoint = model.checkpoint if isinstance(model, Model) else None
     history = b""

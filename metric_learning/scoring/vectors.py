@@ -37,13 +37,6 @@ def vector_trial(options: EvalArguments) -> Trial:
     return Trial(task, subject, baseline)
 
 
-def score_vectors(arguments: EvalArguments) -> None:
-    from metric_learning.scoring.evaluate import run_evaluation
-    from metric_learning.scoring.results import as_json
-
-    run_evaluation(arguments, [lambda x: print(as_json(x) if arguments.json else x, flush=True)])
-
-
 def _counterpart(reference: Embeddings, file: Path) -> Embeddings:
     return in_order_of(reference, load_embeddings(file), str(file))
 

@@ -51,7 +51,10 @@ def _unseen_numbers(count: int) -> list[tuple[str, list[bytes]]]:
     images, labels = test.query, test.query.labels
     chosen = np.random.default_rng(0).choice(np.unique(labels), count, replace=False)
     return [
-        (str(number), [_photo(images.decode(row)) for row in np.flatnonzero(labels == number)])
+        (
+            str(number),
+            [_photo(images.decode(row)) for row in np.flatnonzero(labels == number).tolist()],
+        )
         for number in chosen
     ]
 

@@ -92,7 +92,7 @@ class PostgresTables(tables.Tables):
             self.query("DROP INDEX IF EXISTS gallery_graph")
             self.set_state(indexed_images=0)
 
-    def _keep_model(self, name: str, write: Callable[[Path], None]) -> dict[str, str]:
+    def _keep_model(self, name: str, write: Callable[[Path], object]) -> dict[str, str]:
         self.change("DELETE FROM gallery_model", [()])
         with TemporaryDirectory() as scratch:
             write(folder := Path(scratch, "model"))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -38,7 +39,8 @@ logger = logging.getLogger(__name__)
 
 class PostgresStore(Store):
     def __init__(self, url: str) -> None:
-        self.name, self._parameters = without_password(url), _DEFAULTS | _parsed(url)
+        self.name = without_password(url)
+        self._parameters: dict[str, Any] = _DEFAULTS | _parsed(url)
         self._url = url
         self._idle: dict[int, list[psycopg.Connection]] = defaultdict(list)  # by process
         self._slots, self._one_writer = threading.Semaphore(_CONNECTIONS), threading.Lock()

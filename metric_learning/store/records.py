@@ -95,14 +95,12 @@ def located(record: Placed, home: str) -> Placed:
     if not (home and record.home) or record.home == home:
         return record
     box = box_suffix(record.box) if isinstance(record, Row) else ""
-    resolved = [record.identity.removesuffix(box)] if isinstance(record, Row) else []
-    for old in (record.path, *resolved):
+    identity: str | None = getattr(record, "identity", None)
+    for old in (record.path, *([identity.removesuffix(box)] if identity else [])):
         path = os.path.normpath(os.path.join(home, os.path.relpath(old, record.home)))
         if os.path.exists(path):
-            record = replace(record, path=path, home=home)
-            if isinstance(record, Row):
-                return replace(record, identity=os.path.realpath(path) + box)
-            break
+            moved: dict[str, Any] = {"identity": os.path.realpath(path) + box} if identity else {}
+            return replace(record, path=path, home=home, **moved)
     return record
 
 

@@ -132,7 +132,7 @@ class SqliteTables(Tables):
             self.set_setting("centroids", None)
             self.set_state(indexed_images=0, probes=0)
 
-    def _keep_model(self, name: str, write: Callable[[Path], None]) -> dict[str, str]:
+    def _keep_model(self, name: str, write: Callable[[Path], object]) -> dict[str, str]:
         folder = self._folder / name
         folder.mkdir()
         write(folder / "model")

@@ -82,7 +82,7 @@ class Tables(ABC):
         """Search is exact until one is built again."""
 
     @abstractmethod
-    def _keep_model(self, name: str, write: Callable[[Path], None]) -> dict[str, str]:
+    def _keep_model(self, name: str, write: Callable[[Path], object]) -> dict[str, str]:
         """Keeps the files that `write` puts into a folder, and returns their checksums."""
 
     def change(self, sql: str, rows: Iterable[tuple]) -> None:
@@ -133,7 +133,7 @@ class Tables(ABC):
             self.change("INSERT INTO gallery_settings VALUES (?, ?)", [(name, sealed(content))])
 
     def set_model(
-        self, write: Callable[[Path], None], fingerprint: str, description: str, width: int
+        self, write: Callable[[Path], object], fingerprint: str, description: str, width: int
     ) -> None:
         """All the vectors go with the old model. The caller puts new ones in."""
         self.drop_search_structure()

@@ -83,7 +83,8 @@ class Machine(RuleBasedStateMachine):
     @has_images
     @rule(data=st.data())
     def remove(self, data):
-        assert self.writer.remove(ids=(id := self.one_of(data, self.present))) == 1
+        id = self.one_of(data, self.present)
+        assert self.writer.remove(ids=id) == 1
         self.removed[id] = self.present.pop(id)
         with pytest.raises(KeyError):
             self.reader.get(id)

@@ -1,0 +1,37 @@
+"""`group` against k-means that is told the true count, on vectors whose labels are hidden.
+
+metric-learning embed --model DINOv2-small --data DATA/test.txt --output test.npz
+python benchmarks/grouping.py birds=test.npz grocery=query.npz,gallery.npz
+"""
+
+import sys
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.metrics.cluster import pair_confusion_matrix
+
+from metric_learning.evaluation.embeddings import load_embeddings
+from metric_learning.index.grouping import group_vectors
+
+
+def precision_and_recall(labels, groups):
+    (_, wrong), (missed, right) = pair_confusion_matrix(labels, groups)
+    return f"{right / (right + wrong):.2f} / {right / (right + missed):.2f}"
+
+
+def main(sets):
+    print("| | Photos | Identities | Estimated | Groups | Precision / recall of pairs | k-means |")
+    print("| --- " * 7 + "|")
+    for name, files in (each.split("=") for each in sets):
+        parts = [load_embeddings(file) for file in files.split(",")]
+        vectors = np.concatenate([part.vectors for part in parts])
+        labels = np.concatenate([part.labels for part in parts])
+        found, count = group_vectors(vectors), len(set(labels))
+        k_means = KMeans(count, n_init=3, random_state=0).fit_predict(vectors)
+        sizes = len(labels), count, found.identities, found.groups.max() + 1
+        scores = (precision_and_recall(labels, groups) for groups in (found.groups, k_means))
+        print("|", " | ".join(map(str, (name, *sizes, *scores))), "|")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

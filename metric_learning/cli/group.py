@@ -1,0 +1,47 @@
+"""Sorts unlabelled photos into likely identities, and writes a table that is valid --data.
+
+It splits rather than merges. Without a model it uses the pretrained DINOv2-small.
+"""
+
+import os
+from pathlib import Path
+
+from metric_learning.config.data import DataOptions
+from metric_learning.config.serving import ServingOptions, given_among
+from metric_learning.errors import InputError
+
+
+class Arguments(ServingOptions, DataOptions):
+    output: Path
+    """The .csv file to write, with `path` and `label`."""
+
+
+def run(arguments: Arguments) -> None:
+    if arguments.data is None:
+        raise InputError("which photos? Give --data with a folder or a list.")
+    if os.path.realpath(arguments.output) == os.path.realpath(arguments.data):
+        raise InputError("--output would replace --data. Give another file.")
+    from metric_learning.atomic import replacing
+    from metric_learning.index.piles import group
+    from metric_learning.index.records_csv import records_csv
+    from metric_learning.index.results import Record
+    from metric_learning.readers.layouts import read_images
+    from metric_learning.readers.verify import verified
+    from metric_learning.writable import check_writable
+
+    check_writable(arguments.output, "--output", (".csv",))
+    images = read_images(arguments.data, **arguments.reading())
+    images = verified(images, arguments.skip_unreadable)
+    if not all(map(os.path.isfile, images.paths)):
+        raise InputError(
+            f"{arguments.data} holds images that are no files. Give a folder or a list."
+        )
+    options = given_among(arguments, ServingOptions)
+    found = group(images, options.pop("checkpoint", None), **options)
+    records = [
+        Record(row, os.path.abspath(images.paths[row]), label, [*(images.box(row) or ())], {})
+        for row, label in enumerate(found.labels)
+    ]
+    with replacing(arguments.output) as file:
+        file.write(records_csv(records))
+    print(f"{found}\nWrote {arguments.output}. `serve` has a page on which to review the groups.")

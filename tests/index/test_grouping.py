@@ -1,0 +1,41 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import adjusted_rand_score
+
+from metric_learning import group
+from metric_learning.index.grouping import group_vectors
+from metric_learning.readers.layouts import read_images
+from tests.commands import output_of, refusal
+
+
+def test_distinct_identities_of_any_size_are_found_and_counted():
+    rng = np.random.default_rng(0)
+    truth = np.arange(30).repeat(rng.integers(1, 25, 30))
+    vectors = rng.normal(size=(30, 64))[truth] + 0.4 * rng.normal(size=(len(truth), 64))
+    found = group_vectors(vectors.astype(np.float32))
+    assert adjusted_rand_score(truth, found.groups) == 1
+    assert 22 <= found.identities <= 30
+
+
+@given(st.integers(0, 30), st.integers(1, 3), st.integers(0, 9))
+def test_groups_are_numbered_by_size_and_copies_stay_together(count, copies, seed):
+    vectors = np.random.default_rng(seed).normal(size=(count, 32)).astype(np.float32)
+    groups = group_vectors(vectors.repeat(copies, axis=0)).groups
+    assert (np.diff(np.bincount(groups)) <= 0).all()
+    assert (groups.reshape(count, copies) == groups[::copies, None]).all()
+
+
+def test_the_table_of_a_pile_is_valid_data(run, photos, tmp_path):
+    (pile := tmp_path / "pile").mkdir()
+    for file in photos.glob("*/*.png"):
+        file.rename(pile / f"{file.parent.name}, {file.name}")
+    for command in ("train", "check"):
+        assert "metric-learning group" in refusal(command, "--data", pile)
+    table = tmp_path / "groups.csv"
+    printed = output_of("group", "--checkpoint", run.checkpoint, "--data", pile, "--output", table)
+    assert printed.startswith("60 photos in")
+    images = read_images(table)
+    assert images.paths == sorted(map(str, pile.iterdir()))
+    assert images.labels.tolist() == group(pile, run.checkpoint).labels
+    assert adjusted_rand_score([path.split(",")[0] for path in images.paths], images.labels) > 0.5
