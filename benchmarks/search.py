@@ -1,88 +1,109 @@
-"""Approximate against exact search: recall of the top 10, and speed.
+"""What a large gallery costs: adding one image, opening it, and exact against approximate search.
 
-    python benchmarks/search.py                     # 100,000 vectors
-    python benchmarks/search.py --vectors 1000000
+    python benchmarks/search.py --vectors 10000 100000 1000000
+    python benchmarks/search.py --vectors 100000 --index postgresql://...   # an empty database
 
 The vectors are synthetic, shaped like a trained model's: ten a class, the classes in overlapping
-categories, and the variance falling off along the dimensions. --isotropic leaves the classes but
-takes the other structure away, which is the worst case for an inverted file.
+categories, and the variance falling off along the dimensions. The model is a tiny one, and the time
+that it takes is subtracted.
 """
 
 import argparse
 import tempfile
 import time
-from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
+from metric_learning import Embedder, Index
 from metric_learning.evaluation.embeddings import unit_length
-from metric_learning.index.gallery import Gallery, Item
-from metric_learning.index.store import Store
 from metric_learning.index.vector_search import exact_search
+from metric_learning.store.opening import open_store
+from metric_learning.store.records import Row
 
-WIDTH, CLASS_SIZE, QUERIES, SINGLE_QUERIES, K = 128, 10, 1000, 50, 10
+WIDTH, CLASS_SIZE, QUERIES, K, AT_ONCE = 384, 10, 50, 10, 50_000
 
 
-def synthetic(count, isotropic):
-    """The gallery, its labels, and queries that are new images of its classes."""
-    rng = np.random.default_rng(0)
+def synthetic(count):
+    rng, classes = np.random.default_rng(0), count // CLASS_SIZE
 
     def normal(rows):
         return rng.standard_normal((rows, WIDTH), np.float32)
 
-    classes = count // CLASS_SIZE
-    centres, spread = normal(classes), np.float32(1)
-    if not isotropic:
-        centres = 0.6 * normal(300)[rng.integers(300, size=classes)] + 0.8 * centres
-        spread = np.arange(1, WIDTH + 1, dtype=np.float32) ** -0.35
-    labels = np.concatenate([np.arange(count) % classes, rng.integers(classes, size=QUERIES)])
-    vectors = unit_length((centres[labels] + 0.7 * normal(len(labels))) * spread)
-    return vectors[:count], labels[:count], vectors[count:]
+    centres = 0.6 * normal(300)[rng.integers(300, size=classes)] + 0.8 * normal(classes)
+    labels, spread = np.arange(count) % classes, np.arange(1, WIDTH + 1, dtype=np.float32) ** -0.35
+    return unit_length((centres[labels] + 0.7 * normal(count)) * spread), labels
 
 
-@contextmanager
-def timed(title):
+def seconds(call, *arguments, **options):
     start = time.perf_counter()
-    yield
-    print(f"{title}: {time.perf_counter() - start:.1f} s", flush=True)
+    call(*arguments, **options)
+    return time.perf_counter() - start
 
 
-def measure(search, queries):
-    """The neighbours, and the milliseconds for a query in a batch and for one alone."""
-    start = time.perf_counter()
-    found = search(queries).indices
-    middle = time.perf_counter()
-    for query in queries[:SINGLE_QUERIES]:
-        search(query[None])
-    alone = (time.perf_counter() - middle) / SINGLE_QUERIES
-    return found, 1000 * np.array([(middle - start) / len(queries), alone])
+def fill(place, vectors, labels):
+    """Straight into the store, after the first image, which has the id 1."""
+    store = open_store(place)
+    for start in range(0, len(vectors), AT_ONCE):
+        ids = range(start + 2, min(start + AT_ONCE, len(vectors)) + 2)
+        rows = [Row(id, f"/{id}.jpg", f"/{id}.jpg", str(labels[id - 2])) for id in ids]
+        with store.writing() as tables:
+            tables.images.put(rows, {id: vectors[id - 2] for id in ids})
+    store.close()
+
+
+def measure(place, count, folder):
+    model = Embedder.load(model="Conv4", image_shape="3,16,16", embedding_size=WIDTH)
+    pictures = iter(np.random.default_rng(0).integers(256, size=(200, 16, 16, 3), dtype=np.uint8))
+    vectors, labels = synthetic(count)
+    Index(place, model).add(next(pictures), "first")
+    fill(place, vectors, labels)
+    np.save(folder / "plain.npy", vectors)
+    reading = seconds(np.load, folder / "plain.npy")
+    truth = exact_search(vectors[:QUERIES], vectors, K + 1).indices[:, 1:] + 2
+    del vectors
+    for approximate in (False, True):
+        writer = Index(place, model)
+        fitting = seconds(writer.add, next(pictures), "first", approximate=approximate)
+        fitting += seconds(writer.close)  # which waits for a fit in the background
+        opening = seconds(lambda: Index(place, model).neighbours([2], K))
+        index = Index(place, model)
+        found = [index.neighbours([row + 2], K)[0] for row in range(QUERIES)]
+        recall = np.mean(
+            [[x.id in ids for x in each] for each, ids in zip(found, truth, strict=True)]
+        )
+        searching = median(seconds(index.neighbours, [row + 2], K) for row in range(QUERIES))
+        embedding = median(seconds(model.embed, next(pictures)) for _ in range(10))
+        adding = []
+        for label in map(str, range(20)):
+            picture = next(pictures)
+            added, answered = seconds(index.add, picture, label), seconds(index.search, picture)
+            # What a first search after the change costs beyond a second one belongs to the change.
+            adding.append(added - embedding + answered - seconds(index.search, picture))
+        index.close()
+        print(
+            f"| {count:,} | {'approximate' if approximate else 'exact'} | {fitting:.1f} s "
+            f"| {1000 * median(adding):.0f} ms | {opening:.2f} s ({reading:.2f} s) "
+            f"| {1000 * searching:.1f} ms | {recall:.3f} |",
+            flush=True,
+        )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--vectors", type=int, default=100_000)
-    parser.add_argument("--isotropic", action="store_true")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--vectors", type=int, nargs="+", default=[10_000, 100_000])
+    parser.add_argument("--index", help="left out, a temporary folder")
     options = parser.parse_args()
-    vectors, labels, queries = synthetic(options.vectors, options.isotropic)
-    items = [Item(f"/{i}.jpg", f"/{i}.jpg", str(label)) for i, label in enumerate(labels)]
-    with tempfile.TemporaryDirectory() as folder:
-        store = Store(Path(folder))
-        with timed("build, calibrate and write"), store.writing():
-            built = Gallery(vectors[:0]).changed(np.arange(0), items, vectors, approximate=True)
-            store.commit(
-                built.calibrated(), store.add_model(lambda _: None, "none", "synthetic vectors")
-            )
-        with timed("open and answer a first query"):
-            gallery = Store(Path(folder)).read().gallery
-            gallery.search(queries[:1], K)
-    truth, exact = measure(lambda batch: exact_search(batch, vectors, K), queries)
-    found, approximate = measure(lambda batch: gallery.search(batch, K), queries)
-    recall = (truth[:, :, None] == found[:, None, :]).any(axis=2).mean()
-    print(f"{gallery.partition.probes} of {len(gallery.partition.centroids)} cells probed")
-    print(f"recall of the exact top {K}: {recall:.3f}")
-    for way, slow, fast in zip(("in a batch", "alone"), exact, approximate, strict=True):
-        print(f"a query {way}: exact {slow:.2f} ms, approximate {fast:.2f} ms, {slow / fast:.1f}x")
+    if options.index and len(options.vectors) > 1:
+        parser.error("a database holds one index, so give one number of --vectors")
+    print(f"| Images | Search | Fit | Add one | Open (read a file) | One query | Top {K} found |")
+    print("| --- " * 7 + "|")
+    for count in options.vectors:
+        with tempfile.TemporaryDirectory() as folder:
+            measure(options.index or Path(folder, "index"), count, Path(folder))
 
 
 if __name__ == "__main__":

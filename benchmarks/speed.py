@@ -1,4 +1,5 @@
-"""Our trainer against PyTorch's, in turn on the same cores, from JPEG files to updated weights.
+"""Our trainer against PyTorch's, in turn on the same cores, from JPEG files to updated weights;
+and our embedding against OpenVINO's and ONNX Runtime's, on our own ONNX export.
 
     python benchmarks/speed.py --peer_python PEER/bin/python
     python benchmarks/speed.py --peer_python PEER/bin/python --rows conv4 embed --rounds 3
@@ -20,7 +21,7 @@ from pathlib import Path
 from statistics import median
 
 from speed_images import glyph, photo, write_images
-from speed_rows import CLASS_SAMPLES, ROWS
+from speed_rows import CLASS_SAMPLES, ROWS, RUNTIME_ROWS
 
 HERE = Path(__file__).resolve().parent
 CHECKOUT = {**os.environ, "PYTHONPATH": str(HERE.parent)}
@@ -126,6 +127,26 @@ def compare(options, listings, precision):
         )
 
 
+def compare_runtimes(options, names, precision, scratch):
+    print(f"\n| Work, in {precision} | Images/s | Times OpenVINO's | Times ONNX Runtime's |")
+    print("| --- " * 4 + "|")
+    for name in names:
+        row = RUNTIME_ROWS[name]
+        work = name, scratch / f"{row.model}-{row.side}", precision
+        sides = [(sys.executable, "ours")]
+        sides += [(options.peer_python, peer) for peer in ("openvino", "onnxruntime")]
+        turns = [
+            [
+                float(watch(python, HERE / "speed_runtimes.py", side, *work).last_line)
+                for python, side in sides
+            ]
+            for _ in range(options.rounds)
+        ]
+        speed, *peers = map(median, zip(*turns, strict=True))
+        ratios = " | ".join(f"{speed / peer:.2f}" for peer in peers)
+        print(f"| {name} | {speed:.1f} | {ratios} |", flush=True)
+
+
 def check_memory(listings, precision):
     for name, listing in listings.items():
         memory = ours(name, listing, precision, MEMORY_MARKS[-1]).memory
@@ -138,7 +159,9 @@ def parse_options():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--peer_python", help="the Python of an environment with PyTorch")
-    parser.add_argument("--rows", nargs="+", choices=ROWS, help="all, or conv4 with --memory")
+    parser.add_argument(
+        "--rows", nargs="+", choices=[*ROWS, *RUNTIME_ROWS], help="all, or conv4 with --memory"
+    )
     parser.add_argument("--precision", choices=["fp32", "bf16"], help="each that the CPU has")
     parser.add_argument("--photos", type=Path, help="a list of `path label`, for made-up photos")
     parser.add_argument("--glyphs", type=Path, help="the same, for the conv4 row")
@@ -148,8 +171,8 @@ def parse_options():
     options = parser.parse_args()
     if not (options.memory or options.peer_python):
         parser.error("give --peer_python, or --memory")
-    options.rows = options.rows or (["conv4"] if options.memory else list(ROWS))
-    if options.memory and "embed" in options.rows:
+    options.rows = options.rows or (["conv4"] if options.memory else [*ROWS, *RUNTIME_ROWS])
+    if options.memory and {"embed", *RUNTIME_ROWS} & set(options.rows):
         parser.error("--memory is for the rows that train")
     return options
 
@@ -160,19 +183,22 @@ def main():
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
     print(f"{len(os.sched_getaffinity(0))} cores of {cpu}")
     with tempfile.TemporaryDirectory() as scratch:
-        kinds = {ROWS[name].glyphs for name in options.rows}
+        names = [name for name in options.rows if name in ROWS]
+        kinds = {ROWS[name].glyphs for name in names}
         if False in kinds and not options.photos:
             options.photos = write_images(Path(scratch, "photos"), photo, classes=50)
         if True in kinds and not options.glyphs:
             options.glyphs = write_images(Path(scratch, "glyphs"), glyph, classes=500)
-        listings = {n: options.glyphs if ROWS[n].glyphs else options.photos for n in options.rows}
+        listings = {n: options.glyphs if ROWS[n].glyphs else options.photos for n in names}
         for precision in (
             [options.precision] if options.precision else dict.fromkeys(["fp32", best])
         ):
             if options.memory:
                 check_memory(listings, precision)
-            else:
+            elif listings:
                 compare(options, listings, precision)
+            if others := [name for name in options.rows if name in RUNTIME_ROWS]:
+                compare_runtimes(options, others, precision, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,20 @@ ROWS = {
     "conv4": Row("Conv4", 28, 128, 10, 80, 1.5, "multi_similarity", 2e-3, 128, glyphs=True),
     "embed": Row("ResNet18", 224, 32, 2, 16, 1.25, loss=None),
     "dinov2": Row("DINOv2-small", 112, 64, 2, 6, 1.25, "multi_similarity", 3e-5, tuned_blocks=2),
-    "dinov2-154": Row(
-        "DINOv2-small", 154, 64, 1, 4, 1.25, "multi_similarity", 3e-5, tuned_blocks=4
-    ),
+    "dinov2-154": Row("DINOv2-small", 154, 64, 1, 4, 1.8, "multi_similarity", 3e-5, tuned_blocks=4),
+}
+
+
+@dataclass(frozen=True)
+class RuntimeRow:
+    model: str
+    side: int
+    batch: int
+
+
+RUNTIME_ROWS = {
+    "small-batch": RuntimeRow("DINOv2-small", 168, 32),
+    "small-one": RuntimeRow("DINOv2-small", 168, 1),
+    "base-batch": RuntimeRow("DINOv2-base", 224, 8),
+    "siglip2-batch": RuntimeRow("SigLIP2-base", 224, 8),
 }

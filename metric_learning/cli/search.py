@@ -1,5 +1,7 @@
 """Prints each query's nearest gallery images, and its likeliest label or "no match"."""
 
+import atexit
+import gc
 import json
 from pathlib import Path
 
@@ -38,6 +40,9 @@ def run(arguments: Arguments) -> None:
     if not sources:
         raise InputError("search for what? Name images, folders or lists after the options.")
     where = key_values(arguments.where, "--where")
+    # Looking for garbage among Paddle's modules, as they load and at exit, is a fifth of the time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from metric_learning.cli.indexes import open_index
     from metric_learning.index.results import write_csv
     from metric_learning.inference.inputs import as_parts, readable

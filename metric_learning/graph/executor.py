@@ -15,7 +15,13 @@ from metric_learning.checkpoint.format import Tensors
 from metric_learning.config.model import DeviceOptions
 from metric_learning.errors import InputError
 from metric_learning.graph.gpu import gpu_operators
-from metric_learning.graph.process_state import PADDLE_LOCK, freeing_early, seeded, static_mode
+from metric_learning.graph.process_state import (
+    PADDLE_LOCK,
+    freeing_early,
+    seeded,
+    static_mode,
+    without_call_stacks,
+)
 from metric_learning.graph.runner import Runner
 from metric_learning.graph.version import GPU_BUILD
 from metric_learning.kernels.choice import choose_operators
@@ -108,7 +114,7 @@ class Executor:
 
     def build(self, net_config: NetConfig) -> Program:
         """Scope names come from counters, so each build starts them afresh and gets the same."""
-        with self.in_scope(), paddle.utils.unique_name.guard():
+        with self.in_scope(), paddle.utils.unique_name.guard(), without_call_stacks():
             main, startup = paddle.static.Program(), paddle.static.Program()
             with paddle.static.program_guard(main, startup):
                 net = net_config(self.operators)

@@ -1,5 +1,6 @@
 """What Paddle keeps for the whole process, borrowed for a block and then put back."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,19 @@ def static_mode() -> Iterator[None]:
                 yield
         finally:
             framework._dygraph_tracer_ = for_new_threads
+
+
+@contextmanager
+def without_call_stacks() -> Iterator[None]:
+    """Paddle records Python's stack for each operator, which is most of a program's build time."""
+    before = vars(sys).get("tracebacklimit")
+    sys.tracebacklimit = 0
+    try:
+        yield
+    finally:
+        del sys.tracebacklimit
+        if before is not None:
+            sys.tracebacklimit = before
 
 
 @contextmanager

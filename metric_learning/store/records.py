@@ -94,7 +94,7 @@ def located(record: Placed, home: str) -> Placed:
     """With the path that it has now, if it was moved or copied along with the index."""
     if not (home and record.home) or record.home == home:
         return record
-    box = box_suffix(record.box) if isinstance(record, Row) else ""
+    box: str = box_suffix(record.box) if isinstance(record, Row) else ""
     identity: str | None = getattr(record, "identity", None)
     for old in (record.path, *([identity.removesuffix(box)] if identity else [])):
         path = os.path.normpath(os.path.join(home, os.path.relpath(old, record.home)))
