@@ -53,7 +53,8 @@ def verified(data: Data, skip_unreadable: bool) -> Data:
     emptied = [name for name, part in parts.items() if len(faults[name]) == len(part)]
     if emptied or not skip_unreadable:
         fix = "Replace or remove them, or pass --skip_unreadable to leave them out."
-        if emptied:
+        # A file that was named among others is all of its part, and may still be skipped.
+        if emptied and (skip_unreadable or not isinstance(data, Images)):
             fix = f"That leaves no image in the {emptied[0]}{'' if 'data' in parts else ' part'}."
         if any(
             file.reason == NOT_FOUND and (file.images.listed_in or file.images.boxes is not None)

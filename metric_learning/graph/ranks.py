@@ -25,8 +25,11 @@ class Ranks:
         self.rank, self.count = rank, count
         if count > 1:
             os.environ["PADDLE_DISTRI_BACKEND"] = "nccl" if on_gpu else "gloo"
-            gpu = distributed.ParallelEnv().device_id
-            place = paddle.CUDAPlace(gpu) if on_gpu else paddle.CPUPlace()
+            place = (
+                paddle.CUDAPlace(distributed.ParallelEnv().device_id)
+                if on_gpu
+                else paddle.CPUPlace()
+            )
             # Collectives outside a program need dynamic mode, whichever mode the caller is in.
             self._dynamic_mode = partial(paddle.base.dygraph.guard, place)
             # On stderr, Paddle would list every flag that is not at its default.

@@ -16,7 +16,7 @@ from metric_learning.store import format_1, sqlite
 from metric_learning.store.base import NoIndex, Store
 from metric_learning.store.location import DATABASE_FILE, FORMAT_1_FILE
 from metric_learning.store.records import FORMAT_VERSION, Damaged, State
-from metric_learning.store.tables import Tables
+from metric_learning.store.tables import LaterFormat, Tables
 from metric_learning.writable import check_folder_writable, check_resolvable
 
 _DATABASE_FILES = [f"{DATABASE_FILE}{end}" for end in ("", "-wal", "-shm", "-journal")]
@@ -62,7 +62,7 @@ class FolderStore(Store):
                 with sqlite.writing(self._file, self._folder) as tables:
                     yield tables
             finally:
-                with suppress(sqlite3.Error, OSError):  # the next write tries again
+                with suppress(sqlite3.Error, OSError, LaterFormat):  # the next write tries again
                     self._remove_unused()
 
     def check_writable(self) -> None:

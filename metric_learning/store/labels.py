@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from metric_learning.store.records import Row, decoded, encoded
+from metric_learning.store.records import Damaged, Row, decoded, encoded
 
 if TYPE_CHECKING:
     from metric_learning.store.tables import Tables
@@ -47,7 +47,9 @@ class LabelTable:
             " other.label FROM gallery_labels own"
             " LEFT JOIN gallery_labels other ON other.label = own.confused_with WHERE own.label IN"
         )
-        found = self._tables.among(sql, map(encoded, labels))
+        found = list(self._tables.among(sql, map(encoded, labels)))
+        if any(id is None for _, id, _ in found):
+            raise Damaged("a label's images are missing")
         return {decoded(label): (id, other and decoded(other)) for label, id, other in found}
 
     def set_confusions(self, others: Mapping[str, str]) -> None:

@@ -24,7 +24,7 @@ _SCHEMA = (
     "CREATE TABLE gallery_vectors (block INTEGER PRIMARY KEY, revision INTEGER, content BLOB)",
     "CREATE INDEX gallery_vectors_revision ON gallery_vectors (revision)",
 )
-_PAGE_BYTES = 16384  # blocks are read half as fast from the usual 4,096
+_PAGE_BYTES = 4096  # a disk's sector, so that losing one loses a page's header, and is noticed
 _PATIENCE_SECONDS, _QUIET_WAIT_MS = 60, 2000
 
 logger = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""What the first release stored still opens whole, and gives the answers that it gave then."""
+"""What releases stored still opens whole, and gives the answers that it gave then."""
 
 import json
 from importlib.util import find_spec
@@ -9,18 +9,20 @@ import pytest
 
 from metric_learning import Config, Embedder, Index, evaluate, train
 from tests.commands import output_of
-from tests.compatibility.surface import STORED
-from tests.compatibility.write_stored import CHECKPOINT, ITERATIONS, RESUMED_TO
+from tests.compatibility.write_stored import CHECKPOINT, ITERATIONS, RESUMED_TO, WRITTEN_IN
 from tests.runs import weights
 
-EXPECTED = json.loads((STORED / "38b8e5a" / "expected.json").read_text())
 EXACTLY = {"precision": "fp32", "kernels": "stock"}
 INDEXES = ["index-exact", "index-approximate"]
 
 
+def expected_of(stored):
+    return json.loads((stored / "expected.json").read_text())
+
+
 def assert_vectors(model, stored, expected, tolerance=1e-4):
     vectors = Embedder.load(model, **EXACTLY).embed(stored / "queries")
-    np.testing.assert_allclose(vectors, EXPECTED[expected], atol=tolerance)
+    np.testing.assert_allclose(vectors, expected_of(stored)[expected], atol=tolerance)
 
 
 @pytest.mark.parametrize("model", [CHECKPOINT, "export-paddle", "export-onnx"])
@@ -29,7 +31,9 @@ def test_a_model_gives_its_vectors_and_its_held_out_scores(stored, model):
         pytest.skip("needs onnxruntime")
     assert_vectors(stored / model, stored, "vectors")
     scores = evaluate(stored / model, stored / "photos", **EXACTLY).as_dict()
-    assert {key: scores[key] for key in EXPECTED["held_out"]} == pytest.approx(EXPECTED["held_out"])
+    assert {key: scores[key] for key in expected_of(stored)["held_out"]} == pytest.approx(
+        expected_of(stored)["held_out"]
+    )
 
 
 def test_a_checkpoint_resumes_with_its_optimizer_and_average(stored):
@@ -63,9 +67,11 @@ def test_an_embeddings_file_goes_with_new_vectors_of_its_model(stored, tmp_path)
 
 def assert_matches(index, stored, name):
     results = index.search(stored / "queries", top_k=3)
-    for result, answer in zip(results, EXPECTED[name]["answers"], strict=True):
+    for result, answer in zip(results, expected_of(stored)[name]["answers"], strict=True):
         for match, expected in zip(result.matches, answer["matches"], strict=True):
-            assert (match.path, match.label) == (expected["path"], expected["label"])
+            # From format 2 on, an index finds the photos that were copied along with it.
+            path = match.path.replace(str(stored), str(WRITTEN_IN))
+            assert (path, match.label) == (expected["path"], expected["label"])
             assert match.score == pytest.approx(expected["score"], abs=1e-4)
 
 
@@ -73,11 +79,11 @@ def assert_matches(index, stored, name):
 def test_an_index_gives_its_answers(stored, name):
     index = Index(stored / name, **EXACTLY)
     assert_matches(index, stored, name)
-    info, expected = index.info(), EXPECTED[name]["info"]
+    info, expected = index.info(), expected_of(stored)[name]["info"]
     for key in ("images", "classes", "dimensions", "search", "model", "fingerprint"):
         assert info[key] == expected[key]
     results = index.search(stored / "queries", threshold=expected["threshold"])
-    assert [x.label for x in results] == [x["label"] for x in EXPECTED[name]["answers"]]
+    assert [x.label for x in results] == [x["label"] for x in expected_of(stored)[name]["answers"]]
 
 
 @pytest.mark.parametrize("name", INDEXES)
@@ -87,7 +93,7 @@ def test_an_index_takes_changes_from_the_checkpoint_that_made_it(stored, name):
     assert index.search(stored / "queries/920.png")[0].matches[0].label == "new"
     assert index.remove(stored / "queries") == 3
     reopened = Index(stored / name, **EXACTLY)
-    assert len(reopened) == EXPECTED[name]["info"]["images"]
+    assert len(reopened) == expected_of(stored)[name]["info"]["images"]
     assert_matches(reopened, stored, name)
 
 

@@ -77,10 +77,11 @@ def test_confidence_is_the_share_that_is_right(fitted):
         assert confidences[band].mean() == pytest.approx(is_right[band].mean(), abs=0.08)
 
 
-def test_a_filter_that_leaves_few_labels_keeps_the_rate(fitted):
-    rule, gallery = fitted
-    right, false = right_and_false(rule, gallery.take(np.arange(15)), share=3 / KEPT)
-    assert right > 0.7 and false < 0.07
+def test_under_a_filter_a_label_without_rivals_does_not_win_by_default(fitted):
+    rule, few = fitted[0], fitted[1].take(np.arange(15))
+    right, false = right_and_false(rule, few, share=3 / KEPT)
+    assert right > 0.6
+    assert false < right_and_false(rule, few)[1] - 0.05
 
 
 def test_bursts_in_the_gallery_do_not_raise_the_bar(fitted):

@@ -58,10 +58,12 @@ def test_renamed_and_retired_labels_stay_so_when_their_folders_come_again(index,
     (photos / "class 0/new.png").write_bytes(png(1))
     (photos / "class 2/new.png").write_bytes(png(2))
     for words in (["add", "--data", photos], ["sync"]):
-        _, err = run_command("index", *words, *place)
+        out, err = run_command("index", *words, *place)
         sizes = {each["label"]: each["images"] for each in index.labels()}
         assert sizes == {"mug": 13} | {f"class {number}": 6 for number in range(3, 10)}
-        assert all(text in err for text in ("class 0 -> mug", "retired", "class 2"))
+        assert "1 retired" in out
+        if words[0] == "add":
+            assert all(text in err for text in ("class 0 -> mug", "retired", "class 2"))
     index.add(photos / "class 2/0.png", "class 2")
     assert index.add(photos).new == 6
     assert '"class 3"' in refusal("index", "rename", *place, "clas 3", "cup")

@@ -102,7 +102,7 @@ def test_search_compare_draw_a_box_and_file(page, demo):
     width = picture.bounding_box()["width"]
     page.get_by_role("button", name="Zoom in").first.click()
     assert picture.bounding_box()["width"] == pytest.approx(1.5 * width, abs=1)
-    click(page, f"File under “{label}”")
+    click(page, f"Add under “{label}”")
     says(page, "Added 1 photo")
     assert gallery(demo)[-1] | {"id": 0} == before[0] | {
         "id": 0,
@@ -127,7 +127,7 @@ def test_search_compare_draw_a_box_and_file(page, demo):
         page.keyboard.press("Enter")
     box = search.value.json()[0]["box"]
     assert box == pytest.approx([81, 72, 369, 216], abs=2)
-    click(page, "File under another label…")
+    page.get_by_role("button", name=re.compile("Add under (another|a new) label")).click()
     type_label(page, MARKUP)
     says(page, MARKUP)
     assert (gallery(demo)[-1]["label"], gallery(demo)[-1]["box"]) == (MARKUP, box)
