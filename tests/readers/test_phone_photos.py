@@ -78,7 +78,7 @@ def test_a_folder_of_heic_photos_is_read_upright(tmp_path):
         exif, picture = Image.Exif(), photo(orientation)
         exif[0x0112] = orientation
         picture.info["exif"] = exif.tobytes()
-        picture.save(tmp_path / f"IMG_{orientation}.HEIC", quality=95)
+        picture.save(tmp_path / f"IMG_{orientation}.HEIC", quality=95, chroma=444)
         expected.append(ImageOps.exif_transpose(picture))
     for path, picture in zip(read_images(tmp_path).paths, expected, strict=True):
         assert pixel_size(path) == picture.size
