@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,7 @@ def _objects(file: Path, reading: Reading) -> boxes.Objects:
         if annotation.get("iscrowd") in (1, "1"):
             objects.leave_out("crowd", place)
             continue
-        path, attributes = paths[str(photo["id"])], _texts(annotation.get("attributes"))
+        path, attributes = paths[_id(photo["id"])], _texts(annotation.get("attributes"))
         label = category["name"]
         if reading.label_column:
             label = (_texts(annotation) | attributes).get(reading.label_column, "")
@@ -118,16 +119,21 @@ def _records(document: Record, key: str, file: Path) -> Iterator[tuple[str, Reco
 def _by_id(document: Record, key: str, name: str, file: Path) -> dict[str, Record]:
     found: dict[str, Record] = {}
     for place, record in _records(document, key, file):
-        if not all(isinstance(record.get(each), int | str) for each in ("id", name)):
+        if not all(isinstance(record.get(each), int | float | str) for each in ("id", name)):
             raise InputError(f"{place} needs an `id` and a `{name}`. Fix or remove it.")
         record[name] = str(record[name])
-        if found.setdefault(str(record["id"]), record)[name] != record[name]:
+        if found.setdefault(_id(record["id"]), record)[name] != record[name]:
             raise InputError(f"{place}: the id {quoted(str(record['id']))} is used twice. Fix it.")
     return found
 
 
+def _id(value: object) -> str:
+    """A table that has been through pandas has 7.0 for 7."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def _referred(annotation: Record, key: str, known: dict[str, Record], place: str) -> Record:
-    value = str(annotation.get(key))
+    value = _id(annotation.get(key))
     if value not in known:
         raise InputError(f"{place}: {key} is {quoted(value)}, and nothing has that id. Fix it.")
     return known[value]
@@ -138,6 +144,9 @@ def _corners(annotation: Record, place: str) -> tuple[float, ...] | None:
     bbox, polygons = annotation.get("bbox"), annotation.get("segmentation")
     if not bbox and not polygons:
         return None
+    if isinstance(bbox, list):
+        with suppress(ValueError):
+            bbox = [float(value) if isinstance(value, str) else value for value in bbox]
     if isinstance(bbox, list) and len(bbox) == 4 and all(map(boxes.is_coordinate, bbox)):
         if 0 < min(bbox[2:]) <= max(bbox[2:]) < 1 and max(bbox) < 1:
             raise InputError(f"{place}: bbox is {bbox}. Give it in pixels, not in shares.")

@@ -98,6 +98,10 @@ ONE_PART = {
     "COCO beside": {"a.jpg": None, "_annotations.coco.json": coco(), "other.json": "{}"},
     "COCO of CVAT": {"images/a.jpg": None, "annotations/instances_default.json": coco()},
     "COCO of Label Studio": {"images/a.jpg": None, "result.json": coco("/x/images/a.jpg")},
+    "COCO with decimal ids and numbers as text": {
+        "a.jpg": None,
+        "a.json": coco(image_id=7.0, category_id="0", bbox=["48.2", 18.9, "47.8", "52.3"]),
+    },
     "COCO polygon": {
         "a.jpg": None,
         "a.json": coco(bbox=[], segmentation=[[48, 18, 96, 30, 50, 72]]),

@@ -153,6 +153,12 @@ def test_iteration_0_stays_best_if_training_does_not_help(patterns, tmp_path, ca
     assert "iteration 0 stays best" in capsys.readouterr().out
 
 
+def test_no_test_falls_just_before_the_last_unless_asked_for(patterns, tmp_path, capsys):
+    tiny_run(patterns, tmp_path, total_iter_num=103, test_iter_step=None, save_iter_step=103)
+    tested = re.findall(r"test_img_num 18, trainbatch (\d+)", capsys.readouterr().out)
+    assert tested == ["0", "52", "103"]
+
+
 def test_a_few_test_batches_keep_every_query_answerable(patterns, tmp_path, capsys):
     tiny_run(patterns, tmp_path, max_test_count=2, test_batch_size=3, total_iter_num=0)
     assert "test_img_num 6," in capsys.readouterr().out

@@ -84,7 +84,9 @@ class Summary(Observer):
         by = self._plan.config.best_by
         figures = {"recall@1": best.recall, "map@r": best.map_at_r, "loss": best.loss or 0}
         score = f"{by} {figures[by]:.4f}"
-        if best.iteration == 0:
+        if best.iteration == 0 and by != "loss" and figures[by] == last.recall == 1:
+            self._say("The first model left nothing to improve, so iteration 0 stays best.")
+        elif best.iteration == 0:
             self._say(
                 "Training did not improve on the model that it started from, so iteration 0 stays "
                 "best. Try a lower --lr, or more --frozen_stages."

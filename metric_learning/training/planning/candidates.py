@@ -60,17 +60,13 @@ class Candidates:
         return self._weights_of(self._model, self._usual_aspect, "stretch")
 
     def geometries(self, best: Candidate) -> list[Candidate]:
-        """The centre of the photo, and all of it in a square, where these are other pictures."""
-        if not self._choices.tries_geometries:
+        """The photo's centre square, where that is another picture."""
+        if not self._choices.tries_geometries or "resize_mode" in self._given:
             return []
         square = self._given.get("image_shape", frame(best.model, self._sides(best.model)[0], 1))
-        found = []
         misfits = np.abs(self._log_aspects - math.log(square[2] / square[1]))
-        if "resize_mode" not in self._given and np.quantile(misfits, 0.75) > NOTICEABLE:
-            found.append(replace(best, image_shape=square, resize_mode="crop"))
-        if square != best.image_shape and abs(math.log(self._usual_aspect)) > NOTICEABLE:
-            found.append(replace(best, image_shape=square))
-        return found
+        is_other = np.quantile(misfits, 0.75) > NOTICEABLE
+        return [replace(best, image_shape=square, resize_mode="crop")] if is_other else []
 
     def other_backbones(self, best: Candidate) -> list[Candidate]:
         """In the geometry that served the first, where trying geometries costs least."""

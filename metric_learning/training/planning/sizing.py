@@ -56,7 +56,9 @@ def sized(config: Config, dataset: Dataset, fixed: set[str], devices: int) -> Co
     if config.test_iter_step is None:
         tested = sum(map(len, dataset.parts().values())) - images
         between = TRAINED_IMAGES_PER_TESTED * tested / config.train_batch_size
-        update(test_iter_step=_round_up(max(total / 10, between), 50))
+        step = _round_up(max(total / 10, between), 50)
+        # Spread evenly, so that no test falls just before the last.
+        update(test_iter_step=math.ceil(total / (total // step)) if total > step else step)
     _check_batches(config, classes, devices)
     _check_tests(config, dataset)
     return config
