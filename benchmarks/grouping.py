@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics.cluster import pair_confusion_matrix
 
 from metric_learning.evaluation.embeddings import load_embeddings
-from metric_learning.index.grouping import group_vectors
+from metric_learning.index.labelling.grouping import group_vectors
 
 
 def precision_and_recall(labels, groups):

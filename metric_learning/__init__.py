@@ -20,7 +20,7 @@ _EXPORTS = {
     "RunError": "errors",
     "TrainResult": "training.result",
     "evaluate": "scoring.evaluate",
-    "group": "index.piles",
+    "group": "index.labelling.piles",
     "train": "training.api",
 }
 __all__ = sorted(_EXPORTS)

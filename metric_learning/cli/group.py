@@ -22,7 +22,7 @@ def run(arguments: Arguments) -> None:
     if os.path.realpath(arguments.output) == os.path.realpath(arguments.data):
         raise InputError("--output would replace --data. Give another file.")
     from metric_learning.atomic import replacing
-    from metric_learning.index.piles import group
+    from metric_learning.index.labelling.piles import group
     from metric_learning.index.records_csv import records_csv
     from metric_learning.index.results import Record
     from metric_learning.readers.layouts import read_images

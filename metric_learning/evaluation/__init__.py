@@ -1,1 +1,1 @@
-"""Neighbours, metrics and the report. Arrays in, numbers out; never imports Paddle."""
+"""Neighbours and metrics. Arrays in, numbers out; never imports Paddle."""

@@ -1,1 +1,1 @@
-"""The gallery: its stores, search, and the known-or-unknown decision."""
+"""The gallery: its changes, search, and the known-or-unknown decision."""

@@ -7,11 +7,11 @@ from functools import lru_cache, partial
 import numpy as np
 
 from metric_learning.config.serving import MatchOptions
-from metric_learning.index.decision import decide
-from metric_learning.index.evidence import NEIGHBOURS, Neighbourhood
-from metric_learning.index.gallery import Gallery
+from metric_learning.index.deciding.decision import decide
+from metric_learning.index.deciding.evidence import NEIGHBOURS, Neighbourhood
+from metric_learning.index.deciding.rule import Rule
 from metric_learning.index.results import Match, Record, SearchResult
-from metric_learning.index.rule import Rule
+from metric_learning.index.searching.gallery import Gallery
 from metric_learning.readers.images import Images
 from metric_learning.readers.wording import examples
 from metric_learning.store.images import Where

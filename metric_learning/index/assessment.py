@@ -13,10 +13,10 @@ from metric_learning.errors import InputError
 from metric_learning.evaluation.calibration import SAME_PICTURE
 from metric_learning.evaluation.embeddings import NO_LABEL
 from metric_learning.evaluation.scores import aligned
-from metric_learning.index.decision import decide
-from metric_learning.index.probes import ProbedGallery
+from metric_learning.index.deciding.decision import decide
+from metric_learning.index.deciding.probes import ProbedGallery
+from metric_learning.index.deciding.rule import Rule
 from metric_learning.index.results import SearchResult
-from metric_learning.index.rule import Rule
 from metric_learning.readers.wording import counted, printable
 
 _KINDS = ("right", "wrong", "unanswered")

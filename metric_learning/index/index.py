@@ -20,8 +20,6 @@ from metric_learning.config.serving import (
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 from metric_learning.evaluation.calibration import Calibration
-from metric_learning.index import editing, following
-from metric_learning.index.adding import Added, Outcome, add_offers
 from metric_learning.index.answering import answers, neighbours_of, record_of
 from metric_learning.index.arguments import (
     Ids,
@@ -31,12 +29,14 @@ from metric_learning.index.arguments import (
     checked_label,
 )
 from metric_learning.index.assessment import assessment, estimated_outcomes, outcomes_of
-from metric_learning.index.gallery import Galleries
+from metric_learning.index.changes import editing, following
+from metric_learning.index.changes.adding import Added, Outcome, add_offers
+from metric_learning.index.changes.offers import Attributes, digested, offered
+from metric_learning.index.changes.rebuilding import rebuild
+from metric_learning.index.deciding.rate import check_rate
 from metric_learning.index.model import IndexModel
-from metric_learning.index.offers import Attributes, digested, offered
-from metric_learning.index.rate import check_rate
-from metric_learning.index.rebuilding import rebuild
 from metric_learning.index.results import Match, Record, SearchResult
+from metric_learning.index.searching.gallery import Galleries
 from metric_learning.index.upkeep import Upkeep
 from metric_learning.inference.embedder import Embedder, as_embedder, model_of
 from metric_learning.inference.export import export_model

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from metric_learning.atomic import replacing
-from metric_learning.index.decision import UNSURE
+from metric_learning.index.deciding.decision import UNSURE
 from metric_learning.readers.wording import printable
 
 NO_MATCH = "no match"

@@ -14,11 +14,11 @@ import numpy as np
 
 from metric_learning.errors import InputError, RunError
 from metric_learning.evaluation.calibration import Calibration
-from metric_learning.index.confusions import Confusion, confusion_of, confusions
-from metric_learning.index.gallery import Galleries
+from metric_learning.index.deciding.confusions import Confusion, confusion_of, confusions
+from metric_learning.index.deciding.rule import Rule
 from metric_learning.index.model import IndexModel
-from metric_learning.index.rule import Rule
-from metric_learning.index.vector_search import train_centroids, tuned_probes
+from metric_learning.index.searching.gallery import Galleries
+from metric_learning.index.searching.vector_search import train_centroids, tuned_probes
 from metric_learning.inference.embedder import model_of
 from metric_learning.store.records import State
 from metric_learning.store.sqlite import SqliteTables
@@ -126,7 +126,7 @@ class Upkeep:
             return found
 
     def _fitted(self, vectors: np.ndarray, labels: list[str]) -> Rule:
-        from metric_learning.index.fitting import fit_rule  # a search need not import it
+        from metric_learning.index.deciding.fitting import fit_rule  # a search need not import it
 
         model = model_of(self._model.current()[0])
         return fit_rule(vectors, labels, model.data.classes, model.calibration, model.impostors)

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from metric_learning.config.server import ServerOptions
 from metric_learning.errors import InputError, RunError
-from metric_learning.index.decision import UNSURE
+from metric_learning.index.deciding.decision import UNSURE
 from metric_learning.index.index import Index
 from metric_learning.server import schema
 from metric_learning.server.gallery_routes import image_routes, label_routes

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Response
 
 from metric_learning.index.index import Index
+from metric_learning.index.labelling.review import ReviewQueue
 from metric_learning.index.records_csv import records_csv
-from metric_learning.index.review import ReviewQueue
 from metric_learning.server import schema
 from metric_learning.server.gallery_routes import known_ids
 from metric_learning.server.queues import turn

@@ -142,7 +142,7 @@ class Machine(RuleBasedStateMachine):
 
 def test_a_store_behaves_as_a_dict(new_location, embedder, monkeypatch):
     monkeypatch.setattr(sqlite, "BLOCK", 4)
-    monkeypatch.setattr("metric_learning.index.resident.BLOCK", 4)
+    monkeypatch.setattr("metric_learning.index.searching.resident.BLOCK", 4)
     vectors = embedder.embed(PICTURES)
     run_state_machine_as_test(
         lambda: Machine(new_location, embedder, vectors),

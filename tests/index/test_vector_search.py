@@ -6,7 +6,7 @@ import pytest
 
 from metric_learning import Index
 from metric_learning.evaluation.embeddings import unit_length
-from metric_learning.index.vector_search import exact_search, search_rows
+from metric_learning.index.searching.vector_search import exact_search, search_rows
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import Row
 from tests.evaluation.brute_force import clustered
@@ -56,7 +56,7 @@ def test_faiss_works_when_paddle_was_loaded_first(run, patterns):
     """The two bring different OpenMP runtimes."""
     code = f"""
 from metric_learning import Embedder
-from metric_learning.index.vector_search import exact_search, train_centroids
+from metric_learning.index.searching.vector_search import exact_search, train_centroids
 embedder = Embedder.load({str(run.checkpoint)!r})
 before = embedder.embed({str(patterns)!r})
 centroids = train_centroids(before.repeat(50, axis=0))

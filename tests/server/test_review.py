@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from metric_learning.index.labelling.review import ReviewQueue
 from metric_learning.index.results import Record
-from metric_learning.index.review import ReviewQueue
 
 
 class MemoryIndex:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from metric_learning.index.offers import Offer, is_gone
+from metric_learning.index.changes.offers import Offer, is_gone
 from metric_learning.store.records import BY_USER, Row
 from metric_learning.store.tables import Tables
 

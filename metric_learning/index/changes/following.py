@@ -10,9 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.index.adding import Outcome, add_offers
+from metric_learning.index.changes.adding import Outcome, add_offers
+from metric_learning.index.changes.offers import (
+    Offer,
+    digested,
+    is_gone,
+    offers_in,
+    stamp_and_digest,
+)
 from metric_learning.index.model import IndexModel
-from metric_learning.index.offers import Offer, digested, is_gone, offers_in, stamp_and_digest
 from metric_learning.readers.images import WHOLE, Images
 from metric_learning.readers.layouts import read_images
 from metric_learning.readers.wording import counted, examples, quoted

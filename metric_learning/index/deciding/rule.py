@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from metric_learning.evaluation.calibration import Calibration
-from metric_learning.index.evidence import Neighbourhood, Scale, evidence_in
+from metric_learning.index.deciding.evidence import Neighbourhood, Scale, evidence_in
 
 _CHANGES_BEFORE_REFITTING = 0.1
 

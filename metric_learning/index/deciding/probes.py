@@ -12,7 +12,7 @@ from metric_learning.evaluation.calibration import SAME_PICTURE
 from metric_learning.evaluation.embeddings import NO_LABEL, Embeddings, unit_length
 from metric_learning.evaluation.neighbours import NO_NEIGHBOUR, nearest
 from metric_learning.evaluation.task import rows_by_class, sample
-from metric_learning.index.evidence import MOST_A_LABEL, NEIGHBOURS, Neighbourhood, Scale
+from metric_learning.index.deciding.evidence import MOST_A_LABEL, NEIGHBOURS, Neighbourhood, Scale
 
 MOST_PROBES = 1000
 BURST = 0.5

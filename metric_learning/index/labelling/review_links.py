@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metric_learning.evaluation.suspects import suspect_labels
-from metric_learning.index.grouping import group_vectors
+from metric_learning.index.labelling.grouping import group_vectors
 
 GROUP, UNLABELLED, SUSPECT = KINDS = ("group", "unlabelled", "suspect")
 TRIES = 3

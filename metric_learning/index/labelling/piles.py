@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from metric_learning.errors import InputError
-from metric_learning.index.grouping import Grouping, group_vectors
+from metric_learning.index.labelling.grouping import Grouping, group_vectors
 from metric_learning.inference.embedder import Embedder, as_embedder
 from metric_learning.inference.inputs import Pictures
 

@@ -13,9 +13,9 @@ from metric_learning.evaluation.calibration import (
 )
 from metric_learning.evaluation.embeddings import Embeddings
 from metric_learning.evaluation.task import Task
-from metric_learning.index.judging import fit_judge
-from metric_learning.index.probes import MOST_PROBES, ProbedGallery
-from metric_learning.index.rule import Rule
+from metric_learning.index.deciding.judging import fit_judge
+from metric_learning.index.deciding.probes import MOST_PROBES, ProbedGallery
+from metric_learning.index.deciding.rule import Rule
 
 _ENOUGH_IMPOSTORS, _ENOUGH_CLASSES = 100, 10
 

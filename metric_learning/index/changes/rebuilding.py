@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from metric_learning.index.adding import set_search_method
+from metric_learning.index.changes.adding import set_search_method
+from metric_learning.index.changes.offers import stamp_and_digest
 from metric_learning.index.model import keep_model
-from metric_learning.index.offers import stamp_and_digest
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.inputs import readable
 from metric_learning.readers.parallel import for_each_image

@@ -9,9 +9,15 @@ from sklearn.linear_model import LogisticRegression
 from metric_learning.config.serving import DEFAULT_FALSE_MATCH_RATE
 from metric_learning.evaluation.calibration import Calibration
 from metric_learning.evaluation.embeddings import Embeddings
-from metric_learning.index.evidence import CANDIDATES, FEATURES, Neighbourhood, Scale, evidence_in
-from metric_learning.index.probes import ProbedGallery
-from metric_learning.index.rule import Judge
+from metric_learning.index.deciding.evidence import (
+    CANDIDATES,
+    FEATURES,
+    Neighbourhood,
+    Scale,
+    evidence_in,
+)
+from metric_learning.index.deciding.probes import ProbedGallery
+from metric_learning.index.deciding.rule import Judge
 
 RULES = {
     "the nearest image's cosine": ("nearest image",),

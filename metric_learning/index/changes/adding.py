@@ -7,9 +7,9 @@ from itertools import count
 
 import numpy as np
 
+from metric_learning.index.changes.offers import Offer
+from metric_learning.index.changes.planning import Step, plan
 from metric_learning.index.model import IndexModel, keep_model
-from metric_learning.index.offers import Offer
-from metric_learning.index.planning import Step, plan
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.inputs import readable
 from metric_learning.store.base import NoIndex, Store

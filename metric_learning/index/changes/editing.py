@@ -7,7 +7,7 @@ from pathlib import Path
 
 from metric_learning.errors import InputError, suggestion
 from metric_learning.index.arguments import checked_label
-from metric_learning.index.offers import absolute
+from metric_learning.index.changes.offers import absolute
 from metric_learning.readers.wording import examples, printable, quoted
 from metric_learning.store.records import BY_USER, Row
 from metric_learning.store.tables import Tables

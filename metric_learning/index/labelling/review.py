@@ -9,8 +9,7 @@ from typing import Any
 
 from metric_learning.errors import InputError
 from metric_learning.index.index import Index
-from metric_learning.index.results import Record
-from metric_learning.index.review_links import (
+from metric_learning.index.labelling.review_links import (
     KINDS,
     SUSPECT,
     TRIES,
@@ -19,6 +18,7 @@ from metric_learning.index.review_links import (
     is_unnamed,
     numbered_label,
 )
+from metric_learning.index.results import Record
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Adding, editing, following files and moving to another model."""

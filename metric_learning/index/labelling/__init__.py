@@ -1,0 +1,1 @@
+"""Labels for photos that have none: grouping, and the review of pairs."""

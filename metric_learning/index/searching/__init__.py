@@ -1,0 +1,1 @@
+"""A gallery's nearest images, whichever store holds it."""
