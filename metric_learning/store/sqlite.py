@@ -143,7 +143,7 @@ class SqliteTables(Tables):
 
 def _connect(file: Path, mode: str) -> sqlite3.Connection:
     uri = f"{file.absolute().as_uri()}?{mode}"
-    return sqlite3.connect(uri, _PATIENCE_SECONDS, isolation_level=None, uri=True)
+    return sqlite3.connect(uri, timeout=_PATIENCE_SECONDS, isolation_level=None, uri=True)
 
 
 @contextmanager
