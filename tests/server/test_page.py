@@ -178,6 +178,17 @@ def test_every_change_to_the_gallery_can_be_undone(page, demo):
     assert gallery(demo) == before
 
 
+def test_the_matches_stay_put_when_the_focus_leaves_the_photo(page, demo):
+    page.set_viewport_size({"width": 360, "height": 700})
+    visit(page, demo)
+    page.get_by_role("button", name="Example 1").press("Enter")
+    match, keys = page.locator(".candidate .tile").first, page.locator(".by-keys")
+    page.locator(".boxable").focus()
+    expect(keys).to_be_visible()
+    match.click()
+    expect(page.locator("dialog .view img")).to_have_count(2)
+
+
 def test_review_by_keys_on_a_phone(page, demo):
     page.set_viewport_size({"width": 360, "height": 700})
     start = ok(demo.get("/v1/review"))

@@ -27,7 +27,8 @@ export function answerView(result, query) {
 
 function verdict({ label, matched, confidence }) {
   const compare = "Choose a photo below to compare it with yours.";
-  if (label !== null) return ["found", label, `${Math.min(Math.round(100 * confidence), 99)}% sure. ${compare}`];
+  const percent = Math.min(Math.round(100 * confidence), 99);
+  if (label !== null) return percent < 50 ? ["unsure", label, `Only ${percent}% sure. ${compare}`] : ["found", label, `${percent}% sure. ${compare}`];
   if (matched) return ["unsure", "Like a photo that has no label", compare];
   if (confidence >= settings.unsure) return ["unsure", "Not sure: one of these", compare];
   return ["absent", "Not in the gallery", "These are the nearest, but none is close enough."];
