@@ -1,19 +1,20 @@
 """What a recipe leaves for the training data to choose."""
 
 from pathlib import Path
-from typing import Any
 
 from metric_learning.config.base import Options
 from metric_learning.config.files import RECIPES, parse_yaml
 from metric_learning.config.model import ModelName
 from metric_learning.config.training import Config
-from metric_learning.config.validation import given_values, validated
+from metric_learning.config.validation import validated
 
 
 class Effort(Options):
     below: float
     """For data on which the untuned model's MAP@R stays below this."""
     options: Config
+    side: int = 0
+    """The least size, for backbones that offer it. Near chance, untuned scores cannot show it."""
 
 
 class Choices(Options):
@@ -28,8 +29,9 @@ class Choices(Options):
     efforts: tuple[Effort, ...] = ()
     """The hardest first. Their epochs are for the first backbone at its first size."""
 
-    def effort_for(self, map_at_r: float) -> dict[str, Any]:
-        return next((given_values(e.options) for e in self.efforts if map_at_r < e.below), {})
+    def effort_for(self, map_at_r: float) -> Effort:
+        usual = Effort(below=1, options=Config())
+        return next((effort for effort in self.efforts if map_at_r < effort.below), usual)
 
 
 def choices_of(recipe: Path) -> Choices | None:

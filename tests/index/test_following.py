@@ -61,12 +61,12 @@ def test_renamed_and_retired_labels_stay_so_when_their_folders_come_again(index,
         out, err = run_command("index", *words, *place)
         sizes = {each["label"]: each["images"] for each in index.labels()}
         assert sizes == {"mug": 13} | {f"class {number}": 6 for number in range(3, 10)}
-        assert "7 retired" in out  # its six photos and the new one
+        assert ("1 retired" if words == ["sync"] else "7 retired") in out  # sync knew six of them
         if words[0] == "add":
             assert all(text in err for text in ("class 0 -> mug", "retired", "class 2"))
     index.add(photos / "class 2/0.png", "class 2")
     assert index.add(photos).new == 6
-    assert '"class 3"' in refusal("index", "rename", *place, "clas 3", "cup")
+    assert "Did you mean class 3?" in refusal("index", "rename", *place, "clas 3", "cup")
 
 
 def test_corrections_and_removals_outlast_a_sync(index, photos):

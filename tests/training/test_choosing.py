@@ -146,6 +146,16 @@ def test_weights_that_cannot_be_had_are_left_out_unless_all_are(offer, data, tmp
     assert "absent.safetensors" in refusal("train", "--data", data, "--model_save_dir", tmp_path)
 
 
+def test_hard_data_gets_a_larger_size_unless_the_user_gave_one(offer, data, tmp_path, monkeypatch):
+    offer("seeing")
+    noise = np.random.default_rng(0).normal(size=(48, 64)).astype(np.float32)
+    monkeypatch.setattr(choosing, "_vectors", lambda *_: noise)
+    options = {"config": "best", "model": "DINOv2-small"}
+    config = plan_of(data, tmp_path, **options).config
+    assert 0.9 < np.prod(config.image_shape[1:]) / 280**2 <= 1 and not config.flip
+    assert plan_of(data, tmp_path, **options, image_shape="3,28,28").config.image_shape[1] == 28
+
+
 def test_best_may_end_on_another_backbone_and_latest_finds_it(offer, data, tmp_path, monkeypatch):
     paths = offer("narrow")
     monkeypatch.setitem(

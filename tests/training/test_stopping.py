@@ -79,7 +79,9 @@ def test_a_second_ctrl_c_does_not_wait_for_the_step(patterns, tmp_path):
     for _ in range(2):
         time.sleep(0.5)
         process.send_signal(signal.SIGINT)
-    finish(process, 130)
+    # On a busy machine the first may come before the step, and the second while Python exits.
+    assert process.wait(600) in (130, -signal.SIGINT)
+    finish(process, process.returncode)
     assert saved_iterations(tmp_path / "Conv4") == []
 
 

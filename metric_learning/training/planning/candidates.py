@@ -82,6 +82,13 @@ class Candidates:
         sides = () if "image_shape" in self._given else self._sides(best.model)[1:]
         return [replace(best, image_shape=frame(best.model, s, width / height)) for s in sides]
 
+    def at_least(self, best: Candidate, side: int) -> Candidate:
+        if "image_shape" in self._given or side not in self._sides(best.model):
+            return best
+        _, height, width = best.image_shape
+        enlarged = replace(best, image_shape=frame(best.model, side, width / height))
+        return max(best, enlarged, key=lambda candidate: candidate.cost)
+
     def _weights_of(self, model: str, aspect: float, mode: ResizeMode) -> list[Candidate]:
         entry, given = MODELS[model], self._given
         if entry.knows_one_shape:

@@ -13,6 +13,7 @@ from metric_learning.config.choices import Choices
 from metric_learning.config.model import Architecture, DeviceOptions
 from metric_learning.config.serving import RuntimeOptions
 from metric_learning.config.training import Config
+from metric_learning.config.validation import given_values
 from metric_learning.errors import InputError
 from metric_learning.inference.embedder import Embedder
 from metric_learning.readers.images import Images
@@ -90,16 +91,17 @@ def choose(choices: Choices, given: Layer, config: Config, images: Images) -> Ch
     best, trials = search(
         candidates, lambda each: trial_of(each, _vectors(each, config, sample), labels, strengths)
     )
-    options = _options(choices, best.candidate) | {"whitening": best.whitening}
     effort = choices.effort_for(best.score)
-    options |= effort
-    if (times := best.candidate.cost / default.cost) > COSTLIER:
+    chosen = candidates.at_least(best.candidate, effort.side)
+    options = _options(choices, chosen) | {"whitening": best.whitening}
+    options |= given_values(effort.options)
+    if (times := chosen.cost / default.cost) > COSTLIER:
         # A larger model learns more from each image, and its run should not take far longer.
-        epochs = effort.get("epochs", config.epochs)
+        epochs = options.get("epochs", config.epochs)
         options |= {"epochs": round(epochs / math.sqrt(times), 2)} if epochs else {}
     if "epochs" in options and config.iter_num_range:
         options["iter_num_range"] = config.iter_num_range
-    return Choice(Layer(SOURCE, options), best.candidate, trials)
+    return Choice(Layer(SOURCE, options), chosen, trials)
 
 
 def search(candidates: Candidates, run: Callable[[Candidate], Trial]) -> tuple[Trial, list[Trial]]:

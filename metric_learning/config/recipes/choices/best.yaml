@@ -4,7 +4,8 @@ training_scale: 0.8
 whitening: [0.3, 0.7]
 efforts:
   - below: 0.3
-    options: {tuned_stages: 10, epochs: 20, lr: 1.0e-4, flip: false, crop_scale: [0.5, 1]}
+    side: 280
+    options: {tuned_stages: 8, epochs: 10, lr: 1.0e-4, flip: false, crop_scale: [0.5, 1]}
   - below: 0.75
     options: {}
   - below: 2
