@@ -31,14 +31,18 @@ def timed(*words):
 def embedded(run, data, precision, folder):
     """The queries and the gallery, which are one file where each image searches the others."""
     names = ["test"] if (data / "test.txt").exists() else ["query", "gallery"]
-    for name in names:
-        files = "--data", data / f"{name}.txt", "--output", folder / f"{name}.npz"
-        timed(*OURS, "embed", "--checkpoint", run, "--precision", precision, *files)
-    return [load_embeddings(folder / f"{name}.npz") for name in (names[0], names[-1])]
+    outputs = [folder / f"{data.name}-{name}-{precision}.npz" for name in names]
+    for name, output in zip(names, outputs, strict=True):
+        if not output.exists():
+            files = "--data", data / f"{name}.txt", "--output", output
+            timed(*OURS, "embed", "--checkpoint", run, "--precision", precision, *files)
+    return [load_embeddings(outputs[0]), load_embeddings(outputs[-1])]
 
 
 def int8(run, data, folder, options):
-    floats, rounded = (embedded(run, data, each, folder) for each in ("auto", "int8"))
+    floats, rounded = (
+        embedded(run, data, each, options.keep or folder) for each in ("auto", "int8")
+    )
     pairs = floats, rounded, (rounded[0], floats[1])
     recalls = " | ".join(f"{score(*pair).as_dict()['recall@1']:.4f}" for pair in pairs)
     print(f"| {data.name} | {recalls} |", flush=True)
@@ -65,6 +69,7 @@ def main():
     parser.add_argument("what", choices=["int8", "cold"])
     parser.add_argument("pairs", nargs="+", metavar="RUN=DATA")
     parser.add_argument("--timed", action="store_true", help="also time `eval` both ways")
+    parser.add_argument("--keep", type=Path, help="keep the vectors here, and use those in it")
     options = parser.parse_args()
     if options.what == "int8":
         print("| recall@1 | Floats | int8 | int8 queries, float gallery |\n" + "| --- " * 4 + "|")

@@ -31,14 +31,17 @@ def _match(row: Row, score: float) -> Match:
 
 
 def _nearest(
-    gallery: Gallery, queries: np.ndarray, k: int, where: Where
-) -> Iterator[list[tuple[Row, float]]]:
+    gallery: Gallery, queries: np.ndarray, k: int, where: Where, shown: int
+) -> Iterator[tuple[np.ndarray, list[Match]]]:
+    """For each query the ids of its k nearest images, and the first `shown` of them as matches."""
     for start in range(0, len(queries), _QUERIES_AT_ONCE):
         ids, scores = gallery.nearest(queries[start : start + _QUERIES_AT_ONCE], k, where)
-        rows = gallery.rows(ids)
-        for found, best in zip(ids.tolist(), scores.clip(-1, 1).tolist(), strict=True):
-            pairs = [(rows[id], score) for id, score in zip(found, best, strict=True)]
-            yield sorted(pairs, key=lambda pair: (-pair[1], pair[0].id))
+        scores = scores.clip(-1, 1)
+        order = np.lexsort((ids, -scores))
+        ids, scores = np.take_along_axis(ids, order, 1), np.take_along_axis(scores, order, 1)
+        rows = gallery.rows(ids[:, :shown])
+        for found, best in zip(ids, scores[:, :shown].tolist(), strict=True):
+            yield found, [_match(rows[id], score) for id, score in zip(found, best, strict=False)]
 
 
 def answers(
@@ -51,17 +54,17 @@ def answers(
 ) -> list[SearchResult]:
     vectors_of = lru_cache(_LABELS_CACHED)(partial(gallery.vectors_of, where=where))
     asked = [(part.paths[i], part.box(i)) for part in parts for i in range(len(part))]
-    nearest = _nearest(gallery, queries, max(options.top_k, NEIGHBOURS), where)
+    nearest = _nearest(gallery, queries, max(options.top_k, NEIGHBOURS), where, options.top_k)
     share = len(gallery.tables.images.ids_with(where)) / gallery.state.images if where else 1
     results = []
-    for (name, box), query, found in zip(asked, queries, nearest, strict=True):
-        rows = [row for row, _ in found[:NEIGHBOURS]]
-        labels, vectors = [row.label for row in rows], gallery.vectors([row.id for row in rows])
+    for (name, box), query, (ids, matches) in zip(asked, queries, nearest, strict=True):
+        ids = ids[:NEIGHBOURS]
+        labels, vectors = gallery.labels(ids), gallery.vectors(ids)
         decision = decide(rule, Neighbourhood(query, labels, vectors, vectors_of), options, share)
         results.append(
             SearchResult(
                 name,
-                [_match(*pair) for pair in found[: options.top_k]],
+                matches,
                 decision.threshold,
                 decision.matched,
                 decision.label,
@@ -77,8 +80,8 @@ def answers(
 
 
 def neighbours_of(gallery: Gallery, ids: list[int], k: int, where: Where) -> list[list[Match]]:
-    nearest = _nearest(gallery, gallery.vectors(ids), k + 1, where)
+    nearest = _nearest(gallery, gallery.vectors(ids), k + 1, where, k + 1)
     return [
-        [_match(row, score) for row, score in found if row.id != own][:k]
-        for own, found in zip(ids, nearest, strict=True)
+        [match for match in matches if match.id != own][:k]
+        for own, (_, matches) in zip(ids, nearest, strict=True)
     ]

@@ -135,9 +135,7 @@ class Upkeep:
         with self._galleries.current() as gallery:
 
             def search(queries: np.ndarray, k: int) -> list[list[str]]:
-                ids = gallery.nearest(queries, k).indices
-                rows = gallery.rows(ids)
-                return [[rows[id].label for id in each] for each in ids.tolist()]
+                return [gallery.labels(ids) for ids in gallery.nearest(queries, k).indices]
 
             checked = (confusion_of(label, gallery.vectors_of, search) for label in labels)
             found = {each.label: each for each in checked if each}

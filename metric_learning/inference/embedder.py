@@ -111,8 +111,9 @@ class Embedder:
 
     def _embed_into(self, vectors: np.ndarray, images: Images) -> None:
         size, workers = self._options.batch_size, self._options.num_workers
-        workers = min(8, max(1, cpu_count() // 2)) if workers is None else workers
         count = -(-len(images) // size)
+        if workers is None:  # one batch has nothing to be read ahead of
+            workers = 0 if count == 1 else min(8, max(1, cpu_count() // 2))
         with closing(test_batches(images, self._model.fit, size, workers)) as batches:
             bar = tqdm(batches, "embedding", count, leave=False, disable=None, delay=0.5)
             fill_rows({"embeddings": vectors}, partial(self._shared.run, runtime_of(self).run), bar)

@@ -74,9 +74,12 @@ class ImageTable:
         """Removed ones too."""
         return [id for (id,) in self._tables.query("SELECT id FROM gallery_images ORDER BY id")]
 
-    def labels_by_id(self) -> dict[int, str]:
+    def labels_by_id(self, ids: Iterable[int] | None = None) -> dict[int, str]:
         sql = "SELECT id, label FROM gallery_images WHERE label IS NOT NULL"
-        return {id: decoded(label) for id, label in self._tables.query(sql)}
+        found = (
+            self._tables.query(sql) if ids is None else self._tables.among(f"{sql} AND id IN", ids)
+        )
+        return {id: decoded(label) for id, label in found}
 
     def _rows(self, found: Iterable[tuple]) -> list[Row]:
         return [located(Row(**unpacked(record)), self._tables.home) for (record,) in found]

@@ -1,9 +1,9 @@
 """One state of an index, with its rows, vectors and neighbours, whichever store holds it."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from metric_learning.store.tables import Tables
 
 if TYPE_CHECKING:
     from metric_learning.store.pgvector import PostgresTables
+
+Value = TypeVar("Value")
 
 
 class Gallery:
@@ -39,10 +41,12 @@ class Gallery:
         )
 
     def rows(self, ids: np.ndarray) -> dict[int, Row]:
-        wanted = np.unique(ids).tolist()
-        if len(rows := self.tables.images.by_id(wanted)) < len(wanted):
-            raise Damaged("rows are missing")
-        return rows
+        return _all_of(ids, self.tables.images.by_id)
+
+    def labels(self, ids: np.ndarray) -> list[str]:
+        """Several times quicker than whole rows."""
+        found = _all_of(ids, self.tables.images.labels_by_id)
+        return [found[id] for id in ids.tolist()]
 
     def vectors(self, ids: Sequence[int] | np.ndarray) -> np.ndarray:
         """Not to be written to."""
@@ -60,6 +64,13 @@ class Gallery:
         labels = self.tables.images.labels_by_id()
         ids = sorted(labels)
         return self.vectors(ids), [labels[id] for id in ids]
+
+
+def _all_of(ids: np.ndarray, read: Callable[[list[int]], dict[int, Value]]) -> dict[int, Value]:
+    wanted = np.unique(ids).tolist()
+    if len(found := read(wanted)) < len(wanted):
+        raise Damaged("rows are missing")
+    return found
 
 
 class Galleries:
