@@ -73,15 +73,14 @@ def test_a_signal_saves_and_a_second_run_is_kept_out(number, patterns, tmp_path)
 
 
 def test_a_second_ctrl_c_does_not_wait_for_the_step(patterns, tmp_path):
-    slow = {"accumulation_steps": 3000, "test_iter_step": 0}
+    slow = {"accumulation_steps": 20000, "test_iter_step": 0}
     process = start(tiny_flags(patterns, tmp_path, **ENDLESS | slow))
     read_until(process, "running on")
+    time.sleep(5)  # the programs are built, and the step has begun
     for _ in range(2):
         time.sleep(0.5)
         process.send_signal(signal.SIGINT)
-    # On a busy machine the first may come before the step, and the second while Python exits.
-    assert process.wait(600) in (130, -signal.SIGINT)
-    finish(process, process.returncode)
+    finish(process, 130)
     assert saved_iterations(tmp_path / "Conv4") == []
 
 
