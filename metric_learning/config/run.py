@@ -105,4 +105,4 @@ class TrainingDeviceOptions(RankOptions):
     image_cache_mb: NonNegativeInt = 128
     """Most memory for decoded images, in MiB a process."""
     view_cache_mb: NonNegativeInt = 2048
-    """Most memory for --cached_views, in MiB a process."""
+    """Most room for frozen stages' outputs (--cached_views, and tests), in MiB a process."""

@@ -1,5 +1,8 @@
 """The network as a net config. It needs no option of training."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import paddle
 from paddle.nn.functional import normalize
 from paddle.pir import Value
@@ -13,16 +16,28 @@ from metric_learning.models.network import Network, build_network
 from metric_learning.models.table import MODELS
 
 
+class FrozenInput(NamedTuple):
+    """What a program is fed in place of images: the outputs of its first stages."""
+
+    stages: int
+    shape: Sequence[int]
+
+
 def embedding_net(
     architecture: Architecture,
     backbone: BackboneFactory | None,
     operators: Operators,
     whitened: bool = False,
+    frozen: FrozenInput | None = None,
 ) -> Net:
     """Images to `features` as the loss sees them, and to unit `embeddings`."""
-    network = network_of(architecture, backbone, operators)
+    network = network_of(architecture, backbone, operators, frozen.stages if frozen else 0)
     with operators.autocast():
-        features = network(image_input(architecture))
+        features = (
+            network.trained_part(paddle.static.data("inputs", [-1, *frozen.shape]))
+            if frozen
+            else network(image_input(architecture))
+        )
     weights = dict(network.state_dict())
     embeddings = normalize(features)
     if whitened:

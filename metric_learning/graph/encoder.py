@@ -8,7 +8,7 @@ import numpy as np
 from metric_learning.checkpoint.format import Tensors
 from metric_learning.checkpoint.model import Model, matching
 from metric_learning.errors import InputError
-from metric_learning.graph.embedding_net import embedding_net
+from metric_learning.graph.embedding_net import FrozenInput, embedding_net
 from metric_learning.graph.executor import Executor, Program
 
 
@@ -20,9 +20,9 @@ class Encoder:
         self.width: int = program.outputs["embeddings"].shape[1]
 
     @classmethod
-    def of(cls, model: Model, executor: Executor) -> "Encoder":
+    def of(cls, model: Model, executor: Executor, frozen: FrozenInput | None = None) -> "Encoder":
         """Loads the model into the executor's scope."""
-        net = partial(embedding_net, model.architecture, model.backbone)
+        net = partial(embedding_net, model.architecture, model.backbone, frozen=frozen)
         program = executor.build(partial(net, whitened="whitening.matrix" in model.weights))
         weights, shapes = model.weights, program.shapes("weights")
         if not model.is_pretrained:

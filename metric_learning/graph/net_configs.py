@@ -9,7 +9,7 @@ from paddle.pir import Value
 from metric_learning.checkpoint.model import BackboneFactory
 from metric_learning.config.model import Architecture
 from metric_learning.config.training import Config
-from metric_learning.graph.embedding_net import embedding_net, image_input, network_of
+from metric_learning.graph.embedding_net import FrozenInput, embedding_net, image_input, network_of
 from metric_learning.graph.executor import Net
 from metric_learning.graph.ranks import Ranks
 from metric_learning.graph.update import PROBE, append_average, append_update
@@ -28,14 +28,15 @@ class NetConfigs:
     backbone: BackboneFactory | None = None
     loss: CustomLoss | None = None
 
-    def test(self, operators: Operators) -> Net:
-        return embedding_net(self.architecture, self.backbone, operators)
+    def test(self, operators: Operators, frozen: FrozenInput | None = None) -> Net:
+        return embedding_net(self.architecture, self.backbone, operators, frozen=frozen)
 
     def frozen_part(self, operators: Operators) -> Net:
         """Images to the outputs of the frozen stages."""
         network = self._network(operators, training=False)
         with operators.autocast():
-            return Net({"frozen": network.frozen_part(image_input(self.architecture))})
+            outputs = network.frozen_part(image_input(self.architecture))
+        return Net({"frozen": outputs}, {"frozen": network.frozen_weights()})
 
     def train(
         self,

@@ -37,6 +37,11 @@ class Network(paddle.nn.Layer):
             return self.neck(generalized_mean(self.backbone.operators.to_float(x)))
         return self.neck(self.backbone.pool(x))
 
+    def frozen_weights(self) -> dict[str, Value]:
+        stages = self.backbone.stages[: self.frozen_stages]
+        frozen = {id(each) for stage in stages for each in stage.parameters()}
+        return {name: each for name, each in self.state_dict().items() if id(each) in frozen}
+
     def _through_frozen_stages(self, x: Value) -> Value:
         for stage in self.backbone.stages[: self.frozen_stages]:
             x = stage(x)

@@ -47,7 +47,7 @@ def _run(plan: Plan, folder: Path | None) -> None:
     observers = Observers(
         choose_observers(plan, folder, executor, trainer, environment) if folder else []
     )
-    with interrupts.held_back(), closing(observers):
+    with interrupts.held_back(), closing(observers), closing(tester):
         observers.on_start()
         saver = Saver(plan, folder, trainer, environment, observers.on_save)
         with closing(saver), closing(feed(plan, reading, views, ranks)) as batches:

@@ -1,5 +1,7 @@
 """Tests during training: the ranks share the images, and rank 0 scores the vectors."""
 
+from functools import partial
+
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors, Tested
@@ -17,6 +19,7 @@ from metric_learning.training.nets import nets_of
 from metric_learning.training.observers.events import PartScores, Test
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.testing.finishing import Finishing
+from metric_learning.training.testing.frozen_outputs import FrozenOutputs
 from metric_learning.training.testing.held_out import held_out_parts
 from metric_learning.training.testing.validation_loss import ValidationLoss
 from metric_learning.training.trainer import Trainer
@@ -32,11 +35,14 @@ class Tester:
         ranks: Ranks,
         interrupts: Interrupts,
     ) -> None:
-        self._plan, self._trainer, self._reading = plan, trainer, reading
+        self._plan, self._trainer = plan, trainer
         self._ranks, self._interrupts = ranks, interrupts
         self.parts = held_out_parts(plan.dataset, plan.config)
         nets = nets_of(plan)
-        self._shared = Encoder(executor, executor.build(nets.test))
+        self._frozen = FrozenOutputs.where_they_pay(plan, executor, reading, trainer)
+        self._inputs = self._frozen.batches if self._frozen else reading.plain
+        self._input = self._frozen.input if self._frozen else None
+        self._shared = Encoder(executor, executor.build(partial(nets.test, frozen=self._input)))
         trainer.check_test_program(self._shared.program)
         self._validation_loss = ValidationLoss(plan, nets, executor)
         self._finishing = Finishing(plan, trainer, ranks, self._training_vectors)
@@ -49,7 +55,7 @@ class Tester:
             return self._shared
         weights = self._shared.weights() | self._trainer.read("averaged") | overlay
         model = Model(self._plan.architecture, weights, "the run", self._plan.own.backbone)
-        return Encoder.of(model, self._shared.executor.with_new_scope())
+        return Encoder.of(model, self._shared.executor.with_new_scope(), self._input)
 
     def overlay(self) -> Tensors:
         """The blended weights and the whitening of this iteration; for most, nothing."""
@@ -81,7 +87,7 @@ class Tester:
             name: np.zeros((len(images), encoder.width), np.float32)
             for name in encoder.program.outputs
         }
-        batches = self._interrupts.watching(self._reading.plain(images.take(own)), self._ranks)
+        batches = self._interrupts.watching(self._inputs(images.take(own)), self._ranks)
         span = slice(own[0], own[-1] + 1) if len(own) else slice(0)
         fill_rows(
             {name: rows[span] for name, rows in outputs.items()}, encoder.run, batches, on_batch
@@ -90,6 +96,10 @@ class Tester:
         if not np.isfinite(outputs["embeddings"]).all():
             raise RunError("the vectors hold NaN, so the run has stopped. Lower --lr.")
         return outputs
+
+    def close(self) -> None:
+        if self._frozen:
+            self._frozen.close()
 
     def _score(
         self, name: str, part: Retrieval, encoder: Encoder, on_batch: OnBatch
