@@ -5,18 +5,20 @@
 
 Each DATA is a folder with train.txt, and test.txt or query.txt and gallery.txt. Scores are the last
 iteration's. With --peer_python, a recipe's first seed runs alone and with no other flag, and that
-whole command is timed against the peer's steps: a few of those, multiplied up. All other runs go
-side by side, on a core each. Needs Linux.
+whole command is timed against the peer's steps: a few of those just before it, multiplied up. All
+other runs go side by side, on a core each. Needs Linux.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from statistics import mean
@@ -52,17 +54,20 @@ def command(*words):
     return done.stdout
 
 
-def trained(data, flags, folder, is_timed=False):
-    """The scores of one run, and its seconds if it is timed. A finished run is not repeated."""
+def trained(data, flags, folder, time_peer=None):
+    """The scores of one run, and with `time_peer` its seconds. A finished run is not repeated."""
     if not (kept := folder / "scores.json").exists():
         words = "train", "--data", data, "--model_save_dir", folder, "--checkpoint", "latest"
-        started = time.perf_counter()
-        command(*words, *flags.split(), *([] if is_timed else ["--test_iter_step", 0]))
-        if is_timed:
-            seconds = time.perf_counter() - started
+        if time_peer:
+            shutil.rmtree(folder, ignore_errors=True)  # a resumed run would look quick
+            times = {"peers_seconds": time_peer(data)}
+            started = time.perf_counter()
+            command(*words, *flags.split())
+            times["seconds"] = time.perf_counter() - started
             rows = map(json.loads, next(folder.glob("*/metrics.jsonl")).read_text().splitlines())
-            scores = [row for row in rows if row["part"] == "test"][-1] | {"seconds": seconds}
+            scores = [row for row in rows if row["part"] == "test"][-1] | times
         else:
+            command(*words, *flags.split(), "--test_iter_step", 0)
             scores = json.loads(command("eval", "--checkpoint", folder, "--data", data, "--json"))
         kept.write_text(json.dumps(scores))
     scores = json.loads(kept.read_text())
@@ -80,7 +85,7 @@ def side_by_side(runs):
         return list(pool.map(lambda run: trained(*run), runs))
 
 
-def peer_seconds(python, data, recipe):
+def peer_seconds(python, recipe, data):
     precision = watch(sys.executable, "-c", BEST_PRECISION).last_line.strip()  # builds the kernels
     row = ROWS[recipe.peers_work]
     work = recipe.peers_work, data / "train.txt", precision, row.warm_up + 2 * row.steps
@@ -102,10 +107,10 @@ def recipe_row(name, options, kept):
         for seed in range(seeds)
     ]
     if options.peer_python:
-        peers = peer_seconds(options.peer_python, options.data[0], RECIPES[name])
-        timed = [trained(*run, is_timed=True) for run in runs[::seeds]]
+        time_peer = partial(peer_seconds, options.peer_python, RECIPES[name])
+        timed = [trained(*run, time_peer) for run in runs[::seeds]]
         if all("seconds" in run for run in timed):
-            ours = mean(run["seconds"] for run in timed)
+            ours, peers = (mean(run[key] for run in timed) for key in ("seconds", "peers_seconds"))
             share = f"{ours / peers:.2f} ({ours:.0f} s of {peers:.0f} s)"
     scores = side_by_side(runs)
     return f"`{name}`", *(cell(scores[n : n + seeds]) for n in range(0, len(runs), seeds)), share
