@@ -8,6 +8,7 @@ import pytest
 from metric_learning import Embedder, evaluate
 from metric_learning.checkpoint.format import read_checkpoint
 from metric_learning.training.data.reading import Reading
+from metric_learning.training.testing.finishing import TUNED_SHARES, best_share
 from tests.runs import tensor_bytes, tiny_run, weights, write_classes
 
 BLENDING = {"blend_holdout": 0.25, "whitening": 0.5, "loss_name": "supcon", "frozen_stages": 0}
@@ -31,6 +32,16 @@ def test_tuning_that_harms_is_undone(many, start, tmp_path):
     for name, tensor in weights(run.checkpoint, "blended").items():
         np.testing.assert_array_equal(tensor, weights(start)[name])
     assert evaluate(run.checkpoint, many, precision="fp32").recall[1] == progress.last.test_recall
+
+
+@pytest.mark.parametrize(
+    ("means", "share"),
+    [((0.51, 0.5, 0.3), 0.5), ((0.6, 0.5, 0.3), 1), ((0.4, 0.5, 0.51), 0), ((0.6, 0.5, 0.7), 0)],
+)
+def test_the_whole_tuning_must_lead_its_half_by_more_than_chance(means, share):
+    noise = np.random.default_rng(0).normal(0, 0.1, (3, 100))  # a gain's standard error: 0.014
+    precisions = np.array(means)[:, None] + noise - noise.mean(axis=1, keepdims=True)
+    assert TUNED_SHARES[best_share(precisions)] == share
 
 
 def test_the_judging_classes_are_in_no_batch(many, start, tmp_path, monkeypatch):

@@ -16,9 +16,22 @@ from metric_learning.training.trainer import Trainer
 TUNED_SHARES = (1.0, 0.5, 0.0)
 UNJUDGED_SHARE = 0.5
 IMAGES_A_SIDE = 200
+STANDARD_ERRORS = 2
 
 Embed = Callable[[Tensors, np.ndarray], np.ndarray]
 """Tensors laid over the run's weights, and rows of the training part -> their vectors."""
+
+
+def best_share(precisions: np.ndarray) -> int:
+    """The place in `TUNED_SHARES`, from MAP@R by share and query.
+
+    The whole tuning must clearly beat half of it, since the judging flatters it: the gallery's other
+    classes were trained on, and have moved out of the queries' way.
+    """
+    gains = precisions[0] - precisions[1]
+    is_clear = gains.mean() > STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))
+    first = 0 if is_clear else 1
+    return first + int(precisions[first:].mean(axis=1).argmax())
 
 
 class Finishing:
@@ -76,12 +89,13 @@ class Finishing:
         classes, is_unseen = self._classes[self._judged], self._is_held_out[self._judged]
         vectors = [self._judged_vectors(share) for share in TUNED_SHARES]
         strength = self._plan.config.whitening
-        own = [unseen_precisions(each, classes, is_unseen, strength).mean() for each in vectors]
-        scores = self._ranks.broadcast(np.array(own))
-        progress = self._plan.progress
-        progress.blend_scores = dict(zip(TUNED_SHARES, scores.tolist(), strict=True))
-        progress.tuned_share = TUNED_SHARES[scores.argmax()]
-        return vectors[scores.argmax()]
+        own = [unseen_precisions(each, classes, is_unseen, strength) for each in vectors]
+        precisions = self._ranks.broadcast(np.array(own))
+        progress, best = self._plan.progress, best_share(precisions)
+        scores = precisions.mean(axis=1).tolist()
+        progress.blend_scores = dict(zip(TUNED_SHARES, scores, strict=True))
+        progress.tuned_share = TUNED_SHARES[best]
+        return vectors[best]
 
     def _judged_vectors(self, share: float) -> np.ndarray:
         if share:
