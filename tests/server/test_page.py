@@ -88,6 +88,18 @@ def fits_the_screen(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.parametrize(
+    ("confidence", "tone", "words"), [(0.31, "unsure", "Only 31% sure"), (1, "found", "99% sure")]
+)
+def test_a_label_is_shown_with_no_more_certainty_than_it_has(page, demo, confidence, tone, words):
+    known = base64.b64decode(ok(demo.get("/page/settings"))["examples"][0])
+    (answer,) = ok(send(demo, "search", known))
+    page.route("**/v1/search", lambda to: to.fulfill(json=[answer | {"confidence": confidence}]))
+    visit(page, demo)
+    click(page, "Example 1")
+    expect(page.locator(f".verdict.{tone} p")).to_contain_text(words)
+
+
 def test_search_compare_draw_a_box_and_file(page, demo):
     before = gallery(demo)
     known, *_, unknown = map(base64.b64decode, ok(demo.get("/page/settings"))["examples"])

@@ -153,6 +153,18 @@ def test_iteration_0_stays_best_if_training_does_not_help(patterns, tmp_path, ca
     assert "iteration 0 stays best" in capsys.readouterr().out
 
 
+def test_a_perfect_start_is_not_blamed_on_the_learning_rate(tmp_path, capsys):
+    for folder in write_classes(tmp_path / "data").iterdir():
+        for path in folder.iterdir():
+            with Image.open(folder / "0.png") as first:
+                pixels = np.array(first)
+            pixels[0, 0] = int(path.stem)
+            Image.fromarray(pixels).save(path)
+    tiny_run(tmp_path / "data", tmp_path / "out", freeze_bn=True, lr=1e-12)
+    printed = capsys.readouterr().out
+    assert "left nothing to improve" in printed and "lower --lr" not in printed
+
+
 def test_no_test_falls_just_before_the_last_unless_asked_for(patterns, tmp_path, capsys):
     tiny_run(patterns, tmp_path, total_iter_num=103, test_iter_step=None, save_iter_step=103)
     tested = re.findall(r"test_img_num 18, trainbatch (\d+)", capsys.readouterr().out)

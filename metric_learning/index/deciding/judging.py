@@ -27,7 +27,7 @@ RULES = {
 """Simplest first."""
 UNKNOWN_SHARE = 0.25
 """Confidences are calibrated for so many queries being unknown."""
-_LEAST_KNOWN, _FOLDS, _PENALTY = 10, 3, 1.0
+_LEAST_KNOWN, _FOLDS = 10, 3
 
 
 @dataclass(frozen=True)
@@ -115,9 +115,8 @@ def _regression(cases: list[Cases], used: tuple[str, ...]) -> tuple[np.ndarray, 
     counts = [x.is_present.sum() for x in cases]
     shares = np.repeat(np.resize([1, odds or 1], len(cases)), counts)
     mean, deviation = features.mean(axis=0), features.std(axis=0) + 1e-6
-    # The penalty goes into the sample weights, since scikit-learn 1.10 renames its argument.
     model = LogisticRegression(solver="newton-cholesky")
-    model.fit((features - mean) / deviation, is_right, shares / _PENALTY)
+    model.fit((features - mean) / deviation, is_right, shares)
     weights = np.zeros(len(FEATURES))
     weights[columns] = model.coef_[0] / deviation
     return weights, float(model.intercept_[0] - weights[columns] @ mean)
