@@ -13,17 +13,23 @@ from metric_learning.readers.layouts.reading import Parts, Reading
 from metric_learning.readers.wording import quoted
 
 MAX_BYTES = 16 << 20
+_FILES_TRIED = 20
 _PHOTO_FOLDERS = ("jpegimages", "images")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def find(folder: Path, reading: Reading) -> list[Path]:
-    files = _annotation_files(folder)[:1]
-    if not files or not os.access(files[0], os.R_OK):
-        return []
-    with open(files[0], "rb") as content:
+    # More than one, so that an empty or stray first file is reported, and does not hide the layout.
+    files = _annotation_files(folder)[:_FILES_TRIED]
+    return [Path(file) for file in files if _is_annotation(file)][:1]
+
+
+def _is_annotation(file: str) -> bool:
+    if not os.access(file, os.R_OK):
+        return False
+    with open(file, "rb") as content:
         start = content.read(4096).replace(b"\0", b"")
-    return [Path(files[0])] if b"<annotation>" in start or b"<annotation " in start else []
+    return b"<annotation>" in start or b"<annotation " in start
 
 
 def _annotation_files(folder: Path) -> list[str]:

@@ -223,6 +223,8 @@ LAUGHS = '<!DOCTYPE a [<!ENTITY x "ha"><!ENTITY y "&x;&x;">]><annotation>&y;</an
         ({"data.yaml": f"train: images\n{NAMES}" + "#\n" * 600_000}, "limit of 1 MB"),
         ({"a.xml": voc()[:-5]}, "a.xml, line 4: not plain XML"),
         ({"a.xml": voc(xmax="wide")}, "a.xml, line 4: an <object> needs"),
+        ({"0.xml": "", "a.xml": voc()}, "0.xml, line 1: not plain XML"),
+        ({"0.xml": "<notes/>", "a.xml": voc()}, "0.xml is not Pascal VOC"),
         ({"a.xml": LAUGHS}, "declares an entity"),
     ],
 )
