@@ -25,8 +25,8 @@ Embed = Callable[[Tensors, np.ndarray], np.ndarray]
 def best_share(precisions: np.ndarray) -> int:
     """The place in `TUNED_SHARES`, from MAP@R by share and query.
 
-    The whole tuning must clearly beat half of it, since the judging flatters it: the gallery's other
-    classes were trained on, and have moved out of the queries' way.
+    The whole tuning must clearly beat half of it, since the judging flatters it: the gallery's
+    other classes were trained on, and have moved out of the queries' way.
     """
     gains = precisions[0] - precisions[1]
     is_clear = gains.mean() > STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))
