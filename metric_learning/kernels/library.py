@@ -27,7 +27,6 @@ class Library:
         core.load_op_meta_info_and_register_op(path)
         threads.follow(self._native.fused_set_threads)
         self.has_bf16 = bool(self._native.fused_has_bf16())
-        self.has_amx = bool(self._native.fused_has_amx())
         self.fast_products = {
             name for number, name in enumerate(PRECISIONS) if self._native.fused_has_dot(number)
         }

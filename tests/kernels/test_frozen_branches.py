@@ -21,7 +21,7 @@ TOLERANCES = {"fp32": 2e-5, "bf16": 3e-2, "int8": 6e-2}
 def operators_at(library, precision):
     """With our own bfloat16 products, which a CPU that lacks the instruction emulates."""
     library = copy(library)
-    library.has_amx, library.fast_products = False, {"fp32", "bf16"}
+    library.fast_products = {"fp32", "bf16"}
     return FusedOperators(library, precision)
 
 

@@ -33,8 +33,9 @@ struct Lines {
 
 // The left factor: [words / lanes][rows][lanes]. In int8 a row is low + step * (0 to 255).
 struct Rows {
+  // AMX reads rows sixteen at a time, and so past the last.
   static Index floats(Number type, Index count, Index depth) {
-    return (count | 1) * words_for(type, depth) + round_up(2 * count, 16);
+    return (count | 1) * words_for(type, depth) + round_up(2 * count, 16) + 16 * lanes;
   }
 
   Rows(Number type, Index count, Index depth, float* room)

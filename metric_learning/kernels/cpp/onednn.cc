@@ -121,4 +121,3 @@ bool fused::has_bf16() { return dnnl::has(dnnl::Isa::avx512_bf16); }
 bool fused::has_amx() { return dnnl::has(dnnl::Isa::amx); }
 
 extern "C" int fused_has_bf16() { return fused::has_bf16(); }
-extern "C" int fused_has_amx() { return fused::has_amx(); }

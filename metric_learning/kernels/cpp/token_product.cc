@@ -1,22 +1,14 @@
 #include "token_product.h"
 
 #include <array>
+#include <optional>
 
 #include "cpu.h"
 #include "gelu_table.h"
+#include "tile.h"
 
 namespace fused {
 namespace {
-
-struct Tile {
-  const Rows& left;
-  Index first_row;
-  const float* right;
-  float* out;
-  Index out_step;
-  const char* upcoming;  // fetched, `upcoming_step` bytes for every four words of depth
-  Index upcoming_step;
-};
 
 template <Number type, int rows, int vectors>
 void compute(const Tile& tile) {
@@ -127,32 +119,42 @@ void multiply(const Rows& left, const Matrix& right, Index first, Index last, co
     const bool has_gelu = finish.gelu != Gelu::none;
     const bool is_plain = type != Number::int8 && finish.array.type == Number::float32 &&
                           !finish.bias && !finish.addend && !has_gelu && !target.factor;
-    // Tiles of equal heights: a low one would leave the multipliers waiting.
-    const int tiles = divide_up(left.count, strip), height = left.count / tiles;
-    const int taller = left.count % tiles;
-    const Index upcoming_step = std::min<Index>(128, divide_up(4 * panel_bytes, tiles));
-    alignas(64) float sums[strip * panel];
+    std::optional<MatrixUnits> units;
+    if (MatrixUnits::take(type)) units.emplace();
+    // The vector units get tiles of equal heights: a low one would leave the multipliers waiting.
+    const int tiles = divide_up(left.count, units ? MatrixUnits::tile_rows : strip);
+    const int height = units ? MatrixUnits::tile_rows : left.count / tiles;
+    const int taller = units ? 0 : left.count % tiles;
+    const Index upcoming_step =
+        units ? round_up(divide_up(4 * panel_bytes, tiles), 32)
+              : std::min<Index>(128, divide_up(4 * panel_bytes, tiles));
+    alignas(64) float sums[MatrixUnits::tile_rows * panel];
     for (Index column = first; column < last; column += panel) {
       const Index width = std::min<Index>(panel, last - column);
       const float* here = right.at(column);
       const float* after = column + panel < last ? here + right.panel_floats() : next ? next : here;
       Tile tile{left, 0, here, sums, panel, reinterpret_cast<const char*>(after), upcoming_step};
       for (int i = 0; i < tiles; ++i) {
-        const Index rows = height + (i < taller);
+        const Index rows = std::min<Index>(height + (i < taller), left.count - tile.first_row);
         const Index at = target.start + tile.first_row * target.step + column;
-        if (is_plain) {
-          tile.out = static_cast<float*>(finish.array.data) + at;
-          tile.out_step = target.step;
-        } else {
+        float* const place = is_plain ? static_cast<float*>(finish.array.data) + at : nullptr;
+        const bool is_direct = is_plain && (!units || rows % MatrixUnits::register_rows == 0);
+        tile.out = is_direct ? place : sums;
+        tile.out_step = is_direct ? target.step : panel;
+        if (!is_plain) {
           prefetch(finish.array, at, target.step, rows);
           prefetch(finish.slope, at, target.step, rows);
           if (finish.addend.data != finish.array.data) prefetch(finish.addend, at, target.step, rows);
         }
-        (width == panel ? wide : narrow)[rows - 1](tile);
+        units ? units->compute(tile, rows, width) : (width == panel ? wide : narrow)[rows - 1](tile);
         if (has_gelu) {
           finish_tile<type, true>(tile, rows, column, target);
         } else if (!is_plain) {
           finish_tile<type, false>(tile, rows, column, target);
+        } else if (!is_direct) {
+          for (Index row = 0; row < rows; ++row) {
+            std::copy_n(sums + row * panel, width, place + row * target.step);
+          }
         }
         tile.first_row += rows;
         tile.upcoming += left.words / 4 * upcoming_step;
