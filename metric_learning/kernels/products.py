@@ -20,8 +20,7 @@ class Products:
     @classmethod
     def at(cls, library: Library, precision: str, storage: str) -> "Products":
         floats = PRECISIONS.index(storage if storage in library.fast_products else "fp32")
-        # oneDNN needs no help from the compiler.
-        onednn_wins = storage == "bf16" and library.has_bf16
-        onednn_wins &= storage not in library.fast_products
+        # oneDNN has code for instructions that an older compiler does not know.
+        onednn_wins = library.has_bf16 and storage not in library.fast_products
         best = AS_CONVOLUTION if onednn_wins else floats
         return cls(floats, best, PRECISIONS.index("int8") if precision == "int8" else best)

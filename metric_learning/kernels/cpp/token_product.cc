@@ -166,7 +166,7 @@ void multiply(const Rows& left, const Matrix& right, Index first, Index last, co
 // Whether the CPU, and the compiler, have the instruction that makes this Number's products fast.
 extern "C" int fused_has_dot(Number type) {
 #ifdef FUSED_BF16_DOT
-  if (type == Number::bfloat16) return has_bf16();
+  if (type == Number::bfloat16) return has_amx() ? MatrixUnits::take(type) : has_bf16();
 #endif
 #ifdef FUSED_INT8_DOT
   if (type == Number::int8) return true;
