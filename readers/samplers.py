@@ -9,6 +9,8 @@ from metric_learning.errors import InputError
 from metric_learning.readers.wording import counted
 
 _ORDER, _MEMBERS = 1, 2  # keep the random streams of one seed apart
+LARGE_CLASS = 32
+"""A class of this many images seldom repeats one, so more do not earn it more turns."""
 
 
 class _Shuffles:
@@ -37,10 +39,18 @@ class ShuffledSampler:
 
 
 class BalancedSampler:
-    """Runs of `samples_each_class` images. Every class has its turn once a round, however rare."""
+    """Runs of `samples_each_class` images. Every class has its turn once a round, however rare.
+
+    With `by_size`, small classes come up less often, so that they are not learnt by heart.
+    """
 
     def __init__(
-        self, classes: np.ndarray, batch_size: int, samples_each_class: int, seed: int
+        self,
+        classes: np.ndarray,
+        batch_size: int,
+        samples_each_class: int,
+        seed: int,
+        by_size: bool = False,
     ) -> None:
         if batch_size % samples_each_class:
             raise InputError(
@@ -56,6 +66,9 @@ class BalancedSampler:
         self._sizes = np.unique(classes, return_counts=True)[1]
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._shuffles = _Shuffles(len(self._sizes), seed)
+        weights = np.minimum(self._sizes, LARGE_CLASS)
+        is_drawn = by_size and len(weights) > self._runs and weights.min() < weights.max()
+        self._chances = weights / weights.sum() if is_drawn else None
         if samples_each_class > 1 and (alone := int((self._sizes == 1).sum())):
             logging.getLogger(__name__).warning(
                 "Only one image is in %s. A batch repeats that image, each copy augmented anew, so "
@@ -65,11 +78,11 @@ class BalancedSampler:
 
     def __call__(self, iteration: int) -> np.ndarray:
         count = len(self._sizes)
-        round_, turn = divmod(iteration, -(-count // self._runs))
-        # The last batch of a round is filled from the round's start, so its classes are distinct.
-        places = (turn * self._runs + np.arange(self._runs)) % count
-        chosen = self._shuffles.of_epoch(round_)[places]
         rng = np.random.default_rng([self._seed, _MEMBERS, iteration])
+        if self._chances is None:
+            chosen = self._in_turn(iteration)
+        else:
+            chosen = rng.choice(count, self._runs, replace=False, p=self._chances)
         if count >= self._runs:
             members = _distinct(self._sizes[chosen], self._each, rng)
         else:  # a class comes up several times, and its runs share one draw
@@ -77,6 +90,13 @@ class BalancedSampler:
             drawn = _distinct(self._sizes[chosen[:count]], visits * self._each, rng)
             members = np.concatenate(np.split(drawn, visits, axis=1))[: self._runs]
         return self._by_class[self._starts[chosen, None] + members].ravel()
+
+    def _in_turn(self, iteration: int) -> np.ndarray:
+        count = len(self._sizes)
+        round_, turn = divmod(iteration, -(-count // self._runs))
+        # The last batch of a round is filled from the round's start, so its classes are distinct.
+        places = (turn * self._runs + np.arange(self._runs)) % count
+        return self._shuffles.of_epoch(round_)[places]
 
 
 def few_of_each(classes: np.ndarray, each: int, rng: np.random.Generator) -> np.ndarray:

@@ -54,6 +54,8 @@ class LengthOptions(Options):
     """Images in a batch, over all devices."""
     samples_each_class: PositiveInt | None = None
     """Make class-balanced batches with this many images a class. Pair losses do by themselves."""
+    classes_by_size: bool = False
+    """In class-balanced batches, draw a class of few images less often than a large one."""
     turned_classes: bool = False
     """For drawings: also train on each class turned and mirrored, as seven new classes."""
     accumulation_steps: Annotated[int, Field(ge=1, le=65536)] = 1

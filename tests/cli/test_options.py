@@ -256,6 +256,14 @@ def test_conv4s_blocks_are_named_with_another_model_only_if_the_user_gave_them(c
     assert "--block_convs has no effect" in caplog.text
 
 
+def test_classes_by_size_is_named_only_where_batches_are_not_made_by_class(caplog):
+    check("--classes_by_size --loss_name supcon")
+    check("--classes_by_size --loss_name softmax --samples_each_class 2")
+    assert "no effect" not in caplog.text
+    check("--classes_by_size --loss_name softmax")
+    assert "--classes_by_size has no effect" in caplog.text
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_imports_nothing_slow(command):
     words = [

@@ -72,10 +72,11 @@ def test_each_shuffled_epoch_holds_every_image_once(count, batch_size):
     assert (np.sort(epochs) == np.arange(count)).all()
 
 
+@pytest.mark.parametrize("by_size", [False, True])
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=12), st.integers(1, 8), st.integers(1, 4))
-def test_balanced_batches(sizes, runs, each):
+def test_balanced_batches(by_size, sizes, runs, each):
     classes = np.random.default_rng(0).permutation(np.arange(len(sizes)).repeat(sizes))
-    batch = BalancedSampler(classes, runs * each, each, 0)(10**9)
+    batch = BalancedSampler(classes, runs * each, each, 0, by_size)(10**9)
     labels = classes[batch].reshape(runs, each)
     assert (labels == labels[:, :1]).all()
     assert len(set(labels[:, 0])) == min(runs, len(sizes))
@@ -91,9 +92,32 @@ def test_a_long_tail_gets_its_turns_and_in_time_every_image_is_seen():
     assert len(set(seen)) == len(classes)
 
 
-@pytest.mark.parametrize("kind", [ShuffledSampler, lambda c, b, s: BalancedSampler(c, b, 2, s)])
+def test_by_size_each_image_is_seen_as_often_but_a_huge_class_does_not_take_over():
+    sizes = np.array([2, 8, 32, 1000]).repeat(25)
+    classes = np.arange(100).repeat(sizes)
+    sampler = BalancedSampler(classes, 4, 2, 0, by_size=True)
+    seen = classes[np.concatenate([sampler(i) for i in range(4000)])]
+    shares = np.bincount(seen // 25) / len(seen)
+    np.testing.assert_allclose(shares, np.array([2, 8, 32, 32]) / 74, rtol=0.15)
+
+
+def test_by_size_classes_that_are_all_alike_or_all_large_still_take_turns():
+    for sizes in ([5] * 12, range(40, 52)):
+        classes = np.arange(12).repeat(sizes)
+        sampler = BalancedSampler(classes, 8, 2, 0, by_size=True)
+        assert set(np.bincount(classes[np.concatenate([sampler(i) for i in range(3)])])) == {2}
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        ShuffledSampler,
+        lambda classes, size, seed: BalancedSampler(classes, size, 2, seed),
+        lambda classes, size, seed: BalancedSampler(classes, size, 2, seed, by_size=True),
+    ],
+)
 def test_a_batch_depends_on_the_seed_and_its_number_alone(kind):
-    classes = np.arange(60) // 4
+    classes = np.arange(62) // 4
     used = kind(classes, 8, 1)
     batches = [used(i).tolist() for i in range(40)]
     assert kind(classes, 8, 1)(33).tolist() == batches[33] != kind(classes, 8, 2)(33).tolist()

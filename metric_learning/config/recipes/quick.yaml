@@ -6,6 +6,7 @@ loss_name: supcon
 lr: 7.0e-5
 warmup_iter_num: 5
 train_batch_size: 32
+classes_by_size: true
 epochs: 1
 iter_num_range: [20, 5000]
 whitening: 0.3

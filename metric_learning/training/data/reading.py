@@ -20,7 +20,13 @@ Sampler = Callable[[int], np.ndarray]
 def make_sampler(config: Config, classes: np.ndarray) -> Sampler:
     if config.samples_each_class is None:
         return ShuffledSampler(classes, config.train_batch_size, config.seed)
-    return BalancedSampler(classes, config.train_batch_size, config.samples_each_class, config.seed)
+    return BalancedSampler(
+        classes,
+        config.train_batch_size,
+        config.samples_each_class,
+        config.seed,
+        config.classes_by_size,
+    )
 
 
 class Reading:

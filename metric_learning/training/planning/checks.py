@@ -55,6 +55,10 @@ def _unmet_needs(given: Layer, config: Config) -> dict[str, str]:
         "classifier_from_means": (config.has_classifier, "a loss with a classifier"),
         **dict.fromkeys(MODELS["Conv4"].options, (config.model == "Conv4", "--model Conv4")),
         "cached_views": (config.frozen_stages > 0, "--frozen_stages"),
+        "classes_by_size": (
+            config.needs_pairs or config.samples_each_class is not None,
+            "a pair loss or --samples_each_class",
+        ),
         "turned_classes": (can_turn_classes(config), "square, uncached images and a pair loss"),
         **dict.fromkeys(
             ("max_test_count", "best_by"), (config.test_iter_step != 0 or config.enable_ce, "tests")

@@ -27,7 +27,7 @@ SOURCE = "the choice on held-out classes"
 LEAST_CLASSES = 8
 MEASURED_PHOTOS = 100
 COSTLIER = 1.2
-STANDARD_ERRORS = 2
+STANDARD_ERRORS = 1
 """By so much a costlier candidate must lead, since its gain could otherwise be chance."""
 
 
