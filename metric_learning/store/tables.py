@@ -3,13 +3,10 @@
 import json
 import time
 import uuid
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from metric_learning.store.images import ImageTable
 from metric_learning.store.labels import LabelTable
@@ -25,6 +22,7 @@ from metric_learning.store.records import (
     unpacked,
     unsealed,
 )
+from metric_learning.store.transaction import Transaction
 
 SCHEMA = (
     "CREATE TABLE gallery_settings (name TEXT PRIMARY KEY, content BLOB NOT NULL)",
@@ -45,18 +43,13 @@ SCHEMA = (
     " (low INTEGER, high INTEGER, same INTEGER, PRIMARY KEY (low, high))",
     "CREATE TABLE gallery_sources (name BLOB PRIMARY KEY, revision INTEGER, record BLOB)",
 )
-_PARAMETERS = 500
 
 
 class LaterFormat(Exception):
     """Its argument is the format's version."""
 
 
-class Tables(ABC):
-    def __init__(self, home: str) -> None:
-        self.home, self.is_changed = home, False
-        self.state = State()
-
+class Tables(Transaction):
     @property
     def images(self) -> ImageTable:
         return ImageTable(self)
@@ -66,36 +59,12 @@ class Tables(ABC):
         return LabelTable(self)
 
     @abstractmethod
-    def query(self, sql: str, parameters: Sequence = ()) -> Iterable[tuple]: ...
-
-    @abstractmethod
-    def _run_many(self, sql: str, rows: list[tuple]) -> None: ...
-
-    @abstractmethod
-    def vectors(self, ids: Sequence[int]) -> np.ndarray: ...
-
-    @abstractmethod
-    def write_vectors(self, vectors: Mapping[int, np.ndarray], dropped: Sequence[int]) -> None: ...
-
-    @abstractmethod
     def drop_search_structure(self) -> None:
         """Search is exact until one is built again."""
 
     @abstractmethod
     def _keep_model(self, name: str, write: Callable[[Path], object]) -> dict[str, str]:
         """Keeps the files that `write` puts into a folder, and returns their checksums."""
-
-    def change(self, sql: str, rows: Iterable[tuple]) -> None:
-        if rows := list(rows):
-            self.is_changed = True
-            self._run_many(sql, rows)
-
-    def among(self, sql: str, values: Iterable) -> Iterator[tuple]:
-        """The rows of a query that ends in IN."""
-        wanted = list(dict.fromkeys(values))
-        for start in range(0, len(wanted), _PARAMETERS):
-            some = wanted[start : start + _PARAMETERS]
-            yield from self.query(f"{sql} ({','.join('?' * len(some))})", some)
 
     # The state and the model
 
@@ -111,10 +80,6 @@ class Tables(ABC):
             self.state = State(**facts)
         elif list(self.query("SELECT id FROM gallery_images LIMIT 1")):
             raise Damaged("its settings are missing")
-
-    def set_state(self, **facts: Any) -> None:
-        if (state := replace(self.state, **facts)) != self.state:
-            self.state, self.is_changed = state, True
 
     def finish(self) -> None:
         """The last step of a transaction that writes."""
