@@ -60,7 +60,8 @@ from metric_learning.index.searching.vector_search import exact_search, train_ce
 embedder = Embedder.load({str(run.checkpoint)!r})
 before = embedder.embed({str(patterns)!r})
 centroids = train_centroids(before.repeat(50, axis=0))
-assert exact_search(before, centroids, 1).scores.min() > 0.9
+# There are more centroids than photos, though k-means may still leave a few to share one.
+assert (exact_search(before, centroids, 1).scores > 0.99).mean() > 0.7
 assert (embedder.embed({str(patterns)!r}) == before).all()
 """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=300)

@@ -32,7 +32,7 @@ class Hosts(ExitStack):
             "paddle.distributed.launch",
         ]
         launcher += ["--master", f"{_address(0)}:8090", "--nnodes", str(count)]
-        launcher += ["--host", _address(number), "--nproc_per_node", "1"]
+        launcher += ["--host", _address(number), "--rank", str(number), "--nproc_per_node", "1"]
         launcher += ["--log_dir", str(logs / f"host{number}")]
         process = start(words, launcher, POD_IP=_address(number), GLOO_SOCKET_IFNAME="eth0")
         self.callback(kill_with_children, process)
