@@ -15,8 +15,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-from metric_learning.evaluation.embeddings import load_embeddings
-from metric_learning.evaluation.scores import score
+from metric_learning.metrics.embeddings import load_embeddings
+from metric_learning.metrics.scores import score
 from metric_learning.readers.layouts import read_dataset
 
 OURS = "-m", "metric_learning"

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics.cluster import pair_confusion_matrix
 
-from metric_learning.evaluation.embeddings import load_embeddings
 from metric_learning.index.labelling.grouping import group_vectors
+from metric_learning.metrics.embeddings import load_embeddings
 
 
 def precision_and_recall(labels, groups):

@@ -14,12 +14,12 @@ from dataclasses import replace
 import numpy as np
 
 from metric_learning.config.serving import DecisionOptions
-from metric_learning.evaluation.embeddings import load_embeddings
-from metric_learning.evaluation.neighbours import nearest
-from metric_learning.evaluation.task import rows_by_class
 from metric_learning.index.deciding.decision import decide
 from metric_learning.index.deciding.evidence import MOST_A_LABEL, NEIGHBOURS, Neighbourhood
 from metric_learning.index.deciding.fitting import fit_rule
+from metric_learning.metrics.embeddings import load_embeddings
+from metric_learning.metrics.neighbours import nearest
+from metric_learning.metrics.task import rows_by_class
 
 
 def query_and_gallery(files):

@@ -18,11 +18,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from metric_learning.checking.copies import similar_pairs
-from metric_learning.checking.inspection import inspect
-from metric_learning.checking.likeness import SIGNATURE_SIZE
-from metric_learning.evaluation.neighbour_graph import nearest_others
-from metric_learning.evaluation.neighbours import nearest
+from metric_learning.audit.copies import similar_pairs
+from metric_learning.audit.inspection import inspect
+from metric_learning.audit.likeness import SIGNATURE_SIZE
+from metric_learning.metrics.neighbour_graph import nearest_others
+from metric_learning.metrics.neighbours import nearest
 from metric_learning.readers.layouts import read_dataset
 from metric_learning.readers.split import apply_split, choose_split
 

@@ -17,8 +17,8 @@ from statistics import median
 import numpy as np
 
 from metric_learning import Embedder, Index
-from metric_learning.evaluation.embeddings import unit_length
 from metric_learning.index.searching.vector_search import exact_search
+from metric_learning.metrics.embeddings import unit_length
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import Row
 

@@ -12,7 +12,7 @@ from metric_learning.errors import InputError
 from metric_learning.readers.fit import Fit, with_channels
 from metric_learning.readers.images import Images
 from metric_learning.readers.parallel import Result, Task, ahead
-from metric_learning.readers.transforms import Augment, Source
+from metric_learning.readers.transforms import Augment, SourceImage
 
 _AUGMENTATION, _OWN_TRANSFORM = 3, 4  # random streams; the samplers have 1 and 2
 _ENTRY_BYTES = 500  # what Python spends on an entry besides its pixels
@@ -30,13 +30,13 @@ class ImageCache:
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes, self.used_bytes = max_bytes, 0
-        self._sources: dict[Hashable, Source] = {}
+        self._sources: dict[Hashable, SourceImage] = {}
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable) -> Source | None:
+    def get(self, key: Hashable) -> SourceImage | None:
         return self._sources.get(key)
 
-    def offer(self, key: Hashable, source: Source) -> Source:
+    def keep(self, key: Hashable, source: SourceImage) -> SourceImage:
         size = source.pixels.nbytes + _ENTRY_BYTES
         with self._lock:
             if key not in self._sources and self.used_bytes + size <= self.max_bytes:
@@ -61,13 +61,13 @@ def training_batches(
     store = cache or ImageCache(0)
     preparation = repr((augment.fit, augment.detail, augment.warps))
 
-    def cached(index: int) -> Source:
+    def cached(index: int) -> SourceImage:
         key = preparation, images.key(index)
-        return store.get(key) or store.offer(
+        return store.get(key) or store.keep(
             key, augment.source(images.decode(index, augment.needed_scale))
         )
 
-    def transformed(index: int, iteration: int, position: int) -> Source:
+    def transformed(index: int, iteration: int, position: int) -> SourceImage:
         assert augment.transform is not None
         rng = np.random.default_rng([seed, _OWN_TRANSFORM, iteration, position])
         image = augment.transform(images.open(index), rng)
@@ -103,8 +103,8 @@ def test_batches(
 
     def fitted(index: int) -> np.ndarray:
         key = preparation, images.key(index)
-        source = store.get(key) or store.offer(
-            key, Source(fit.compact(images.decode(index, needed)), ())
+        source = store.get(key) or store.keep(
+            key, SourceImage(fit.compact(images.decode(index, needed)), ())
         )
         return with_channels(source.pixels, fit.shape[0])
 

@@ -8,8 +8,9 @@ from contextlib import closing
 from itertools import chain, islice
 from typing import TypeVar
 
-from joblib import cpu_count
 from tqdm import tqdm
+
+from metric_learning.threads import thread_count
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -50,7 +51,7 @@ def for_each_image(
     first = [timed(chunk) for chunk in islice(chunks, 3)]
     mostly_python = any(seconds < _CHUNK * _WORTH_A_THREAD for _, seconds in first)
     if workers is None:
-        workers = 0 if mostly_python else min(cpu_count(), 16)
+        workers = 0 if mostly_python else min(thread_count(), 16)
     rest = ahead(timed, chunks, workers)
     results: list[Result] = []
     with closing(rest), tqdm(total=count, desc=title, disable=None, leave=False) as bar:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from metric_learning.readers.fit import Colour, Fit, background, resized, with_channels
 
-__all__ = ["Augment", "Fit", "Source", "Transform"]
+__all__ = ["Augment", "Fit", "SourceImage", "Transform"]
 
 Transform = Callable[[Image.Image, np.random.Generator], Image.Image]
 _STRETCH = 4 / 3  # the most that a crop's proportions differ from the output's
@@ -20,7 +20,7 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 _CROP, _FLIP, _AFFINE, _COLOUR, _ERASE = slice(0, 4), 4, slice(5, 9), slice(9, 12), slice(12, 20)
 
 
-class Source(NamedTuple):
+class SourceImage(NamedTuple):
     """A decoded picture, no larger than its augmentation needs."""
 
     pixels: np.ndarray
@@ -56,14 +56,14 @@ class Augment:
     def needed_scale(self, width: int, height: int) -> float:
         return self.fit.needed_scale(width, height) * self.detail
 
-    def source(self, image: Image.Image) -> Source:
+    def source(self, image: Image.Image) -> SourceImage:
         pixels = self.fit.pixels(image)
         size = pixels.shape[1::-1]
         if (scale := self.fit.scale(*size) * self.detail) < 1:
             pixels = resized(pixels, *(max(1, round(side * scale)) for side in size))
-        return Source(pixels, background(pixels) if self.warps or self.fit.pads else ())
+        return SourceImage(pixels, background(pixels) if self.warps or self.fit.pads else ())
 
-    def __call__(self, sources: Sequence[Source], draws: np.ndarray) -> np.ndarray:
+    def __call__(self, sources: Sequence[SourceImage], draws: np.ndarray) -> np.ndarray:
         """uint8 NHWC. The geometry is worked out for the whole batch, to spare Python per image."""
         channels, height, width = self.fit.shape
         sizes = np.array([source.pixels.shape[1::-1] for source in sources])
@@ -98,7 +98,9 @@ class Augment:
         extents = np.rint(whole * np.sqrt(area * stretch)).clip(1, sizes).astype(int)
         return (draws[:, 2:] * (sizes - extents + 1)).astype(int), extents
 
-    def _cut(self, source: Source, corner: list[int], extent: list[int], flip: bool) -> np.ndarray:
+    def _cut(
+        self, source: SourceImage, corner: list[int], extent: list[int], flip: bool
+    ) -> np.ndarray:
         (left, top), (columns, rows) = corner, extent
         crop = source.pixels[top : top + rows, left : left + columns]
         if self.fit.pads:
@@ -128,7 +130,7 @@ class Augment:
         matrices = np.concatenate([linear / enlargement[:, None, None], origin], axis=2)
         return matrices, enlargement.astype(int).tolist()
 
-    def _warp(self, source: Source, matrix: np.ndarray, enlargement: int) -> np.ndarray:
+    def _warp(self, source: SourceImage, matrix: np.ndarray, enlargement: int) -> np.ndarray:
         _, height, width = self.fit.shape
         size, flags = (
             (width * enlargement, height * enlargement),

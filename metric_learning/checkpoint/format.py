@@ -69,7 +69,7 @@ class DataRecord(BaseModel):
 NOT_TRAINED = DataRecord(fingerprint="", classes=[], split={})
 
 
-class Record(BaseModel):
+class CheckpointRecord(BaseModel):
     format_version: int = FORMAT_VERSION
     options: dict[str, Any]
     data: DataRecord
@@ -86,7 +86,7 @@ class Record(BaseModel):
 @dataclass(frozen=True)
 class Checkpoint:
     folder: Path
-    record: Record
+    record: CheckpointRecord
 
     @property
     def iteration(self) -> int:
@@ -128,7 +128,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     try:
         document = json.loads((folder / RECORD).read_bytes())
         version = document["format_version"]
-        record = Record.model_validate(document) if version <= FORMAT_VERSION else None
+        record = CheckpointRecord.model_validate(document) if version <= FORMAT_VERSION else None
     except FileNotFoundError:
         raise DamagedCheckpointError(folder, f"{RECORD} is missing") from None
     except (ValueError, KeyError, TypeError, RecursionError, ValidationError):
@@ -143,7 +143,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
 
 
 def write_checkpoint(
-    folder: Path, record: Record, tensors: dict[str, Tensors], files: dict[str, bytes]
+    folder: Path, record: CheckpointRecord, tensors: dict[str, Tensors], files: dict[str, bytes]
 ) -> None:
     """The folder appears whole or not at all. Empty groups of tensors get no file."""
     checksums = {}

@@ -21,9 +21,9 @@ from metric_learning.checkpoint.format import NOT_TRAINED, Checkpoint, DataRecor
 from metric_learning.config.model import Architecture, ModelChoice
 from metric_learning.config.validation import given_values
 from metric_learning.errors import InputError
-from metric_learning.evaluation.calibration import CALIBRATION_FILE, Calibration
-from metric_learning.evaluation.embeddings import Embeddings
-from metric_learning.evaluation.impostors import IMPOSTORS_FILE, unpack_impostors
+from metric_learning.metrics.calibration import CALIBRATION_FILE, Calibration
+from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.metrics.impostors import IMPOSTORS_FILE, unpack_impostors
 from metric_learning.models.pretrained import read_weights
 from metric_learning.models.resnet_names import has_embedding_layer, with_embedding_layer
 from metric_learning.models.table import MODELS

@@ -2,7 +2,7 @@
 
 import json
 
-from metric_learning.config.checking import CheckedSplit, CheckOptions
+from metric_learning.config.audit import CheckedSplit, CheckOptions
 from metric_learning.config.data import DataLocation
 from metric_learning.config.model import DeviceOptions, ModelChoice
 from metric_learning.config.serving import JsonOption, ServingOptions, given_among
@@ -14,7 +14,7 @@ class Arguments(DataLocation, CheckedSplit, ModelChoice, DeviceOptions, JsonOpti
 
 
 def run(arguments: Arguments) -> None:
-    from metric_learning.checking.api import check_dataset
+    from metric_learning.audit.api import check_dataset
     from metric_learning.readers.layouts import read_dataset
 
     if arguments.data is None:

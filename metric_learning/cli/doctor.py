@@ -18,7 +18,7 @@ def run(arguments: RankOptions) -> None:
         print(f"{name:24}{value}", flush=True)
     print(f"\n{STEPS} training steps, against Paddle's own fp32 operators on the CPU:", flush=True)
     failed = []
-    for each in doctor.comparisons():
+    for each in doctor.agreements():
         print(f"{each.model:24}{each.describe()}", flush=True)
         failed += [each.model] * (not each.agrees)
     if failed:

@@ -18,8 +18,8 @@ def run(arguments: Arguments) -> None:
         raise InputError("which images? Give --data with a folder, a list or one image.")
     if os.path.realpath(arguments.output) == os.path.realpath(arguments.data):
         raise InputError("--output would replace --data. Give another file.")
-    from metric_learning.evaluation.embeddings import save_embeddings
     from metric_learning.inference.embedder import embed_with_labels, open_embedder
+    from metric_learning.metrics.embeddings import save_embeddings
     from metric_learning.readers.layouts import read_images
     from metric_learning.readers.verify import verified
     from metric_learning.writable import check_writable

@@ -25,8 +25,8 @@ def run(arguments: EvalArguments) -> None:
     if idle := given_among(arguments, GalleryOptions):
         raise InputError(f"--{min(idle)} needs --index. Add that, or leave --{min(idle)} out.")
     arguments.check_combination()
-    from metric_learning.scoring.evaluate import run_evaluation
-    from metric_learning.scoring.results import as_json
+    from metric_learning.evaluation.evaluate import run_evaluation
+    from metric_learning.evaluation.results import as_json
 
     run_evaluation(arguments, [lambda x: print(as_json(x) if arguments.json else x, flush=True)])
 

@@ -43,9 +43,9 @@ def run(arguments: Arguments) -> None:
 
 def _export(arguments: Arguments) -> "Exported":
     from metric_learning.cli.indexes import open_index
+    from metric_learning.evaluation.exporting import export_measured
     from metric_learning.index.index import calibration_and_model
     from metric_learning.inference.embedder import open_embedder
-    from metric_learning.scoring.exporting import export_measured
 
     serving = ServingOptions(**given_among(arguments, ModelChoice), use_gpu=arguments.use_gpu)
     options = ExportOptions(**given_among(arguments, ExportOptions))

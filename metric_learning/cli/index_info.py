@@ -10,8 +10,8 @@ class Arguments(IndexLocation, JsonOption):
 
 
 def run(arguments: Arguments) -> None:
-    from metric_learning.evaluation.scores import aligned
     from metric_learning.index.index import Index
+    from metric_learning.metrics.scores import aligned
 
     facts = Index(arguments.index).info()
     rows = [[key.replace("_", " "), "none" if x is None else str(x)] for key, x in facts.items()]

@@ -6,7 +6,7 @@ from pydantic import NonNegativeFloat
 
 from metric_learning.config.base import Options
 from metric_learning.errors import RunError
-from metric_learning.scoring.kpis import compare, read_kpis
+from metric_learning.evaluation.kpis import compare, read_kpis
 
 
 class KpiOptions(Options):

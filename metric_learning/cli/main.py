@@ -12,6 +12,7 @@ from metric_learning.cli.flags import parse_flags
 from metric_learning.errors import InputError, RunError, suggestion
 from metric_learning.messages import messages_shown
 from metric_learning.store.location import without_passwords
+from metric_learning.threads import limit_threads
 
 COMMANDS = {
     "check": "Say what a data set holds, and what is wrong with it.",
@@ -67,6 +68,7 @@ def _run(words: list[str]) -> None:
         getattr(module, "POSITIONAL", None),
         getattr(module, "FROM_RECIPE", ()),
     )
+    limit_threads(getattr(arguments, "threads", None))
     module.run(arguments)
 
 

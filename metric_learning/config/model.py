@@ -117,7 +117,14 @@ class TuningOptions(Options):
     they choose between the tuned weights, the first ones and their mean; 0 takes the tuned."""
 
 
-class DeviceOptions(Options):
+class ThreadOption(Options):
+    """Hardware"""
+
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """CPU threads to compute with. Left out: OMP_NUM_THREADS, else the cores or the CPU quota."""
+
+
+class DeviceOptions(ThreadOption):
     """Hardware"""
 
     use_gpu: bool | None = None

@@ -1,1 +1,1 @@
-"""Neighbours and metrics. Arrays in, numbers out; never imports Paddle."""
+"""`eval`: which images, which models, and watching a run."""

@@ -26,7 +26,8 @@ from metric_learning.graph.runner import Runner
 from metric_learning.graph.version import GPU_BUILD
 from metric_learning.kernels.choice import choose_operators
 from metric_learning.kernels.stock import Operators
-from metric_learning.kernels.threads import available_cores, use_cores
+from metric_learning.kernels.threads import use_cores
+from metric_learning.threads import limit_threads, thread_count
 
 
 @dataclass
@@ -80,7 +81,8 @@ class Executor:
         self, device: DeviceOptions, cores: int | None = None, frees_early: bool = True
     ) -> None:
         self.on_gpu = takes_gpu(device.use_gpu)
-        self.cores = cores or available_cores()
+        limit_threads(device.threads)
+        self.cores = cores or thread_count()
         gpu = int(os.environ.get("FLAGS_selected_gpus", "0").split(",")[0])  # noqa: SIM112
         self._gpu = gpu if self.on_gpu else None
         with PADDLE_LOCK:

@@ -14,8 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 from metric_learning.checkpoint.format import Tensors
 from metric_learning.graph.barrier import Barrier, signals_deferred
-from metric_learning.kernels.threads import available_cores
 from metric_learning.losses.masked import detached
+from metric_learning.threads import thread_count
 
 
 class Ranks:
@@ -40,9 +40,7 @@ class Ranks:
             self._barrier = Barrier(paddle.base.core.create_or_get_global_tcp_store(), rank, count)
             if rank == 0:
                 # It scores alone, but a parent that imported Paddle passed on OMP_NUM_THREADS=1.
-                ThreadpoolController().select(internal_api="openblas").limit(
-                    limits=available_cores()
-                )
+                ThreadpoolController().select(internal_api="openblas").limit(limits=thread_count())
 
     @property
     def is_rank_zero(self) -> bool:

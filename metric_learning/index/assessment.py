@@ -10,13 +10,13 @@ import numpy as np
 
 from metric_learning.config.serving import DecisionOptions
 from metric_learning.errors import InputError
-from metric_learning.evaluation.calibration import SAME_PICTURE
-from metric_learning.evaluation.embeddings import NO_LABEL
-from metric_learning.evaluation.scores import aligned
 from metric_learning.index.deciding.decision import decide
 from metric_learning.index.deciding.probes import ProbedGallery
 from metric_learning.index.deciding.rule import Rule
 from metric_learning.index.results import SearchResult
+from metric_learning.metrics.calibration import SAME_PICTURE
+from metric_learning.metrics.embeddings import NO_LABEL
+from metric_learning.metrics.scores import aligned
 from metric_learning.readers.wording import counted, printable
 
 _KINDS = ("right", "wrong", "unanswered")
@@ -25,7 +25,7 @@ _WORST_SHOWN, _MOST_ESTIMATED = 10, 5000
 logger = logging.getLogger(__name__)
 
 
-class Outcome(NamedTuple):
+class QueryOutcome(NamedTuple):
     label: str
     is_known: bool
     """Whether the gallery had the label."""
@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
 
 def outcomes_of(
     true_labels: Iterable[str], results: Sequence[SearchResult], gallery_labels: Collection[str]
-) -> list[Outcome]:
+) -> list[QueryOutcome]:
     """Of the labelled queries. One that is itself in the gallery would only find itself."""
     labelled = [pair for pair in zip(true_labels, results, strict=True) if pair[0] != NO_LABEL]
     new = [(label, result) for label, result in labelled if not _found_itself(result)]
@@ -51,18 +51,18 @@ def outcomes_of(
         )
     if copies := len(labelled) - len(new):
         logger.warning("Left out %s that the gallery holds.", counted(copies, "query"))
-    return [Outcome(label, label in gallery_labels, result.label) for label, result in new]
+    return [QueryOutcome(label, label in gallery_labels, result.label) for label, result in new]
 
 
 def estimated_outcomes(
     rule: Rule, vectors: np.ndarray, labels: Sequence[str], options: DecisionOptions
-) -> list[Outcome]:
+) -> list[QueryOutcome]:
     """Gallery images ask twice: with their burst hidden, and with their whole label hidden."""
     gallery = ProbedGallery(vectors, np.array(labels, str))
     if not gallery.members:
         raise InputError("the gallery has no labels, so its answers cannot be judged. Add some.")
     return [
-        Outcome(probe.label, is_known, decide(rule, around, options).label)
+        QueryOutcome(probe.label, is_known, decide(rule, around, options).label)
         for probe in gallery.probes(gallery.images(True, _MOST_ESTIMATED))
         for is_known, around in ((True, probe.as_known()), (False, probe.as_unknown()))
         if around
@@ -74,13 +74,13 @@ def _found_itself(result: SearchResult) -> bool:
     return any(x.score >= SAME_PICTURE or (x.path, x.box) == query for x in result.matches)
 
 
-def assessment(outcomes: Sequence[Outcome], estimated: bool) -> dict[str, Any]:
+def assessment(outcomes: Sequence[QueryOutcome], estimated: bool) -> dict[str, Any]:
     """The shares of the known queries, overall and by label, and the same of the `unknown`."""
     known, unknown = ([x for x in outcomes if x.is_known == wanted] for wanted in (True, False))
     return {**_summary(known), "unknown": _summary(unknown), "estimated": estimated}
 
 
-def _summary(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def _summary(outcomes: Sequence[QueryOutcome]) -> dict[str, Any]:
     groups = defaultdict(list)
     for outcome in outcomes:
         groups[outcome.label].append(outcome)
@@ -93,7 +93,7 @@ def _summary(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     return _shares(outcomes) | {"by_label": by_label}
 
 
-def _shares(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def _shares(outcomes: Sequence[QueryOutcome]) -> dict[str, Any]:
     counts, total = Counter(outcome.kind for outcome in outcomes), len(outcomes)
     return {"queries": total} | {kind: counts[kind] / total if total else None for kind in _KINDS}
 

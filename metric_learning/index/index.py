@@ -19,7 +19,6 @@ from metric_learning.config.serving import (
 )
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
-from metric_learning.evaluation.calibration import Calibration
 from metric_learning.index.answering import answers, neighbours_of, record_of
 from metric_learning.index.arguments import (
     Ids,
@@ -41,6 +40,7 @@ from metric_learning.index.upkeep import Upkeep
 from metric_learning.inference.embedder import Embedder, as_embedder, model_of
 from metric_learning.inference.export import export_model
 from metric_learning.inference.inputs import Pictures, as_parts, boxed, labelled
+from metric_learning.metrics.calibration import Calibration
 from metric_learning.readers.stored import StoredImages
 from metric_learning.store.copying import copy_store
 from metric_learning.store.opening import open_store

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from metric_learning.errors import InputError, RunError
-from metric_learning.evaluation.calibration import Calibration
 from metric_learning.index.deciding.confusions import Confusion, confusion_of, confusions
 from metric_learning.index.deciding.rule import Rule
 from metric_learning.index.model import IndexModel
 from metric_learning.index.searching.gallery import Galleries
 from metric_learning.index.searching.vector_search import train_centroids, tuned_probes
 from metric_learning.inference.embedder import model_of
+from metric_learning.metrics.calibration import Calibration
 from metric_learning.store.records import State
 from metric_learning.store.sqlite import SqliteTables
 from metric_learning.store.tables import Tables

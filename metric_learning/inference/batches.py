@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors
-from metric_learning.evaluation.embeddings import Embeddings
+from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.readers.images import Images
 
 Forward = Callable[[np.ndarray], Tensors]

@@ -3,14 +3,19 @@
 import shutil
 from pathlib import Path
 
-from metric_learning.checkpoint.format import Progress, Record, read_checkpoint, write_checkpoint
+from metric_learning.checkpoint.format import (
+    CheckpointRecord,
+    Progress,
+    read_checkpoint,
+    write_checkpoint,
+)
 from metric_learning.checkpoint.model import model_in
 from metric_learning.config.serving import ExportOptions, RuntimeOptions
-from metric_learning.evaluation.calibration import CALIBRATION_FILE
-from metric_learning.evaluation.impostors import IMPOSTORS_FILE, pack_impostors
 from metric_learning.inference.embedder import Embedder, model_of, runtime_of
 from metric_learning.inference.export import export_model
 from metric_learning.inference.export_format import KNOWN_FILES, Export, export_at, read_export
+from metric_learning.metrics.calibration import CALIBRATION_FILE
+from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
 
 
 def write_bundle(embedder: Embedder, folder: Path) -> None:
@@ -30,7 +35,7 @@ def write_bundle(embedder: Embedder, folder: Path) -> None:
         encoder = runtime_of(embedder)
         assert isinstance(encoder, Encoder)
         options = model.architecture.model_dump(mode="json")
-        record = Record(options=options, data=model.data, progress=Progress())
+        record = CheckpointRecord(options=options, data=model.data, progress=Progress())
         files = {CALIBRATION_FILE: model.calibration.as_json()} if model.calibration else {}
         if model.impostors:
             files[IMPOSTORS_FILE] = pack_impostors(model.impostors)

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count
 from tqdm import tqdm
 
 from metric_learning.checkpoint.model import BackboneFactory, Model, load_model
@@ -20,7 +19,6 @@ from metric_learning.config.serving import (
 )
 from metric_learning.config.validation import given_values, validated
 from metric_learning.errors import InputError, RunError
-from metric_learning.evaluation.embeddings import Embeddings
 from metric_learning.inference.batches import embeddings_of, fill_rows
 from metric_learning.inference.export import export_model
 from metric_learning.inference.export_format import Export, export_at, read_export
@@ -34,8 +32,10 @@ from metric_learning.inference.int8 import (
 from metric_learning.inference.runtimes import Runtime, require_onnx, start_runtime
 from metric_learning.inference.shared_batches import SharedBatches
 from metric_learning.messages import messages_shown
+from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.readers.images import Images
 from metric_learning.readers.loader import test_batches
+from metric_learning.threads import limit_threads, thread_count
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ class Embedder:
 
     def __init__(self, served: Model | Export, options: RuntimeOptions | None = None) -> None:
         self._model, self._options = served, options or RuntimeOptions()
+        limit_threads(self._options.threads)
         self._started: Runtime | None = None
         self._starting = threading.Lock()
         self._checks_int8 = self._options.precision == "int8" and isinstance(served, Model)
@@ -113,7 +114,7 @@ class Embedder:
         size, workers = self._options.batch_size, self._options.num_workers
         count = -(-len(images) // size)
         if workers is None:  # one batch has nothing to be read ahead of
-            workers = 0 if count == 1 else min(8, max(1, cpu_count() // 2))
+            workers = 0 if count == 1 else min(8, max(1, thread_count() // 2))
         with closing(test_batches(images, self._model.fit, size, workers)) as batches:
             bar = tqdm(batches, "embedding", count, leave=False, disable=None, delay=0.5)
             fill_rows({"embeddings": vectors}, partial(self._shared.run, runtime_of(self).run), bar)

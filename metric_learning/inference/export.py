@@ -12,15 +12,13 @@ from metric_learning.checkpoint.model import Model
 from metric_learning.config.model import DeviceOptions
 from metric_learning.config.serving import ExportOptions
 from metric_learning.errors import InputError, RunError
-from metric_learning.evaluation.calibration import Calibration
-from metric_learning.evaluation.impostors import IMPOSTORS_FILE, pack_impostors
 from metric_learning.inference.export_format import (
     CARD,
     HISTORY,
     KNOWN_FILES,
     MODEL_FILES,
-    Card,
     Export,
+    ExportCard,
     Provenance,
     checksums_in,
     read_export,
@@ -29,6 +27,8 @@ from metric_learning.inference.int8 import require_int8_layers
 from metric_learning.inference.runtimes import Runtime, require_onnx, start_runtime
 from metric_learning.inference.to_onnx import convert_to_onnx, quantize_onnx
 from metric_learning.messages import messages_shown
+from metric_learning.metrics.calibration import Calibration
+from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
 from metric_learning.writable import check_folder_writable
 
 TOLERANCES = {"fp32": 1e-3, "int8": 0.3}
@@ -39,7 +39,7 @@ _PLAIN_CPU = DeviceOptions(use_gpu=False, kernels="stock", precision="fp32")
 
 
 class Exported(NamedTuple):
-    card: Card
+    card: ExportCard
     distance: float
     """How far its vectors are from the model's."""
 
@@ -92,7 +92,7 @@ def export_model(
         (partial / HISTORY).write_text(history.model_dump_json(), "utf-8")
         if model.impostors:
             (partial / IMPOSTORS_FILE).write_bytes(pack_impostors(model.impostors))
-        card = Card.model_validate(
+        card = ExportCard.model_validate(
             {
                 "format": file_format,
                 "precision": options.precision,

@@ -13,9 +13,9 @@ from metric_learning.checkpoint.format import NOT_TRAINED, DataRecord
 from metric_learning.config.images import ResizeMode
 from metric_learning.config.model import ImageShape
 from metric_learning.errors import InputError
-from metric_learning.evaluation.calibration import Calibration
-from metric_learning.evaluation.embeddings import Embeddings
-from metric_learning.evaluation.impostors import IMPOSTORS_FILE, unpack_impostors
+from metric_learning.metrics.calibration import Calibration
+from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.metrics.impostors import IMPOSTORS_FILE, unpack_impostors
 from metric_learning.readers.fit import Fit
 
 FORMAT_VERSION = 1
@@ -24,7 +24,7 @@ MODEL_FILES = {"paddle": ("inference.json", "inference.pdiparams"), "onnx": ("mo
 KNOWN_FILES = {CARD, HISTORY, IMPOSTORS_FILE, *MODEL_FILES["paddle"], *MODEL_FILES["onnx"]}
 
 
-class Card(BaseModel):
+class ExportCard(BaseModel):
     """embedder.json: all that another program must know to use the model."""
 
     format_version: int = FORMAT_VERSION
@@ -58,7 +58,7 @@ class Export:
     """It answers to the same names as a `Model`."""
 
     folder: Path
-    card: Card
+    card: ExportCard
     data: DataRecord
     calibration: Calibration | None
     impostors: Embeddings | None
@@ -118,7 +118,7 @@ def _parsed(folder: Path, card: object) -> Export:
     provenance = Provenance.model_validate_json(history.read_bytes() if history.exists() else "{}")
     return Export(
         folder,
-        Card.model_validate(card),
+        ExportCard.model_validate(card),
         provenance.data,
         provenance.calibration,
         unpack_impostors(impostors.read_bytes()) if impostors.exists() else None,

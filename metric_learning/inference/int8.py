@@ -7,10 +7,10 @@ import numpy as np
 
 from metric_learning.checkpoint.model import Model
 from metric_learning.errors import InputError
-from metric_learning.evaluation.embeddings import NO_LABEL, Embeddings
-from metric_learning.evaluation.neighbours import nearest
-from metric_learning.evaluation.task import Task, sample
 from metric_learning.inference.export_format import Export
+from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
+from metric_learning.metrics.neighbours import nearest
+from metric_learning.metrics.task import Task, sample
 from metric_learning.models.table import MODELS
 
 ALLOWED_LOSS = 0.005

@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from typing import Protocol
 
 import numpy as np
-from joblib import cpu_count
 
 from metric_learning.checkpoint.format import Tensors
 from metric_learning.checkpoint.model import Model
@@ -14,6 +13,7 @@ from metric_learning.config.model import DeviceOptions
 from metric_learning.errors import InputError
 from metric_learning.inference.export_format import Export
 from metric_learning.kernels.startup import prepare_process
+from metric_learning.threads import thread_count
 
 
 class Runtime(Protocol):
@@ -59,7 +59,7 @@ class _OnnxRuntime:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = cpu_count()
+        options.intra_op_num_threads = thread_count()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         providers = ["CPUExecutionProvider"]
         self._session = onnxruntime.InferenceSession(*export.model_files, options, providers)
@@ -78,7 +78,7 @@ class _PaddleInference:
         config.disable_glog_info()
         config.disable_mkldnn()
         config.switch_ir_optim(False)
-        config.set_cpu_math_library_num_threads(cpu_count())
+        config.set_cpu_math_library_num_threads(thread_count())
         self._predictor, self._lock = inference.create_predictor(config), threading.Lock()
         self._input, self.width = export.card.input, export.card.embedding_size
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import paddle
 from filelock import FileLock
 
-from metric_learning.kernels.threads import available_cores
+from metric_learning.threads import thread_count
 
 _SOURCES = Path(__file__).parent / "cpp"
 _BRIDGE = _SOURCES / "paddle_bridge.cc"
@@ -67,7 +67,7 @@ def _build(compiler: list[str], flags: list[str], objects: dict[Path, Path], lib
     missing = [source for source, built in objects.items() if not _is_whole(built)]
     with (
         tempfile.TemporaryDirectory(dir=library.parent) as scratch,
-        ThreadPoolExecutor(min(available_cores(), 8)) as pool,
+        ThreadPoolExecutor(min(thread_count(), 8)) as pool,
     ):
         # The slowest file starts at once; the rest wait for the precompiled header.
         jobs = [pool.submit(compile_source, source) for source in missing if source == _BRIDGE]

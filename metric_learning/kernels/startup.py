@@ -4,6 +4,8 @@ import os
 import sys
 import warnings
 
+import metric_learning.threads  # noqa: F401  It reads OMP_NUM_THREADS, which Paddle overwrites.
+
 _IN_ORDER = "FLAGS_enable_pir_in_executor_trace_run"
 _PADDLE_NOISE = ("No ccache found", "When training", "Tensor do not have")
 

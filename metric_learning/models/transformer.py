@@ -18,7 +18,7 @@ from metric_learning.models.table import Shape, TransformerVariant
 from metric_learning.models.transformer_block import Block, attention_layers, mlp_layers
 
 
-class Embeddings(Layer):
+class PatchEmbedding(Layer):
     """uint8 images to tokens: the class token, the registers, then one a patch."""
 
     def __init__(self, operators: Operators, variant: TransformerVariant, registers: int) -> None:
@@ -82,7 +82,7 @@ class VisionTransformer(Backbone):
         super().__init__(operators, image_shape)
         pieces, width = operators.transformer, variant.width
         self.width = width
-        self.embeddings = Embeddings(operators, variant, register_tokens)
+        self.embeddings = PatchEmbedding(operators, variant, register_tokens)
         blocks = [
             Block(
                 pieces,

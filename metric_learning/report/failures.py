@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metric_learning.evaluation.neighbours import NO_NEIGHBOUR
-from metric_learning.evaluation.task import Task
+from metric_learning.metrics.neighbours import NO_NEIGHBOUR
+from metric_learning.metrics.task import Task
 
 DEPTH = 32
 

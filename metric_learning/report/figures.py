@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from metric_learning.evaluation.calibration import calibrate
-from metric_learning.evaluation.pairs import pair_scores
-from metric_learning.evaluation.scores import metric_title
-from metric_learning.evaluation.task import Task, sample
+from metric_learning.metrics.calibration import calibrate
+from metric_learning.metrics.pairs import pair_scores
+from metric_learning.metrics.scores import metric_title
+from metric_learning.metrics.task import Task, sample
 from metric_learning.report.charts import Axis, Chart, Series, curve
 from metric_learning.report.failures import Answers
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from metric_learning.evaluation.comparison import Comparison
-from metric_learning.evaluation.embeddings import Embeddings
-from metric_learning.evaluation.neighbours import NO_NEIGHBOUR
-from metric_learning.evaluation.scores import Scores, metric_title
-from metric_learning.evaluation.task import Task
-from metric_learning.evaluation.verdict import verdict
+from metric_learning.metrics.comparison import Comparison
+from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.metrics.neighbours import NO_NEIGHBOUR
+from metric_learning.metrics.scores import Scores, metric_title
+from metric_learning.metrics.task import Task
+from metric_learning.metrics.verdict import verdict
 from metric_learning.report import failures, figures
 from metric_learning.report.html import Card, thumbnail, write_page
 from metric_learning.report.subject import OpenImage, Subject

@@ -30,7 +30,7 @@ _PATIENCE_SECONDS, _QUIET_WAIT_MS = 60, 2000
 logger = logging.getLogger(__name__)
 
 
-class Block(NamedTuple):
+class VectorBlock(NamedTuple):
     """The gallery's images with the same `id // BLOCK`."""
 
     ids: np.ndarray
@@ -58,21 +58,21 @@ class SqliteTables(Tables):
         for statement in _SCHEMA:
             self.query(statement)
 
-    def blocks(self, after_revision: int = 0) -> Iterator[tuple[int, Block]]:
+    def blocks(self, after_revision: int = 0) -> Iterator[tuple[int, VectorBlock]]:
         condition = f"WHERE revision > {after_revision:d}" if after_revision else ""
         return map(
             self._block, self.query(f"SELECT block, content FROM gallery_vectors {condition}")
         )
 
-    def _blocks_at(self, numbers: Iterable[int]) -> Iterator[tuple[int, Block]]:
+    def _blocks_at(self, numbers: Iterable[int]) -> Iterator[tuple[int, VectorBlock]]:
         sql = "SELECT block, content FROM gallery_vectors WHERE block IN"
         return map(self._block, self.among(sql, numbers))
 
-    def _block(self, row: tuple) -> tuple[int, Block]:
+    def _block(self, row: tuple) -> tuple[int, VectorBlock]:
         words = np.frombuffer(unsealed(row[1]), "<i4")
         count = len(words) // (2 + self.state.width)
         vectors = words[2 * count :].view("<f4").reshape(count, self.state.width)
-        return row[0], Block(words[:count], words[count : 2 * count], vectors)
+        return row[0], VectorBlock(words[:count], words[count : 2 * count], vectors)
 
     def _write_block(self, number: int, ids: Sequence[int], vectors: np.ndarray) -> None:
         cells = np.zeros(len(ids))

@@ -40,7 +40,7 @@ _TOLERANCES = {"fp32": (0.01, 0.1), "half": (0.05, 0.5)}
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Agreement:
     """Both differences are shares of the reference."""
 
     model: str
@@ -70,13 +70,13 @@ class Doctor:
         self._options = given | {"use_gpu": executor.on_gpu, "devices": self._devices}
         self.facts = hardware() | environment_of(executor, self._devices)
 
-    def comparisons(self) -> Iterator[Comparison]:
+    def agreements(self) -> Iterator[Agreement]:
         for model in _MODELS:
             with TemporaryDirectory() as folder:
                 yield _compared(model, self._options, Path(folder))
 
 
-def _compared(model: str, options: dict[str, Any], folder: Path) -> Comparison:
+def _compared(model: str, options: dict[str, Any], folder: Path) -> Agreement:
     """Both sides go on from one checkpoint, since a GPU would draw other first weights."""
     devices = options["devices"]
     reference: dict[str, Any] = {
@@ -106,16 +106,16 @@ def _compared(model: str, options: dict[str, Any], folder: Path) -> Comparison:
     words += [f"--{name}={value}" for name, value in flags.items()]
     done = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode:
-        return Comparison(model, failure=f"status {done.returncode}\n{done.stderr.strip()}")
+        return Agreement(model, failure=f"status {done.returncode}\n{done.stderr.strip()}")
     return compare(
         model, first, *(folder / side / model / str(STEPS) for side in ("reference", "own"))
     )
 
 
-def compare(model: str, first: Path, reference: Path, own: Path) -> Comparison:
+def compare(model: str, first: Path, reference: Path, own: Path) -> Agreement:
     """Of two checkpoints that went on from `first`."""
     start, expected, found = map(_flat_weights, (first, reference, own))
-    return Comparison(
+    return Agreement(
         model,
         read_checkpoint(own).record.environment["precision"],
         float(np.abs(_losses(own) / _losses(reference) - 1).max()),

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
-from metric_learning.kernels.threads import available_cores
+from metric_learning.threads import thread_count
 from metric_learning.training.class_means import start_from_class_means
 from metric_learning.training.data.feed import feed
-from metric_learning.training.data.reading import Reading
+from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.data.views import ViewCache
 from metric_learning.training.distributed.agreement import check_agreement
 from metric_learning.training.environment import environment_of
@@ -34,11 +34,11 @@ def run_rank(plan: Plan, folder: Path | None) -> TrainResult | None:
 
 def _run(plan: Plan, folder: Path | None) -> None:
     config, place, interrupts = plan.config, placement(), Interrupts()
-    cores = max(1, available_cores() // place.on_this_machine)
+    cores = max(1, thread_count() // place.on_this_machine)
     executor = Executor(config, cores, config.with_mem_opt)
     ranks = Ranks(place.rank, place.count, executor.on_gpu)
     check_agreement(plan, ranks)
-    reading = Reading(plan, executor.reader_threads)
+    reading = BatchReader(plan, executor.reader_threads)
     views = ViewCache(plan, executor, reading, ranks, interrupts)
     trainer = Trainer(plan, executor, ranks, views)
     tester = Tester(plan, executor, trainer, reading, ranks, interrupts)

@@ -7,11 +7,11 @@ import pytest
 
 from metric_learning import Index, InputError
 from metric_learning.config.serving import DecisionOptions
-from metric_learning.evaluation.embeddings import Embeddings, unit_length
 from metric_learning.index.deciding.decision import decide
 from metric_learning.index.deciding.evidence import NEIGHBOURS, Neighbourhood
 from metric_learning.index.deciding.fitting import fit_rule
 from metric_learning.index.deciding.rule import Rule
+from metric_learning.metrics.embeddings import Embeddings, unit_length
 from tests.commands import output_of, refusal, run_command
 
 CLASSES, KEPT = 160, 120

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from metric_learning import Index
-from metric_learning.evaluation.embeddings import unit_length
 from metric_learning.index.searching.vector_search import exact_search, search_rows
+from metric_learning.metrics.embeddings import unit_length
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import Row
-from tests.evaluation.brute_force import clustered
 from tests.index.checks import png
+from tests.metrics.brute_force import clustered
 
 
 @pytest.mark.parametrize("queries", [0, 1, 7, 8, 30])

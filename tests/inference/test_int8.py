@@ -6,10 +6,10 @@ import pytest
 from safetensors.numpy import save_file
 
 from metric_learning import Embedder
-from metric_learning.evaluation.embeddings import Embeddings, unit_length
-from metric_learning.evaluation.scores import score
 from metric_learning.inference.int8 import loss_on_close_calls, report_loss
 from metric_learning.kernels.library import load_library
+from metric_learning.metrics.embeddings import Embeddings, unit_length
+from metric_learning.metrics.scores import score
 from metric_learning.models.table import MODELS
 from tests.commands import refusal, run_command
 from tests.models.small_transformers import shrunk

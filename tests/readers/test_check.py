@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
 
 from metric_learning import Dataset, Embedder, InputError, check
-from metric_learning.checking import copies, labels
+from metric_learning.audit import copies, labels
 from metric_learning.cli.main import main
-from metric_learning.evaluation import neighbour_graph
+from metric_learning.metrics import neighbour_graph
 from metric_learning.readers.dataset import Images, Retrieval
 from tests.readers.pictures import photo, write
 

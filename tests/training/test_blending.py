@@ -7,7 +7,7 @@ import pytest
 
 from metric_learning import Embedder, evaluate
 from metric_learning.checkpoint.format import read_checkpoint
-from metric_learning.training.data.reading import Reading
+from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.testing.finishing import TUNED_SHARES, best_share
 from tests.runs import tensor_bytes, tiny_run, weights, write_classes
 
@@ -45,14 +45,14 @@ def test_the_whole_tuning_must_lead_its_half_by_more_than_chance(means, share):
 
 
 def test_the_judging_classes_are_in_no_batch(many, start, tmp_path, monkeypatch):
-    seen, sampler = set(), Reading.sampler
+    seen, sampler = set(), BatchReader.sampler
 
     def watched(reading, config):
         draw = sampler(reading, config)
         seen.update(*(reading.classes[draw(number)].tolist() for number in range(50)))
         return draw
 
-    monkeypatch.setattr(Reading, "sampler", watched)
+    monkeypatch.setattr(BatchReader, "sampler", watched)
     run = tiny_run(many, tmp_path, pretrained_model=start, **BLENDING)
     classes = len(read_checkpoint(run.checkpoint).record.data.classes)
     assert len(seen) == classes - round(0.25 * classes) < classes

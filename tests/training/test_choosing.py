@@ -15,7 +15,7 @@ from metric_learning import Config, Embedder, train
 from metric_learning.models.table import MODELS, REGISTER_TOKENS
 from metric_learning.training.planning import choosing
 from metric_learning.training.planning.candidates import Candidate, frame
-from metric_learning.training.planning.choosing import Trial, trial_of
+from metric_learning.training.planning.choosing import CandidateScore, trial_of
 from metric_learning.training.planning.plan import OwnParts, make_plan
 from tests.commands import refusal, run_command
 from tests.models.small_transformers import shrunk
@@ -183,9 +183,9 @@ def test_a_costlier_candidate_must_lead_by_more_than_chance():
     )
     scores, noise = np.full(40, 0.5), np.resize([0.1, -0.1], 40)
     lucky, better = scores + noise + 0.01, scores + noise + 0.05
-    assert Trial(small, 0, lucky).beats(Trial(small, 0, scores))
-    assert not Trial(base, 0, lucky).beats(Trial(small, 0, scores))
-    assert Trial(base, 0, better).beats(Trial(small, 0, scores))
+    assert CandidateScore(small, 0, lucky).beats(CandidateScore(small, 0, scores))
+    assert not CandidateScore(base, 0, lucky).beats(CandidateScore(small, 0, scores))
+    assert CandidateScore(base, 0, better).beats(CandidateScore(small, 0, scores))
 
 
 def test_whitening_cannot_flatter_a_candidate_that_knows_nothing():

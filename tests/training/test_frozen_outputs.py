@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 from metric_learning import evaluate
 from metric_learning.models.table import MODELS
-from metric_learning.training.data.reading import Reading
+from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.testing.frozen_outputs import FrozenOutputs
 from tests.models.small_transformers import shrunk
 from tests.runs import rows, tensor_bytes, tiny_run, write_classes
@@ -34,9 +34,9 @@ def small_transformer(tmp_path, monkeypatch):
 @pytest.fixture
 def read(monkeypatch):
     """The paths of the images that are decoded for a test or a blend."""
-    paths, plain = [], Reading.plain
+    paths, plain = [], BatchReader.plain
     monkeypatch.setattr(
-        Reading, "plain", lambda self, images: paths.extend(images.paths) or plain(self, images)
+        BatchReader, "plain", lambda self, images: paths.extend(images.paths) or plain(self, images)
     )
     return paths
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metric_learning.evaluation.embeddings import NO_LABEL, unit_length
-from metric_learning.evaluation.neighbours import NO_NEIGHBOUR, nearest
-from metric_learning.evaluation.task import rows_by_class, sample
+from metric_learning.metrics.embeddings import NO_LABEL, unit_length
+from metric_learning.metrics.neighbours import NO_NEIGHBOUR, nearest
+from metric_learning.metrics.task import rows_by_class, sample
 from metric_learning.readers.wording import quoted
 
 _MOST_IMAGES, _RIVALS, _EASY_SHARE = 50, 3, 0.2

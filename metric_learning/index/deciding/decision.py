@@ -7,10 +7,10 @@ from operator import neg
 import numpy as np
 
 from metric_learning.config.serving import DEFAULT_FALSE_MATCH_RATE, DecisionOptions
-from metric_learning.evaluation.calibration import SAME_PICTURE, Calibration
-from metric_learning.evaluation.embeddings import NO_LABEL
 from metric_learning.index.deciding.evidence import CANDIDATES, Neighbourhood
 from metric_learning.index.deciding.rule import Rule
+from metric_learning.metrics.calibration import SAME_PICTURE, Calibration
+from metric_learning.metrics.embeddings import NO_LABEL
 
 UNSURE = 0.2
 """From this confidence on, a query without a match may well be one of its candidates."""

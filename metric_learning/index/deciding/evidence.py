@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metric_learning.evaluation.embeddings import NO_LABEL
+from metric_learning.metrics.embeddings import NO_LABEL
 
 NEIGHBOURS, MOST_A_LABEL, CANDIDATES = 128, 100, 5
 FEATURES = (

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from metric_learning.evaluation.calibration import (
+from metric_learning.index.deciding.judging import fit_judge
+from metric_learning.index.deciding.probes import MOST_PROBES, ProbedGallery
+from metric_learning.index.deciding.rule import Rule
+from metric_learning.metrics.calibration import (
     HELD_OUT,
     Calibration,
     calibrate,
     calibrate_on_held_out,
 )
-from metric_learning.evaluation.embeddings import Embeddings
-from metric_learning.evaluation.task import Task
-from metric_learning.index.deciding.judging import fit_judge
-from metric_learning.index.deciding.probes import MOST_PROBES, ProbedGallery
-from metric_learning.index.deciding.rule import Rule
+from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.metrics.task import Task
 
 _ENOUGH_IMPOSTORS, _ENOUGH_CLASSES = 100, 10
 

@@ -7,8 +7,6 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from metric_learning.config.serving import DEFAULT_FALSE_MATCH_RATE
-from metric_learning.evaluation.calibration import Calibration
-from metric_learning.evaluation.embeddings import Embeddings
 from metric_learning.index.deciding.evidence import (
     CANDIDATES,
     FEATURES,
@@ -18,6 +16,8 @@ from metric_learning.index.deciding.evidence import (
 )
 from metric_learning.index.deciding.probes import ProbedGallery
 from metric_learning.index.deciding.rule import Judge
+from metric_learning.metrics.calibration import Calibration
+from metric_learning.metrics.embeddings import Embeddings
 
 RULES = {
     "the nearest image's cosine": ("nearest image",),

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from metric_learning.evaluation.calibration import SAME_PICTURE
-from metric_learning.evaluation.embeddings import NO_LABEL, Embeddings, unit_length
-from metric_learning.evaluation.neighbours import NO_NEIGHBOUR, nearest
-from metric_learning.evaluation.task import rows_by_class, sample
 from metric_learning.index.deciding.evidence import MOST_A_LABEL, NEIGHBOURS, Neighbourhood, Scale
+from metric_learning.metrics.calibration import SAME_PICTURE
+from metric_learning.metrics.embeddings import NO_LABEL, Embeddings, unit_length
+from metric_learning.metrics.neighbours import NO_NEIGHBOUR, nearest
+from metric_learning.metrics.task import rows_by_class, sample
 
 MOST_PROBES = 1000
 BURST = 0.5

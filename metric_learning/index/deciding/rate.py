@@ -4,7 +4,7 @@ import logging
 
 from metric_learning.config.serving import DecisionOptions
 from metric_learning.errors import InputError
-from metric_learning.evaluation.calibration import TRAINED, Calibration
+from metric_learning.metrics.calibration import TRAINED, Calibration
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from metric_learning.evaluation.calibration import Calibration
 from metric_learning.index.deciding.evidence import Neighbourhood, Scale, evidence_in
+from metric_learning.metrics.calibration import Calibration
 
 _CHANGES_BEFORE_REFITTING = 0.1
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metric_learning.evaluation.embeddings import unit_length
-from metric_learning.evaluation.neighbour_graph import nearest_others
-from metric_learning.evaluation.neighbours import NO_NEIGHBOUR
-from metric_learning.evaluation.task import rows_by_class
+from metric_learning.metrics.embeddings import unit_length
+from metric_learning.metrics.neighbour_graph import nearest_others
+from metric_learning.metrics.neighbours import NO_NEIGHBOUR
+from metric_learning.metrics.task import rows_by_class
 from metric_learning.readers.wording import counted
 
 _NEIGHBOURS = 10

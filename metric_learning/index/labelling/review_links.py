@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metric_learning.evaluation.suspects import suspect_labels
 from metric_learning.index.labelling.grouping import group_vectors
+from metric_learning.metrics.suspects import suspect_labels
 
 GROUP, UNLABELLED, SUSPECT = KINDS = ("group", "unlabelled", "suspect")
 TRIES = 3

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
-from metric_learning.evaluation.neighbours import Neighbours
 from metric_learning.index.deciding.evidence import MOST_A_LABEL
 from metric_learning.index.searching.resident import Resident
+from metric_learning.metrics.neighbours import Neighbours
 from metric_learning.store.base import Store
 from metric_learning.store.folder import FolderStore
 from metric_learning.store.images import Where

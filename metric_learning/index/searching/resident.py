@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metric_learning.evaluation.neighbours import Neighbours
 from metric_learning.index.searching.vector_search import exact_search, search_rows
+from metric_learning.metrics.neighbours import Neighbours
 from metric_learning.store.records import Damaged, State
 from metric_learning.store.sqlite import BLOCK, SqliteTables
 

@@ -7,8 +7,9 @@ import math
 
 import numpy as np
 
-from metric_learning.evaluation.neighbours import Excluded, Neighbours, RunningBest, nearest_unit
-from metric_learning.evaluation.task import sample
+from metric_learning.metrics.neighbours import Excluded, Neighbours, RunningBest, nearest_unit
+from metric_learning.metrics.task import sample
+from metric_learning.threads import thread_count
 
 TARGET_RECALL = 0.97
 _TUNING_QUERIES, _TUNING_DEPTH = 1000, 10
@@ -48,13 +49,12 @@ def _ranked(
 ) -> Neighbours:
     best = RunningBest(len(scores), k := min(k, len(rows)), excluded)
     if k:
-        best.offer(scores, np.arange(len(scores)), rows)
+        best.update(scores, np.arange(len(scores)), rows)
     return best.neighbours()
 
 
 def train_centroids(vectors: np.ndarray) -> np.ndarray:
     import faiss
-    from joblib import cpu_count
 
     count = max(1, min(round(2 * math.sqrt(len(vectors))), len(vectors) // 16))
     k_means = faiss.Kmeans(
@@ -68,7 +68,7 @@ def train_centroids(vectors: np.ndarray) -> np.ndarray:
     )
     # Importing Paddle sets OMP_NUM_THREADS to 1, which faiss's OpenMP would obey.
     threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(cpu_count())
+    faiss.omp_set_num_threads(thread_count())
     try:
         k_means.train(vectors)
     finally:

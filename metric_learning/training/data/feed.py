@@ -9,7 +9,7 @@ from metric_learning.checkpoint.format import Tensors
 from metric_learning.config.training import can_turn_classes
 from metric_learning.graph.ranks import Ranks
 from metric_learning.readers.turns import as_turned_classes
-from metric_learning.training.data.reading import Reading
+from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.data.views import ViewCache
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phases
@@ -18,7 +18,7 @@ _VIEW_STREAM, _TURN_STREAM = 5, 6  # the readers' random streams are 1 to 4
 
 
 def feed(
-    plan: Plan, reading: Reading, views: ViewCache, ranks: Ranks
+    plan: Plan, reading: BatchReader, views: ViewCache, ranks: Ranks
 ) -> Generator[list[Tensors], None, None]:
     """For each update from the plan's iteration on: this rank's inputs, with all ranks' labels."""
     config, all_phases = plan.config, phases(plan.config)
@@ -33,7 +33,7 @@ def feed(
 
 
 def _batches(
-    phase: Phase, numbers: range, reading: Reading, views: ViewCache, ranks: Ranks
+    phase: Phase, numbers: range, reading: BatchReader, views: ViewCache, ranks: Ranks
 ) -> Generator[Tensors, None, None]:
     config = phase.config
     sampler = reading.sampler(config)

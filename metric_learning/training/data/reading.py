@@ -29,7 +29,7 @@ def make_sampler(config: Config, classes: np.ndarray) -> Sampler:
     )
 
 
-class Reading:
+class BatchReader:
     def __init__(self, plan: Plan, workers: int) -> None:
         self._plan, self._workers = plan, workers
         self._cache = loader.ImageCache(plan.config.image_cache_mb * 2**20)

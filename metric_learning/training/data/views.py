@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
-from metric_learning.training.data.reading import Reading
+from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.interrupts import Interrupts
 from metric_learning.training.nets import nets_of
 from metric_learning.training.planning.plan import Plan
@@ -24,7 +24,12 @@ class ViewCache:
     """Each view is made in the same chunk in every run, so a resume finds the same bits."""
 
     def __init__(
-        self, plan: Plan, executor: Executor, reading: Reading, ranks: Ranks, interrupts: Interrupts
+        self,
+        plan: Plan,
+        executor: Executor,
+        reading: BatchReader,
+        ranks: Ranks,
+        interrupts: Interrupts,
     ) -> None:
         self._plan, self._executor, self._reading = plan, executor, reading
         self._ranks, self._interrupts = ranks, interrupts

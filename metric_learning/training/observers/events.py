@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from metric_learning.checkpoint.format import Tensors, Tested
-from metric_learning.evaluation.embeddings import Embeddings
-from metric_learning.evaluation.scores import Scores
+from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.metrics.scores import Scores
 from metric_learning.readers.dataset import Retrieval
 
 

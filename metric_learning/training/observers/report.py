@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from metric_learning.evaluation.task import Task
+from metric_learning.metrics.task import Task
 from metric_learning.report.page import write_report
 from metric_learning.report.pictured import pictured_subject
 from metric_learning.training.observers.console import Console

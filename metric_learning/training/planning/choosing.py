@@ -32,7 +32,7 @@ STANDARD_ERRORS = 1
 
 
 @dataclass(frozen=True)
-class Trial:
+class CandidateScore:
     candidate: Candidate
     whitening: float
     by_class: np.ndarray
@@ -42,7 +42,7 @@ class Trial:
     def score(self) -> float:
         return float(self.by_class.mean())
 
-    def beats(self, other: "Trial") -> bool:
+    def beats(self, other: "CandidateScore") -> bool:
         gains = self.by_class - other.by_class
         is_costlier = self.candidate.cost > COSTLIER * other.candidate.cost
         return gains.mean() > is_costlier * STANDARD_ERRORS * gains.std() / math.sqrt(len(gains))
@@ -52,7 +52,7 @@ class Trial:
 class Choice:
     options: Layer
     chosen: Candidate
-    trials: list[Trial]
+    trials: list[CandidateScore]
 
     def as_dict(self) -> dict[str, Any]:
         scored = [
@@ -104,12 +104,14 @@ def choose(choices: Choices, given: Layer, config: Config, images: Images) -> Ch
     return Choice(Layer(SOURCE, options), chosen, trials)
 
 
-def search(candidates: Candidates, run: Callable[[Candidate], Trial]) -> tuple[Trial, list[Trial]]:
+def search(
+    candidates: Candidates, run: Callable[[Candidate], CandidateScore]
+) -> tuple[CandidateScore, list[CandidateScore]]:
     """One thing at a time: weights, geometry, backbone, then the size for as long as it pays."""
-    trials: list[Trial] = []
+    trials: list[CandidateScore] = []
     failures: list[InputError] = []
 
-    def best_of(offered: list[Candidate], best: Trial | None) -> Trial:
+    def best_of(offered: list[Candidate], best: CandidateScore | None) -> CandidateScore:
         for candidate in offered:
             try:
                 trials.append(run(candidate))
@@ -135,7 +137,7 @@ def search(candidates: Candidates, run: Callable[[Candidate], Trial]) -> tuple[T
 
 def trial_of(
     candidate: Candidate, vectors: np.ndarray, labels: np.ndarray, strengths: tuple[float, ...]
-) -> Trial:
+) -> CandidateScore:
     """Each half of the classes is scored under the whitening of the other half."""
     _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     usable = sizes[classes] > 1
@@ -146,7 +148,7 @@ def trial_of(
         for half in (classes % 2 == 0, classes % 2 == 1):
             precisions[half] = unseen_precisions(vectors, classes, half, strength)
         by_class = np.bincount(classes, precisions) / np.bincount(classes)
-        trials.append(Trial(candidate, strength, by_class))
+        trials.append(CandidateScore(candidate, strength, by_class))
     return max(trials, key=lambda trial: trial.score)
 
 

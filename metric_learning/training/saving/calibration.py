@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from metric_learning.evaluation.calibration import CALIBRATION_FILE, calibrate_on_held_out
-from metric_learning.evaluation.impostors import IMPOSTORS_FILE, pack_impostors
-from metric_learning.evaluation.task import Task
+from metric_learning.metrics.calibration import CALIBRATION_FILE, calibrate_on_held_out
+from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
+from metric_learning.metrics.task import Task
 from metric_learning.training.observers.events import Test
 
 

@@ -10,8 +10,8 @@ from metric_learning.checkpoint.finding import numbered_folders
 from metric_learning.checkpoint.format import (
     METRICS,
     OPTIMIZER,
+    CheckpointRecord,
     DamagedCheckpointError,
-    Record,
     Tensors,
     read_checkpoint,
     write_checkpoint,
@@ -71,7 +71,7 @@ class Saver:
         is_saved = target == self.newest and test is None
         if is_saved and all(read_checkpoint(target).has(f"{g}.safetensors") for g in groups):
             return
-        record = Record(
+        record = CheckpointRecord(
             options=config.model_dump(mode="json", exclude=NOT_PERSISTED),
             data=self._plan.data,
             progress=progress,

@@ -12,7 +12,7 @@ from metric_learning.graph.embedding_net import FrozenInput
 from metric_learning.graph.executor import Executor, Program
 from metric_learning.models.table import MODELS
 from metric_learning.readers.images import Images
-from metric_learning.training.data.reading import Reading
+from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.nets import nets_of
 from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.plan import Plan
@@ -27,7 +27,9 @@ class FrozenOutputs:
     They take some 400 kB an image, and so go to a file that has no name and ends with the process.
     """
 
-    def __init__(self, plan: Plan, executor: Executor, reading: Reading, program: Program) -> None:
+    def __init__(
+        self, plan: Plan, executor: Executor, reading: BatchReader, program: Program
+    ) -> None:
         self._executor, self._reading, self._program = executor, reading, program
         self._batch_size = plan.config.test_batch_size
         self.input = FrozenInput(plan.config.frozen_stages, program.outputs["frozen"].shape[1:])
@@ -38,7 +40,7 @@ class FrozenOutputs:
 
     @classmethod
     def where_they_pay(
-        cls, plan: Plan, executor: Executor, reading: Reading, trainer: Trainer
+        cls, plan: Plan, executor: Executor, reading: BatchReader, trainer: Trainer
     ) -> "FrozenOutputs | None":
         """A ResNet's early maps are too large for what they save, and a GPU outruns the disk."""
         config = plan.config

@@ -7,13 +7,13 @@ import numpy as np
 from metric_learning.checkpoint.format import Tensors, Tested
 from metric_learning.checkpoint.model import Model
 from metric_learning.errors import RunError
-from metric_learning.evaluation.scores import score
 from metric_learning.graph.encoder import Encoder
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
 from metric_learning.inference.batches import OnBatch, embeddings_of, fill_rows
+from metric_learning.metrics.scores import score
 from metric_learning.readers.dataset import Images, Retrieval
-from metric_learning.training.data.reading import Reading
+from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.interrupts import Interrupts
 from metric_learning.training.nets import nets_of
 from metric_learning.training.observers.events import PartScores, Test
@@ -31,7 +31,7 @@ class Tester:
         plan: Plan,
         executor: Executor,
         trainer: Trainer,
-        reading: Reading,
+        reading: BatchReader,
         ranks: Ranks,
         interrupts: Interrupts,
     ) -> None:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from metric_learning.evaluation.embeddings import Embeddings
-from metric_learning.evaluation.scores import score
+from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.metrics.scores import score
 from metric_learning.training.testing.whitening import fit_whitening, whitened
 
 

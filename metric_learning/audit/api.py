@@ -1,0 +1,61 @@
+"""`check`, for the command and for Python."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from metric_learning.audit.findings import Findings
+from metric_learning.audit.inspection import inspect
+from metric_learning.config.audit import CheckOptions
+from metric_learning.config.validation import validated
+from metric_learning.errors import InputError
+from metric_learning.readers.dataset import Dataset, Images
+from metric_learning.readers.layouts import read_dataset
+from metric_learning.readers.split import apply_split, choose_split
+
+if TYPE_CHECKING:
+    from metric_learning.inference.embedder import Embedder
+
+
+def check(
+    data: Dataset | str | os.PathLike,
+    model: "Embedder | str | os.PathLike | None" = None,
+    **options: Any,
+) -> Findings:
+    """Says what `data` holds and what is wrong with it, as the command does.
+
+    `model`, an Embedder or a checkpoint's folder, adds the search for wrong labels and for
+    mirrored or cropped copies. `options` are those of training for reading and splitting the data.
+    """
+    chosen = validated(CheckOptions, options)
+    if not isinstance(data, Dataset):
+        data = read_dataset(data, **chosen.reading())
+    elif given := [name for name, value in chosen.reading().items() if value]:
+        raise InputError(f"{given[0]} is for reading files, not for a Dataset. Leave it out.")
+    if model is None:
+        return check_dataset(data, chosen)
+    from metric_learning.inference.embedder import as_embedder  # slow to import
+
+    return check_dataset(data, chosen, as_embedder(model).embed)
+
+
+def check_dataset(
+    dataset: Dataset, options: CheckOptions, embed: Callable[[Images], np.ndarray] | None = None
+) -> Findings:
+    """Checks the parts that training would use, so data without parts is split first."""
+    if dataset.has_parts and "test_fraction" in options.model_fields_set:
+        raise InputError("--test_fraction: the data has parts of its own. Leave the option out.")
+    try:
+        split = choose_split(
+            dataset, options.test_fraction, options.validation_fraction, options.seed
+        )
+    except InputError as error:
+        remark = f"Training would stop: {' '.join(str(error).splitlines())}"
+    else:
+        remark = split.describe() and f"Split as training would: {split.describe()}."
+        dataset = apply_split(dataset, split)
+    dataset = replace(dataset, remarks=(*dataset.remarks, remark)) if remark else dataset
+    return inspect(dataset, embed, options.num_workers)

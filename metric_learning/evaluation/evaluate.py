@@ -1,0 +1,91 @@
+"""`eval`, for Python callers and the command alike."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from metric_learning.config.data import DataOptions
+from metric_learning.config.evaluation import (
+    EvalArguments,
+    EvalOptions,
+    MetricOptions,
+    ReportOption,
+)
+from metric_learning.config.serving import ServingOptions
+from metric_learning.config.validation import validated
+from metric_learning.errors import InputError
+from metric_learning.evaluation.results import Evaluation, Trial, evaluation_of
+from metric_learning.evaluation.vectors import vector_trial
+from metric_learning.writable import check_writable
+
+if TYPE_CHECKING:
+    from metric_learning.inference.embedder import Embedder
+    from metric_learning.readers.dataset import Dataset
+
+Callback = Callable[[Evaluation], object]
+
+
+class _Options(ServingOptions, DataOptions, MetricOptions, EvalOptions, ReportOption):
+    pass
+
+
+def evaluate(
+    checkpoint: "str | os.PathLike | Embedder | None" = None,
+    data: "str | os.PathLike | Dataset | None" = None,
+    *,
+    callbacks: Iterable[Callback] = (),
+    **options: Any,
+) -> Evaluation:
+    """Does what `eval` does; `options` are its flags.
+
+    Each callback gets each result. That matters with `watch=True`, which ends when one returns
+    True, and returns the last result.
+    """
+    options = {"checkpoint": checkpoint, "data": data} | options
+    objects = {
+        name: value
+        for name in ("checkpoint", "data", "backbone", "compare")
+        if not isinstance(value := options.get(name), str | os.PathLike | None)
+    }
+    flags = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in options.items()
+        if value is not None and name not in objects
+    }
+    validated(_Options, flags)  # which refuses the flags that only the command has
+    if objects and "embeddings" in flags:
+        raise InputError(f"embeddings holds finished vectors, so leave out {min(objects)}.")
+    of_loading = (flags.keys() & ServingOptions.model_fields.keys()) | (
+        objects.keys() & {"backbone"}
+    )
+    if "checkpoint" in objects and of_loading:
+        raise InputError(f"{', '.join(sorted(of_loading))}: give this to Embedder.load instead.")
+    return run_evaluation(validated(EvalArguments, flags), list(callbacks), **objects)
+
+
+def run_evaluation(options: EvalArguments, callbacks: list[Callback], **objects: Any) -> Evaluation:
+    """`objects` are the options that a Python caller gave as objects rather than as paths."""
+    options.check_combination()
+    if options.report:
+        check_writable(options.report, "--report", (".html", ".htm"))
+    for trial in _trials(options, objects):
+        result = evaluation_of(trial, options)
+        answers = [callback(result) for callback in callbacks]
+        if options.report:
+            from metric_learning.report.page import write_report
+
+            write_report(options.report, trial.task, result, trial.subject, result.comparison)
+        if any(answer is True or answer is np.True_ for answer in answers):
+            break
+    return result
+
+
+def _trials(options: EvalArguments, objects: dict[str, Any]) -> Iterable[Trial]:
+    """At least one."""
+    if options.embeddings:
+        return [vector_trial(options)]
+    from metric_learning.evaluation.models import model_trials  # vectors need no image library
+
+    return model_trials(options, **objects)

@@ -1,0 +1,61 @@
+"""An export with what labelled images add to it: a threshold, and the recall that int8 loses."""
+
+import logging
+
+from metric_learning.config.data import DataOptions
+from metric_learning.config.serving import ExportOptions
+from metric_learning.errors import InputError
+from metric_learning.evaluation.scored_part import ScoredPart, scored_part
+from metric_learning.inference.embedder import Embedder, model_of
+from metric_learning.inference.export import Exported, check_export, export_model
+from metric_learning.inference.export_format import read_export
+from metric_learning.inference.int8 import report_loss
+from metric_learning.metrics.calibration import Calibration, calibrate_on_held_out
+from metric_learning.metrics.scores import score_task
+from metric_learning.metrics.task import Task
+
+logger = logging.getLogger(__name__)
+
+
+def export_measured(
+    embedder: Embedder,
+    options: ExportOptions,
+    data: DataOptions,
+    calibration: Calibration | None = None,
+) -> Exported:
+    model = model_of(embedder)
+    check_export(model, options)
+    part = _labelled_images(embedder, options, data)
+    task = part and part.embedded_by(embedder)
+    if calibration is None and task and data.model_fields_set:
+        calibration = calibrate_on_held_out(task, model.data.classes)
+    elif calibration is None:
+        calibration = model.calibration
+    if calibration is None and (data.data or "false_match_rate" in options.model_fields_set):
+        raise InputError(
+            "there is nothing to calibrate a threshold on. Give --data with labelled images of "
+            "several classes that the model was not trained on."
+        )
+    exported = export_model(model, options, calibration)
+    if part and task and options.precision == "int8":
+        rounded = part.embedded_by(Embedder(read_export(options.output)))
+        report_loss(_recall(task) - _recall(rounded), part.description)
+    return exported
+
+
+def _labelled_images(
+    embedder: Embedder, options: ExportOptions, data: DataOptions
+) -> ScoredPart | None:
+    if not data.model_fields_set and options.precision != "int8":
+        return None
+    try:
+        return scored_part(model_of(embedder), data)
+    except InputError:
+        if data.model_fields_set:
+            raise
+        logger.warning("The recall that int8 loses is not measured. Give labelled --data for that.")
+        return None
+
+
+def _recall(task: Task) -> float:
+    return float(score_task(task, [1]).per_query["recall@1"].mean())

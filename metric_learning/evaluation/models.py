@@ -1,0 +1,76 @@
+"""`eval` of a model, once or as its run goes on."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from metric_learning.checkpoint.format import METRICS, DamagedCheckpointError
+from metric_learning.checkpoint.model import BackboneFactory, Model
+from metric_learning.config.evaluation import EvalArguments
+from metric_learning.config.serving import RuntimeOptions, ServingOptions, given_among
+from metric_learning.config.validation import validated
+from metric_learning.errors import InputError
+from metric_learning.evaluation.results import Baseline, Trial, check_categories, scores_of
+from metric_learning.evaluation.scored_part import ScoredPart, scored_part
+from metric_learning.evaluation.watch import watch
+from metric_learning.inference.embedder import Embedder, model_of, open_embedder
+from metric_learning.inference.export_format import Export
+from metric_learning.models.table import MODELS, Shape
+from metric_learning.readers.dataset import Dataset
+from metric_learning.report.pictured import pictured_subject
+from metric_learning.report.subject import Subject
+
+
+def model_trials(
+    options: EvalArguments,
+    checkpoint: Embedder | None = None,
+    data: Dataset | None = None,
+    backbone: BackboneFactory | None = None,
+    compare: Embedder | None = None,
+) -> Iterator[Trial]:
+    are_models = all(isinstance(model, Embedder | None) for model in (checkpoint, compare))
+    if not (are_models and isinstance(data, Dataset | None)):
+        raise InputError("give a model as a path or an Embedder, and data as a path or a Dataset.")
+    models: Iterable[tuple[int | None, Embedder]] = (
+        watch(options, options.watch_timeout, backbone)
+        if options.watch
+        else [(None, checkpoint or open_embedder(options, backbone))]
+    )
+    part, baseline = None, None
+    for iteration, embedder in models:
+        model = model_of(embedder)
+        if part is None:
+            other = compare or _baseline_model(options, model.fit.shape)
+            part = scored_part(model, options, data)
+            check_categories(part.images.query.categories, options)
+            if other:
+                scores = scores_of(part.embedded_by(other), options)
+                baseline = Baseline(model_of(other).description, scores)
+        yield Trial(part.embedded_by(embedder), _subject(model, part), baseline, iteration)
+
+
+def _subject(model: Model | Export, part: ScoredPart) -> Subject:
+    checkpoint = model.checkpoint if isinstance(model, Model) else None
+    history = b""
+    if checkpoint and checkpoint.has(METRICS):
+        with suppress(DamagedCheckpointError):
+            history = checkpoint.read(METRICS)
+    return pictured_subject(model.description, part.description, part.images, history)
+
+
+def _baseline_model(options: EvalArguments, image_shape: Shape) -> Embedder | None:
+    """A checkpoint keeps its own image shape; an untuned model takes this one's, if it can."""
+    if options.compare is None:
+        return None
+    values: dict[str, Any] = given_among(options, RuntimeOptions)
+    if Path(options.compare).suffix.lower() == ".npz":
+        raise InputError("--compare takes an .npz file only beside --embeddings. Give a model.")
+    if Path(options.compare).exists():
+        return open_embedder(validated(ServingOptions, values | {"checkpoint": options.compare}))
+    place = f"--compare {options.compare} is no folder, so it should be a model's name"
+    untuned = validated(ServingOptions, values | {"model": options.compare}, place)
+    with suppress(InputError):
+        MODELS[str(untuned.model)].check_shape(image_shape)
+        untuned = untuned.model_copy(update={"image_shape": image_shape})
+    return open_embedder(untuned)

@@ -1,0 +1,105 @@
+"""From embedded images to the result that `eval` prints and `evaluate` returns."""
+
+import json
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+from metric_learning.config.evaluation import EvalArguments
+from metric_learning.errors import InputError
+from metric_learning.metrics.comparison import Comparison, compare
+from metric_learning.metrics.measure import measure
+from metric_learning.metrics.scores import Scores, aligned, metric_title
+from metric_learning.metrics.task import Task
+from metric_learning.metrics.verdict import few_classes_note
+from metric_learning.readers.wording import printable
+from metric_learning.report.subject import Subject
+
+Means = dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    scores: Scores
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One model's vectors, ready to be scored."""
+
+    task: Task
+    subject: Subject
+    baseline: Baseline | None = None
+    iteration: int | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Scores):
+    comparison: Comparison | None = None
+    iteration: int | None = None
+    """The checkpoint's, when a run is watched."""
+    _by: tuple[str, ...] = ()
+
+    def as_dict(self) -> dict[str, Any]:
+        document = {} if self.iteration is None else {"iteration": self.iteration}
+        views = {f"by_{kind}": means for kind, means in self._views().items()}
+        comparison = {"comparison": self.comparison.as_dict()} if self.comparison else {}
+        return {**document, **super().as_dict(), **views, **comparison}
+
+    def __str__(self) -> str:
+        blocks = [super().__str__() if self.iteration is None else self._log_line()]
+        blocks += [_table(kind, means) for kind, means in self._views().items()]
+        return "\n\n".join([*blocks, *([str(self.comparison)] if self.comparison else [])])
+
+    def _views(self) -> dict[str, Means]:
+        views = {"class": self.by_class, "category": self.by_category}
+        return {kind: views[kind]() for kind in self._by}
+
+    def _log_line(self) -> str:
+        others = (f"{name} {x:.5f}" for name, x in self.metrics.items() if name != "recall@1")
+        return (
+            f"[{datetime.now():%Y-%m-%d %H:%M:%S}] test_img_num {self.queries}, "
+            f"trainbatch {self.iteration}, test_recall {self.recall[1]:.5f}, {', '.join(others)}"
+        )
+
+
+def as_json(result: Evaluation) -> str:
+    note = few_classes_note(result.classes)
+    worth = {
+        "intervals": result.intervals,
+        "classes": result.classes,
+        "notes": [note] if note else [],
+    }
+    return json.dumps(result.as_dict() | worth)
+
+
+def scores_of(task: Task, options: EvalArguments) -> Scores:
+    return measure(task, options.recall_k, options.metrics, options.fnmr_at)
+
+
+def evaluation_of(trial: Trial, options: EvalArguments) -> Evaluation:
+    scores, baseline = scores_of(trial.task, options), trial.baseline
+    return Evaluation(
+        **{field.name: getattr(scores, field.name) for field in fields(Scores)},
+        comparison=compare(scores, baseline.scores, baseline.name) if baseline else None,
+        iteration=trial.iteration,
+        _by=options.by,
+    )
+
+
+def check_categories(categories: object, options: EvalArguments) -> None:
+    if "category" in options.by and categories is None:
+        raise InputError(
+            "--by category: the data names no categories. Give a table with a `category` "
+            "column, or an .npz file with an array `categories`."
+        )
+
+
+def _table(kind: str, means: Means) -> str:
+    header = [kind, *map(metric_title, next(iter(means.values())))]
+    rows = [
+        [printable(name), *(f"{n}" if key == "queries" else f"{n:.4f}" for key, n in row.items())]
+        for name, row in means.items()
+    ]
+    return aligned([header, *rows])

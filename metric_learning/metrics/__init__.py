@@ -1,0 +1,1 @@
+"""Neighbours and metrics. Arrays in, numbers out; never imports Paddle."""

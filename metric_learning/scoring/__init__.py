@@ -1,1 +1,0 @@
-"""`eval`: which images, which models, and watching a run."""

@@ -1,0 +1,39 @@
+"""How many threads this process computes with: --threads, else OMP_NUM_THREADS, else its cores."""
+
+import os
+import sys
+
+_chosen: int | None = None
+
+
+def _set_by_user() -> int | None:
+    """Importing Paddle sets OMP_NUM_THREADS to 1, and its launcher passes that on to the ranks."""
+    environment = dict(os.environ)
+    if "paddle" in sys.modules:
+        import psutil
+
+        environment = psutil.Process().environ()  # as the process started
+    first = environment.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    is_launchers = first == "1" and "PADDLE_TRAINER_ID" in environment
+    return int(first) if first.isdecimal() and not is_launchers else None
+
+
+_from_environment = _set_by_user()
+
+
+def thread_count() -> int:
+    from joblib import cpu_count  # which knows the affinity and a container's quota
+
+    return _chosen or min(_from_environment or sys.maxsize, cpu_count())
+
+
+def limit_threads(count: int | None) -> None:
+    """For the whole process, from now on, in NumPy and SciPy too. None changes nothing."""
+    global _chosen
+    if count is None:
+        return
+    from threadpoolctl import threadpool_limits
+
+    _chosen = count
+    os.environ["OPENBLAS_NUM_THREADS"] = str(count)  # for the libraries that are not loaded yet
+    threadpool_limits(count)
