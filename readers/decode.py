@@ -1,10 +1,12 @@
 """Image files, decoded to what a viewer shows: upright, 8 bits, and laid on white."""
 
+import cmath
 import io
+import math
 import os
 import stat
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import BinaryIO
 
@@ -16,7 +18,7 @@ from metric_learning.readers.colour import flatten
 
 MAX_PIXELS = 500_000_000
 EXTENSIONS = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff"),
     *(".bmp", ".gif", ".avif", ".ppm", ".pgm", ".pbm", ".heic", ".heif", ".hif"),
 )
 # Pillow knows more formats, some of which it reads by running another program.
@@ -42,8 +44,11 @@ pillow_heif.register_heif_opener()
 
 Source = str | bytes
 """A file's path, or its content."""
-Box = tuple[int, int, int, int]
-"""Left, top, right and bottom, in the pixels of the upright image."""
+Box = tuple[int, ...]
+"""Left, top, right and bottom, in the pixels of the upright image.
+
+A fifth number is the angle, in degrees, by which that box is rotated clockwise about its centre.
+"""
 NeededScale = Callable[[int, int], float]
 """From a picture's width and height, the factor by which it may be shrunk without loss."""
 
@@ -147,11 +152,38 @@ def _draft(jpeg: Image.Image, box: Box | None, needed: NeededScale) -> int:
     return round(width / drafted[1][2]) if drafted else 1
 
 
+def corners(box: Sequence[float]) -> list[tuple[float, float]]:
+    """The box's four corners in the image, clockwise from its own top left."""
+    left, top, right, bottom = box[:4]
+    centre = complex(left + right, top + bottom) / 2
+    turn = cmath.rect(1, math.radians(box[4])) if len(box) > 4 else 1
+    level = ((left, top), (right, top), (right, bottom), (left, bottom))
+    points = (centre + (complex(x, y) - centre) * turn for x, y in level)
+    return [(round(point.real, 6), round(point.imag, 6)) for point in points]
+
+
+def bounds(box: Box) -> Box:
+    """The level box around a rotated one."""
+    xs, ys = zip(*corners(box), strict=True)
+    return math.floor(min(xs)), math.floor(min(ys)), math.ceil(max(xs)), math.ceil(max(ys))
+
+
 def _cut(image: Image.Image, box: Box, reduction: int, path: str) -> Image.Image:
-    left, top = (max(0, edge // reduction) for edge in box[:2])
-    right, bottom = (-(-edge // reduction) for edge in box[2:])
+    level = bounds(box) if len(box) > 4 else box
+    left, top = (max(0, edge // reduction) for edge in level[:2])
+    right, bottom = (-(-edge // reduction) for edge in level[2:])
     right, bottom = min(right, image.width), min(bottom, image.height)
     if left >= right or top >= bottom:
         where = f"x {box[0]} to {box[2]}, y {box[1]} to {box[3]}"
         raise UnreadableImage(path, f"does not reach to its box ({where})")
-    return image.crop((left, top, right, bottom))
+    if not any(box[4:]):
+        return image.crop((left, top, right, bottom))
+    size = [max(1, round((box[side + 2] - box[side]) / reduction)) for side in (0, 1)]
+    if max(size) > 2 * math.hypot(*image.size):
+        raise UnreadableImage(path, f"is far smaller than its rotated box {list(box)}")
+    # Pillow takes the corners anticlockwise. What lies outside the photo is white.
+    first, *others = corners(box)
+    quad = [value / reduction for point in (first, *others[::-1]) for value in point]
+    return image.transform(
+        (size[0], size[1]), Image.Transform.QUAD, quad, Image.Resampling.BICUBIC, fillcolor="white"
+    )

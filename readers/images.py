@@ -1,7 +1,7 @@
 """One part of a data set: pictures, and what is known about each."""
 
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -27,7 +27,7 @@ class Images:
     """A gallery image in the query's group is no answer to it."""
     categories: np.ndarray | None = None
     boxes: np.ndarray | None = None
-    """N x 4: left, top, right, bottom."""
+    """N x 4: left, top, right, bottom. N x 5, with the angle, if any box is rotated."""
     arrays: Arrays | None = None
     """The pixels, when the paths name no files."""
     listed_in: str | None = None
@@ -86,7 +86,7 @@ class Images:
         if self.boxes is None:
             return None
         box = tuple(self.boxes[index].tolist())
-        return None if box == WHOLE else box
+        return None if box[:4] == WHOLE else box if any(box[4:]) else box[:4]
 
     def place(self, index: int) -> str:
         """Where the image is listed, to begin a message with."""
@@ -112,6 +112,13 @@ class Images:
         return self.decode(index).convert("RGB")
 
 
+def box_array(boxes: Iterable[Sequence[int] | None]) -> np.ndarray:
+    """For `Images.boxes`, from boxes of four or five numbers, or none for a whole image."""
+    rows = [(*(box or WHOLE), 0)[:5] for box in boxes]
+    array = np.array(rows, np.int32).reshape(-1, 5)
+    return array if array[:, 4].any() else array[:, :4].copy()
+
+
 def joined(parts: Sequence[Images]) -> Images:
     """Parts of one data set, end to end."""
     if len(parts) == 1:
@@ -124,6 +131,8 @@ def joined(parts: Sequence[Images]) -> Images:
                 np.array([_BLANKS[name]]).repeat(len(part), axis=0) if piece is None else piece
                 for part, piece in zip(parts, pieces, strict=True)
             ]
+        if name == "boxes" and len({np.shape(piece)[1:] for piece in pieces}) > 1:
+            pieces = [np.pad(piece, ((0, 0), (0, 5 - piece.shape[1]))) for piece in pieces]
         columns[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)
     lists = {part.listed_in for part in parts}
     return replace(

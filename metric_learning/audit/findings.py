@@ -80,7 +80,7 @@ class Findings:
             for problem in by_kind[kind][:_SHOWN]:
                 lines.append(f"  {problem.detail}")
                 for path, box in zip_longest(problem.paths[:_SHOWN], problem.boxes[:_SHOWN]):
-                    lines.append(f"    {path}" + (" box {},{},{},{}".format(*box) if box else ""))
+                    lines.append(f"    {path}" + (f" box {','.join(map(str, box))}" if box else ""))
                 lines += _more(len(problem.paths), "    ")
             lines += _more(len(by_kind[kind]), "  ")
         return "\n".join(

@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from metric_learning.config.data import ReadingOptions, SplitOptions
+from metric_learning.config.data import ReadingOptions
+from metric_learning.config.split import SplitOptions
 
 
 class CheckedSplit(SplitOptions):

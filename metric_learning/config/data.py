@@ -1,9 +1,9 @@
-"""Where the images are, and how they are split."""
+"""Where the images are, and how to read them."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator
 
 from metric_learning.config.base import Options
 from metric_learning.store.location import as_path, is_url
@@ -38,10 +38,13 @@ class ReadingOptions(Options):
     """Images with this label, such as unknown, are of no class. Commas separate several."""
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
     """Of lists, tables and annotations, such as gbk or utf-16. Left out, UTF-8."""
+    ignore_annotations: bool = False
+    """Go on when the folder holds annotation files that cannot be read, and leave them out."""
 
     def reading(self) -> dict[str, Any]:
         """How to read `data`, as keywords of the readers."""
-        return {name: getattr(self, name) for name in ReadingOptions.model_fields}
+        values = {name: getattr(self, name) for name in ReadingOptions.model_fields}
+        return {name: value for name, value in values.items() if value is not False}
 
 
 class DataLocation(ReadingOptions):
@@ -56,12 +59,3 @@ class DataOptions(DataLocation):
 
     skip_unreadable: bool = False
     """Leave out missing and unreadable images and count them, in place of stopping."""
-
-
-class SplitOptions(Options):
-    """Held-out classes"""
-
-    test_fraction: float = Field(0.2, ge=0, lt=1)
-    """The share of the classes held out for testing when the data has no parts; 0 trains on all."""
-    validation_fraction: float = Field(0.0, ge=0, lt=1)
-    """The share of the training classes held out to choose the best checkpoint."""

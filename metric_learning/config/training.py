@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import field_validator
 
-from metric_learning.config.data import DataOptions, SplitOptions
+from metric_learning.config.data import DataOptions
 from metric_learning.config.images import AugmentationOptions, FitOptions
 from metric_learning.config.loss import LossOptions
 from metric_learning.config.model import ModelOptions, TuningOptions
@@ -16,6 +16,7 @@ from metric_learning.config.run import (
     TestingOptions,
     TrainingDeviceOptions,
 )
+from metric_learning.config.split import SplitOptions
 from metric_learning.config.validation import Checked
 
 MAX_NUMBER = 10**12

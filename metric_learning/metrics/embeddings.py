@@ -31,7 +31,7 @@ class Embeddings:
     model: str | None = None
     """The fingerprint of the model that made the vectors, where it is known."""
     boxes: Any = None
-    """None, or N x 4: left, top, right, bottom; -1 for a whole image."""
+    """None, or N x 4: left, top, right, bottom; -1 for a whole image. Fifth, any angle."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "vectors", _checked_vectors(self.vectors))
@@ -47,10 +47,11 @@ class Embeddings:
     def columns(self) -> dict[str, np.ndarray]:
         return {name: x for name in (*COLUMNS, "boxes") if (x := getattr(self, name)) is not None}
 
-    def box(self, row: int) -> tuple[int, int, int, int] | None:
-        if self.boxes is None or (self.boxes[row] == -1).all():
+    def box(self, row: int) -> tuple[int, ...] | None:
+        if self.boxes is None or (self.boxes[row, :4] == -1).all():
             return None
-        return tuple(self.boxes[row].tolist())
+        box = tuple(self.boxes[row].tolist())
+        return box if any(box[4:]) else box[:4]
 
     def boxed_paths(self) -> np.ndarray:
         """The paths, each with its box, since two boxes of one photo are two images."""
@@ -86,7 +87,7 @@ def _checked_vectors(given: Any) -> np.ndarray:
 
 def _checked_boxes(given: Any, count: int) -> np.ndarray:
     boxes = np.asarray(given)
-    if boxes.shape != (count, 4) or boxes.dtype.kind not in "iu":
+    if boxes.shape not in ((count, 4), (count, 5)) or boxes.dtype.kind not in "iu":
         raise InputError(
             f"boxes must be {count} x 4 integers, not {boxes.dtype} of shape {boxes.shape}."
         )

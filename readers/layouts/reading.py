@@ -17,6 +17,7 @@ class Reading:
     path_column: str | None = None
     label_column: str | None = None
     encoding: str | None = None
+    ignore_annotations: bool = False
     remarks: list[str] = field(default_factory=list)
     """What was left out or assumed. The layouts add to it."""
 

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.readers.cells import unguarded
 from metric_learning.readers.images import Images
 from metric_learning.readers.labels import GROUP_ADVICE
 from metric_learning.readers.layouts import text
@@ -136,7 +137,7 @@ def _cells(header: Header, path: int, reading: Reading) -> tuple[list[list[str]]
             if cells[path].strip() != header.names[path] and "".join(cells).strip() and not comment:
                 rows.append(number)
                 for column, cell in zip(columns, cells, strict=False):
-                    column.append(cell.strip())
+                    column.append(unguarded(cell.strip()))
             number = header.line + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{file}, line {number}: {error}. Check its double quotes.") from None
