@@ -1,6 +1,7 @@
 """What programs may rely on, as lines of text.
 
-`python -m tests.compatibility.surface` adds what is new to surface.txt, and removes nothing.
+surface.txt holds what the user docs show, and no more. At a release, `python -m
+tests.compatibility.surface` prints the lines that it lacks: copy in those that the docs show.
 """
 
 import inspect
@@ -116,14 +117,21 @@ def signature_of(value):
 
 
 def accepts(now, released):
-    """Whether every call that fitted the signature `released` fits `now`."""
+    """Whether every call that fitted the signature `released` fits `now`.
+
+    The docs pass the parameters before a `/` by position only, so their names may change.
+    """
     if not (now and released):
         return not released
     new, old = (re.findall(r"[\w*=]+", text) for text in (now, released))
     new_places, old_places = (re.findall(r"\w+", text.split("*")[0]) for text in (now, released))
+    unnamed = len(re.findall(r"\w+", released.rpartition("/")[0]))
+    renamed = dict(zip(old_places[:unnamed], new_places, strict=False))
+    old = [re.sub(r"\w+", lambda name: renamed.get(name[0], name[0]), word) for word in old]
     required = {word for word in new if word.isidentifier()}
     return (
-        new_places[: len(old_places)] == old_places
+        len(new_places) >= len(old_places)
+        and new_places[unnamed : len(old_places)] == old_places[unnamed:]
         and {word.rstrip("=") for word in old} - {"*"} <= {word.rstrip("=") for word in new}
         and required <= set(old)
     )
@@ -142,5 +150,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copytree(STORED / "38b8e5a", Path(folder, "stored"))
         lines = {*flags(COMMANDS), *choices(), *json_keys(copy), *python_lines(copy)}
-    lines |= set(SNAPSHOT.read_text().splitlines())
-    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(lines)))
+    print(*sorted(lines - set(SNAPSHOT.read_text().splitlines())), sep="\n")

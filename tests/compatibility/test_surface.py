@@ -1,4 +1,4 @@
-"""Nothing that was released may disappear. Never delete a line of surface.txt to pass these."""
+"""Nothing that a release's docs showed may disappear. Never delete such a line to pass these."""
 
 import pytest
 
@@ -51,3 +51,16 @@ def test_every_released_python_call_still_fits(stored):
 )
 def test_which_changes_of_a_signature_break_callers(function, fits):
     assert accepts(signature_of(function), "(a, b=, *, c=, **)") == fits
+
+
+@pytest.mark.parametrize(
+    ("function", "fits"),
+    [
+        (lambda renamed, other=1, *, c=2: 0, True),
+        (lambda renamed, other, *, c=2: 0, False),
+        (lambda renamed, *, b=1, c=2: 0, False),
+        (lambda a, b=1, *, renamed=2: 0, False),
+    ],
+)
+def test_only_parameters_that_are_passed_by_position_may_be_renamed(function, fits):
+    assert accepts(signature_of(function), "(a, b=, /, *, c=)") == fits
