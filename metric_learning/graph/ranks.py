@@ -17,6 +17,8 @@ from metric_learning.graph.barrier import Barrier, signals_deferred
 from metric_learning.losses.masked import detached
 from metric_learning.threads import thread_count
 
+BACKENDS_WITHOUT_TIMEOUT = {"nccl"}
+
 
 class Ranks:
     """This process's place among those that share each batch. Alone, it exchanges nothing."""
@@ -24,7 +26,7 @@ class Ranks:
     def __init__(self, rank: int = 0, count: int = 1, on_gpu: bool = False) -> None:
         self.rank, self.count = rank, count
         if count > 1:
-            os.environ["PADDLE_DISTRI_BACKEND"] = "nccl" if on_gpu else "gloo"
+            backend = os.environ["PADDLE_DISTRI_BACKEND"] = "nccl" if on_gpu else "gloo"
             place = (
                 paddle.CUDAPlace(distributed.ParallelEnv().device_id)
                 if on_gpu
@@ -37,7 +39,8 @@ class Ranks:
                 distributed.init_parallel_env()
                 # NCCL connects at its first collective, through the store: not beside the barrier.
                 distributed.all_reduce(paddle.zeros([1]))
-            self._barrier = Barrier(paddle.base.core.create_or_get_global_tcp_store(), rank, count)
+            store = paddle.base.core.create_or_get_global_tcp_store()
+            self._barrier = Barrier(store, rank, count, backend in BACKENDS_WITHOUT_TIMEOUT)
             if rank == 0:
                 # It scores alone, but a parent that imported Paddle passed on OMP_NUM_THREADS=1.
                 ThreadpoolController().select(internal_api="openblas").limit(limits=thread_count())
@@ -111,3 +114,9 @@ class Ranks:
             self._barrier.close()
             with self._dynamic_mode():
                 distributed.barrier()
+            self.close()
+
+    def close(self) -> None:
+        """Must be called however the run ends."""
+        if self.count > 1:
+            self._barrier.stop_watchdog()

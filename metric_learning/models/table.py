@@ -11,6 +11,7 @@ from metric_learning.errors import InputError
 Shape = tuple[int, int, int]
 REGISTER_TOKENS = "backbone.embeddings.register_tokens"
 FIRST_SHORTCUT = "backbone.layer1.0.downsample.0.weight"
+PIXEL_MEAN, PIXEL_DEVIATION = "backbone.pixels.mean", "backbone.pixels.deviation"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
