@@ -28,12 +28,22 @@ def thread_count() -> int:
 
 
 def limit_threads(count: int | None) -> None:
-    """For the whole process, from now on, in NumPy and SciPy too. None changes nothing."""
+    """For the whole process, from now on, in NumPy and OpenCV too. None changes nothing."""
     global _chosen
     if count is None:
         return
     from threadpoolctl import threadpool_limits
 
     _chosen = count
-    os.environ["OPENBLAS_NUM_THREADS"] = str(count)  # for the libraries that are not loaded yet
     threadpool_limits(count)
+    if cv2 := sys.modules.get("cv2"):
+        cv2.setNumThreads(count)
+    # For the libraries that are not loaded yet.
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ[name] = str(count)
+
+
+def limit_command(count: int | None) -> None:
+    """A command owns its process, so the defaults bind the libraries too. They know no quota."""
+    if count or thread_count() < (os.cpu_count() or 1):
+        limit_threads(count or thread_count())

@@ -21,7 +21,7 @@ def run(arguments: Arguments) -> None:
         raise InputError("which data? Give --data with a folder, a list, a table or an .npz file.")
     serving = given_among(arguments, ServingOptions)
     dataset, embed = read_dataset(arguments.data, **arguments.reading()), None
-    if serving.keys() - {"num_workers"}:
+    if serving.keys() - {"num_workers", "threads"}:
         from metric_learning.inference.embedder import open_embedder
 
         embed = open_embedder(ServingOptions(**serving)).embed

@@ -1,6 +1,7 @@
 """Flags and their grouped help, derived from a command's typed options."""
 
 import argparse
+import logging
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, get_args
@@ -16,6 +17,23 @@ from metric_learning.writable import check_resolvable
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. `{self.prog} --help` lists the options.")
+
+
+class _Once(argparse.Action):
+    """Scripts override a flag by giving it again, so the last counts, but not in silence."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest, value)
+        if str(earlier).lower() != str(value).lower():
+            if self.dest == "data":
+                raise InputError(
+                    "--data is given twice, and a command reads one data set. Join them in one "
+                    "folder or list."
+                )
+            logging.getLogger(__name__).warning(
+                "%s is given more than once, and only the last counts.", flag
+            )
+        setattr(namespace, self.dest, value)
 
 
 def _types_in(annotation: Any) -> Iterator[Any]:
@@ -47,6 +65,7 @@ def _parser(
     options: type[Options],
     positional: str | None,
     from_recipe: Collection[str],
+    common: Sequence[str],
 ) -> _Parser:
     parser = _Parser(
         f"metric-learning {command}",
@@ -56,7 +75,7 @@ def _parser(
         allow_abbrev=False,
         argument_default=argparse.SUPPRESS,
     )
-    group_of: dict[str, Any] = {}
+    group_of: dict[str, Any] = dict.fromkeys(common, parser.add_argument_group("Most used"))
     for base in options.__bases__:
         assert issubclass(base, Options)
         group = parser.add_argument_group(base.__doc__)
@@ -67,9 +86,12 @@ def _parser(
         if name == positional:
             group.add_argument(name, nargs="*", help=field.description)
         elif _is_switch(field):
-            group.add_argument(f"--{name}", nargs="?", const=True, metavar="True|False", help=text)
+            group.add_argument(
+                f"--{name}", action=_Once, nargs="?", const=True, metavar="True|False", help=text
+            )
         else:
-            action = "append" if field.annotation == tuple[str, ...] else "store"
+            is_list = field.annotation in (tuple[str, ...], tuple[Path, ...])
+            action: Any = "append" if is_list else _Once
             metavar = name.split("_")[-1].upper()
             group.add_argument(f"--{name}", action=action, metavar=metavar, help=text)
     return parser
@@ -98,11 +120,13 @@ def parse_flags(
     options: type[Options],
     positional: str | None = None,
     from_recipe: Collection[str] = (),
+    common: Sequence[str] = (),
 ) -> Options:
+    """`common` are the flags that the help lists first."""
     words = [_with_underscores(word) for word in words]
     if positional:
         words = _bind_lone_switches(words, options)
-    parser = _parser(command, description, options, positional, from_recipe)
+    parser = _parser(command, description, options, positional, from_recipe, common)
     parsed, unknown = parser.parse_known_args(words)
     values = vars(parsed)
     for word in unknown:

@@ -12,7 +12,7 @@ from metric_learning.cli.flags import parse_flags
 from metric_learning.errors import InputError, RunError, suggestion
 from metric_learning.messages import messages_shown
 from metric_learning.store.location import without_passwords
-from metric_learning.threads import limit_threads
+from metric_learning.threads import limit_command
 
 COMMANDS = {
     "check": "Say what a data set holds, and what is wrong with it.",
@@ -67,8 +67,10 @@ def _run(words: list[str]) -> None:
         module.Arguments,
         getattr(module, "POSITIONAL", None),
         getattr(module, "FROM_RECIPE", ()),
+        getattr(module, "COMMON", ()),
     )
-    limit_threads(getattr(arguments, "threads", None))
+    if "threads" in module.Arguments.model_fields:
+        limit_command(getattr(arguments, "threads", None))
     module.run(arguments)
 
 

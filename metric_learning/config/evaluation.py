@@ -1,9 +1,9 @@
 """The options of `eval`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, PositiveFloat
+from pydantic import BeforeValidator, Field, PositiveFloat
 
 from metric_learning.config.base import Options, comma_separated, one_of
 from metric_learning.config.data import DataOptions
@@ -22,6 +22,11 @@ _NEEDS = {
     "compare_gallery": ("compare", "gallery_embeddings"),
     "watch_timeout": ("watch",),
 }
+
+
+def _one_or_several(value: Any) -> Any:
+    several = value if isinstance(value, list | tuple) else [value]
+    return [str(each) if isinstance(each, Path) else each for each in several if each is not None]
 
 
 class MetricOptions(Options):
@@ -51,11 +56,11 @@ class EvalOptions(Options):
     """Score the vectors of this .npz file, in place of a model and data."""
     gallery_embeddings: Path | None = None
     """The gallery for --embeddings. Left out: each query against all the others."""
-    compare: str | None = None
+    compare: Annotated[tuple[str, ...], BeforeValidator(_one_or_several)] = ()
     """A baseline for the same queries: a checkpoint, an export or a model's name; with
-    --embeddings, an .npz file."""
-    compare_gallery: Path | None = None
-    """The baseline's own --gallery_embeddings."""
+    --embeddings, an .npz file. Repeat the flag for several."""
+    compare_gallery: Annotated[tuple[Path, ...], BeforeValidator(_one_or_several)] = ()
+    """The baseline's own --gallery_embeddings, once for each --compare."""
     by: Annotated[tuple[Annotated[str, one_of(["class", "category"])], ...], comma_separated] = ()
     """Also give the scores of each class, of each category, or of both (class,category)."""
     watch: bool = False
@@ -88,7 +93,10 @@ class EvalArguments(
         if not self.embeddings:
             return
         for_images = {*ServingOptions.model_fields, *DataOptions.model_fields, "watch"}
+        for_images.remove("threads")
         if idle := sorted(self.model_fields_set & for_images):
             raise InputError(f"--embeddings holds finished vectors, so leave out --{idle[0]}.")
-        if self.compare and self.gallery_embeddings and not self.compare_gallery:
-            raise InputError("--compare needs the baseline's gallery too. Give --compare_gallery.")
+        if self.gallery_embeddings and len(self.compare) != len(self.compare_gallery):
+            raise InputError(
+                "each --compare needs the baseline's gallery too. Give as many --compare_gallery."
+            )

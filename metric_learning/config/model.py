@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 from metric_learning.config.base import Options, comma_separated, one_of
 from metric_learning.config.images import FitOptions
 from metric_learning.config.validation import validated
-from metric_learning.models.table import FIRST_SHORTCUT, MODELS, REGISTER_TOKENS, Shape
+from metric_learning.models.table import FIRST_SHORTCUT, MODELS, PIXEL_MEAN, REGISTER_TOKENS, Shape
 
 MAX_IMAGE_SIDE = 4096
 _NAMES = ", ".join(name for name in MODELS if name != "Custom")  # which only Python can supply
@@ -72,6 +72,8 @@ class Architecture(NetworkOptions, FitOptions):
     """No option: the weights say how many there are."""
     first_shortcut_conv: bool = Field(False, exclude=True)
     """Likewise. PaddleCV's and PaddleClas's ResNet18 and ResNet34 have one, and others' none."""
+    own_pixel_statistics: bool = Field(False, exclude=True)
+    """Likewise. Weights that expect another mean and deviation of the pixels carry them."""
 
     @classmethod
     def of(
@@ -82,6 +84,7 @@ class Architecture(NetworkOptions, FitOptions):
             values["register_tokens"] = registers.shape[1]
         if (shortcut := weights.get(FIRST_SHORTCUT)) is not None:
             values["first_shortcut_conv"] = shortcut.shape == (64, 64, 1, 1)
+        values["own_pixel_statistics"] = PIXEL_MEAN in weights
         return validated(cls, values, place)
 
     def at(self, image_shape: Shape) -> "Architecture":
@@ -115,6 +118,8 @@ class TuningOptions(Options):
     blend_holdout: float = Field(0, ge=0, le=0.5)
     """Keep this share of the training classes (at most 50) out of the batches. After the last step
     they choose between the tuned weights, the first ones and their mean; 0 takes the tuned."""
+    tuned_share: float = Field(1, ge=0, le=1)
+    """In place of that choice: end this far on the way from the first weights to the tuned ones."""
 
 
 class ThreadOption(Options):

@@ -29,7 +29,7 @@ MUTUALLY_EXCLUSIVE = [
     ("lr_steps", "lr_epoch_steps"),
 ]
 """Two ways to say one thing. The one in the stronger layer wins."""
-NOT_PERSISTED = {*ResumeOptions.model_fields, "config", "model_save_dir"}
+NOT_PERSISTED = {*ResumeOptions.model_fields, "config", "model_save_dir", "threads"}
 """Options that say how to start, and are not saved for a repeat or a resume."""
 NETWORK = ("model", "block_channels", "block_convs", "embedding_size", "pooling", "bn_neck")
 """Options that the weights depend on, whatever the images."""

@@ -18,6 +18,7 @@ from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 from metric_learning.evaluation.results import Evaluation, Trial, evaluation_of
 from metric_learning.evaluation.vectors import vector_trial
+from metric_learning.threads import limit_threads
 from metric_learning.writable import check_writable
 
 if TYPE_CHECKING:
@@ -47,14 +48,16 @@ def evaluate(
     objects = {
         name: value
         for name in ("checkpoint", "data", "backbone", "compare")
-        if not isinstance(value := options.get(name), str | os.PathLike | None)
+        if not _is_named(name, value := options.get(name))
     }
     flags = {
         name: os.fspath(value) if isinstance(value, os.PathLike) else value
         for name, value in options.items()
         if value is not None and name not in objects
     }
-    validated(_Options, flags)  # which refuses the flags that only the command has
+    # This refuses the flags that only the command has.
+    limit_threads(validated(_Options, flags).threads)
+    flags.pop("threads", None)
     if objects and "embeddings" in flags:
         raise InputError(f"embeddings holds finished vectors, so leave out {min(objects)}.")
     of_loading = (flags.keys() & ServingOptions.model_fields.keys()) | (
@@ -63,6 +66,11 @@ def evaluate(
     if "checkpoint" in objects and of_loading:
         raise InputError(f"{', '.join(sorted(of_loading))}: give this to Embedder.load instead.")
     return run_evaluation(validated(EvalArguments, flags), list(callbacks), **objects)
+
+
+def _is_named(option: str, value: object) -> bool:
+    several = value if option == "compare" and isinstance(value, list | tuple) else [value]
+    return all(isinstance(each, str | os.PathLike | None) for each in several)
 
 
 def run_evaluation(options: EvalArguments, callbacks: list[Callback], **objects: Any) -> Evaluation:
@@ -76,7 +84,7 @@ def run_evaluation(options: EvalArguments, callbacks: list[Callback], **objects:
         if options.report:
             from metric_learning.report.page import write_report
 
-            write_report(options.report, trial.task, result, trial.subject, result.comparison)
+            write_report(options.report, trial.task, result, trial.subject, result.comparisons)
         if any(answer is True or answer is np.True_ for answer in answers):
             break
     return result

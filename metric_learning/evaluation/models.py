@@ -1,6 +1,6 @@
 """`eval` of a model, once or as its run goes on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,27 +27,31 @@ def model_trials(
     checkpoint: Embedder | None = None,
     data: Dataset | None = None,
     backbone: BackboneFactory | None = None,
-    compare: Embedder | None = None,
+    compare: Embedder | Sequence[Embedder | str | Path] = (),
 ) -> Iterator[Trial]:
-    are_models = all(isinstance(model, Embedder | None) for model in (checkpoint, compare))
-    if not (are_models and isinstance(data, Dataset | None)):
+    others = [*(compare if isinstance(compare, Sequence) else [compare]), *options.compare]
+    are_models = all(isinstance(other, Embedder | str | Path) for other in others)
+    if not (
+        are_models and isinstance(checkpoint, Embedder | None) and isinstance(data, Dataset | None)
+    ):
         raise InputError("give a model as a path or an Embedder, and data as a path or a Dataset.")
     models: Iterable[tuple[int | None, Embedder]] = (
         watch(options, options.watch_timeout, backbone)
         if options.watch
         else [(None, checkpoint or open_embedder(options, backbone))]
     )
-    part, baseline = None, None
+    part, baselines = None, []
     for iteration, embedder in models:
         model = model_of(embedder)
         if part is None:
-            other = compare or _baseline_model(options, model.fit.shape)
+            opened = [_baseline_model(other, options, model.fit.shape) for other in others]
             part = scored_part(model, options, data)
             check_categories(part.images.query.categories, options)
-            if other:
+            while opened:  # each is let go before the next is built
+                other = opened.pop(0)
                 scores = scores_of(part.embedded_by(other), options)
-                baseline = Baseline(model_of(other).description, scores)
-        yield Trial(part.embedded_by(embedder), _subject(model, part), baseline, iteration)
+                baselines.append(Baseline(model_of(other).description, scores))
+        yield Trial(part.embedded_by(embedder), _subject(model, part), baselines, iteration)
 
 
 def _subject(model: Model | Export, part: ScoredPart) -> Subject:
@@ -59,17 +63,19 @@ def _subject(model: Model | Export, part: ScoredPart) -> Subject:
     return pictured_subject(model.description, part.description, part.images, history)
 
 
-def _baseline_model(options: EvalArguments, image_shape: Shape) -> Embedder | None:
+def _baseline_model(
+    baseline: Embedder | str | Path, options: EvalArguments, image_shape: Shape
+) -> Embedder:
     """A checkpoint keeps its own image shape; an untuned model takes this one's, if it can."""
-    if options.compare is None:
-        return None
+    if isinstance(baseline, Embedder):
+        return baseline
     values: dict[str, Any] = given_among(options, RuntimeOptions)
-    if Path(options.compare).suffix.lower() == ".npz":
+    if Path(baseline).suffix.lower() == ".npz":
         raise InputError("--compare takes an .npz file only beside --embeddings. Give a model.")
-    if Path(options.compare).exists():
-        return open_embedder(validated(ServingOptions, values | {"checkpoint": options.compare}))
-    place = f"--compare {options.compare} is no folder, so it should be a model's name"
-    untuned = validated(ServingOptions, values | {"model": options.compare}, place)
+    if Path(baseline).exists():
+        return open_embedder(validated(ServingOptions, values | {"checkpoint": baseline}))
+    place = f"--compare {baseline} is no folder, so it should be a model's name"
+    untuned = validated(ServingOptions, values | {"model": baseline}, place)
     with suppress(InputError):
         MODELS[str(untuned.model)].check_shape(image_shape)
         untuned = untuned.model_copy(update={"image_shape": image_shape})

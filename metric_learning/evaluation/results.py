@@ -1,6 +1,7 @@
 """From embedded images to the result that `eval` prints and `evaluate` returns."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
@@ -30,27 +31,34 @@ class Trial:
 
     task: Task
     subject: Subject
-    baseline: Baseline | None = None
+    baselines: Sequence[Baseline] = ()
     iteration: int | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Scores):
-    comparison: Comparison | None = None
+    comparisons: tuple[Comparison, ...] = ()
+    """One for each baseline."""
     iteration: int | None = None
     """The checkpoint's, when a run is watched."""
     _by: tuple[str, ...] = ()
 
+    @property
+    def comparison(self) -> Comparison | None:
+        """With the first baseline."""
+        return next(iter(self.comparisons), None)
+
     def as_dict(self) -> dict[str, Any]:
         document = {} if self.iteration is None else {"iteration": self.iteration}
         views = {f"by_{kind}": means for kind, means in self._views().items()}
-        comparison = {"comparison": self.comparison.as_dict()} if self.comparison else {}
+        compared = [each.as_dict() for each in self.comparisons]
+        comparison = {"comparison": compared[0], "comparisons": compared} if compared else {}
         return {**document, **super().as_dict(), **views, **comparison}
 
     def __str__(self) -> str:
         blocks = [super().__str__() if self.iteration is None else self._log_line()]
         blocks += [_table(kind, means) for kind, means in self._views().items()]
-        return "\n\n".join([*blocks, *([str(self.comparison)] if self.comparison else [])])
+        return "\n\n".join([*blocks, *map(str, self.comparisons)])
 
     def _views(self) -> dict[str, Means]:
         views = {"class": self.by_class, "category": self.by_category}
@@ -79,10 +87,10 @@ def scores_of(task: Task, options: EvalArguments) -> Scores:
 
 
 def evaluation_of(trial: Trial, options: EvalArguments) -> Evaluation:
-    scores, baseline = scores_of(trial.task, options), trial.baseline
+    scores = scores_of(trial.task, options)
     return Evaluation(
         **{field.name: getattr(scores, field.name) for field in fields(Scores)},
-        comparison=compare(scores, baseline.scores, baseline.name) if baseline else None,
+        comparisons=tuple(compare(scores, each.scores, each.name) for each in trial.baselines),
         iteration=trial.iteration,
         _by=options.by,
     )

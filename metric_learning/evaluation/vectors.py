@@ -24,17 +24,15 @@ def vector_trial(options: EvalArguments) -> Trial:
     if gallery_file and gallery_file.samefile(query_file):
         gallery = None
     task = Task(query, gallery)
-    baseline = None
-    if options.compare:
+    baselines = []
+    for place, name in enumerate(options.compare):
         other = Task(
-            _counterpart(query, Path(options.compare)),
-            _counterpart(gallery, options.compare_gallery)
-            if gallery and options.compare_gallery
-            else None,
+            _counterpart(query, Path(name)),
+            _counterpart(gallery, options.compare_gallery[place]) if gallery else None,
         )
-        baseline = Baseline(options.compare, scores_of(other, options))
+        baselines.append(Baseline(name, scores_of(other, options)))
     subject = Subject("Vectors", str(query_file), _opener(query), _opener(task.gallery))
-    return Trial(task, subject, baseline)
+    return Trial(task, subject, baselines)
 
 
 def _counterpart(reference: Embeddings, file: Path) -> Embeddings:

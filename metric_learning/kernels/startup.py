@@ -13,6 +13,9 @@ _PADDLE_NOISE = ("No ccache found", "When training", "Tensor do not have")
 def prepare_process() -> None:
     """Makes Paddle quiet, and its executor lean. The user's own settings are kept."""
     os.environ.setdefault("GLOG_minloglevel", "2")
+    if "paddle" not in sys.modules:
+        # Paddle warns of any other value. Its threads are set after the import.
+        os.environ["OMP_NUM_THREADS"] = "1"
     # One thread runs the operators in order, so that they share one OpenMP team.
     if _IN_ORDER not in os.environ:
         os.environ[_IN_ORDER] = "1"

@@ -1,5 +1,6 @@
 """The report of one evaluation."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ _TABLE_ROWS, _WORST_QUERIES, _ANSWERS_SHOWN = 10, 12, 5
 
 
 def write_report(
-    path: Path, task: Task, scores: Scores, subject: Subject, comparison: Comparison | None = None
+    path: Path, task: Task, scores: Scores, subject: Subject, comparisons: Sequence[Comparison] = ()
 ) -> None:
     answers = failures.retrieve(task, scores.rows)
     write_page(
@@ -30,7 +31,7 @@ def write_report(
         ),
         gallery_size=None if task.leave_one_out else len(task.gallery),
         metric_title=metric_title,
-        comparison=comparison,
+        comparisons=comparisons,
         charts=[
             *figures.training_curves(subject.history),
             figures.recall_against_k(answers),

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.messages import messages_shown
 from metric_learning.readers.dataset import Dataset
+from metric_learning.threads import limit_threads, thread_count
 from metric_learning.training.distributed.processes import run_ranks
 from metric_learning.training.interrupts import Interrupted
 from metric_learning.training.observers.callbacks import Callback
@@ -38,12 +40,14 @@ def train(
     if not isinstance(config, Config | None):
         raise InputError('train takes a Config, such as Config(data="photos", config="quick").')
     place = placement()
+    limit_threads(config.threads if config else None)
     with messages_shown(logging.ERROR if place.rank else logging.INFO, always=place.rank > 0):
         plan = make_plan(config or Config(), OwnParts(data, transform, backbone, loss, callbacks))
         with nullcontext() if place.rank else claimed_folder(plan.config, plan.resumed) as folder:
             try:
                 if folder and plan.devices > place.count:
-                    return run_ranks(plan, folder)
+                    shared = plan.config.model_copy(update={"threads": thread_count()})
+                    return run_ranks(replace(plan, config=shared), folder)
                 from metric_learning.training.run import run_rank  # imports Paddle
 
                 return run_rank(plan, folder)

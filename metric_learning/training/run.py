@@ -5,7 +5,7 @@ from pathlib import Path
 
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
-from metric_learning.threads import thread_count
+from metric_learning.threads import limit_threads, thread_count
 from metric_learning.training.class_means import start_from_class_means
 from metric_learning.training.data.feed import feed
 from metric_learning.training.data.reading import BatchReader
@@ -33,10 +33,16 @@ def run_rank(plan: Plan, folder: Path | None) -> TrainResult | None:
 
 
 def _run(plan: Plan, folder: Path | None) -> None:
-    config, place, interrupts = plan.config, placement(), Interrupts()
+    config, place = plan.config, placement()
+    limit_threads(config.threads)
     cores = max(1, thread_count() // place.on_this_machine)
     executor = Executor(config, cores, config.with_mem_opt)
-    ranks = Ranks(place.rank, place.count, executor.on_gpu)
+    with closing(Ranks(place.rank, place.count, executor.on_gpu)) as ranks:
+        _train(plan, folder, executor, ranks)
+
+
+def _train(plan: Plan, folder: Path | None, executor: Executor, ranks: Ranks) -> None:
+    interrupts = Interrupts()
     check_agreement(plan, ranks)
     reading = BatchReader(plan, executor.reader_threads)
     views = ViewCache(plan, executor, reading, ranks, interrupts)
