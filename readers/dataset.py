@@ -26,14 +26,14 @@ class Retrieval:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Labelled images, as one pile or in parts for training, validation and test."""
+    """Labelled images, all together or in parts for training, validation and test."""
 
     layout: str
     train: Images | None = None
     validation: Retrieval | None = None
     test: Retrieval | None = None
     has_parts: bool = True
-    """False for one pile that nobody has split yet, which is held in `train`."""
+    """False for images that nobody has split yet, which are held in `train`."""
     remarks: tuple[str, ...] = ()
     """What the reader of the layout left out or assumed."""
 
@@ -47,17 +47,19 @@ class Dataset:
         files = [os.fspath(path) for path in paths]
         if not files:
             raise InputError("paths is empty. Give a path for each image.")
-        return cls._pile("paths", Images(files), labels, ignore_label)
+        return cls._unsplit("paths", Images(files), labels, ignore_label)
 
     @classmethod
     def from_arrays(
         cls, images: ArrayLike, labels: Iterable, *, ignore_label: Iterable = ()
     ) -> "Dataset":
         """N x H x W or N x H x W x C pixels (0 to 255, or 0 to 1), with a label for each image."""
-        return cls._pile("arrays", Images.from_arrays(images), labels, ignore_label)
+        return cls._unsplit("arrays", Images.from_arrays(images), labels, ignore_label)
 
     @classmethod
-    def _pile(cls, layout: str, images: Images, labels: Iterable, ignored: Iterable) -> "Dataset":
+    def _unsplit(
+        cls, layout: str, images: Images, labels: Iterable, ignored: Iterable
+    ) -> "Dataset":
         labelled = replace(images, labels=label_array(labels, len(images)))
         parts, remarks = with_classes(ignoring({"train": labelled}, ignored))
         warn_of_catch_all(parts.values())

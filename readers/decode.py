@@ -21,6 +21,13 @@ EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff"),
     *(".bmp", ".gif", ".avif", ".ppm", ".pgm", ".pbm", ".heic", ".heif", ".hif"),
 )
+UNREAD_EXTENSIONS = (
+    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".gpr", ".iiq", ".kdc"),
+    *(".mef", ".mos", ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl"),
+    *(".sr2", ".srf", ".srw", ".x3f", ".jxl", ".jp2", ".j2k", ".jxr", ".svg", ".psd", ".xcf"),
+    *(".tga", ".pcx", ".exr", ".hdr", ".dds", ".qoi", ".dcm", ".eps"),
+)
+"""Cameras' RAW files, and other pictures that must be converted first."""
 # Pillow knows more formats, some of which it reads by running another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
 _SMALL_FILE = 1 << 20
@@ -85,8 +92,14 @@ def decode(
 
 def pixel_size(source: Source, name: str = "image") -> tuple[int, int]:
     """The upright picture's width and height, from its header alone."""
+    return size_and_orientation(source, name)[0]
+
+
+def size_and_orientation(source: Source, name: str = "image") -> tuple[tuple[int, int], int]:
+    """The upright size, and the EXIF orientation that turns the stored pixels to it."""
     with _opened(source, source if isinstance(source, str) else name) as stored:
-        return _upright_size(stored)
+        is_known = stored.format != "PNG" or "exif" in stored.info
+        return _upright_size(stored), _orientation(stored) if is_known else 1
 
 
 @contextmanager
@@ -118,6 +131,9 @@ def _stream(source: Source, name: str) -> BinaryIO:
         status = os.stat(source)
         if not stat.S_ISREG(status.st_mode):
             raise UnreadableImage(name, "is not a file")
+        # Many RAW files open as a TIFF, whose first picture is a thumbnail.
+        if source.lower().endswith(UNREAD_EXTENSIONS):
+            raise UnreadableImage(name, "is in a format that must be converted to JPEG or PNG")
         if status.st_size > _SMALL_FILE:
             return open(source, "rb")
         with open(source, "rb", buffering=0) as file:

@@ -33,13 +33,13 @@ class ReadingOptions(Options):
     path_column: str | None = None
     """The table's column of paths, if it has none of the usual names."""
     label_column: str | None = None
-    """The table's column of labels, or the attribute that holds them in a COCO file."""
+    """The table's column of labels, or the boxes' attribute that holds them, or `folder`."""
     ignore_label: Annotated[tuple[str, ...], BeforeValidator(_one_or_several)] = ()
     """Images with this label, such as unknown, are of no class. Commas separate several."""
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
     """Of lists, tables and annotations, such as gbk or utf-16. Left out, UTF-8."""
     ignore_annotations: bool = False
-    """Go on when the folder holds annotation files that cannot be read, and leave them out."""
+    """Go on without the annotation files in the folder that its layout does not use."""
 
     def reading(self) -> dict[str, Any]:
         """How to read `data`, as keywords of the readers."""
@@ -51,7 +51,7 @@ class DataLocation(ReadingOptions):
     """Data"""
 
     data: Annotated[Path | None, BeforeValidator(_without_password)] = None
-    """A folder of images, a list (.txt), a table (.csv), COCO (.json), an .npz or an index."""
+    """A folder of images, a list (.txt), a table (.csv), a labelling tool's file, an .npz or an index."""
 
 
 class DataOptions(DataLocation):

@@ -34,6 +34,8 @@ _COLLECTIONS = (
     ".xlsx",
     ".zip",
     ".json",
+    ".jsonl",
+    ".xml",
     ".yaml",
     ".yml",
 )

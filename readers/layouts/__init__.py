@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ from metric_learning.errors import InputError, suggestion
 from metric_learning.readers import labels
 from metric_learning.readers.dataset import Dataset, Images
 from metric_learning.readers.images import each_once
-from metric_learning.readers.layouts import known, listed
+from metric_learning.readers.layouts import known, listed, unused
 from metric_learning.readers.layouts.folders import is_image
 from metric_learning.readers.layouts.parts import assemble
 from metric_learning.readers.layouts.reading import Parts, Reading
 from metric_learning.readers.layouts.recognise import Found, recognise
+from metric_learning.readers.photos import BoxedPhotos
 from metric_learning.readers.stored import is_index, read_index
 from metric_learning.store.location import as_path, is_url
 
@@ -23,7 +25,7 @@ log = logging.getLogger(__name__)
 _CONVERT_FIRST = {
     **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), 'Save the sheet as "CSV UTF-8"'),
     **dict.fromkeys((".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"), "Unpack it"),
-    **dict.fromkeys((".jsonl", ".parquet"), "Write it as CSV, with `path` and `label`"),
+    **dict.fromkeys((".parquet", ".arrow"), "Write it as CSV, with `path` and `label`"),
     ".npy": "Write numpy.savez(file, images=..., labels=...)",
     ".mat": "For Cars196, find the folder that holds it",
 }
@@ -39,9 +41,9 @@ def read_dataset(
     reading = Reading(True, _root(image_root), **options)
     layout, parts = _read(source, reading)
     if not any(part.class_sizes for part in parts.values()):
+        fix, advice = 'Give each one, as in "shoes/0412.jpg sandal".', labels.GROUP_ADVICE
         raise InputError(
-            f'{source}: the images have no labels. Give each one, as in "shoes/0412.jpg sandal".\n'
-            + labels.GROUP_ADVICE
+            "\n".join([f"{source}: the images have no labels. {fix}", *reading.remarks, advice])
         )
     dataset = assemble(layout, labels.ignoring(parts, ignore_label), source, reading.remarks)
     labels.warn_of_catch_all(dataset.parts().values())
@@ -67,6 +69,26 @@ def read_images(
     return images
 
 
+def read_photos(
+    path: Place, image_root: Place | None = None, ignore_label: Iterable = (), **options: Any
+) -> dict[str, BoxedPhotos]:
+    """For each part, its photos with all their boxes. Labels are optional, and it never splits.
+
+    A part in which nothing has a box is absent, so data without boxes gives no parts.
+    """
+    source = _existing(path, "--data")
+    reading = Reading(False, _root(image_root), boxed=True, **options)
+    parts = labels.ignoring(_read(source, reading)[1], ignore_label)
+    found = {
+        name: BoxedPhotos.of(part, reading.empty_photos.get(name, ()), reading.remark)
+        for name, part in parts.items()
+        if any(map(part.box, range(len(part))))
+    }
+    for remark in reading.remarks:
+        log.warning("%s", remark)
+    return found
+
+
 def _read(source: Path, reading: Reading) -> tuple[str, Parts]:
     """The layout's name, and the parts."""
     if is_index(source):
@@ -74,15 +96,18 @@ def _read(source: Path, reading: Reading) -> tuple[str, Parts]:
         return "index", {"train": read_index(source)}
     suffix = source.suffix.lower()
     if source.is_dir():
-        found = recognise(source, reading)
+        found = recognise(source, replace(reading, used=set()))  # looking at a file is no use of it
     elif fix := _CONVERT_FIRST.get(suffix):
         raise InputError(f"{source} is not a list, a table or an .npz file. {fix}, and give that.")
     else:
-        found = Found(next((x for x in known.LAYOUTS if suffix in x.suffixes), known.TABLE), source)
+        found = Found(known.layout_of(source), source)
     layout = found.layout
     _check_options(reading, layout.options, f"{source} is read as {layout.name}")
     parts = layout.reader.read(found.source, reading)
-    is_list = layout is known.TABLE and listed.table_header(found.source, reading) is None
+    if source.is_dir() and layout.kind != "benchmark":
+        unused.account_for_the_rest(source, layout.name, layout.kind, parts, reading)
+    is_text = layout is known.TABLE and found.source.suffix.lower() != ".jsonl"
+    is_list = is_text and listed.table_header(found.source, reading) is None
     return "list" if is_list else layout.name, parts
 
 

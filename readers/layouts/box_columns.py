@@ -1,16 +1,16 @@
 """A table's boxes, under the usual spellings of their four columns."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
-
 from metric_learning.errors import InputError
-from metric_learning.readers.images import WHOLE
-from metric_learning.readers.layouts import boxes
-from metric_learning.readers.layouts.header import plain
+from metric_learning.readers.cells import BOX_COLUMNS
+from metric_learning.readers.decode import Box
+from metric_learning.readers.layouts import documents, geometry
+from metric_learning.readers.layouts.header import Header, plain
 from metric_learning.readers.wording import quoted
 
 _PREFIX = re.compile(r"^(?:boundingbox|bndbox|bbox|box|bb|roi|crop|rect)\.?|\(px\)$")
@@ -24,8 +24,8 @@ _SIZES = ("w h", "width height")
 ToCorners = Callable[..., Sequence[float]]
 _FORMS: dict[str, ToCorners] = {
     **dict.fromkeys(_CORNERS, lambda *corners: corners),
-    **{f"{start} {size}": boxes.from_size for size in _SIZES for start in _STARTS},
-    **{f"{centre} {size}": boxes.from_centre for size in _SIZES for centre in _CENTRES},
+    **{f"{start} {size}": geometry.from_size for size in _SIZES for start in _STARTS},
+    **{f"{centre} {size}": geometry.from_centre for size in _SIZES for centre in _CENTRES},
 }
 _EDGES = {name for form in (*_CORNERS, *_STARTS, *_CENTRES) for name in form.split()}
 _BOX_LIKE = re.compile(r"b?box(es)?|.*(bbox|bndbox|boundingbox|xywh|xyxy).*|roi|rect|[xy][3-4]")
@@ -38,11 +38,14 @@ def _short(name: str) -> str:
 @dataclass(frozen=True)
 class BoxColumns:
     places: list[int]
+    """Of the four edges, and then of the angle, if there is one."""
     to_corners: ToCorners
 
     @classmethod
     def among(cls, names: Sequence[str]) -> "BoxColumns | None":
         """Corners come first, and box_width before width, which may be the photo's."""
+        if list(names[:7]) == ["path", "label", *BOX_COLUMNS]:  # elsewhere, an angle is anything
+            return cls([2, 3, 4, 5, 6], lambda *values: values)
         ranked = sorted(range(len(names)), key=lambda i: _short(names[i]) != plain(names[i]))
         places = {_short(names[i]): i for i in ranked}
         if "x3" in places:  # the four points of a turned box
@@ -54,43 +57,49 @@ class BoxColumns:
                 ("x2", "y2", "xmax", "ymax", "maxx", "maxy", "right", "bottom")
             )
             if all(name in places for name in wanted) and not is_cut_short:
-                return cls([places[name] for name in wanted], to_corners)
+                found = cls([places[name] for name in wanted], to_corners)
+                return found._with_theta(places["theta"]) if "theta" in places else found
         return None
+
+    def _with_theta(self, place: int) -> "BoxColumns":
+        """Wildbook's angle, in radians."""
+        return BoxColumns(
+            [*self.places, place], lambda *x: (*self.to_corners(*x[:4]), math.degrees(x[4]))
+        )
 
     def read(
         self,
-        names: Sequence[str],
+        header: Header,
         columns: Sequence[Sequence[str]],
         paths: Sequence[str],
         fault: Callable[[int, str], InputError],
-    ) -> np.ndarray:
-        """N x 4 pixels. If no value in the table is over 1, they are shares of the image."""
-        found, largest = {}, 0.0
+    ) -> tuple[list[Box | None], bool]:
+        """The boxes in pixels, and whether they were shares of the image: no value is over 1."""
+        found, largest, names = {}, 0.0, header.names
         for row, cells in enumerate(zip(*(columns[place] for place in self.places), strict=True)):
-            if all(cell.lower() in ("", "nan") for cell in cells):
+            if all(cell.lower() in ("", "nan") for cell in cells[:4]):
                 continue
             try:
-                values = [_number(cell) for cell in cells]
+                values = [_number(cell) for cell in cells[:4]]
+                values += [0 if x.lower() in ("", "nan") else _number(x) for x in cells[4:]]
             except ValueError:
                 fix = "Give four plain numbers, such as 1200 or 35.5, or none."
             else:
-                found[row] = left, top, right, bottom = self.to_corners(*values)
-                largest = max(largest, *values)
-                if left < right and top < bottom:
+                found[row] = self.to_corners(*values)
+                largest = max(largest, *values[:4])
+                if geometry.has_area(found[row]):
                     continue
                 fix = "It has no area. Corners need x_1 < x_2 and y_1 < y_2; a size is x, y, w, h."
             written = (f"{names[i]} {quoted(c)}" for i, c in zip(self.places, cells, strict=True))
             raise fault(row, f"the box is {', '.join(written)}. {fix}")
-        pixels, size_of = (
-            np.full((len(paths), 4), WHOLE, np.int32),
-            lru_cache(boxes.size_for_shares),
-        )
-        in_shares = largest <= 1.01
-        for row, box in found.items():
-            pixels[row] = (
-                boxes.scaled(box, size_of(paths[row])) if in_shares else boxes.covering(box)
-            )
-        return pixels
+        if in_shares := largest <= 1.01 and not header.is_own:
+            size_of = lru_cache(geometry.size_for_shares)
+            found = {
+                row: (*geometry.scaled(box[:4], size_of(paths[row])), *box[4:])
+                for row, box in found.items()
+            }
+        rows = range(len(paths))
+        return [geometry.covering(found[row]) if row in found else None for row in rows], in_shares
 
 
 def box_like(names: Sequence[str]) -> list[str]:
@@ -110,6 +119,6 @@ def _number(cell: str) -> float:
     """40,5 has a decimal comma. 1,200 could be either of two numbers, and is refused."""
     if "," in cell and not re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell):
         cell = cell.replace(",", ".")
-    if not boxes.is_coordinate(value := float(cell)):
+    if (value := documents.number(cell)) is None:
         raise ValueError(cell)
     return value

@@ -2,22 +2,27 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.readers.decode import EXTENSIONS
+from metric_learning.readers.decode import EXTENSIONS, UNREAD_EXTENSIONS
 from metric_learning.readers.images import Images
 from metric_learning.readers.labels import GROUP_ADVICE, clean_label
 from metric_learning.readers.layouts.reading import Reading
 from metric_learning.readers.wording import counted, examples
+from metric_learning.store.location import DATABASE_FILE, FORMAT_1_FILE
 
 MAX_DEPTH = 32
 MAX_LINKS = 100
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
-_OTHER_PICTURES = (".jxl", ".jp2", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw")
+# The files by which a folder of our own is known: an index, a checkpoint, an export or a run.
+_OWN_FOLDERS = (
+    *({DATABASE_FILE}, {FORMAT_1_FILE, "writer.lock"}, {"checkpoint.json", "weights.safetensors"}),
+    *({"embedder.json"}, {"config.yaml", "train.log"}, {"config.yaml", "metrics.jsonl"}),
+)
 
 
 def entries(folder: str | Path) -> list[os.DirEntry]:
@@ -60,7 +65,15 @@ def is_image(path: str) -> bool:
     return path.lower().endswith(EXTENSIONS)
 
 
-def _walk(top: str, loops: list[str], but: Path | None = None) -> Iterator[tuple[str, str]]:
+def is_own(inside: list[os.DirEntry]) -> bool:
+    """Whether these are the entries of a folder that we wrote, in which nothing is data."""
+    names = {entry.name for entry in inside}
+    return any(signs <= names for signs in _OWN_FOLDERS)
+
+
+def _walk(
+    top: str, loops: list[str], but: Path | None = None, strict: bool = True
+) -> Iterator[tuple[str, str]]:
     """Each file, and the path of its folder. Links are followed, or in a circle go to `loops`."""
     visits: Counter[str] = Counter()
 
@@ -74,7 +87,8 @@ def _walk(top: str, loops: list[str], but: Path | None = None) -> Iterator[tuple
         visits[real] += 1
         if visits[real] > MAX_LINKS:
             raise InputError(f"Links lead to {real} in over {MAX_LINKS} ways. Remove some.")
-        for entry in entries(folder):
+        inside = entries(folder) if strict or os.access(folder, os.R_OK | os.X_OK) else []
+        for entry in [] if above and is_own(inside) else inside:
             is_folder = _is_folder(entry)
             if is_folder is None:
                 loops.append(entry.path)
@@ -91,6 +105,21 @@ def holds_images(folder: str | os.PathLike, but: Path | None = None) -> bool:
     return any(is_image(path) for path, _ in _walk(os.fspath(folder), [], but))
 
 
+def listing(folder: Path, reading: Reading) -> list[str]:
+    """The files at any depth, sorted, but for those in folders that may not be read."""
+    if folder not in reading.listings:
+        reading.listings[folder] = sorted(path for path, _ in _walk(str(folder), [], strict=False))
+    return reading.listings[folder]
+
+
+def name_unread_pictures(files: Iterable[str], reading: Reading) -> None:
+    if others := [path for path in files if path.lower().endswith(UNREAD_EXTENSIONS)]:
+        reading.remark(
+            f"Left out {counted(len(others), 'picture')} in camera RAW or another format that "
+            f"cannot be read ({examples(others)}). Convert such files to JPEG or PNG."
+        )
+
+
 def holds_classes(folder: Path) -> bool:
     return any(map(holds_images, subfolders(folder)))
 
@@ -100,11 +129,7 @@ def _images(folder: Path, reading: Reading) -> list[tuple[str, str]]:
     files = sorted(_walk(str(folder), loops))
     if loops:
         reading.remark(f"Skipped {counted(len(loops), 'link')} in a circle ({examples(loops)}).")
-    if others := [path for path, _ in files if path.lower().endswith(_OTHER_PICTURES)]:
-        reading.remark(
-            f"Left out {counted(len(others), 'picture')} in a format that cannot be read "
-            f"({examples(others)}). Convert such files to JPEG or PNG."
-        )
+    name_unread_pictures((path for path, _ in files), reading)
     return [(path, label) for path, label in files if is_image(path)]
 
 

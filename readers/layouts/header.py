@@ -8,18 +8,23 @@ from itertools import chain, islice
 from pathlib import Path
 
 from metric_learning.errors import InputError, suggestion
+from metric_learning.readers.cells import OWN_HEADER
 from metric_learning.readers.labels import clean_label
-from metric_learning.readers.layouts import text
+from metric_learning.readers.layouts import documents, text
 from metric_learning.readers.layouts.folders import is_image
 from metric_learning.readers.layouts.reading import Reading
 from metric_learning.readers.wording import examples, quoted
 
+HANDLES = ("handle", "urlhandle")
+PICTURE_LINKS = ("imagesrc", "productimageurl")
+"""A shop's columns, under their older and their newer names."""
 # Each line of names counts only if the table has none from the lines above it.
 _NAMES = {
     "path": (
         "path",
         "imagepath imgpath filepath filename file imagename image img",
         "imagefile imagefilename imgname imgfile fname filenames images photo picture imageid",
+        " ".join((*PICTURE_LINKS, "imageurl")),
     ),
     "label": (
         "label",
@@ -27,6 +32,7 @@ _NAMES = {
         "labelgroup labelname labelid individualid individual identity personid pid whaleid "
         "turtleid animalid vehicleid productid itemid sku landmarkid hotelid categoryid target "
         "choice id",
+        " ".join(HANDLES),
     ),
 }
 
@@ -47,6 +53,8 @@ class Header:
     separator: str
     names: list[str]
     """As they are written."""
+    is_own: bool = False
+    """We wrote the table, so its cells are exact."""
 
     def named(self, *names: str) -> list[int]:
         return [place for place, name in enumerate(self.names) if plain(name) in names]
@@ -54,6 +62,8 @@ class Header:
     def candidates(self, role: str, reading: Reading) -> list[int]:
         """The columns that have the best claim to be the path, or the label."""
         if (given := getattr(reading, f"{role}_column")) is None:
+            if self.named(*HANDLES) and self.named(*PICTURE_LINKS):
+                return self.named(*(PICTURE_LINKS if role == "path" else HANDLES))
             return next(filter(None, (self.named(*line.split()) for line in _NAMES[role])), [])
         exact = [place for place, name in enumerate(self.names) if name == given]
         if places := exact or self.named(plain(given)):
@@ -77,6 +87,8 @@ def find_header(file: Path, reading: Reading) -> Header | None:
     """The first line that names a path and a label; failing that, the last that names a path."""
     with closing(text.lines(file, reading)) as lines:
         top = list(islice(enumerate(lines, 1), 100))
+    if top and documents.ends(file).startswith(OWN_HEADER.encode()):
+        return Header(file, 1, ",", next(csv.reader(line for _, line in top)), is_own=True)
     unlabelled = None
     for number, line in top:
         if re.search(r"\w\.[A-Za-z]", line) and unlabelled:
@@ -93,6 +105,8 @@ def find_header(file: Path, reading: Reading) -> Header | None:
             is_words = re.fullmatch(r"[\w ]+", line.strip())
             if found & labels and (separator != " " or is_words):
                 return Header(file, number, separator, names)
-            if separator != " " and (reading.path_column or "." not in line):
+            if separator != " " and (
+                reading.path_column or "." not in line or plain(names[0]) in paths
+            ):
                 unlabelled = Header(file, number, separator, names)
     return unlabelled

@@ -1,25 +1,30 @@
 """The table of layouts. Each is a module with `find` and `read`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Protocol
 
 from metric_learning.readers.layouts import (
     cars196,
     class_folders,
     coco,
     cub,
+    cvat,
     in_shop,
+    labelme,
     listed,
     market1501,
+    megadetector,
     npz,
     online_products,
     part_lists,
+    part_tables,
     split_folders,
     voc,
     yolo,
 )
-from metric_learning.readers.layouts.reading import Parts, Reading
+from metric_learning.readers.layouts.reading import Kind, Parts, Reading
 
 _TEXT = ("image_root", "encoding")
 _COLUMNS = (*_TEXT, "path_column", "label_column")
@@ -38,11 +43,25 @@ class Layout:
     name: str
     reader: Reader
     looks_like: str
-    kind: Literal["benchmark", "list", "boxes", "pixels"] = "benchmark"
-    """In a folder that fits several, a benchmark or a list outranks boxes, and those pixels."""
+    kind: Kind = "benchmark"
     options: tuple[str, ...] = _TEXT
     """Those of `Reading` that it obeys."""
     suffixes: tuple[str, ...] = ()
+    rank: int = 0
+    """Of the layouts that a folder's files fit, the one of the lowest rank is read."""
+    recognises: Callable[[Path], bool] | None = None
+    """Tells its files from others with the same suffix."""
+    find_below: Callable[[Path, Reading], list[Path]] | None = None
+    """As `find`, but at any depth, for a layout whose files lie beside their photos."""
+
+
+def _tool(name: str, module: Any, looks_like: str, rank: int, *suffixes: str) -> Layout:
+    """A labelling tool's layout."""
+    options = (*(("encoding",) if module is yolo else _TEXT), "label_column")
+    below = getattr(module, "find_below", None)
+    return Layout(
+        name, module, looks_like, "boxes", options, suffixes, rank, module.recognises, below
+    )
 
 
 CLASS_FOLDERS = Layout("class folders", class_folders, "<class>/*.jpg", "pixels", ())
@@ -58,10 +77,20 @@ LAYOUTS = (
     Layout("Market-1501", market1501, "bounding_box_train/", options=("image_root",)),
     LISTS,
     TABLE,
-    Layout("COCO", coco, "a .json file", "boxes", (*_TEXT, "label_column"), (".json",)),
-    Layout("YOLO", yolo, "data.yaml, or labels/", "boxes", ("encoding",), (".yaml", ".yml")),
-    Layout("Pascal VOC", voc, "an .xml file for each image", "boxes", _TEXT, (".xml",)),
+    Layout("a table in each part", part_tables, "train/*.csv...", "list", _COLUMNS, rank=1),
+    _tool("COCO", coco, "a .json file", 2, ".json"),
+    _tool("YOLO", yolo, "data.yaml, labels/, or classes.txt", 2, ".yaml", ".yml"),
+    _tool("Pascal VOC", voc, "an .xml file for each image", 2, ".xml"),
+    _tool("CVAT", cvat, "annotations.xml", 3, ".xml"),
+    _tool("LabelMe", labelme, "a .json file for each image", 3, ".json"),
+    _tool("MegaDetector", megadetector, "a .json file of detections", 4, ".json"),
     SPLIT_FOLDERS,
     CLASS_FOLDERS,
     ARRAYS,
 )
+
+
+def layout_of(file: Path) -> Layout:
+    """By its suffix, and then by its content. The first to claim a suffix explains a stray file."""
+    claims = [layout for layout in LAYOUTS if file.suffix.lower() in layout.suffixes] or [TABLE]
+    return next((x for x in claims if x.recognises and x.recognises(file)), claims[0])

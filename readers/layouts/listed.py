@@ -1,16 +1,18 @@
 """One list or table."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from metric_learning.errors import InputError
 from metric_learning.readers.images import Images
-from metric_learning.readers.layouts import folders, text
+from metric_learning.readers.layouts import folders, json_lines, shop, text
 from metric_learning.readers.layouts.header import Header, find_header, plain
 from metric_learning.readers.layouts.lists import read_list
 from metric_learning.readers.layouts.parts import PART_NAMES
 from metric_learning.readers.layouts.reading import Parts, Reading
 from metric_learning.readers.layouts.roles import roles
 from metric_learning.readers.layouts.table import Table
+from metric_learning.readers.layouts.unused import is_output
 
 TABLES = (".csv", ".tsv")
 
@@ -22,23 +24,30 @@ def part_of(file: Path) -> str | None:
 
 def find(folder: Path, reading: Reading) -> list[Path]:
     """The tables of labelled images that are not named after a part."""
+    return [file for file in labelled_tables(folder, reading) if not part_of(file)]
 
+
+def labelled_tables(folder: Path, reading: Reading) -> list[Path]:
     def lists_images(file: Path) -> bool:
+        quiet = replace(reading, remarks=[], used=set())
         try:
-            header = find_header(file, reading)
+            if file.name == json_lines.NAME:
+                return json_lines.read_table(file, quiet).label is not None
+            header = find_header(file, quiet)
             if header is None:
                 return False
-            labels = [plain(header.names[i]) for i in header.candidates("label", reading)]
+            labels = [plain(header.names[i]) for i in header.candidates("label", quiet)]
+            if not labels:  # it may have a column for each class
+                return Table.read(header, quiet).label is not None
         except text.WrongEncodingError as error:
             reading.remark(f"Not read: {error}")
             return False
         except InputError:
             return False  # some other table that happens to lie here
-        is_row_number = labels == ["id"] and len(header.names) > 2 and not reading.label_column
-        return bool(labels) and not is_row_number
+        return labels != ["id"] or len(header.names) == 2 or bool(reading.label_column)
 
-    files = [file for file in folders.files_ending(folder, *TABLES) if not part_of(file)]
-    return [file for file in files if "submission" not in file.name.lower() and lists_images(file)]
+    files = folders.files_ending(folder, *TABLES, json_lines.NAME)
+    return [file for file in files if not is_output(file) and lists_images(file)]
 
 
 def table_header(file: Path, reading: Reading) -> Header | None:
@@ -52,8 +61,12 @@ def table_header(file: Path, reading: Reading) -> Header | None:
 
 def read_file(file: Path, reading: Reading) -> tuple[Images, Table | None]:
     """The images in their order, and the table if the file is one."""
+    if file.suffix.lower() == ".jsonl":
+        table = json_lines.read_table(file, reading)
+        return table.images(reading), table
     if header := table_header(file, reading):
         table = Table.read(header, reading)
+        table = shop.pictures(table, reading) if shop.recognises(header) else table
         return table.images(reading), table
     if reading.path_column or reading.label_column:
         column = f"column `{reading.path_column}`" if reading.path_column else "`path` column"
@@ -78,7 +91,8 @@ def read_file(file: Path, reading: Reading) -> tuple[Images, Table | None]:
 
 def read(file: Path, reading: Reading) -> Parts:
     images, table = read_file(file, reading)
-    if table is None or not reading.labelled:
+    if table is None or not reading.in_parts:
         return {"train": images}
-    table.require_labels()
+    if reading.labelled:
+        table.require_labels()
     return {name: images.take(mask) for name, mask in roles(table).items()} or {"train": images}

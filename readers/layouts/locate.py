@@ -13,7 +13,9 @@ from metric_learning.readers.wording import quoted
 
 _SAMPLE, _MOST_DROPPED = 20, 32
 _FROM_ELSEWHERE = re.compile(r"/|[A-Za-z]:/|\w+://")
-_LABEL_STUDIO_LOCAL = re.compile(r".*/data/local-files/\?d=(.+)")
+_OF_A_TOOL = re.compile(r"\.\./|data/|images/+\d+/|.*/upload/")
+_LINK = re.compile(r"(https?://[^?#]*).*")
+_LABEL_STUDIO_LOCAL = re.compile(r"(?:.*/)?data/local-files/\?d=(.+)")
 _LABEL_STUDIO_UPLOAD = re.compile(r".*/upload/(?:\d+/)?[0-9a-f]{4,8}-([^/]+)")
 
 
@@ -26,13 +28,13 @@ class _Rule:
     """Leading folders of the name."""
     suffix: str = ""
     as_uploaded: bool = False
-    """Undoes Label Studio's renaming."""
+    """Undoes Label Studio's renaming, or drops a link's query."""
 
     def __call__(self, name: str) -> str:
-        if self.as_uploaded and (
-            match := _LABEL_STUDIO_LOCAL.fullmatch(name) or _LABEL_STUDIO_UPLOAD.fullmatch(name)
-        ):
-            name = unquote(match[1])
+        for form in (_LABEL_STUDIO_LOCAL, _LABEL_STUDIO_UPLOAD, _LINK) if self.as_uploaded else ():
+            if match := form.fullmatch(name):
+                name = unquote(match[1])
+                break
         if self.dropped:
             name = name.split("/", self.dropped)[-1]
         return self.prefix + name + self.suffix
@@ -46,7 +48,7 @@ def located(
     They start from --image_root or the file's folder. Only if a sample of them leads nowhere are
     `folders`, and the usual ones beside the file, tried.
     """
-    names = [name.replace("\\", "/").removeprefix("./") for name in names]
+    names = [name.strip().replace("\\", "/").removeprefix("./") for name in names]
     root = reading.image_root or file.parent
     usual = [root / name for name in (file.stem, f"{file.stem}_images", "images")]
     usual += [root / "images" / file.stem, root / file.stem / file.stem]
@@ -58,7 +60,8 @@ def located(
         alike = [name for name, other in zip(names, foreign, strict=True) if other == kind]
         sample = alike[:: -(-len(alike) // _SAMPLE)]
         as_written = _Rule("" if kind else prefixes[0])
-        rules[kind] = rule = _best_rule(sample, as_written, prefixes, kind)
+        is_moved = kind or bool(_OF_A_TOOL.match(sample[0]))
+        rules[kind] = rule = _best_rule(sample, as_written, prefixes, is_moved, set(alike))
         if rule != as_written and not (folders and rule == _Rule(rule.prefix)):
             reading.remark(f"{file}: {quoted(sample[0])} is read as {quoted(rule(sample[0]))}.")
     return [rules[kind](name) for name, kind in zip(names, foreign, strict=True)]
@@ -68,7 +71,9 @@ def _prefix(folder: Path) -> str:
     return "" if folder == Path() else os.path.join(folder, "")
 
 
-def _best_rule(sample: list[str], as_written: _Rule, prefixes: list[str], foreign: bool) -> _Rule:
+def _best_rule(
+    sample: list[str], as_written: _Rule, prefixes: list[str], foreign: bool, names: set[str]
+) -> _Rule:
     def hits(rule: _Rule) -> int:
         return sum(os.path.isfile(path) for path in set(map(rule, sample)))
 
@@ -85,4 +90,5 @@ def _best_rule(sample: list[str], as_written: _Rule, prefixes: list[str], foreig
         for suffix in suffixes
     ]
     best = max(rules, key=hits)
-    return best if 2 * hits(best) >= len(set(sample)) else as_written
+    keeps_apart = len(set(map(best, names))) == len(names)
+    return best if keeps_apart and 2 * hits(best) >= len(set(sample)) else as_written

@@ -41,6 +41,19 @@ def part_in(name: str) -> str | None:
     return next((PART_NAMES[word] for word in words if word in PART_NAMES), None)
 
 
+def one_for_each_part(files: list[Path], source: Path, kind: str) -> dict[str, Path]:
+    """By the part that each file's name, or else its folder's, speaks of."""
+    named = [(part_in(file.stem) or file.parent.name, file) for file in files]
+    chosen = by_part(named) if len(files) > 1 else {"train": files[0]}
+    if len(chosen) < len(files):
+        names = ", ".join(os.path.relpath(file, source) for file in files)
+        raise InputError(
+            f"{source} holds several {kind} files ({names}). Give --data the one to read, or put "
+            "train, val or test in each one's name."
+        )
+    return chosen
+
+
 def grouped_by_part(files: Iterable[str], top: Path) -> dict[str, list[str]]:
     """By the first folder under `top` that names a part. Files in none are for training."""
     parts: dict[str, list[str]] = {}
@@ -53,7 +66,7 @@ def grouped_by_part(files: Iterable[str], top: Path) -> dict[str, list[str]]:
 def assemble(
     layout: str, parts: dict[str, Images], place: Path, remarks: Iterable[str] = ()
 ) -> Dataset:
-    """A training part with nothing beside it counts as a pile, to be split by class."""
+    """A training part with nothing beside it counts as data that has not been split."""
     parts, unclassed = with_classes(parts)
     remarks = [*remarks, *unclassed]
     if parts.keys() == {"train"}:

@@ -1,12 +1,15 @@
 """What a layout is asked, and what it answers."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from metric_learning.readers.images import Images
 
+Kind = Literal["benchmark", "list", "boxes", "pixels"]
 Parts = dict[str, Images]
-"""By their names in `Dataset.parts`. One pile that nobody has split is called "train"."""
+"""By their names in `Dataset.parts`. Images that nobody has split are called "train"."""
 
 
 @dataclass(frozen=True)
@@ -18,9 +21,24 @@ class Reading:
     label_column: str | None = None
     encoding: str | None = None
     ignore_annotations: bool = False
+    boxed: bool = False
+    """For a finder, which wants the parts but needs no labels."""
     remarks: list[str] = field(default_factory=list)
-    """What was left out or assumed. The layouts add to it."""
+    """What was left out or assumed. The layouts add to it, and to what follows."""
+    used: set[str] = field(default_factory=set)
+    """The absolute paths of the lists and annotation files that were read."""
+    empty_photos: dict[str, list[str]] = field(default_factory=dict)
+    """For each part, the photos that were annotated as holding nothing."""
+    listings: dict[Path, list[str]] = field(default_factory=dict)
+    """The files under each folder that was searched, so that none is searched twice."""
+
+    @property
+    def in_parts(self) -> bool:
+        return self.labelled or self.boxed
 
     def remark(self, text: str) -> None:
         if text not in self.remarks:
             self.remarks.append(text)
+
+    def use(self, file: str | Path) -> None:
+        self.used.add(os.path.abspath(file))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from metric_learning.errors import InputError
 from metric_learning.readers.layouts import folders, part_lists
+from metric_learning.readers.layouts.boxes import FOLDER
 from metric_learning.readers.layouts.known import (
     ARRAYS,
     CLASS_FOLDERS,
@@ -33,8 +34,7 @@ class Found:
 
 def recognise(folder: Path, reading: Reading) -> Found:
     """A file that describes the images outranks the folders that they lie in."""
-    found = _described(folder, reading) or _finds(SPLIT_FOLDERS, folder, reading)
-    found = found or _nested(folder, reading) or _finds(CLASS_FOLDERS, folder, reading)
+    found = _described(folder, reading) or _by_its_folders(folder, reading)
     found = found or _finds(ARRAYS, folder, reading)
     if not found:
         looked_for = "".join(f"\n  {layout.name}: {layout.looks_like}" for layout in LAYOUTS[::-1])
@@ -61,16 +61,47 @@ def _finds(layout: Layout, folder: Path, reading: Reading) -> list[Found]:
 def _described(folder: Path, reading: Reading) -> list[Found]:
     layouts = [layout for layout in LAYOUTS if layout.kind != "pixels"]
     found = [each for layout in layouts for each in _finds(layout, folder, reading)]
-    boxes = [each for each in found if each.layout.kind == "boxes"]
-    lists = [
-        each
-        for each in found
-        if each not in boxes
-        and not (boxes and each.layout is LISTS and not part_lists.have_labels(each.signs, reading))
-    ]
-    if lists and boxes:
-        reading.remark(f"{folder} is read as {lists[0]}, not as {boxes[0]}.")
-    return lists or boxes
+    if any(each.layout.kind == "boxes" for each in found):
+        found = [
+            x for x in found if x.layout is not LISTS or part_lists.have_labels(x.signs, reading)
+        ]
+    return _best(found)
+
+
+def _best(found: list[Found]) -> list[Found]:
+    return [each for each in found if each.layout.rank == min(x.layout.rank for x in found)]
+
+
+def _by_its_folders(folder: Path, reading: Reading) -> list[Found]:
+    """Its folders are parts or classes, unless annotations lie in them, beside the photos."""
+    trial = replace(reading, remarks=[])
+    found = _finds(SPLIT_FOLDERS, folder, trial) or _nested(folder, trial)
+    found = found or _finds(CLASS_FOLDERS, folder, trial)
+    if found and found[0].layout.kind == "pixels":
+        top = found[0].source
+        signs = ((x, x.find_below(top, reading)) for x in LAYOUTS if x.find_below)
+        below = _best([Found(layout, top, tuple(sign)) for layout, sign in signs if sign])
+        if below and not _is_mostly_annotated(folders.listing(top, reading)):
+            if not reading.ignore_annotations:
+                trial.remark(
+                    f"Not read as {below[0]}, since most of the photos have no such file. Move "
+                    "those photos away to read the others so."
+                )
+        elif below:
+            if not reading.label_column:
+                reading.remark(
+                    f"{top} is read as {below[0]}, so its folders' names are no labels. "
+                    f"--label_column {FOLDER} makes them that."
+                )
+            return below
+    reading.remarks.extend(trial.remarks)
+    return found
+
+
+def _is_mostly_annotated(files: list[str]) -> bool:
+    photos = [Path(file).stem for file in files if folders.is_image(file)]
+    others = {Path(file).stem for file in files if not folders.is_image(file)}
+    return 2 * sum(stem in others for stem in photos) >= len(photos)
 
 
 def _nested(folder: Path, reading: Reading) -> list[Found]:
@@ -100,6 +131,8 @@ def _nested(folder: Path, reading: Reading) -> list[Found]:
 
 def _data_set_in(folder: Path, reading: Reading) -> list[Found]:
     try:
+        if folders.is_own(folders.entries(folder)):
+            return []
         described = _described(folder, reading)
         split = [] if described else _finds(SPLIT_FOLDERS, folder, reading)
     except InputError:

@@ -1,23 +1,26 @@
 """Tables with a path and a label, and perhaps a box, a category, a sequence and other columns."""
 
 import csv
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.readers.cells import unguarded
-from metric_learning.readers.images import Images
+from metric_learning.readers.cells import BOX_COLUMNS, attribute_key, unguarded
+from metric_learning.readers.images import Images, box_array
 from metric_learning.readers.labels import GROUP_ADVICE
-from metric_learning.readers.layouts import text
+from metric_learning.readers.layouts import documents, geometry, text
 from metric_learning.readers.layouts.box_columns import BoxColumns, box_like
 from metric_learning.readers.layouts.header import Header, plain
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.reading import Reading
-from metric_learning.readers.wording import examples, quoted
+from metric_learning.readers.wording import counted, examples, quoted
 
 MAX_COLUMNS = 4096
+_ONES = {"1", "1.0", "1.00", "True", "TRUE", "true"}
+_ZEROS = {"0", "0.0", "0.00", "False", "FALSE", "false", ""}
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,22 @@ class Table:
 
     @classmethod
     def read(cls, header: Header, reading: Reading) -> "Table":
-        path = header.only(header.candidates("path", reading), "path")
+        # Roboflow's columns are classes, whatever they are called.
+        of_classes = header.file.name == "_classes.csv" and not reading.label_column
+        path = 0 if of_classes else header.only(header.candidates("path", reading), "path")
         assert path is not None  # or it would be no header
         columns, rows = _cells(header, path, reading)
+        if of_classes and (table := cls(header, columns, rows, path, None)._one_hot(reading, 1)):
+            return table
+        return cls.of(header, columns, rows, path, reading)
+
+    @classmethod
+    def of(
+        cls, header: Header, columns: list[list[str]], rows: list[int], path: int, reading: Reading
+    ) -> "Table":
         labels = [place for place in header.candidates("label", reading) if place != path]
+        if not labels and (table := cls(header, columns, rows, path, None)._one_hot(reading, 2)):
+            return table
         if reading.label_column is None:
             # An id that never repeats numbers the rows.
             numbers = [i for i in header.named("id") if len(set(columns[i])) == len(rows)]
@@ -47,6 +62,31 @@ class Table:
                 )
             labels = [i for i in labels if i not in numbers] or labels * reading.labelled
         return cls(header, columns, rows, path, header.only(labels, "label"))
+
+    def _one_hot(self, reading: Reading, fewest: int) -> "Table | None":
+        """With a label in place of a column of 0 and 1 for each class, if that is all it has."""
+        names, paths = self.header.names, self.columns[self.path]
+        classes = [place for place, name in enumerate(names) if name and place != self.path]
+        if len(classes) < fewest or self.header.is_own or self.header.named("isquery"):
+            return None
+        if not all(set(self.columns[place]) <= _ONES | _ZEROS for place in classes):
+            return None
+        ticked: list[list[str]] = [[] for _ in paths]
+        for place in classes:
+            for row in (row for row, cell in enumerate(self.columns[place]) if cell in _ONES):
+                ticked[row].append(names[place])
+        labels = [found[0] if len(found) == 1 else "" for found in ticked]
+        if fewest > 1 and 2 * labels.count("") > len(labels):
+            return None  # traits, not classes
+        for what, is_wrong in (("no class", lambda n: n == 0), ("several", lambda n: n > 1)):
+            if odd := [x for x, found in zip(paths, ticked, strict=True) if is_wrong(len(found))]:
+                reading.remark(
+                    f"{self.header.file}: no label for {counted(len(odd), 'row')} with a 1 under "
+                    f"{what} ({examples(odd)})."
+                )
+        return Table(
+            replace(self.header, names=["path", "label"]), [paths, labels], self.rows, 0, 1
+        )
 
     def column(self, name: str) -> list[str]:
         """Empty if the table has none of this name."""
@@ -66,14 +106,17 @@ class Table:
 
     def images(self, reading: Reading) -> Images:
         """Every row, in its order."""
-        file, names = self.header.file, self.columns[self.path]
+        file, names, is_own = self.header.file, self.columns[self.path], self.header.is_own
         if "" in names:
             raise self.fault(names.index(""), "the path is empty. Fill it in, or remove the row.")
         labels = [""] if self.label is None else self.columns[self.label]
-        if regions := [row for row, label in enumerate(labels) if label.startswith('[{"')]:
+        regions = [row for row, label in enumerate(labels) if label.startswith('[{"')]
+        if regions and not is_own:
             raise self.fault(regions[0], "the label is a list of regions. Export them as COCO.")
         paths, box = located(names, file, reading), BoxColumns.among(self.header.names)
-        if box is None:
+        if is_own and self.header.names[2:6] != list(BOX_COLUMNS[:4]):
+            box = None  # its x and y are attributes
+        elif box is None:
             self._name_unread_boxes(reading)
         sequences = self._text("sequence")
         if sequences is not None and (blank := sequences == "").any():
@@ -81,14 +124,34 @@ class Table:
             sequences = np.where(blank, lines, sequences)  # each is a sequence of its own
         return Images(
             paths,
-            text.label_column(labels, file, self.rows),
+            text.label_column(labels, file, self.rows, exact=is_own),
             groups=sequences,
             categories=self._text("category"),
-            boxes=box.read(self.header.names, self.columns, paths, self.fault) if box else None,
+            boxes=self._boxes(box, paths, reading) if box else None,
             listed_in=str(file),
             rows=np.array(self.rows),
             attributes=self._attributes([self.path, self.label, *(box.places if box else ())]),
         )
+
+    def _boxes(self, columns: BoxColumns, paths: list[str], reading: Reading) -> np.ndarray:
+        header = self.header
+        boxes, in_shares = columns.read(header, self.columns, paths, self.fault)
+        if header.is_own:
+            return box_array(boxes)
+        for place in set(header.named("angle", "rotation")) - set(columns.places):
+            reading.remark(
+                f"{header.file}: {quoted(header.names[place])} is kept as an attribute. To rotate "
+                "the boxes, give a column `theta`, in radians, clockwise."
+            )
+        sides = [
+            [i for i in header.named(f"image{side}", f"img{side}", side) if i not in columns.places]
+            for side in ("width", "height")
+        ]
+        if in_shares or not all(sides):
+            return box_array(boxes)
+        widths, heights = (map(documents.number, self.columns[places[0]]) for places in sides)
+        sizes = dict(zip(paths, zip(widths, heights, strict=True), strict=True))
+        return box_array(geometry.in_upright_photos(boxes, paths, sizes, reading))
 
     def _text(self, name: str) -> np.ndarray | None:
         values = self.column(name)
@@ -96,7 +159,9 @@ class Table:
 
     def _attributes(self, used: list[int | None]) -> np.ndarray | None:
         named = zip(self.header.names, self.columns, strict=True)
-        others = {name: column for i, (name, column) in enumerate(named) if name and i not in used}
+        others = {
+            attribute_key(x): cells for i, (x, cells) in enumerate(named) if x and i not in used
+        }
         records = [
             {name: cell for name, cell in zip(others, cells, strict=True) if cell}
             for cells in zip(*others.values(), strict=True)
@@ -122,8 +187,9 @@ def _cells(header: Header, path: int, reading: Reading) -> tuple[list[list[str]]
         raise InputError(f"{file} has over the limit of {MAX_COLUMNS:,} columns. Remove some.")
     columns: list[list[str]] = [[] for _ in range(width)]
     rows = []
-    body = islice(text.lines(file, reading), header.line, None)
-    lines = (line.strip(" \n") + "\n" for line in body)
+    lines: Iterator[str] = islice(text.lines(file, reading, exact=header.is_own), header.line, None)
+    if not header.is_own:
+        lines = (line.strip(" \n") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
@@ -134,10 +200,11 @@ def _cells(header: Header, path: int, reading: Reading) -> tuple[list[list[str]]
                 )
             cells += [""] * (width - len(cells))
             comment = cells[0].startswith("# ") and not "".join(cells[1:]).strip()
-            if cells[path].strip() != header.names[path] and "".join(cells).strip() and not comment:
+            is_filler = comment or cells[path].strip() == header.names[path]
+            if "".join(cells).strip() and (header.is_own or not is_filler):
                 rows.append(number)
                 for column, cell in zip(columns, cells, strict=False):
-                    column.append(unguarded(cell.strip()))
+                    column.append(unguarded(cell if header.is_own else cell.strip()))
             number = header.line + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{file}, line {number}: {error}. Check its double quotes.") from None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -17,6 +18,7 @@ MAX_FILE_BYTES = 4 << 30
 MAX_LINE = 100_000
 MAX_LABEL = 255
 MAX_TITLE_LINES = 20
+_PIECE = 1 << 16
 
 
 class WrongEncodingError(InputError):
@@ -40,9 +42,11 @@ def within_limit(file: Path, limit: int) -> Iterator[None]:
 
 
 @contextmanager
-def _opened(file: Path, reading: Reading, limit: int) -> Iterator[TextIO]:
+def _opened(file: Path, reading: Reading, limit: int, exact: bool = False) -> Iterator[TextIO]:
+    reading.use(file)
+    encoding, newline = reading.encoding or "utf-8", "" if exact else None
     try:
-        with within_limit(file, limit), open(file, encoding=reading.encoding or "utf-8") as text:
+        with within_limit(file, limit), open(file, encoding=encoding, newline=newline) as text:
             yield text
     except UnicodeError:
         raise WrongEncodingError(file, reading.encoding) from None
@@ -50,11 +54,14 @@ def _opened(file: Path, reading: Reading, limit: int) -> Iterator[TextIO]:
 
 def whole(file: Path, reading: Reading, limit: int) -> str:
     with _opened(file, reading, limit) as text:
-        return text.read(limit).removeprefix("\ufeff")
+        # In pieces, since read(limit) asks for a buffer of that size, and a pipe may never end.
+        pieces = islice(iter(lambda: text.read(_PIECE), ""), limit // _PIECE + 1)
+        return "".join(pieces).removeprefix("\ufeff")
 
 
-def lines(file: Path, reading: Reading) -> Generator[str, None, None]:
-    with _opened(file, reading, MAX_FILE_BYTES) as text:
+def lines(file: Path, reading: Reading, exact: bool = False) -> Generator[str, None, None]:
+    """With `exact`, line endings stay as they are."""
+    with _opened(file, reading, MAX_FILE_BYTES, exact) as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
             if len(line) == MAX_LINE:
                 raise InputError(
@@ -97,8 +104,10 @@ def text_column(values: Sequence[str], file: Path, rows: Sequence[int], what: st
     return np.array([clean_label(value) for value in values], dtype=str)
 
 
-def label_column(labels: Sequence[str], file: Path, rows: Sequence[int]) -> np.ndarray | None:
-    distinct = set(labels)
+def label_column(
+    labels: Sequence[str], file: Path, rows: Sequence[int], exact: bool = False
+) -> np.ndarray | None:
+    distinct = set() if exact else set(labels)
     if any(label.endswith(".0") for label in distinct):  # pandas wrote whole numbers as floats?
         whole = {label: label.removesuffix(".0") for label in distinct}
         if all(label.removeprefix("-").isdigit() for label in whole.values() if label):

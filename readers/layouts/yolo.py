@@ -1,33 +1,43 @@
 """YOLO: for each image, a text file of `class x_centre y_centre width height`, in shares of it."""
 
 import os
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from metric_learning.errors import InputError
-from metric_learning.readers.layouts import boxes, text
+from metric_learning.readers.layouts import boxes, documents, text, yolo_lines
+from metric_learning.readers.layouts.documents import Record
 from metric_learning.readers.layouts.folders import (
     entries,
     existing,
+    files_ending,
     image_files,
     is_image,
+    listing,
     named_folders,
 )
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.parts import PART_NAMES, grouped_by_part
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.wording import quoted
+from metric_learning.readers.wording import examples, quoted
 
 MAX_YAML_BYTES = 1 << 20
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-_SLACK = 0.01  # tools round a box at the edge to just outside it
+Names = dict[str, str]
+"""By class number."""
+
+
+def recognises(file: Path) -> bool:
+    lines = documents.ends(file).decode(errors="ignore").lstrip("\ufeff").lower().splitlines()
+    keys = {line.partition(":")[0].strip(" \"'") for line in lines if ":" in line}
+    return {"names", "nc"} <= keys or bool(keys & {"names", "nc"} and keys & PART_NAMES.keys())
 
 
 def find(folder: Path, reading: Reading) -> list[Path]:
-    files = [Path(e.path) for e in entries(folder) if e.name.lower().endswith((".yaml", ".yml"))]
-    if described := [file for file in files if _describes_data(file, reading)]:
+    if described := [file for file in files_ending(folder, ".yaml", ".yml") if recognises(file)]:
         return described
     for place in (folder, *named_folders(folder, *PART_NAMES, "obj_train_data")):
         if (labels := existing(place, "labels")) and existing(place, "images"):
@@ -35,41 +45,52 @@ def find(folder: Path, reading: Reading) -> list[Path]:
             if any(entry.name.endswith(".txt") for each in inner for entry in entries(each)):
                 return labels
         names = existing(place, *_NAME_LISTS) or existing(folder, *_NAME_LISTS)
-        if names and any(
-            is_image(entry.name) and os.path.isfile(_labels_of(entry.path))
-            for entry in entries(place)
-        ):
+        if names and any(_is_labelled(entry.path) for entry in entries(place)):
             return names
     return []
 
 
-def _describes_data(file: Path, reading: Reading) -> bool:
-    try:
-        keys = {line.partition(":")[0] for line in text.lines(file, reading)}
-    except InputError:
-        return False
-    return "names" in keys and not keys.isdisjoint(("train", "val", "nc"))
+def find_below(folder: Path, reading: Reading) -> list[Path]:
+    lists = _name_lists(folder, reading)
+    return lists[:1] if lists and any(map(_is_labelled, listing(folder, reading))) else []
+
+
+def _is_labelled(file: str) -> bool:
+    return is_image(file) and os.path.isfile(_labels_of(file))
+
+
+def _name_lists(folder: Path, reading: Reading) -> list[Path]:
+    files = (file for file in listing(folder, reading) if file.endswith(_NAME_LISTS))
+    return [file for file in map(Path, files) if file.name in _NAME_LISTS]
 
 
 def read(source: Path, reading: Reading) -> Parts:
     signs = find(source, reading) if source.is_dir() else [source]
-    description: dict[Any, Any] = {}
-    if signs[0].suffix.lower() in (".yaml", ".yml"):
+    folder = source if source.is_dir() else source.parent
+    description: Record = {}
+    photos, described = {}, None
+    if signs and signs[0].suffix.lower() in (".yaml", ".yml"):
         if len(signs) > 1:
             raise InputError(f"{signs[0]} and {signs[1]} both describe data. Give --data one.")
         description = _description(signs[0], reading)
-    folder = source if source.is_dir() else source.parent
-    photos = _described_photos(description, signs[0], reading)
+        photos = _described_photos(description, signs[0], reading)
+        if description.get("names"):
+            described = _numbered(description["names"], signs[0])
     photos = photos or grouped_by_part(image_files(folder, reading), folder)
-    names = _class_names(description, signs[0], folder, reading)
+    files = {path: _labels_of(path) for paths in photos.values() for path in paths}
+    lines = yolo_lines.read(files, "kpt_shape" in description, reading)
+    names_for = _names_by_folder(described, folder, reading)
     found = {part: boxes.Objects() for part in photos}
     for part, paths in photos.items():
         for path in paths:
-            _add_objects(found[part], path, names, "kpt_shape" in description, reading)
+            places = os.path.dirname(files[path]), os.path.dirname(path)
+            names = names_for(places) if lines[path] else None
+            yolo_lines.add_objects(found[part], path, lines[path], names)
+    _name_orphans({os.path.dirname(file) for file in files.values()}, reading)
     return boxes.as_parts(found, source, reading)
 
 
-def _description(file: Path, reading: Reading) -> dict[Any, Any]:
+def _description(file: Path, reading: Reading) -> Record:
     try:
         # As text, so that a class named `no` or `007` stays itself. This loader runs no code.
         description = yaml.load(text.whole(file, reading, MAX_YAML_BYTES), yaml.BaseLoader)
@@ -78,16 +99,16 @@ def _description(file: Path, reading: Reading) -> dict[Any, Any]:
         place = f"{file}, line {mark.line + 1}" if mark else file
         cause = getattr(error, "problem", None) or "it cannot be parsed"
         raise InputError(f"{place}: not YAML ({cause}). Fix it.") from None
-    if not isinstance(description, dict) or "names" not in description:
+    items = description.items() if isinstance(description, dict) else ()
+    description = {key.strip().lower(): value for key, value in items}
+    if "names" not in description and "nc" not in description:
         raise InputError(f"{file} is not YOLO's data.yaml, which has `train`, `val` and `names`.")
     return description
 
 
-def _described_photos(
-    description: dict[Any, Any], file: Path, reading: Reading
-) -> dict[str, list[str]]:
+def _described_photos(description: Record, file: Path, reading: Reading) -> dict[str, list[str]]:
     photos: dict[str, list[str]] = {}
-    for key in ("train", "val", "test"):
+    for key, part in PART_NAMES.items():
         value, paths = description.get(key), []
         for entry in value if isinstance(value, list) else [value]:
             if entry in (None, "", "null", "~"):
@@ -101,10 +122,12 @@ def _described_photos(
                 reading.remark(f"{file}: `{key}` is {quoted(entry)}, which is not found.")
             elif place.is_dir():
                 paths += image_files(place, reading)
+            elif is_image(place.name):
+                paths.append(str(place))
             elif names := [name for line in text.lines(place, reading) if (name := line.strip())]:
                 paths += located(names, place, reading, [file.parent, file.parent / os.pardir])
         if paths and paths not in photos.values():  # `val` often just repeats `train`
-            photos[PART_NAMES[key]] = paths
+            photos[part] = [*photos.get(part, ()), *paths]
     return photos
 
 
@@ -118,21 +141,43 @@ def _place(entry: str, root: object, folder: Path) -> Path | None:
     return next((place for place in places if os.path.exists(place)), None)
 
 
-def _class_names(
-    description: dict[Any, Any], file: Path, folder: Path, reading: Reading
-) -> dict[str, str] | None:
-    names = description.get("names")
-    if names is None:
-        places = (folder, *named_folders(folder, "labels", *PART_NAMES))
-        lists = [found for place in places for found in existing(place, *_NAME_LISTS)]
-        if not lists:
-            return None
-        file, names = lists[0], [line for line in text.lines(lists[0], reading) if line.strip()]
+def _numbered(names: object, file: Path) -> Names:
     if isinstance(names, list):
         names = {str(number): name for number, name in enumerate(names)}
     if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
         raise InputError(f"{file}: `names` must list the classes, or map numbers to them. Fix it.")
     return {number: text.checked_label(name, str(file)) for number, name in names.items()}
+
+
+def _names_by_folder(
+    described: Names | None, top: Path, reading: Reading
+) -> Callable[[tuple[str, str]], Names | None]:
+    """From the folders of a label file and of its photo, what the file's numbers mean."""
+    lists = {
+        Path(os.path.abspath(file.parent)): (file, _numbered(names, file))
+        for file in reversed(_name_lists(top, reading))
+        if (names := [line for line in text.lines(file, reading) if line.strip()])
+    }
+
+    @cache
+    def names_for(places: tuple[str, str]) -> Names | None:
+        labels, photos = (Path(os.path.abspath(place)) for place in places)
+        near = [place for place in (labels, photos, *labels.parents) if place in lists]
+        file, names = lists[near[0]] if near else (None, None)
+        if described:
+            # A tool writes its list beside the labels. data.yaml may rename, but not reorder.
+            if not names or names.items() <= described.items():
+                return described
+            is_reordered = set(names.values()) <= set(described.values())
+            winner = file if is_reordered else "the YAML file"
+            reading.remark(f"{file} and the YAML file differ; {places[0]} follows {winner}.")
+            return names if is_reordered else described
+        others = [names for _, names in lists.values()]
+        if names is None and any(other != others[0] for other in others):
+            raise InputError(f"{places[0]} has no classes.txt, and the others differ. Add its own.")
+        return names or next(iter(others), None)
+
+    return names_for
 
 
 def _labels_of(photo: str) -> str:
@@ -144,42 +189,13 @@ def _labels_of(photo: str) -> str:
     return swapped if os.path.exists(swapped) else beside
 
 
-def _add_objects(
-    objects: boxes.Objects,
-    photo: str,
-    names: dict[str, str] | None,
-    has_keypoints: bool,
-    reading: Reading,
-) -> None:
-    file = Path(_labels_of(photo))
-    lines = list(text.lines(file, reading)) if os.path.isfile(file) else []
-    lines_with_numbers = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
-    if not lines_with_numbers:
-        objects.leave_out("photo with no box", photo)
-        return
-    size = boxes.size_for_shares(photo)
-    for number, line in lines_with_numbers:
-        place = f"{file}, line {number}"
-        label, shares = _parsed(line, has_keypoints, place)
-        if names is not None and label not in names:
-            raise InputError(f"{place}: class {label} is not among the {len(names):,} names.")
-        has_area = shares[0] < shares[2] and shares[1] < shares[3]
-        corners = boxes.scaled(shares, size) if has_area else shares
-        objects.add(place, photo, names[label] if names else label, corners)
-
-
-def _parsed(line: str, has_keypoints: bool, place: str) -> tuple[str, tuple[float, ...]]:
-    """A sixth field is a confidence or a track. More are a polygon, or else keypoints."""
-    try:
-        label, *values = map(float, line.split())
-    except ValueError:
-        label, values = -1.0, []
-    is_box = has_keypoints or len(values) < 6
-    values = values[:4] if is_box else values
-    if label < 0 or not label.is_integer() or len(values) < 4 or len(values) % 2:
-        fault = 'is not "class x_centre y_centre width height", nor a class and a polygon'
-    elif not all(-_SLACK <= value <= 1 + _SLACK for value in values):
-        fault = "has a value outside 0 to 1. Give shares of the image's width and height"
-    else:
-        return str(int(label)), boxes.from_centre(*values) if is_box else boxes.around(values)
-    raise InputError(f"{place}: {quoted(line.strip())} {fault}.")
+def _name_orphans(places: set[str], reading: Reading) -> None:
+    """Label files whose photo is gone, or has another name."""
+    folders = [Path(place) for place in sorted(places) if "labels" in Path(place).parts]
+    files = (file for folder in folders for file in files_ending(folder, ".txt"))
+    if orphans := [str(file) for file in files if os.path.abspath(file) not in reading.used]:
+        reading.used.update(map(os.path.abspath, orphans))
+        reading.remark(
+            f"Left out each label file whose photo is not among those read: {len(orphans):,} "
+            f"({examples(orphans)})."
+        )

@@ -53,6 +53,28 @@ def voc(xmax=96):
     )
 
 
+def labelme(name="a.jpg", **second):
+    shapes = [
+        {"label": "mug", "points": [[48, 45], [12, 9]], "shape_type": "rectangle"},
+        {"label": "no", "points": [[48, 18], [96, 30], [50, 72]], "group_id": None} | second,
+    ]
+    size = {"imageWidth": 96, "imageHeight": 72}
+    return json.dumps({"flags": {}, "shapes": shapes, "imagePath": name, "imageData": None} | size)
+
+
+def cvat(second='<polygon label="no" points="48.0,18;96,30;50,72"/>', more=""):
+    return (
+        '<annotations><version>1.1</version><image id="0" name="a.jpg" width="96" height="72">\n'
+        f'<box label="mug" xtl="12.00" ytl="9" xbr="48" ybr="45" occluded="0"/>\n{second}</image>'
+        f"{more}</annotations>"
+    )
+
+
+def roboflow(name):
+    rows = [f"{name},96,72,{label},{','.join(map(str, box))}" for label, box in SCENE]
+    return "\n".join(["filename,width,height,class,xmin,ymin,xmax,ymax", "", *rows])
+
+
 @pytest.mark.parametrize(
     ("columns", "first", "second"),
     [
@@ -126,8 +148,67 @@ ONE_PART = {
     },
     "Pascal VOC": {"JPEGImages/a.jpg": None, "Annotations/a.xml": voc()},
     "Pascal VOC beside": {"a.PNG": None, "a.xml": voc(), "train.txt": "a.PNG a.xml\n"},
+    "Pascal VOC in a folder of the day": {"monday/a.jpg": None, "monday/a.xml": voc()}
+    | {"tuesday/b.jpg": None, "tuesday/b.xml": "<annotation/>", "tuesday/c.jpg": None}
+    | {"tuesday/c.xml": ""},
+    **{
+        f"COCO of Label Studio, {name}": {"images/cb0618f6-a.jpg": None, "result.json": coco(name)}
+        for name in (
+            "..\\..\\label-studio\\media\\upload\\4\\cb0618f6-a.jpg",
+            "images\\1/cb0618f6-a.jpg",
+            "/label-studio/data/media/upload/4/cb0618f6-a.jpg",
+            "data/local-files/?d=pets/cb0618f6-a.jpg",
+        )
+    },
+    "YOLO of CVAT": {
+        "images/train/a.jpg": None,
+        "labels/train/a.txt": YOLO,
+        "train.txt": "data/images/train/a.jpg\n",
+        "data.yaml": f"path: .\ntrain: train.txt\n{NAMES}",
+    },
+    "YOLO oriented, past the edge": {
+        "images/a.jpg": None,
+        "labels/a.txt": "0 .5 .125 .5 .625 .125 .625 .125 .125\n1 .5 .25 1.1 .25 1.1 1.1 .5 1.1 7",
+        "classes.txt": "mug\nno",
+    },
+    **{
+        f"YOLO tracked,{end}": {"a.jpg": None, "a.txt": YOLO.replace("\n", end + "\n")}
+        | {"classes.txt": "mug\nno"}
+        for end in (" 12", " 0.93 12", " 0.93 1")
+    },
+    "LabelMe": {"a.jpg": None, "a.json": labelme("..\\old\\name.jpg")},
+    "LabelMe apart": {"images/a.jpg": None, "annotations/a.json": labelme("../images/a.jpg")},
+    "LabelMe of X-AnyLabeling": {
+        "a.jpg": None,
+        "a.json": labelme(shape_type="rectangle", points=[[48, 18], [96, 18], [96, 72], [48, 72]]),
+    },
+    "CVAT": {"images/a.jpg": None, "annotations.xml": cvat()},
+    "CVAT ellipse": {
+        "images/a.jpg": None,
+        "annotations.xml": cvat('<ellipse label="no" cx="72" cy="45" rx="24" ry="27"/>'),
+    },
+    "CVAT video": {
+        "images/frame_000004.PNG": None,
+        "annotations.xml": "<annotations>"
+        + "".join(
+            '<track id="0" label="{}"><box frame="4" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>'
+            '<box frame="5" outside="1"/></track>'.format(label, *box)
+            for label, box in SCENE
+        )
+        + "</annotations>",
+    },
 }
 TWO_PARTS = {
+    "a table in each part": {"train/a.jpg": None, "valid/b.jpg": None}
+    | {"train/_annotations.csv": roboflow("a.jpg"), "valid/_annotations.csv": roboflow("b.jpg")},
+    "LabelMe": {"train/x/a.jpg": None, "val/y/b.jpg": None}
+    | {"train/x/a.json": labelme(), "val/y/b.json": labelme("b.jpg")},
+    "YOLO with `validation`": {"images/train/a.jpg": None, "images/v/b.jpg": None}
+    | {"labels/train/a.txt": YOLO, "labels/v/b.txt": YOLO}
+    | {"data.yaml": f"train: images/train\nvalidation: images/v\n{NAMES}"},
+    "YOLO with its own names in each folder": {"train/a.jpg": None, "val/b.jpg": None}
+    | {"train/a.txt": YOLO, "train/classes.txt": "mug\nno", "val/classes.txt": "no\nmug"}
+    | {"val/b.txt": "1 0.3125 0.375 0.375 0.5\n0 0.75 0.625 0.5 0.75"},
     "COCO": {"train2017/a.jpg": None, "val2017/b.jpg": None}
     | {"annotations/instances_train2017.json": coco(), "annotations/captions_val2017.json": coco()}
     | {"annotations/instances_val2017.json": coco("b.jpg")},
@@ -223,8 +304,12 @@ LAUGHS = '<!DOCTYPE a [<!ENTITY x "ha"><!ENTITY y "&x;&x;">]><annotation>&y;</an
         ({"data.yaml": f"train: images\n{NAMES}" + "#\n" * 600_000}, "limit of 1 MB"),
         ({"a.xml": voc()[:-5]}, "a.xml, line 4: not plain XML"),
         ({"a.xml": voc(xmax="wide")}, "a.xml, line 4: an <object> needs"),
-        ({"0.xml": "", "a.xml": voc()}, "0.xml, line 1: not plain XML"),
-        ({"0.xml": "<notes/>", "a.xml": voc()}, "0.xml is not Pascal VOC"),
+        ({"b.jpg": None, "b.xml": "<notes/>", "a.xml": voc()}, "leaves out .*b.xml"),
+        ({"images/a.xml": ""}, "marks no object"),
+        ({"a.json": coco(theta="north")}, r"annotations\[1\]: theta"),
+        ({"a.json": labelme(points=[[1, 2], [3]])}, r"shapes\[1\]: points"),
+        ({"a.json": labelme(label=None)}, r"shapes\[1\] has no `label`"),
+        ({"annotations.xml": cvat('<box label="no" xtl="1"/>')}, "line 3: xtl, ytl"),
         ({"a.xml": LAUGHS}, "declares an entity"),
     ],
 )

@@ -1,0 +1,56 @@
+"""Whole photos, each with all of its boxes: what a finder learns from and is scored on."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metric_learning.readers.decode import Box
+from metric_learning.readers.images import Images, joined
+from metric_learning.readers.wording import examples
+
+
+@dataclass(frozen=True, eq=False)
+class BoxedPhotos:
+    photos: Images
+    """Each once, and uncut."""
+    boxes: list[list[Box]]
+    """For each photo; none for one with nothing in it. `decode.bounds` levels a rotated box."""
+    labels: list[list[str]]
+    """One for each box, and empty where it has none."""
+
+    @classmethod
+    def of(
+        cls, things: Images, empty: Iterable[str] = (), remark: Callable[[str], None] | None = None
+    ) -> "BoxedPhotos":
+        """From a part's boxes. An entry with neither a box nor a label is an empty photo too."""
+        names = [""] * len(things) if things.labels is None else things.labels.tolist()
+        rows: dict[str, list[int]] = {}
+        for row, path in enumerate(things.paths):
+            rows.setdefault(path, []).append(row)
+        boxed = {path: [row for row in own if things.box(row)] for path, own in rows.items()}
+        # A label alone says that something is there, but not where.
+        vague = [x for x, own in rows.items() if not boxed[x] and any(names[row] for row in own)]
+        if vague and remark:
+            remark(
+                f"Left out each photo with a label but no box: {len(vague):,} ({examples(vague)})."
+            )
+        for path in vague:
+            del boxed[path]
+        first = things.take([rows[path][0] for path in boxed])
+        photos = replace(first, labels=None, boxes=None, categories=None, attributes=None)
+        if more := [path for path in dict.fromkeys(empty) if path not in rows]:
+            photos = joined([photos, Images(more)])
+        each = [*boxed.values(), *([] for _ in more)]
+        boxes = [[things.box(row) or () for row in own] for own in each]
+        return cls(photos, boxes, [[names[row] for row in own] for own in each])
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    def take(self, indices: ArrayLike) -> "BoxedPhotos":
+        """The photos at these positions, or where this mask is true."""
+        chosen = np.arange(len(self))[np.asarray(indices)] if np.size(indices) else np.arange(0)
+        boxes, labels = [self.boxes[i] for i in chosen], [self.labels[i] for i in chosen]
+        return BoxedPhotos(self.photos.take(chosen), boxes, labels)
