@@ -51,7 +51,7 @@ class DataLocation(ReadingOptions):
     """Data"""
 
     data: Annotated[Path | None, BeforeValidator(_without_password)] = None
-    """A folder of images, a list (.txt), a table (.csv), a labelling tool's file, an .npz or an index."""
+    """A folder of images, a list, a table, a labelling tool's file, an .npz or an index."""
 
 
 class DataOptions(DataLocation):

@@ -103,8 +103,10 @@ def _read(source: Path, reading: Reading) -> tuple[str, Parts]:
         found = Found(known.layout_of(source), source)
     layout = found.layout
     _check_options(reading, layout.options, f"{source} is read as {layout.name}")
+    if source.is_dir() and layout.kind == "pixels":  # first, since it explains a lack of labels
+        unused.account_for_the_rest(source, layout.name, layout.kind, {}, reading)
     parts = layout.reader.read(found.source, reading)
-    if source.is_dir() and layout.kind != "benchmark":
+    if source.is_dir() and layout.kind in ("list", "boxes"):
         unused.account_for_the_rest(source, layout.name, layout.kind, parts, reading)
     is_text = layout is known.TABLE and found.source.suffix.lower() != ".jsonl"
     is_list = is_text and listed.table_header(found.source, reading) is None

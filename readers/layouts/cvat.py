@@ -58,7 +58,7 @@ def _frames(root: Element, file: Path, lines: dict[Element, int]) -> list[Elemen
     frames: dict[tuple[int, str], Element] = {}
     for track in root.iterfind("track"):
         for shape in track:
-            if shape.get("outside") == "1" or shape.tag == "attribute":
+            if shape.get("outside") == "1" or shape.tag in ("attribute", "track"):
                 continue
             place, subset = f"{file}, line {lines[shape]}", track.get("subset", "")
             frame = int(numbers([shape.get("frame")], place, "frame", "its number", 1)[0])

@@ -78,7 +78,8 @@ def numbers(values: object, place: str, name: str, form: str, count: int = 0) ->
     """A list of coordinates: `count` of them, or else x, y, x, y and so on."""
     found = [number(value) for value in values] if isinstance(values, list) else []
     if not found or None in found or (len(found) != count if count else len(found) % 2):
-        raise InputError(f"{place}: {name} is {quoted(str(values))}. Give {form}.")
+        shown = values[0] if count == 1 and isinstance(values, list) else values
+        raise InputError(f"{place}: {name} is {quoted(str(shown))}. Give {form}.")
     return found  # type: ignore[return-value]
 
 

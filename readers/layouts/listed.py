@@ -1,5 +1,6 @@
 """One list or table."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,26 +29,32 @@ def find(folder: Path, reading: Reading) -> list[Path]:
 
 
 def labelled_tables(folder: Path, reading: Reading) -> list[Path]:
-    def lists_images(file: Path) -> bool:
-        quiet = replace(reading, remarks=[], used=set())
+    found = []
+    for file in folders.files_ending(folder, *TABLES, json_lines.NAME):
         try:
-            if file.name == json_lines.NAME:
-                return json_lines.read_table(file, quiet).label is not None
-            header = find_header(file, quiet)
-            if header is None:
-                return False
-            labels = [plain(header.names[i]) for i in header.candidates("label", quiet)]
-            if not labels:  # it may have a column for each class
-                return Table.read(header, quiet).label is not None
-        except text.WrongEncodingError as error:
-            reading.remark(f"Not read: {error}")
-            return False
-        except InputError:
-            return False  # some other table that happens to lie here
-        return labels != ["id"] or len(header.names) == 2 or bool(reading.label_column)
+            if is_output(file):
+                continue
+            _require_labels(file, replace(reading, remarks=[], used=set()))
+            found.append(file)
+        except InputError as error:  # it may be some other table that happens to lie here
+            reading.passed_over[os.path.abspath(file)] = str(error).splitlines()[0]
+            if isinstance(error, text.WrongEncodingError):
+                reading.remark(f"Not read: {error}")
+    return found
 
-    files = folders.files_ending(folder, *TABLES, json_lines.NAME)
-    return [file for file in files if not is_output(file) and lists_images(file)]
+
+def _require_labels(file: Path, reading: Reading) -> None:
+    if file.suffix.lower() == ".jsonl":
+        return json_lines.read_table(file, reading).require_labels()
+    header = find_header(file, reading)
+    if header is None:
+        raise InputError(f"{file} has no header with a `path`. --path_column names another column.")
+    labels = [plain(header.names[place]) for place in header.candidates("label", reading)]
+    if not labels:  # it may have a column for each class
+        Table.read(header, reading).require_labels()
+    elif labels == ["id"] and len(header.names) > 2 and not reading.label_column:
+        raise InputError(f"{file}: `id` may only number the rows. Give --label_column.")
+    return None
 
 
 def table_header(file: Path, reading: Reading) -> Header | None:

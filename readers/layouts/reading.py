@@ -27,6 +27,8 @@ class Reading:
     """What was left out or assumed. The layouts add to it, and to what follows."""
     used: set[str] = field(default_factory=set)
     """The absolute paths of the lists and annotation files that were read."""
+    passed_over: dict[str, str] = field(default_factory=dict)
+    """By absolute path, why a file was not taken for the folder's layout."""
     empty_photos: dict[str, list[str]] = field(default_factory=dict)
     """For each part, the photos that were annotated as holding nothing."""
     listings: dict[Path, list[str]] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """Which layout a folder has."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -82,11 +83,10 @@ def _by_its_folders(folder: Path, reading: Reading) -> list[Found]:
         signs = ((x, x.find_below(top, reading)) for x in LAYOUTS if x.find_below)
         below = _best([Found(layout, top, tuple(sign)) for layout, sign in signs if sign])
         if below and not _is_mostly_annotated(folders.listing(top, reading)):
-            if not reading.ignore_annotations:
-                trial.remark(
-                    f"Not read as {below[0]}, since most of the photos have no such file. Move "
-                    "those photos away to read the others so."
-                )
+            reading.passed_over[os.path.abspath(below[0].signs[0])] = (
+                f"It is not read as {below[0].layout.name}, since most of the photos have no such "
+                "file. Move those photos away to read the others so."
+            )
         elif below:
             if not reading.label_column:
                 reading.remark(

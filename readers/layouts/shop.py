@@ -6,6 +6,7 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from metric_learning.errors import InputError
+from metric_learning.readers.labels import clean_label
 from metric_learning.readers.layouts import folders
 from metric_learning.readers.layouts.header import HANDLES, PICTURE_LINKS, Header
 from metric_learning.readers.layouts.reading import Reading
@@ -30,7 +31,7 @@ def pictures(export: Table, reading: Reading) -> Table:
     links = [export.path, *header.named(*_VARIANT_LINKS)]
     products: dict[str, dict[int, str]] = defaultdict(dict)
     found: dict[tuple[str, str], tuple[int, str, list[str]]] = {}
-    for row, product in enumerate(columns[handle]):
+    for row, product in enumerate(map(clean_label, columns[handle])):
         for place in kept:
             if not products[product].get(place):
                 products[product][place] = columns[place][row]

@@ -11,7 +11,7 @@ from metric_learning.errors import InputError
 from metric_learning.readers.cells import BOX_COLUMNS, attribute_key, unguarded
 from metric_learning.readers.images import Images, box_array
 from metric_learning.readers.labels import GROUP_ADVICE
-from metric_learning.readers.layouts import documents, geometry, text
+from metric_learning.readers.layouts import documents, geometry, one_hot, text
 from metric_learning.readers.layouts.box_columns import BoxColumns, box_like
 from metric_learning.readers.layouts.header import Header, plain
 from metric_learning.readers.layouts.locate import located
@@ -19,8 +19,6 @@ from metric_learning.readers.layouts.reading import Reading
 from metric_learning.readers.wording import counted, examples, quoted
 
 MAX_COLUMNS = 4096
-_ONES = {"1", "1.0", "1.00", "True", "TRUE", "true"}
-_ZEROS = {"0", "0.0", "0.00", "False", "FALSE", "false", ""}
 
 
 @dataclass(frozen=True)
@@ -35,13 +33,15 @@ class Table:
 
     @classmethod
     def read(cls, header: Header, reading: Reading) -> "Table":
-        # Roboflow's columns are classes, whatever they are called.
+        paths = header.candidates("path", reading)
+        # Roboflow's other columns are classes, whatever they are called.
         of_classes = header.file.name == "_classes.csv" and not reading.label_column
-        path = 0 if of_classes else header.only(header.candidates("path", reading), "path")
+        path = header.only((header.named("filename") or paths) if of_classes else paths, "path")
         assert path is not None  # or it would be no header
         columns, rows = _cells(header, path, reading)
-        if of_classes and (table := cls(header, columns, rows, path, None)._one_hot(reading, 1)):
-            return table
+        unlabelled = cls(header, columns, rows, path, None)
+        if of_classes and (classes := one_hot.class_columns(columns, path)):
+            return unlabelled._labelled_by_ones(classes, reading)
         return cls.of(header, columns, rows, path, reading)
 
     @classmethod
@@ -49,8 +49,9 @@ class Table:
         cls, header: Header, columns: list[list[str]], rows: list[int], path: int, reading: Reading
     ) -> "Table":
         labels = [place for place in header.candidates("label", reading) if place != path]
-        if not labels and (table := cls(header, columns, rows, path, None)._one_hot(reading, 2)):
-            return table
+        if not labels and (classes := one_hot.only_classes(header, columns, path)):
+            reading.remark(f"{header.file}: each row is of the class under which it has a 1.")
+            return cls(header, columns, rows, path, None)._labelled_by_ones(classes, reading)
         if reading.label_column is None:
             # An id that never repeats numbers the rows.
             numbers = [i for i in header.named("id") if len(set(columns[i])) == len(rows)]
@@ -63,30 +64,20 @@ class Table:
             labels = [i for i in labels if i not in numbers] or labels * reading.labelled
         return cls(header, columns, rows, path, header.only(labels, "label"))
 
-    def _one_hot(self, reading: Reading, fewest: int) -> "Table | None":
-        """With a label in place of a column of 0 and 1 for each class, if that is all it has."""
+    def _labelled_by_ones(self, classes: list[int], reading: Reading) -> "Table":
+        """With a column of labels in place of the columns of these classes."""
         names, paths = self.header.names, self.columns[self.path]
-        classes = [place for place, name in enumerate(names) if name and place != self.path]
-        if len(classes) < fewest or self.header.is_own or self.header.named("isquery"):
-            return None
-        if not all(set(self.columns[place]) <= _ONES | _ZEROS for place in classes):
-            return None
-        ticked: list[list[str]] = [[] for _ in paths]
-        for place in classes:
-            for row in (row for row, cell in enumerate(self.columns[place]) if cell in _ONES):
-                ticked[row].append(names[place])
-        labels = [found[0] if len(found) == 1 else "" for found in ticked]
-        if fewest > 1 and 2 * labels.count("") > len(labels):
-            return None  # traits, not classes
-        for what, is_wrong in (("no class", lambda n: n == 0), ("several", lambda n: n > 1)):
-            if odd := [x for x, found in zip(paths, ticked, strict=True) if is_wrong(len(found))]:
+        ticked = one_hot.ticked({names[i]: self.columns[i] for i in classes}, self.fault)
+        for what, is_odd in (("no class", lambda n: n == 0), ("several", lambda n: n > 1)):
+            if odd := [x for x, found in zip(paths, ticked, strict=True) if is_odd(len(found))]:
                 reading.remark(
                     f"{self.header.file}: no label for {counted(len(odd), 'row')} with a 1 under "
                     f"{what} ({examples(odd)})."
                 )
-        return Table(
-            replace(self.header, names=["path", "label"]), [paths, labels], self.rows, 0, 1
-        )
+        labels = [found[0] if len(found) == 1 else "" for found in ticked]
+        others = sorted(set(range(len(names))) - {self.path, *classes})
+        header = replace(self.header, names=["path", "label", *(names[i] for i in others)])
+        return Table(header, [paths, labels, *(self.columns[i] for i in others)], self.rows, 0, 1)
 
     def column(self, name: str) -> list[str]:
         """Empty if the table has none of this name."""

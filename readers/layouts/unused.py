@@ -25,7 +25,7 @@ _SIDECAR = re.compile(
 # What `search` writes, and what `search --json` and `check --json` print.
 _RESULTS = re.compile(r'\ufeff?(?:"?query"?,"?answer|\[\s*\{\s*"query"\s*:|\{\s*"layout"\s*:)')
 _BOXES = re.compile(r"\b(?:bbox|bndbox|bounding.?box|x_?min|xtl|polygon|keypoints)", re.I)
-_TELLING_NAME = re.compile(r"annot|label|boxes|ground.?truth", re.I)
+_TELLING_NAME = re.compile(r"annot|label|boxes|ground.?truth|^_classes", re.I)
 _SEPARATORS = re.compile(r"""["',;|<>=/\\\t\r\n?\[\]{}:]+""")
 
 
@@ -56,6 +56,10 @@ def account_for_the_rest(
     harmless = _other_lists(suspects, photos, kind, reading)
     if harmless and reading.labelled and kind == "list":
         reading.remark(f"Not read: {examples(harmless)}. Give --data such a file to read it.")
+    for file in sorted(set(others) - set(suspects)):
+        is_empty = os.path.isfile(file) and not os.path.getsize(file)
+        if is_empty and not file.lower().endswith(".txt"):
+            reading.remark(f"{file} is empty.")
     unused = sorted(set(suspects) - set(harmless))
     if not unused:
         return
@@ -63,9 +67,10 @@ def account_for_the_rest(
     if reading.ignore_annotations:
         reading.remark(f"--ignore_annotations: left out {named}.")
         return
+    causes = list(filter(None, map(reading.passed_over.get, map(os.path.abspath, unused))))
     raise InputError(
         f"{folder} is read as {layout}, which leaves out what looks like annotations: {named}.\n"
-        + "".join(f"{remark}\n" for remark in reading.remarks if remark.startswith("Not read"))
+        + "".join(f"{cause}\n" for cause in causes[:5])
         + "To use them, give --data the one file to read, or export them as COCO, YOLO with a "
         "classes.txt, or CSV with `path` and `label`.\n"
         "To go on without them, pass --ignore_annotations."
@@ -104,15 +109,18 @@ def _is_annotation(file: str, photos: _PhotoNames, kind: Kind) -> bool:
     if name.lower().endswith(_OPAQUE):
         return kind == "pixels" or bool(_TELLING_NAME.search(name))
     content = _peek(file)
-    if not content.strip() or _SIDECAR.search(content) or _CHECKSUMS.match(content):
+    if not content.strip():  # as a failed export leaves it; an empty text file marks nothing
+        is_telling = photos.include_that_of(file) or bool(_TELLING_NAME.search(name))
+        return is_telling and not name.lower().endswith(".txt")
+    if _SIDECAR.search(content) or _CHECKSUMS.match(content):
         return False
     if content.startswith(OWN_HEADER) or is_output(file):
         return False
     if photos.include_that_of(file) or photos.are_listed_in(content):
         return True
     # Where the folders' names would become the labels, less is enough.
-    is_telling = _TELLING_NAME.search(name) or _BOXES.search(content)
-    return kind == "pixels" and not name.lower().endswith(".txt") and bool(is_telling)
+    is_telling = bool(_TELLING_NAME.search(name) or _BOXES.search(content))
+    return is_telling and kind == "pixels" and not name.lower().endswith(".txt")
 
 
 def _other_lists(files: list[str], photos: _PhotoNames, kind: Kind, reading: Reading) -> list[str]:

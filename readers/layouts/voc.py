@@ -79,6 +79,7 @@ def _add_objects(
     objects: boxes.Objects, file: Path, photo_of: per_photo.PhotoOf, reading: Reading
 ) -> None:
     if _is_blank(file):
+        reading.use(file)
         objects.add_empty(photo_of(file, ""))
         return
     annotation, lines = documents.read_xml(file, reading, MAX_BYTES)

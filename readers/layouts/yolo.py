@@ -159,6 +159,9 @@ def _names_by_folder(
         if (names := [line for line in text.lines(file, reading) if line.strip()])
     }
 
+    if not lists and not described:
+        reading.remark(f"Nothing in {top} names the classes, so their numbers are the labels.")
+
     @cache
     def names_for(places: tuple[str, str]) -> Names | None:
         labels, photos = (Path(os.path.abspath(place)) for place in places)

@@ -256,7 +256,7 @@ def test_yolo_shares_are_of_the_upright_photo(tmp_path):
     photo(0, (72, 96)).save(tmp_path / "images/a.jpg", exif=exif)
     dataset = read_dataset(tmp_path)
     assert objects(dataset.train) == [("0", SCENE[0][1]), ("1", SCENE[1][1])]
-    assert "photo with no box: 1" in dataset.notes()[0]
+    assert "photo with no box: 1" in dataset.notes()[1]
 
 
 @pytest.mark.parametrize(

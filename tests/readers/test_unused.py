@@ -26,6 +26,7 @@ LIST = "".join(f"{path} {path[:3]}\n" for path in PHOTOS)
         ("all.txt", LIST),
         ("gt.xml", "<frames><frame n='1'><bbox x='1'/></frame></frames>"),
         ("sheet.xlsx", "PK"),
+        ("annotations.xml", ""),
         ("export.ndjson", '{"data_row": {"external_id": "rex.jpg"}}'),
     ],
 )
@@ -36,7 +37,7 @@ def test_an_unread_annotation_is_named_with_a_way_on(tmp_path, name, text, read)
         read(tmp_path)
     dataset = read_dataset(tmp_path, ignore_annotations=True)
     assert dataset.train.class_sizes == {"cat": 2, "dog": 2}
-    assert name in dataset.notes()[-1]
+    assert name in dataset.remarks[-1]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +63,20 @@ def test_other_files_and_our_own_outputs_change_nothing(tmp_path, files):
     put(tmp_path, PHOTOS | files)
     dataset = read_dataset(tmp_path)
     assert (dataset.layout, dataset.train.class_sizes) == ("class folders", {"cat": 2, "dog": 2})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("metadata.csv", "file_name,who\na.jpg,Tom", "no column is named `label`.*--label_column"),
+        ("_classes.csv", "filename,cat,dog\na.jpg,1,0\nb.jpg,n/a,1", 'line 3: "cat" is "n/a"'),
+        ("metadata.jsonl", '{"file_name": "a.jpg",}', "line 1, column .*: not JSON"),
+    ],
+)
+def test_the_stop_says_why_a_table_was_not_read(tmp_path, name, text, cause):
+    put(tmp_path / "train", {"a.jpg": None, name: text})
+    with pytest.raises(InputError, match=cause):
+        read_dataset(tmp_path)
 
 
 def test_more_lists_beside_the_lists_get_a_note_but_boxes_stop(tmp_path):
