@@ -27,5 +27,4 @@ def attribute_column(key: str) -> str:
 
 
 def attribute_key(column: str) -> str:
-    key = column.removeprefix(_ATTRIBUTE)
-    return key if attribute_column(key) == column else unguarded(column)
+    return column.removeprefix(_ATTRIBUTE) if column.startswith(_ATTRIBUTE) else unguarded(column)

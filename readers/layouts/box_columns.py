@@ -42,10 +42,14 @@ class BoxColumns:
     to_corners: ToCorners
 
     @classmethod
-    def among(cls, names: Sequence[str]) -> "BoxColumns | None":
+    def among(cls, header: Header) -> "BoxColumns | None":
         """Corners come first, and box_width before width, which may be the photo's."""
-        if list(names[:7]) == ["path", "label", *BOX_COLUMNS]:  # elsewhere, an angle is anything
+        names = header.names
+        if names[:7] == ["path", "label", *BOX_COLUMNS]:  # elsewhere, an angle is anything
             return cls([2, 3, 4, 5, 6], lambda *values: values)
+        if header.is_own:  # its x, y or theta is an attribute
+            is_boxed = names[2:6] == list(BOX_COLUMNS[:4])
+            return cls([2, 3, 4, 5], lambda *values: values) if is_boxed else None
         ranked = sorted(range(len(names)), key=lambda i: _short(names[i]) != plain(names[i]))
         places = {_short(names[i]): i for i in ranked}
         if "x3" in places:  # the four points of a turned box

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.readers.cells import BOX_COLUMNS, attribute_key, unguarded
+from metric_learning.readers.cells import attribute_key, unguarded
 from metric_learning.readers.images import Images, box_array
 from metric_learning.readers.labels import GROUP_ADVICE
 from metric_learning.readers.layouts import documents, geometry, one_hot, text
@@ -104,10 +104,8 @@ class Table:
         regions = [row for row, label in enumerate(labels) if label.startswith('[{"')]
         if regions and not is_own:
             raise self.fault(regions[0], "the label is a list of regions. Export them as COCO.")
-        paths, box = located(names, file, reading), BoxColumns.among(self.header.names)
-        if is_own and self.header.names[2:6] != list(BOX_COLUMNS[:4]):
-            box = None  # its x and y are attributes
-        elif box is None:
+        paths, box = located(names, file, reading), BoxColumns.among(self.header)
+        if box is None and not is_own:
             self._name_unread_boxes(reading)
         sequences = self._text("sequence")
         if sequences is not None and (blank := sequences == "").any():

@@ -298,7 +298,7 @@ def test_photos_keep_their_parts_without_labels_and_class_folders_have_none(tmp_
 
 awkward = st.sampled_from(["-80 ginger", "'=x", "62.0", '[{"a', "# x", "path", " a \r\n b ", "x"])
 cells = awkward | st.text("'=+-@ \t\n\",;a1.", min_size=1, max_size=6)
-keys = st.sampled_from(["path", "Split", "x", "y", "w", "h", "angle", "attribute path", "=a", "id"])
+keys = st.sampled_from([*"xywh", "path", "Split", "angle", "theta", "attribute path", "=a", "id"])
 boxes = st.sampled_from([[], [0, 0, 1, 1], [-3, 2, 30, 40, 350]])
 
 
