@@ -29,6 +29,10 @@ _TELLING_NAME = re.compile(r"annot|label|boxes|ground.?truth|^_classes", re.I)
 _SEPARATORS = re.compile(r"""["',;|<>=/\\\t\r\n?\[\]{}:]+""")
 
 
+class UnusedAnnotations(InputError):
+    """A folder holds annotations that its layout would leave out."""
+
+
 def is_output(file: str | Path) -> bool:
     """Whether it holds a model's answers: ours, or the sample that a competition hands out."""
     return "submission" in os.path.basename(file).lower() or bool(_RESULTS.match(_peek(file)))
@@ -68,7 +72,7 @@ def account_for_the_rest(
         reading.remark(f"--ignore_annotations: left out {named}.")
         return
     causes = list(filter(None, map(reading.passed_over.get, map(os.path.abspath, unused))))
-    raise InputError(
+    raise UnusedAnnotations(
         f"{folder} is read as {layout}, which leaves out what looks like annotations: {named}.\n"
         + "".join(f"{cause}\n" for cause in causes[:5])
         + "To use them, give --data the one file to read, or export them as COCO, YOLO with a "
