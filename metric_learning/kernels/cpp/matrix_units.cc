@@ -48,6 +48,12 @@ void compute_half(const Tile& tile, Index column) {
   }
 }
 
+template <Number type>
+void compute_halves(const Tile& tile, Index rows, Index columns) {
+  const auto half = rows > lower ? compute_half<type, true> : compute_half<type, false>;
+  for (Index column = 0; column < columns; column += 2 * lanes) half(tile, column);
+}
+
 }  // namespace
 
 // oneDNN's answer comes with the system's permission to use the registers.
@@ -70,12 +76,11 @@ MatrixUnits::~MatrixUnits() { _tile_release(); }
 
 void MatrixUnits::compute(const Tile& tile, Index rows, Index columns) const {
   asm volatile("" ::: "memory");  // GCC's intrinsics do not say that they read it
-  const bool is_int8 = tile.left.type == Number::int8;
-  const auto half = rows > lower ? is_int8 ? compute_half<Number::int8, true>
-                                           : compute_half<Number::bfloat16, true>
-                    : is_int8    ? compute_half<Number::int8, false>
-                                 : compute_half<Number::bfloat16, false>;
-  for (Index column = 0; column < columns; column += 2 * lanes) half(tile, column);
+  if (tile.left.type == Number::int8) {
+    compute_halves<Number::int8>(tile, rows, columns);
+  } else {
+    compute_halves<Number::bfloat16>(tile, rows, columns);
+  }
 }
 
 #else

@@ -19,6 +19,12 @@ struct Tile {
   Index upcoming_step;
 };
 
+// How a block's rows are cut into tiles: `count` of `height` rows, the first `taller` with one more.
+struct Tiling {
+  int count, height, taller;
+  Index upcoming_step;
+};
+
 // A matrix register holds 16 rows of 16 words, so the packed factors load into it as they are.
 // While this lives, the thread's registers have that shape.
 class MatrixUnits {
@@ -30,7 +36,14 @@ class MatrixUnits {
   MatrixUnits();
   ~MatrixUnits();
 
-  // Writes whole registers: `rows` is rounded up to 16, and the extra rows are rubbish.
+  static Tiling tiling(Index rows) {
+    const int count = divide_up(rows, tile_rows);
+    return {count, tile_rows, 0, round_up(divide_up(4 * panel_bytes, count), 32)};
+  }
+
+  // They write whole registers: `rows` is rounded up to 16, and the extra rows are rubbish.
+  static bool write_exactly(Index rows) { return rows % register_rows == 0; }
+
   void compute(const Tile&, Index rows, Index columns) const;
 };
 

@@ -1,7 +1,6 @@
 #include "token_product.h"
 
 #include <array>
-#include <optional>
 
 #include "cpu.h"
 #include "gelu_table.h"
@@ -59,9 +58,30 @@ constexpr auto by_height(std::index_sequence<fewer...>) {
   return std::array{compute<type, fewer + 1, columns / lanes>...};
 }
 
+// The vector registers, with the members that MatrixUnits has.
+template <Number type>
+struct VectorUnits {
+  // Tiles of equal heights: a low one would leave the multipliers waiting.
+  static Tiling tiling(Index rows) {
+    const int count = divide_up(rows, strip);
+    return {count, int(rows / count), int(rows % count),
+            std::min<Index>(128, divide_up(4 * panel_bytes, count))};
+  }
+
+  static bool write_exactly(Index) { return true; }
+
+  void compute(const Tile& tile, Index rows, Index columns) const {
+    constexpr auto heights = std::make_index_sequence<strip>();
+    static constexpr auto wide = by_height<type, panel>(heights);
+    static constexpr auto narrow = by_height<type, type == Number::int8 ? panel : panel / 2>(heights);
+    (columns == panel ? wide : narrow)[rows - 1](tile);
+  }
+};
+
 // Each step is taken for a whole row of the tile, so that its vectors' chains overlap.
 template <Number type, bool has_gelu>
-void finish_tile(const Tile& tile, Index rows, Index column, const Target& target) {
+FUSED_INLINE inline void finish_tile(const Tile& tile, Index rows, Index column,
+                                     const Target& target) {
   const Finish finish = target.finish;  // copies stay in registers
   const GeluTable& gelu = GeluTable::of(finish.gelu);
   const float *scales = tile.right + tile.left.words * panel, *totals = scales + panel;
@@ -107,58 +127,57 @@ FUSED_INLINE inline void prefetch(Array array, Index start, Index step, Index ro
   }
 }
 
+template <Number type, class Units>
+void multiply_on(const Units& units, const Rows& left, const Matrix& right, Index first, Index last,
+                 const Target target, const float* next) {
+  const Finish& finish = target.finish;
+  const bool has_gelu = finish.gelu != Gelu::none;
+  const bool is_plain = type != Number::int8 && finish.array.type == Number::float32 &&
+                        !finish.bias && !finish.addend && !has_gelu && !target.factor;
+  const auto [tiles, height, taller, upcoming_step] = units.tiling(left.count);
+  alignas(64) float sums[MatrixUnits::tile_rows * panel];
+  for (Index column = first; column < last; column += panel) {
+    const Index width = std::min<Index>(panel, last - column);
+    const float* here = right.at(column);
+    const float* after = column + panel < last ? here + right.panel_floats() : next ? next : here;
+    Tile tile{left, 0, here, sums, panel, reinterpret_cast<const char*>(after), upcoming_step};
+    for (int i = 0; i < tiles; ++i) {
+      const Index rows = std::min<Index>(height + (i < taller), left.count - tile.first_row);
+      const Index at = target.start + tile.first_row * target.step + column;
+      float* const place = is_plain ? static_cast<float*>(finish.array.data) + at : nullptr;
+      const bool is_direct = is_plain && units.write_exactly(rows);
+      tile.out = is_direct ? place : sums;
+      tile.out_step = is_direct ? target.step : panel;
+      if (!is_plain) {
+        prefetch(finish.array, at, target.step, rows);
+        prefetch(finish.slope, at, target.step, rows);
+        if (finish.addend.data != finish.array.data) prefetch(finish.addend, at, target.step, rows);
+      }
+      units.compute(tile, rows, width);
+      if (has_gelu) {
+        finish_tile<type, true>(tile, rows, column, target);
+      } else if (!is_plain) {
+        finish_tile<type, false>(tile, rows, column, target);
+      } else if (!is_direct) {
+        for (Index row = 0; row < rows; ++row) {
+          std::copy_n(sums + row * panel, width, place + row * target.step);
+        }
+      }
+      tile.first_row += rows;
+      tile.upcoming += left.words / 4 * upcoming_step;
+    }
+  }
+}
+
 }  // namespace
 
-void multiply(const Rows& left, const Matrix& right, Index first, Index last, const Target& given,
+void multiply(const Rows& left, const Matrix& right, Index first, Index last, const Target& target,
               const float* next) {
-  with_type(left.type, [&, target = given](auto type) {
-    constexpr auto heights = std::make_index_sequence<strip>();
-    static constexpr auto wide = by_height<type, panel>(heights);
-    static constexpr auto narrow = by_height<type, type == Number::int8 ? panel : panel / 2>(heights);
-    const Finish& finish = target.finish;
-    const bool has_gelu = finish.gelu != Gelu::none;
-    const bool is_plain = type != Number::int8 && finish.array.type == Number::float32 &&
-                          !finish.bias && !finish.addend && !has_gelu && !target.factor;
-    std::optional<MatrixUnits> units;
-    if (MatrixUnits::take(type)) units.emplace();
-    // The vector units get tiles of equal heights: a low one would leave the multipliers waiting.
-    const int tiles = divide_up(left.count, units ? MatrixUnits::tile_rows : strip);
-    const int height = units ? MatrixUnits::tile_rows : left.count / tiles;
-    const int taller = units ? 0 : left.count % tiles;
-    const Index upcoming_step =
-        units ? round_up(divide_up(4 * panel_bytes, tiles), 32)
-              : std::min<Index>(128, divide_up(4 * panel_bytes, tiles));
-    alignas(64) float sums[MatrixUnits::tile_rows * panel];
-    for (Index column = first; column < last; column += panel) {
-      const Index width = std::min<Index>(panel, last - column);
-      const float* here = right.at(column);
-      const float* after = column + panel < last ? here + right.panel_floats() : next ? next : here;
-      Tile tile{left, 0, here, sums, panel, reinterpret_cast<const char*>(after), upcoming_step};
-      for (int i = 0; i < tiles; ++i) {
-        const Index rows = std::min<Index>(height + (i < taller), left.count - tile.first_row);
-        const Index at = target.start + tile.first_row * target.step + column;
-        float* const place = is_plain ? static_cast<float*>(finish.array.data) + at : nullptr;
-        const bool is_direct = is_plain && (!units || rows % MatrixUnits::register_rows == 0);
-        tile.out = is_direct ? place : sums;
-        tile.out_step = is_direct ? target.step : panel;
-        if (!is_plain) {
-          prefetch(finish.array, at, target.step, rows);
-          prefetch(finish.slope, at, target.step, rows);
-          if (finish.addend.data != finish.array.data) prefetch(finish.addend, at, target.step, rows);
-        }
-        units ? units->compute(tile, rows, width) : (width == panel ? wide : narrow)[rows - 1](tile);
-        if (has_gelu) {
-          finish_tile<type, true>(tile, rows, column, target);
-        } else if (!is_plain) {
-          finish_tile<type, false>(tile, rows, column, target);
-        } else if (!is_direct) {
-          for (Index row = 0; row < rows; ++row) {
-            std::copy_n(sums + row * panel, width, place + row * target.step);
-          }
-        }
-        tile.first_row += rows;
-        tile.upcoming += left.words / 4 * upcoming_step;
-      }
+  with_type(left.type, [&](auto type) {
+    if (MatrixUnits::take(type)) {
+      multiply_on<type>(MatrixUnits(), left, right, first, last, target, next);
+    } else {
+      multiply_on<type>(VectorUnits<type>(), left, right, first, last, target, next);
     }
   });
 }
