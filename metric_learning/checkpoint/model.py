@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,14 +25,19 @@ from metric_learning.errors import InputError
 from metric_learning.metrics.calibration import CALIBRATION_FILE, Calibration
 from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.metrics.impostors import IMPOSTORS_FILE, unpack_impostors
+from metric_learning.models.names import has_embedding_layer, with_embedding_layer
 from metric_learning.models.pretrained import read_weights
-from metric_learning.models.resnet_names import has_embedding_layer, with_embedding_layer
 from metric_learning.models.table import MODELS
 from metric_learning.readers.fit import Fit
 
 log = logging.getLogger(__name__)
 BackboneFactory = Callable[[], Any]
-NAMES_LISTED = 20
+NAMES_LISTED = 5
+_HEAD = re.compile(
+    r"(?!backbone\.)|backbone\.(fc(_\d+)?|out|last_conv|head|classifier|pooler|loss|whitening)\."
+)
+"""What is no part of a backbone: our neck and loss, and other projects' heads."""
+_CUSTOM = "backbone.stage."
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Model:
     calibration: Calibration | None = None
     impostors: Embeddings | None = None
     is_pretrained: bool = False
-    """The weights come from elsewhere, and are loaded as far as they match."""
+    """The weights come from elsewhere, so the neck may be missing and a head left over."""
 
     @property
     def description(self) -> str:
@@ -111,7 +117,7 @@ def _listed(names: list[str]) -> str:
 
 
 def matching(weights: Tensors, shapes: Mapping[str, tuple[int, ...]], source: str) -> Tensors:
-    """Those weights that a network with these shapes can take. The others are listed."""
+    """Those weights that a network with these shapes can take. Only heads may differ."""
     weights = with_embedding_layer(weights, shapes)
     taken = {name: tensor for name, tensor in weights.items() if shapes.get(name) == tensor.shape}
     if not any(name.startswith("backbone.") for name in taken):
@@ -119,12 +125,34 @@ def matching(weights: Tensors, shapes: Mapping[str, tuple[int, ...]], source: st
             f"nothing in {source} matches this model's backbone; it holds {_listed([*weights])}.\n"
             "Give the --model that these weights are for, or other weights."
         )
+    lacking = [name for name in shapes if name.startswith("backbone.") and name not in taken]
     skipped = sorted(weights.keys() - taken.keys())
+    # In a caller's own backbone, nothing tells which layers are its head.
+    if not any(name.startswith(_CUSTOM) for name in shapes):
+        _refuse_misfits(weights, shapes, source)
     notice = f"; skipped {_listed(skipped)}" if skipped else ""
     log.info("Loaded %d tensors from %s%s.", len(taken), source, notice)
-    if lacking := [name for name in shapes if name.startswith("backbone.") and name not in taken]:
+    if lacking:
         log.warning("%s has nothing for %s: they start at random.", source, _listed(lacking))
     return taken
+
+
+def _refuse_misfits(weights: Tensors, shapes: Mapping[str, tuple[int, ...]], source: str) -> None:
+    needed = {name: shape for name, shape in shapes.items() if name.startswith("backbone.")}
+    misfits = {
+        "It lacks": [name for name in needed if name not in weights],
+        "There is no place for": [x for x in weights if x not in needed and not _HEAD.match(x)],
+        "The shapes differ for": [
+            f"{name} ({weights[name].shape} there, {shape} here)"
+            for name, shape in needed.items()
+            if name in weights and weights[name].shape != shape
+        ],
+    }
+    if lines := [f"{fault} {_listed(names)}.\n" for fault, names in misfits.items() if names]:
+        raise InputError(
+            f"{source} is of another architecture than this model.\n{''.join(lines)}"
+            "Give the --model that these weights are for, or other weights."
+        )
 
 
 def load_model(choice: ModelChoice, backbone: BackboneFactory | None = None) -> Model:

@@ -27,13 +27,17 @@ _LIBRARIES = ("libphi_core.so", "libphi.so", "libcommon.so", "libdnnl.so.3", "li
 
 
 class BuildError(Exception):
-    """The operators cannot be built here. The message says what is missing."""
+    """The operators cannot be built or loaded. The message says why."""
+
+
+class MissingToolError(BuildError):
+    """The platform, the compiler or the build of Paddle that they need is absent."""
 
 
 def built_library() -> Path:
     """The path of the shared library for these sources, this Paddle and this CPU."""
     if sys.platform != "linux" or platform.machine() != "x86_64":
-        raise BuildError("they need Linux on x86-64")
+        raise MissingToolError("they need Linux on x86-64")
     flags = [*_FLAGS, *shlex.split(os.environ.get("CXXFLAGS", ""))]
     target = _digest(paddle.__version__, paddle.version.commit, _machine(), *flags)
     folder = _cache_folder() / target
@@ -108,14 +112,18 @@ def _is_whole(path: Path) -> bool:
 def _compiler() -> list[str]:
     command = shlex.split(os.environ.get("CXX", "")) or ["g++"]
     if shutil.which(command[0]) is None:
-        raise BuildError(f"the C++ compiler {command[0]} was not found; install g++, or set CXX")
+        raise MissingToolError(
+            f"the C++ compiler {command[0]} was not found; install g++, or set CXX"
+        )
     return command
 
 
 def _includes() -> list[str]:
     absent = [name for name in _LIBRARIES if not (_PADDLE / "libs" / name).exists()]
     if absent:
-        raise BuildError(f"this build of Paddle has no {absent[0]}; install paddlepaddle from PyPI")
+        raise MissingToolError(
+            f"this build of Paddle has no {absent[0]}; install paddlepaddle from PyPI"
+        )
     return [f"-I{_PADDLE / 'include'}"]
 
 
@@ -125,7 +133,7 @@ def _cache_folder() -> Path:
 
 
 def _machine() -> str:
-    """What machine code depends on. One home folder may serve many kinds of machine."""
+    """What machine code depends on. One home folder may be shared by many kinds of machine."""
     cpu = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
     traits = re.findall(r"^(?:vendor_id|cpu family|model|flags)\s*:.*", cpu, re.MULTILINE)
     return "\n".join([*traits, str(os.confstr("CS_GNU_LIBC_VERSION"))])

@@ -1,6 +1,5 @@
 """Graph pieces made of our C++ operators. They compute what the stock ones do."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from paddle.base.core import DataType
@@ -8,9 +7,8 @@ from paddle.pir import Value
 
 from metric_learning.kernels.fused_optimizers import FUSED_OPTIMIZERS
 from metric_learning.kernels.layers import BatchNorm, Conv, ConvNorm, MaxPool
-from metric_learning.kernels.library import PRECISIONS, Library, needs_gradient
-from metric_learning.kernels.products import Products
-from metric_learning.kernels.stock import Operators, pixel_scale_and_shift
+from metric_learning.kernels.library import PRECISIONS, Library, Products, needs_gradient
+from metric_learning.kernels.stock import Operators, PerChannel, pixel_scale_and_shift
 from metric_learning.kernels.transformer_fused import FusedTransformerOperators
 
 
@@ -45,9 +43,7 @@ class FusedOperators(Operators):
         working = DataType.BFLOAT16 if self._storage == "bf16" else DataType.FLOAT32
         return x if x.dtype == working else x.astype(working)
 
-    def normalize_images(
-        self, images: Value, mean: Sequence[float], deviation: Sequence[float]
-    ) -> Value:
+    def normalize_images(self, images: Value, mean: PerChannel, deviation: PerChannel) -> Value:
         if images.dtype != DataType.UINT8:
             return super().normalize_images(images, mean, deviation)
         return self.call("normalize_images", images, *pixel_scale_and_shift(mean, deviation))[0]

@@ -36,13 +36,17 @@ def _adam_update(adam: paddle.optimizer.Optimizer, pair: tuple[Value, Value], de
     _update(adam, "adam", pair, accumulators, decay=decay, **settings)
 
 
+def momentum_decay(optimizer: paddle.optimizer.Momentum, weight: Value) -> float:
+    """The weight decay that Paddle leaves to the momentum operator."""
+    own = getattr(weight, "regularizer", None)
+    if own is None:
+        return optimizer._regularization_coeff
+    return own._coeff if isinstance(own, L2Decay) else 0.0  # any other is already in the gradient
+
+
 class Momentum(paddle.optimizer.Momentum):
     def _append_optimize_op(self, block: Block, pair: tuple[Value, Value]) -> None:
-        decay = self._regularization_coeff
-        own = getattr(pair[0], "regularizer", None)
-        if own is not None:  # any but L2 is already in the gradient
-            decay = own._coeff if isinstance(own, L2Decay) else 0.0
-        accumulators = [self._velocity_acc_str]
+        accumulators, decay = [self._velocity_acc_str], momentum_decay(self, pair[0])
         _update(self, "momentum", pair, accumulators, momentum=self._momentum, decay=decay)
 
 

@@ -1,6 +1,7 @@
 """The compiled operators, loaded into this process."""
 
 import ctypes
+from dataclasses import dataclass
 from functools import cache
 
 import paddle
@@ -12,6 +13,8 @@ from metric_learning.kernels.build import BuildError, built_library
 
 PRECISIONS = ("fp32", "bf16", "int8")
 """In the order of `Number` in cpp/simd.h."""
+AS_CONVOLUTION = -1
+"""By cpp/convolution.h, which has oneDNN's products, and takes any width."""
 
 
 class Library:
@@ -42,6 +45,28 @@ class Library:
 
     def forget_packed_weights(self) -> None:
         self._native.fused_forget_weights()
+
+
+@dataclass(frozen=True)
+class Products:
+    """The numbers that a transformer's matrix products are taken in.
+
+    These are values of the operators' `products` attribute: places in PRECISIONS, or
+    AS_CONVOLUTION.
+    """
+
+    own_floats: int
+    """For attention and the patches, which have no other way."""
+    best_floats: int
+    frozen: int
+
+    @classmethod
+    def at(cls, library: Library, precision: str, storage: str) -> "Products":
+        floats = PRECISIONS.index(storage if storage in library.fast_products else "fp32")
+        # oneDNN has code for instructions that an older compiler does not know.
+        onednn_wins = library.has_bf16 and storage not in library.fast_products
+        best = AS_CONVOLUTION if onednn_wins else floats
+        return cls(floats, best, PRECISIONS.index("int8") if precision == "int8" else best)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import TypeAlias
 
 import paddle
 from paddle.nn import functional
@@ -10,6 +11,7 @@ from paddle.pir import Value
 from metric_learning.kernels.layers import BatchNorm, Conv, ConvNorm, MaxPool
 from metric_learning.kernels.transformer_stock import TransformerOperators
 
+PerChannel: TypeAlias = Sequence[float] | Value
 _OPTIMIZERS = {
     "momentum": paddle.optimizer.Momentum,
     "adam": paddle.optimizer.Adam,
@@ -26,9 +28,7 @@ class Operators:
     def __init__(self, precision: str = "fp32") -> None:
         self.precision = precision
 
-    def normalize_images(
-        self, images: Value, mean: Sequence[float], deviation: Sequence[float]
-    ) -> Value:
+    def normalize_images(self, images: Value, mean: PerChannel, deviation: PerChannel) -> Value:
         """(images / 255 - mean) / deviation, from uint8. Grey is spread over `mean`'s channels."""
         scale, shift = pixel_scale_and_shift(mean, deviation)
         return images.astype("float32") * scale + shift
@@ -90,8 +90,10 @@ class Operators:
         """Must be called when weights were written, or trained, since a program last ran."""
 
 
-def pixel_scale_and_shift(mean: Sequence[float], deviation: Sequence[float]) -> tuple[Value, Value]:
-    """The constants that take a pixel from 0..255 to a mean of 0 and a deviation of 1."""
+def pixel_scale_and_shift(mean: PerChannel, deviation: PerChannel) -> tuple[Value, Value]:
+    """The factors and offsets that take a pixel from 0..255 to a mean of 0 and a deviation of 1."""
+    if isinstance(mean, Value) and isinstance(deviation, Value):
+        return (255 * deviation).reciprocal(), -mean / deviation
     scale = [1 / (255 * each) for each in deviation]
     shift = [-centre / each for centre, each in zip(mean, deviation, strict=True)]
     return _constant(scale), _constant(shift)

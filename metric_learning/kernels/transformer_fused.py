@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 from paddle.pir import Value
 
-from metric_learning.kernels.library import needs_gradient
-from metric_learning.kernels.products import AS_CONVOLUTION, Products
+from metric_learning.kernels.library import AS_CONVOLUTION, Products, needs_gradient
 from metric_learning.kernels.transformer_stock import (
     LayerNorm,
     Linear,

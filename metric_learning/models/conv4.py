@@ -8,8 +8,7 @@ from paddle.pir import Value
 
 from metric_learning.kernels.layers import Conv, MaxPool
 from metric_learning.kernels.stock import Operators
-from metric_learning.models.backbone import Backbone
-from metric_learning.models.conv_block import PooledBlock
+from metric_learning.models.backbone import Backbone, PixelNormalization, PooledBlock
 from metric_learning.models.table import IMAGENET_DEVIATION, IMAGENET_MEAN, Shape
 
 _PIXELS = {1: ((0.449,), (0.226,)), 3: (IMAGENET_MEAN, IMAGENET_DEVIATION)}
@@ -27,13 +26,13 @@ class Conv4(Backbone):
     ) -> None:
         super().__init__(operators, image_shape)
         inputs, height, width = image_shape
-        self.stages = []
+        pixels, blocks = PixelNormalization(operators, *_PIXELS[inputs]), []
         for channels, count in zip(block_channels, block_convs, strict=True):
-            pixels = None if self.stages else _PIXELS[inputs]
             *before, last = (Conv(channels if n else inputs, channels, 3) for n in range(count))
-            self.stages.append(PooledBlock(operators, last, MaxPool(2), pixels, before))
+            blocks.append(PooledBlock(operators, last, MaxPool(2), before))
             inputs = channels
-        self.blocks = paddle.nn.LayerList(self.stages)
+        self.blocks = paddle.nn.LayerList(blocks)
+        self.stages = [paddle.nn.Sequential(pixels, blocks[0]), *blocks[1:]]
         self.width = inputs * ceil(height / 16) * ceil(width / 16)
 
     def pool(self, x: Value) -> Value:

@@ -5,8 +5,7 @@ from paddle.pir import Value
 
 from metric_learning.kernels.layers import BatchNorm, Conv, MaxPool
 from metric_learning.kernels.stock import Operators
-from metric_learning.models.backbone import Backbone
-from metric_learning.models.conv_block import PooledBlock
+from metric_learning.models.backbone import Backbone, PixelNormalization, PooledBlock
 from metric_learning.models.table import IMAGENET_DEVIATION, IMAGENET_MEAN, Shape
 
 
@@ -53,13 +52,19 @@ class ResNet(Backbone):
     has_bottlenecks = False
 
     def __init__(
-        self, operators: Operators, image_shape: Shape, first_shortcut_conv: bool = False
+        self,
+        operators: Operators,
+        image_shape: Shape,
+        first_shortcut_conv: bool = False,
+        own_pixel_statistics: bool = False,
     ) -> None:
         super().__init__(operators, image_shape)
-        pixels = (IMAGENET_MEAN, IMAGENET_DEVIATION)
-        stem = PooledBlock(operators, Conv(3, 64, 7, 2), MaxPool(3), pixels)
+        self.pixels = PixelNormalization(
+            operators, IMAGENET_MEAN, IMAGENET_DEVIATION, own_pixel_statistics
+        )
+        stem = PooledBlock(operators, Conv(3, 64, 7, 2), MaxPool(3))
         self.conv1, self.bn1 = stem.conv, stem.bn
-        self.stages, self.width = [stem], 64
+        self.stages, self.width = [paddle.nn.Sequential(self.pixels, stem)], 64
         convs = _bottleneck if self.has_bottlenecks else _basic
         for level, depth in enumerate(self.depths):
             blocks = []

@@ -1,4 +1,4 @@
-"""The backbones on offer. Reading this table imports neither Paddle nor NumPy."""
+"""The table of backbones. Reading it imports neither Paddle nor NumPy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -85,7 +85,7 @@ def _resnet(depth: int) -> ModelEntry:
         f"timm/resnet{depth}.a1_in1k",
         stages=5,
         poolings=("average", "gem"),
-        options=("first_shortcut_conv",),
+        options=("first_shortcut_conv", "own_pixel_statistics"),
     )
 
 
@@ -97,7 +97,7 @@ def _transformer(variant: TransformerVariant, pretrained: str, *other_weights: s
         stages=1 + variant.depth,
         family="transformer",
         side_multiple=variant.patch,
-        options=("register_tokens",),
+        options=("register_tokens", "own_pixel_statistics"),
         variant=variant,
         other_weights=other_weights,
     )

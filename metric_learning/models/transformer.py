@@ -1,7 +1,10 @@
-"""The vision transformer behind DINOv2 and SigLIP 2. Its variants are entries of the table."""
+"""The vision transformer behind DINOv2 and SigLIP 2. Its variants are entries of the table.
+
+The parameters have the names of Hugging Face's DINOv2.
+"""
 
 import paddle
-from paddle.nn import Layer, LayerDict, LayerList
+from paddle.nn import Layer, LayerDict, LayerList, Sequential, initializer
 from paddle.pir import Value
 
 from metric_learning.kernels.stock import Operators
@@ -12,14 +15,66 @@ from metric_learning.kernels.transformer_stock import (
     TransformerOperators,
     small_values,
 )
-from metric_learning.models.backbone import Backbone
+from metric_learning.models.backbone import Backbone, PixelNormalization
 from metric_learning.models.positions import resizing_matrix
 from metric_learning.models.table import Shape, TransformerVariant
-from metric_learning.models.transformer_block import Block, attention_layers, mlp_layers
+
+
+class LayerScale(Layer):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.lambda1 = self.create_parameter([width], default_initializer=initializer.Constant(1))
+
+
+def attention_layers(width: int) -> LayerDict:
+    inputs = LayerDict({name: Linear(width, width) for name in ("query", "key", "value")})
+    return LayerDict({"attention": inputs, "output": LayerDict({"dense": Linear(width, width)})})
+
+
+def mlp_layers(width: int) -> LayerDict:
+    return LayerDict({"fc1": Linear(4 * width, width), "fc2": Linear(width, 4 * width)})
+
+
+class Block(Layer):
+    """Attention, then a two-layer perceptron, each added to its input."""
+
+    def __init__(
+        self,
+        pieces: TransformerOperators,
+        width: int,
+        class_token_only: bool,
+        layer_scale: bool = True,
+        tanh_gelu: bool = False,
+    ) -> None:
+        super().__init__()
+        self.pieces, self.class_token_only, self.tanh_gelu = pieces, class_token_only, tanh_gelu
+        self.norm1 = LayerNorm(width)
+        self.attention = attention_layers(width)
+        self.layer_scale1 = LayerScale(width) if layer_scale else None
+        self.norm2 = LayerNorm(width)
+        self.mlp = mlp_layers(width)
+        self.layer_scale2 = LayerScale(width) if layer_scale else None
+
+    def forward(self, x: Value) -> Value:
+        pieces, inputs = self.pieces, list(self.attention["attention"].values())
+        if self.class_token_only:
+            others, _ = pieces.normed_projections(x, self.norm1, inputs[1:], forks=False)
+            queries, x = pieces.normed_projections(x[:, :1], self.norm1, inputs[:1])
+            projected = [*queries, *others]
+        else:
+            projected, x = pieces.normed_projections(x, self.norm1, inputs)
+        dense = self.attention["output"]["dense"]
+        x = pieces.add_branch(x, _scale(self.layer_scale1), pieces.attention(*projected), dense)
+        linears, scale = list(self.mlp.values()), _scale(self.layer_scale2)
+        return pieces.add_perceptron(x, self.norm2, linears, scale, self.tanh_gelu)
+
+
+def _scale(layer: LayerScale | None) -> Value | None:
+    return None if layer is None else layer.lambda1
 
 
 class PatchEmbedding(Layer):
-    """uint8 images to tokens: the class token, the registers, then one a patch."""
+    """Normalised images to tokens: the class token, the registers, then one a patch."""
 
     def __init__(self, operators: Operators, variant: TransformerVariant, registers: int) -> None:
         super().__init__()
@@ -35,14 +90,13 @@ class PatchEmbedding(Layer):
         shape = [1, int(count), self.variant.width]
         return self.create_parameter(shape, default_initializer=small_values()) if count else None
 
-    def forward(self, images: Value) -> Value:
+    def forward(self, pixels: Value) -> Value:
         operators, projection = self.operators, self.patch_embeddings["projection"]
-        pixels = operators.normalize_images(images, self.variant.mean, self.variant.deviation)
         # The weights with registers were trained on antialiased positions, and the others not.
         antialias = self.register_tokens is not None
         down, across = (
             resizing_matrix(self.variant.stored_grid, side // self.variant.patch, antialias)
-            for side in images.shape[1:3]
+            for side in pixels.shape[1:3]
         )
         leading = self.cls_token, self.register_tokens
         positions = Positions(self.position_embeddings, down, across, *leading)
@@ -78,10 +132,14 @@ class VisionTransformer(Backbone):
         image_shape: Shape,
         variant: TransformerVariant,
         register_tokens: int = 0,
+        own_pixel_statistics: bool = False,
     ) -> None:
         super().__init__(operators, image_shape)
         pieces, width = operators.transformer, variant.width
         self.width = width
+        self.pixels = PixelNormalization(
+            operators, variant.mean, variant.deviation, own_pixel_statistics
+        )
         self.embeddings = PatchEmbedding(operators, variant, register_tokens)
         blocks = [
             Block(
@@ -98,7 +156,7 @@ class VisionTransformer(Backbone):
         self.head = (
             None if variant.has_class_token else AttentionPooling(pieces, width, variant.tanh_gelu)
         )
-        self.stages = [self.embeddings, *blocks]
+        self.stages = [Sequential(self.pixels, self.embeddings), *blocks]
 
     def pool(self, x: Value) -> Value:
         if self.head is None:

@@ -7,12 +7,10 @@ prepare_process()
 
 @pytest.fixture(scope="session")
 def library():
-    from metric_learning.kernels.build import BuildError
+    from metric_learning.kernels.build import MissingToolError
     from metric_learning.kernels.library import load_library
 
     try:
         return load_library()
-    except BuildError as error:
-        if "could not compile" in str(error):
-            raise
+    except MissingToolError as error:
         pytest.skip(f"no fused kernels: {error}")

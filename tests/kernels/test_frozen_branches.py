@@ -11,7 +11,7 @@ from metric_learning.kernels.fused import FusedOperators
 from metric_learning.kernels.stock import Operators
 from metric_learning.kernels.threads import use_cores
 from metric_learning.kernels.transformer_stock import Linear
-from metric_learning.models.transformer_block import Block
+from metric_learning.models.transformer import Block
 from tests.kernels.programs import Graph, assert_close, seeded
 from tests.kernels.test_transformer import Piece
 

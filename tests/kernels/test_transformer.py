@@ -13,8 +13,7 @@ from metric_learning.kernels.fused import FusedOperators
 from metric_learning.kernels.stock import Operators
 from metric_learning.kernels.transformer_stock import LayerNorm, Linear
 from metric_learning.models.table import TransformerVariant
-from metric_learning.models.transformer import VisionTransformer
-from metric_learning.models.transformer_block import Block, LayerScale
+from metric_learning.models.transformer import Block, LayerScale, VisionTransformer
 from tests.kernels.programs import Graph, assert_close, seeded
 
 TOLERANCES = {"fp32": 2e-5, "bf16": 3e-2}

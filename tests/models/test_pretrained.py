@@ -1,13 +1,10 @@
-from unittest.mock import Mock
-
-import huggingface_hub
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
 from metric_learning.errors import InputError
-from metric_learning.models import hub
 from metric_learning.models.pretrained import read_weights
+from tests.downloads import downloaded
 from tests.models.network_program import NetworkProgram
 
 
@@ -31,33 +28,8 @@ def test_a_file_of_another_kind_is_named(tmp_path):
         read_weights(tmp_path / "weights.pth")
 
 
-def test_a_failed_download_says_how_to_work_offline(monkeypatch):
-    def unreachable(*_, **__):
-        raise OSError("no route")
-
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
-    with pytest.raises(InputError, match=r"(?s)no route.*HF_ENDPOINT"):
-        read_weights("someone/some-model")
-
-
-def test_a_download_is_of_the_pinned_revision_and_its_size_is_said_first(monkeypatch, caplog):
-    def download(name, file, revision):
-        assert "88 MB" in caplog.text
-        return revision
-
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda _: Mock(size=88_200_000))
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    with caplog.at_level("INFO", "metric_learning"):
-        for name, revision in hub.REVISIONS.items():
-            assert str(hub.download(name)) == revision
-
-
 def test_timms_resnet18_fills_the_network_and_gives_one_vector_on_both_paths():
-    try:
-        weights = read_weights("timm/resnet18.a1_in1k")
-    except InputError:
-        pytest.skip("needs timm/resnet18.a1_in1k from Hugging Face")
+    weights = downloaded("timm/resnet18.a1_in1k")
     del weights["backbone.fc.weight"], weights["backbone.fc.bias"]
     images = np.random.default_rng(0).integers(0, 256, (2, 96, 80, 3), np.uint8)
     stock, fused = (

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from metric_learning.errors import InputError
-from metric_learning.models.pretrained import read_weights
+from tests.downloads import downloaded
 from tests.models.network_program import NetworkProgram
 from tests.models.transformer_cases import EVERY, VECTORS, images
 
@@ -14,10 +14,7 @@ from tests.models.transformer_cases import EVERY, VECTORS, images
     [pytest.param(*case, id=f"{case[1]}-{case[2]}") for case in json.loads(VECTORS.read_text())],
 )
 def test_the_vectors_are_those_of_transformers(model, source, shape, expected):
-    try:
-        weights = read_weights(source)
-    except InputError:
-        pytest.skip(f"needs {source} from Hugging Face")
+    weights = downloaded(source)
     for kernels in ("stock", "auto"):
         network = NetworkProgram(model, tuple(shape), weights, kernels)
         np.testing.assert_allclose(network(images(shape))[:, ::EVERY], expected, atol=1e-3)

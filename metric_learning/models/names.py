@@ -1,4 +1,7 @@
-"""The ResNets of paddle.vision, PaddleCV and PaddleClas, under timm's names, which are ours."""
+"""Other projects' tensors under our names: timm's for a ResNet, and DINOv2's for a transformer.
+
+The ResNets come from paddle.vision, PaddleCV and PaddleClas, and the transformer from SigLIP.
+"""
 
 import re
 from collections.abc import Mapping
@@ -30,6 +33,19 @@ _DEEP_STEM = re.compile(r"(backbone\.)?(conv1_3(_weights|\._?conv\.weight)|stem\
 _EMBEDDING_LAYER = {
     "neck.projection.weight": ("backbone.fc_0.w_0", "neck.fc.weight"),
     "neck.projection.bias": ("backbone.fc_0.b_0", "neck.fc.bias"),
+}
+_SIGLIP_TOWER = "vision_model."
+_SIGLIP_PARTS = {
+    "embeddings.patch_embedding.": "embeddings.patch_embeddings.projection.",
+    "embeddings.position_embedding.weight": "embeddings.position_embeddings",
+    "encoder.layers.": "encoder.layer.",
+    ".layer_norm": ".norm",
+    "self_attn.q_proj": "attention.attention.query",
+    "self_attn.k_proj": "attention.attention.key",
+    "self_attn.v_proj": "attention.attention.value",
+    "self_attn.out_proj": "attention.output.dense",
+    "attention.out_proj": "attention.output.dense",
+    "post_layernorm": "layernorm",
 }
 
 
@@ -83,3 +99,27 @@ def with_embedding_layer(
 def has_embedding_layer(weights: Mapping[str, np.ndarray], size: int) -> bool:
     names = _EMBEDDING_LAYER["neck.projection.weight"]
     return any(weights[name].shape[1:] == (size,) for name in names if name in weights)
+
+
+def is_of_text_tower(name: str) -> bool:
+    return name.startswith(("text_model.", "logit_"))
+
+
+def with_dinov2_names(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The tensors of any other model come back as they are."""
+    if not any(name.endswith("head.attention.in_proj_weight") for name in tensors):
+        return tensors
+    renamed = {}
+    for name, tensor in tensors.items():
+        name = name.removeprefix(_SIGLIP_TOWER)
+        for theirs, ours in _SIGLIP_PARTS.items():
+            name = name.replace(theirs, ours)
+        if name.startswith("head.attention.in_proj_"):
+            kind = name.rpartition("_")[2]
+            for role, part in zip(
+                ("query", "key", "value"), np.array_split(tensor, 3), strict=True
+            ):
+                renamed[f"head.attention.attention.{role}.{kind}"] = part
+        else:
+            renamed[name] = tensor[None] if name.endswith("position_embeddings") else tensor
+    return renamed
