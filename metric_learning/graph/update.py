@@ -3,12 +3,13 @@
 from itertools import groupby
 
 import paddle
-from paddle.pir import Value
+from paddle.pir import Block, Value
 
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.graph.executor import Net
 from metric_learning.graph.ranks import Ranks
+from metric_learning.kernels.fused_optimizers import momentum_decay
 from metric_learning.kernels.layers import is_statistic
 from metric_learning.kernels.stock import Operators
 
@@ -40,8 +41,9 @@ def append_update(
     # The loss's own parameters saw the whole batch on every rank; the network saw a share.
     shares = {name: each for name, each in gradients.items() if not name.startswith("loss.")}
     gradients |= ranks.sum_in_program(shares)
+    overflowed = None
     if scale is not None:
-        gradients = _unscaled(gradients, scale)
+        gradients, overflowed = _unscaled(gradients, scale)
     outputs, kept = {}, {}
     if config.tensorboard:
         outputs = _norms_by_layer(gradients)
@@ -53,7 +55,7 @@ def append_update(
 
     for name in trained.keys() - shares.keys():
         trained[name].optimize_attr = {"learning_rate": config.classifier_lr_scale}
-    optimizer = _optimizer(config, operators, [*trained.values()])
+    optimizer = _optimizer(config, operators, [*trained.values()], overflowed)
     optimizer.apply_gradients([(trained[name], gradients[name]) for name in trained])
     state = {
         f"{name}/{kind}": by_weight[weight.name]
@@ -92,8 +94,8 @@ def _loss_scale() -> Value:
     return paddle.pir.core.create_persistable_value("float32", [1], LOSS_SCALE, initializer=first)
 
 
-def _unscaled(gradients: dict[str, Value], scale: Value) -> dict[str, Value]:
-    """An overflow makes them all zero and halves the scale, which otherwise grows slowly."""
+def _unscaled(gradients: dict[str, Value], scale: Value) -> tuple[dict[str, Value], Value]:
+    """Also whether any overflowed. That halves the scale, which otherwise grows slowly."""
     are_finite = paddle.stack([each.isfinite().all() for each in gradients.values()]).all()
     unscaled = {
         name: paddle.where(are_finite, each / scale.sum(), paddle.zeros_like(each))
@@ -101,7 +103,7 @@ def _unscaled(gradients: dict[str, Value], scale: Value) -> dict[str, Value]:
     }
     changed = paddle.where(are_finite, scale * 2 ** (1 / UPDATES_TO_DOUBLE_SCALE), scale / 2)
     paddle.assign(changed.clip(max=MOST_LOSS_SCALE), scale)
-    return unscaled
+    return unscaled, paddle.logical_not(are_finite).reshape([1])
 
 
 def _zeros_like(weight: Value, role: str) -> Value:
@@ -121,12 +123,34 @@ def _norms_by_layer(gradients: dict[str, Value]) -> dict[str, Value]:
 
 
 def _optimizer(
-    config: Config, operators: Operators, parameters: list[Value]
+    config: Config, operators: Operators, parameters: list[Value], overflowed: Value | None
 ) -> paddle.optimizer.Optimizer:
-    return operators.optimizer_class(config.optimizer)(
+    """Where `overflowed` is true, it leaves the weights and its own state as they are."""
+    kind = operators.optimizer_class(config.optimizer)
+    if overflowed is not None and config.optimizer == "momentum":
+        kind = _SkippingMomentum
+    optimizer = kind(
         learning_rate=float(config.lr),
         parameters=parameters,
         weight_decay=float(config.weight_decay),
         grad_clip=paddle.nn.ClipGradByGlobalNorm(config.clip_norm) if config.clip_norm else None,
         **({"momentum": config.momentum} if config.optimizer == "momentum" else {}),
     )
+    if overflowed is not None:
+        optimizer._set_auxiliary_var("found_inf", overflowed)  # as paddle.amp tells Adam
+    return optimizer
+
+
+class _SkippingMomentum(paddle.optimizer.Momentum):
+    """Paddle's momentum operator, unlike its Adam, has no input that skips an update."""
+
+    def _append_optimize_op(self, block: Block, pair: tuple[Value, Value]) -> None:
+        (weight, gradient), overflowed = pair, self._get_auxiliary_var("found_inf")
+        velocity = self._get_accumulator_master(self._velocity_acc_str, weight)
+        decay = momentum_decay(self, weight)
+        moved = self._momentum * velocity + gradient + decay * weight
+        stepped = weight - self._create_param_lr(pair).astype("float32") * moved
+        for stored, new in ((velocity, moved), (weight, stepped)):
+            kept = paddle.where(overflowed.expand(weight.shape), stored, new)
+            kept.stop_gradient = True  # `assign` crashes where this is unset
+            paddle.assign(kept, stored)

@@ -68,6 +68,25 @@ def test_loss_scaling_changes_no_update_and_recovers_from_overflow(
     assert tiny_run(patterns, tmp_path / "rest", checkpoint=run / "3", **options).iteration == 6
 
 
+@pytest.mark.parametrize("optimizer", ["momentum", "adam", "adamw"])
+def test_a_step_that_overflows_moves_nothing(optimizer, patterns, tmp_path, monkeypatch):
+    options = STEADY | {"optimizer": optimizer, "weight_decay": 0.1, "clip_norm": 1}
+    options |= {"freeze_bn": True, "lr_strategy": "piecewise_decay", "lr_steps": [99]}
+    plain = tiny_run(patterns, tmp_path / "plain", **options).folder
+    use(Operators("fp16"), monkeypatch)
+    scaled = tiny_run(patterns, tmp_path / "scaled", checkpoint=plain / "3", **options).checkpoint
+    for name, found in weights(scaled).items():
+        np.testing.assert_allclose(found, weights(plain / "6")[name], atol=1e-5)
+
+    monkeypatch.setattr(update, "FIRST_LOSS_SCALE", 3e38)
+    options |= {"checkpoint": plain / "3", "total_iter_num": 4}
+    overflowed = tiny_run(patterns, tmp_path / "overflowed", **options).checkpoint
+    for group in ("weights", "optimizer"):
+        after = weights(overflowed, group)
+        after.pop("loss_scale", None)
+        np.testing.assert_equal(after, weights(plain / "3", group))
+
+
 @pytest.mark.parametrize(
     ("capability", "precision", "advice"), [((7, 5), "bf16", "fp16"), ((6, 1), "fp16", "fp32")]
 )
