@@ -14,6 +14,7 @@ class WeightsAndBiases(Observer):
         import wandb
 
         config, self._pace, saved = plan.config, pace, folder / "wandb_id.txt"
+        self._has_ended = False
         earlier = saved.read_text().strip() if plan.resumed and saved.exists() else None
         try:
             self._run = wandb.init(
@@ -40,8 +41,11 @@ class WeightsAndBiases(Observer):
         for name, part in test.parts.items():
             self._log(name, part.values, test.tested.iteration)
 
+    def on_end(self) -> None:
+        self._has_ended = True
+
     def close(self) -> None:
-        self._run.finish()
+        self._run.finish(exit_code=0 if self._has_ended else 1)
 
     def _log(self, group: str, values: dict[str, float], iteration: int) -> None:
         self._run.log({f"{group}/{name}": value for name, value in values.items()}, step=iteration)
