@@ -1,6 +1,7 @@
 """Hosts that are network namespaces on one bridge, with no way out to a real network."""
 
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -15,12 +16,14 @@ _HOLD = ["sh", "-c", "echo made && exec cat"]  # lives until its stdin is closed
 
 class Hosts(ExitStack):
     def make(self, count):
+        if not all(map(shutil.which, ("unshare", "nsenter", "ip"))):
+            pytest.skip("needs unshare, nsenter and ip")
         try:
             self._switch = self._namespace(["unshare", "--map-root-user", "--net"])
             self._ip(self._switch, "link add switch up type bridge")
-            self._hosts = [self._host(number) for number in range(count)]
         except (OSError, subprocess.CalledProcessError) as error:
-            pytest.skip(f"needs network namespaces, with unshare, nsenter and ip: {error}")
+            pytest.skip(f"needs the right to make a network namespace with a bridge: {error}")
+        self._hosts = [self._host(number) for number in range(count)]
         return self
 
     def launch(self, number, count, logs, words):

@@ -5,6 +5,7 @@ import re
 import signal
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.runs import finish, read_until, saved_iterations, tiny_flags, tiny_run
@@ -67,3 +68,19 @@ def test_the_others_end_when_a_host_is_lost_and_the_same_line_resumes(
     for launcher in launch(2, hold_at=0):
         finish(launcher)
     assert_follows(run, tiny_run(patterns, tmp_path / "one", **OPTIONS).folder)
+
+
+def test_a_rank_that_is_stuck_as_in_nccl_ends_only_once_its_peer_is_dead(
+    hosts, patterns, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOLD_AT", "2")
+    monkeypatch.setenv("AS_NCCL", "1")
+    words = [SCRIPT, *tiny_flags(patterns, tmp_path / "run", **OPTIONS)]
+    stuck, peer = (hosts.launch(number, 2, tmp_path, words) for number in range(2))
+    rank_0 = psutil.Process(int(read_until(stuck, "holding in").split()[-1]))
+    with pytest.raises(psutil.TimeoutExpired):
+        rank_0.wait(20)
+    kill_with_children(peer)
+    out, err = stuck.communicate(timeout=90)
+    assert stuck.returncode != 0
+    assert "error: a rank has not answered for 15 s" in out + err

@@ -1,20 +1,25 @@
 """`--devices N`: starts a process for each rank, and sees to it that none is left behind."""
 
+import logging
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
+import threading
+import traceback
 from contextlib import ExitStack, suppress
-from multiprocessing.connection import Pipe, wait
+from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
-from metric_learning.errors import RunError
+from metric_learning.errors import InputError, RunError
+from metric_learning.messages import messages_shown
 from metric_learning.training.interrupts import Interrupted, Interrupts
-from metric_learning.training.planning.devices import gpus_to_use
+from metric_learning.training.planning.devices import gpus_to_use, placement
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.result import TrainResult
 
@@ -22,7 +27,7 @@ _POLL_SECONDS = 0.05
 # Not multiprocessing's own start, which would run the caller's script again in every rank.
 _START_RANK = (
     "import sys; sys.path[:] = sys.argv[2:]; "
-    "from metric_learning.training.distributed.rank import serve; serve(int(sys.argv[1]))"
+    f"from {__name__} import rank_main; rank_main(int(sys.argv[1]))"
 )
 
 
@@ -108,3 +113,29 @@ def _rank_environment(rank: int, ports: list[int], on_gpu: bool) -> dict[str, st
         # A GPU build opens the selected card on import, even for a run on the CPU.
         **({"FLAGS_selected_gpus": str(rank)} if on_gpu else {"CUDA_VISIBLE_DEVICES": ""}),
     }
+
+
+def rank_main(descriptor: int) -> None:
+    """A rank's process. Through a private pipe, the plan comes in and the outcome goes back."""
+    parent, rank = Connection(descriptor), placement().rank
+    plan, folder = pickle.loads(parent.recv_bytes())
+    watcher = threading.Thread(target=_exit_with, args=[parent])
+    watcher.start()
+    outcome: object
+    try:
+        from metric_learning.training.run import run_rank
+
+        with messages_shown(logging.ERROR if rank else logging.INFO, always=True):
+            outcome = run_rank(plan, None if rank else folder)
+    except (InputError, RunError, Interrupted) as error:
+        outcome = error
+    except BaseException:
+        outcome = RunError(f"rank {rank} failed:\n{traceback.format_exc()}")
+    parent.send(outcome)
+    watcher.join()  # the others would take an earlier exit for a death
+
+
+def _exit_with(parent: Connection) -> None:
+    with suppress(EOFError, ConnectionError):
+        parent.recv_bytes()
+    os._exit(1)
