@@ -151,7 +151,7 @@ def check_memory(listings, precision):
     for name, listing in listings.items():
         memory = ours(name, listing, precision, MEMORY_MARKS[-1]).memory
         marks = ", ".join(f"{memory[mark]:.0f} at {mark}" for mark in MEMORY_MARKS)
-        print(f"{name}, {precision}: resident MiB by iteration: {marks}", flush=True)
+        print(f"{name}, {precision}: MiB in memory by iteration: {marks}", flush=True)
 
 
 def parse_options():
