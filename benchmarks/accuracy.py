@@ -139,7 +139,9 @@ def parse_options():
 
 def main():
     options = parse_options()
-    print_row("recall@1 / MAP@R", *(data.name for data in options.data), "Time, of the peer's")
+    print_row(
+        "recall@1 / MAP@R", *(data.name for data in options.data), "Time, as a share of the peer's"
+    )
     print_row(*["---"] * (len(options.data) + 2))
     with tempfile.TemporaryDirectory() as temporary:
         kept = options.keep or Path(temporary)

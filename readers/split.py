@@ -1,60 +1,147 @@
-"""Holding classes out of training, so that a score says how well new classes are found."""
+"""Holding classes or photos out of training, so that a score says how well new ones are found."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.readers.catalogue import sample_photos
 from metric_learning.readers.dataset import Dataset, Images, Retrieval
+from metric_learning.readers.near_duplicates import near_duplicate_groups, photo_digests
 from metric_learning.readers.wording import counted, examples
 
 _LEAST_CLASSES = 2  # with one class every answer is right, and there is nothing to tell apart
+_LEAST_SAMPLE_PHOTOS = 10  # fewer say less than made views do
+_PARTS = ("test", "validation")
 
 
 @dataclass(frozen=True)
 class Split:
-    """The names of the classes that are taken out of the training part."""
+    """What is taken out of the training part: classes by name, or photos by digest."""
 
     test: tuple[str, ...] = ()
     validation: tuple[str, ...] = ()
+    test_photos: tuple[str, ...] = ()
+    validation_photos: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return any(self.as_dict().values())
 
     def as_dict(self) -> dict[str, list[str]]:
-        return {"test": list(self.test), "validation": list(self.validation)}
+        return {key: list(held) for key, held in asdict(self).items() if held or key in _PARTS}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Sequence[str]]) -> "Split":
-        return cls(tuple(stored.get("test", ())), tuple(stored.get("validation", ())))
+        return cls(**{key: tuple(stored.get(key, ())) for key in cls.__dataclass_fields__})
 
     def describe(self) -> str:
         """Empty when nothing is held out."""
         return "; ".join(
-            f"{counted(len(names), 'class')} held out for {part}: {examples(names, 8)}"
-            for part, names in self.as_dict().items()
-            if names
+            f"{counted(len(held), 'class')} held out for {key}: {examples(held, 8)}"
+            if key in _PARTS
+            else f"{counted(len(held), 'photo')} held out for {key.removesuffix('_photos')}"
+            for key, held in self.as_dict().items()
+            if held
         )
 
 
 def choose_split(
-    dataset: Dataset, test_fraction: float, validation_fraction: float, seed: int
+    dataset: Dataset,
+    test_fraction: float,
+    validation_fraction: float,
+    seed: int,
+    by: str = "classes",
+    is_catalogue: bool = False,
+    trained: tuple[Collection[str], Collection[str]] = ((), ()),
 ) -> Split:
-    """`test_fraction` counts only for data without parts."""
+    """`test_fraction` counts only for data without parts.
+
+    `trained` are the classes and the photos that the first weights have learnt from. Others are
+    held out wherever there are enough.
+    """
     if validation_fraction and dataset.validation is not None:
         raise InputError(
             "--validation_fraction: the data has its own validation part. Leave the option out."
         )
-    sizes = {} if dataset.train is None else dict(dataset.train.class_sizes)
-    linked = {} if dataset.train is None else _linked_classes(dataset.train)
-
-    def hold_out(option: str, fraction: float) -> tuple[str, ...]:
-        names = _hold_out(sizes, linked, fraction, option, seed) if fraction else []
+    fractions = {
+        "test": 0 if dataset.has_parts else test_fraction,
+        "validation": validation_fraction,
+    }
+    if dataset.train is None or not any(fractions.values()):
+        return Split()
+    if by == "photos":
+        return _photo_split(dataset.train, fractions, seed, is_catalogue, trained[1])
+    # Made views give even a lone picture its queries.
+    sizes = {name: size + is_catalogue for name, size in dataset.train.class_sizes.items()}
+    linked, held = _linked_classes(dataset.train), {}
+    for part, fraction in fractions.items():
+        names = _hold_out(sizes, linked, fraction, part, seed, trained[0]) if fraction else []
         for name in names:
             del sizes[name]
-        return tuple(sorted(names))
+        held[part] = tuple(sorted(names))
+    return Split(**held)
 
-    test = () if dataset.has_parts else hold_out("test_fraction", test_fraction)
-    return Split(test, hold_out("validation_fraction", validation_fraction))
+
+def _lot(seed: int, name: str) -> bytes:
+    """Choosing by hash lets a class or a photo keep its side when others are added."""
+    return hashlib.sha256(f"{seed}/{name}".encode(errors="surrogateescape")).digest()
+
+
+def _photo_split(
+    images: Images,
+    fractions: dict[str, float],
+    seed: int,
+    is_catalogue: bool,
+    trained: Collection[str],
+) -> Split:
+    digests, held = photo_digests(images), {}
+    labels = np.asarray(images.labels).tolist()
+    if is_catalogue and fractions["test"]:
+        samples = {digests[row] for row in sample_photos(images).tolist()}.difference(trained)
+        held["test_photos"] = tuple(sorted(samples)) * (len(samples) >= _LEAST_SAMPLE_PHOTOS)
+        fractions = fractions | {"test": 0}
+    if not any(fractions.values()):
+        return Split(**held)
+    members: dict[int, list[int]] = {}
+    for row, group in enumerate(near_duplicate_groups(images, digests).tolist()):
+        members.setdefault(group, []).append(row)
+    groups = sorted(members.values(), key=lambda rows: _lot(seed, min(digests[r] for r in rows)))
+    for part, fraction in fractions.items():
+        taken = set().union(*held.values())
+        groups = [rows for rows in groups if not any(digests[row] in taken for row in rows)]
+        if not fraction:
+            continue
+        sizes = Counter(labels[row] for rows in groups for row in rows)
+        new = [rows for rows in groups if not any(digests[row] in trained for row in rows)]
+        chosen = _some_of_each(new, labels, sizes, fraction)
+        if len({labels[row] for row in chosen}) < _LEAST_CLASSES:
+            unseen = " that --pretrained_model was not trained on" * (len(new) < len(groups))
+            raise InputError(
+                f"--split photos needs {_LEAST_CLASSES} classes with photos{unseen} to spare for "
+                f"the {part} part. Near-duplicates count as one photo.\n"
+                f"Add other photos of each class, or give --{part}_fraction 0."
+            )
+        held[f"{part}_photos"] = tuple(sorted({digests[row] for row in chosen}))
+    return Split(**held)
+
+
+def _some_of_each(
+    groups: list[list[int]], labels: list[str], sizes: Counter[str], fraction: float
+) -> list[int]:
+    """The rows of whole groups: about this share of each class, and never all of one."""
+    chosen: list[int] = []
+    held: Counter[str] = Counter()
+    for rows in groups:
+        counts = Counter(labels[row] for row in rows)
+        wanted = sum(max(1, fraction * sizes[name]) - held[name] for name in counts)
+        leaves_some = all(held[name] + count < sizes[name] for name, count in counts.items())
+        if leaves_some and len(rows) <= 2 * wanted:  # it brings the share nearer
+            chosen += rows
+            held.update(counts)
+    return chosen
 
 
 def _linked_classes(images: Images) -> dict[str, int]:
@@ -72,8 +159,14 @@ def _linked_classes(images: Images) -> dict[str, int]:
 
 
 def _hold_out(
-    sizes: dict[str, int], linked: dict[str, int], fraction: float, option: str, seed: int
+    sizes: dict[str, int],
+    linked: dict[str, int],
+    fraction: float,
+    part: str,
+    seed: int,
+    trained: Collection[str],
 ) -> list[str]:
+    option = f"{part}_fraction"
     answerable = [name for name, size in sizes.items() if size > 1]
     wanted = max(_LEAST_CLASSES, round(fraction * len(answerable)))
     if wanted > len(answerable) or len(sizes) - wanted < _LEAST_CLASSES:
@@ -81,14 +174,12 @@ def _hold_out(
             f"--{option} {fraction:g} cannot be held out of {counted(len(sizes), 'class')} "
             f"({len(answerable):,} with more than one image): that takes {wanted:,} classes with "
             f"two images or more, and {_LEAST_CLASSES} others to train on.\n"
-            f"Add classes, or lower --{option}; 0 holds nothing out."
+            f"Add classes, hold out photos with --split photos, or lower --{option}; 0 holds "
+            "nothing out."
         )
-
-    # By hash, so that a class keeps its side when others are added.
-    def lot(name: str) -> bytes:
-        return hashlib.sha256(f"{seed}/{name}".encode(errors="surrogateescape")).digest()
-
-    answerable.sort(key=lot)
+    if len(unseen := [name for name in answerable if name not in trained]) >= _LEAST_CLASSES:
+        answerable, wanted = unseen, min(wanted, len(unseen))
+    answerable.sort(key=lambda name: _lot(seed, name))
     if not linked:
         return answerable[:wanted]
     together = _whole_photos(answerable, sizes, linked, wanted)
@@ -122,25 +213,32 @@ def _whole_photos(
 
 
 def apply_split(dataset: Dataset, split: Split) -> Dataset:
-    pile = dataset.train
-    if pile is None or pile.labels is None:
+    """Held-out classes are searched among themselves, and photos among the training images."""
+    images = dataset.train
+    if images is None or images.labels is None:
         return dataset
-    kept, held = np.ones(len(pile), bool), {}
-    for part, names in split.as_dict().items():
-        if names:
-            wanted = set(names)
-            chosen = np.array([label in wanted for label in pile.labels.tolist()])
-            if not chosen.any():
+    by_photos = bool(split.test_photos or split.validation_photos)
+    keys = photo_digests(images) if by_photos else images.labels.tolist()
+    masks = {}
+    for key, held in split.as_dict().items():
+        if wanted := set(held):
+            part = key.removesuffix("_photos")
+            masks[part] = np.array([each in wanted for each in keys])
+            if not masks[part].any():
+                named = "photos" if by_photos else f"classes ({examples(held)})"
                 raise InputError(
-                    f"The data has none of the classes that were held out for {part} "
-                    f"({examples(names)}). Give the data that the run was trained on."
+                    f"The data has none of the {named} that were held out for {part}. "
+                    "Give the data that the run was trained on."
                 )
-            held[part] = Retrieval(pile.take(chosen))
-            kept &= ~chosen
+    train = images.take(~np.any([*masks.values()], axis=0)) if masks else images
+    parts = {
+        part: Retrieval(images.take(mask), train if by_photos else None)
+        for part, mask in masks.items()
+    }
     return replace(
         dataset,
-        train=pile.take(kept) if held else pile,
-        validation=held.get("validation", dataset.validation),
-        test=held.get("test", dataset.test),
+        train=train,
+        validation=parts.get("validation", dataset.validation),
+        test=parts.get("test", dataset.test),
         has_parts=True,
     )

@@ -1,5 +1,6 @@
 """`check`, for the command and for Python."""
 
+import logging
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,7 @@ from metric_learning.audit.inspection import inspect
 from metric_learning.config.audit import CheckOptions
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
+from metric_learning.readers.catalogue import looks_like_catalogue
 from metric_learning.readers.dataset import Dataset, Images
 from metric_learning.readers.layouts import read_dataset
 from metric_learning.readers.split import apply_split, choose_split
@@ -48,10 +50,13 @@ def check_dataset(
     """Checks the parts that training would use, so data without parts is split first."""
     if dataset.has_parts and "test_fraction" in options.model_fields_set:
         raise InputError("--test_fraction: the data has parts of its own. Leave the option out.")
+    if options.seed:
+        logging.getLogger(__name__).warning("--seed does not change the split. --split_seed does.")
+    is_catalogue = dataset.train is not None and looks_like_catalogue(dataset.train)
+    by = "photos" if is_catalogue and "split" not in options.model_fields_set else options.split
+    fractions = options.test_fraction, options.validation_fraction
     try:
-        split = choose_split(
-            dataset, options.test_fraction, options.validation_fraction, options.seed
-        )
+        split = choose_split(dataset, *fractions, options.split_seed, by, is_catalogue)
     except InputError as error:
         remark = f"Training would stop: {' '.join(str(error).splitlines())}"
     else:

@@ -14,6 +14,8 @@ from metric_learning.checkpoint.format import (
 from metric_learning.errors import InputError
 
 log = logging.getLogger(__name__)
+FINAL = "final"
+"""The folder, within a run's, of its second run on all the data."""
 
 
 def numbered_folders(run: Path) -> list[Path]:
@@ -28,7 +30,8 @@ def holds_run(folder: Path) -> bool:
 
 
 def runs_under(folder: Path) -> list[Path]:
-    return sorted(run for run in folder.glob("*/") if not is_checkpoint(run) and holds_run(run))
+    runs = [run for run in folder.glob("*/") if not is_checkpoint(run) and holds_run(run)]
+    return sorted(run for run in runs if not run.name.startswith(FINAL))
 
 
 def is_checkpoint(folder: Path) -> bool:
@@ -70,9 +73,27 @@ def find_checkpoint(path: Path) -> Checkpoint:
     )
 
 
+def _final_model_of(newest: Checkpoint) -> Checkpoint | None:
+    final = newest_checkpoint(newest.folder.parent / FINAL)
+    if final is None or (measured := final.record.data.measured) is None:
+        return None
+    if measured.iteration == newest.iteration and final.iteration >= final.config.total_iter_num:
+        return final
+    log.warning(
+        "%s is unfinished, or older than its run. `train --checkpoint %s --final` trains it.",
+        *(final.folder.parent, newest.folder.parent),
+    )
+    return None
+
+
 def find_and_announce(path: Path) -> Checkpoint:
-    """`find_checkpoint` for using a model: says which it took, and whether `best` is better."""
+    """`find_checkpoint` for using a model: says which it took, and whether `best` is better.
+
+    A run's folder means its final model, if it has one.
+    """
     checkpoint = find_checkpoint(path)
+    if checkpoint.folder != path:
+        checkpoint = _final_model_of(checkpoint) or checkpoint
     log.info("Using %s (iteration %d).", checkpoint.folder, checkpoint.iteration)
     own = checkpoint.record.progress.last
     with suppress(DamagedCheckpointError):

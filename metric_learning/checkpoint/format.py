@@ -58,12 +58,34 @@ class Progress(BaseModel):
     """MAP@R of each such share, on the classes of `blend_holdout`."""
 
 
+class Measured(BaseModel):
+    """The score of the run that held data out, which a model that trained on all of it carries."""
+
+    iteration: int
+    recall: float
+    question: str
+    sentence: str
+
+
 class DataRecord(BaseModel):
     """What was trained on. `fingerprint` is of the data as read, before it was split."""
 
     fingerprint: str
     classes: list[str]
+    """Of this run and of every run that it descends from."""
     split: dict[str, Any]
+    own_classes: list[str] | None = None
+    """Of this run alone, where its ancestors had others."""
+    photos: str = ""
+    """The digests of the photos that this run and its ancestors trained on, end to end."""
+    is_catalogue: bool = False
+    measured: Measured | None = None
+    """Only a final model has this. Its calibration is then the measured model's too."""
+
+    @property
+    def class_rows(self) -> list[str]:
+        """The classes in the order of their numbers, which are a classifier's rows."""
+        return self.classes if self.own_classes is None else self.own_classes
 
 
 NOT_TRAINED = DataRecord(fingerprint="", classes=[], split={})
@@ -94,7 +116,8 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> Config:
-        return validated(Config, self.record.options, place=str(self.folder / RECORD))
+        options = {"split_seed": self.record.options.get("seed", 0)} | self.record.options
+        return validated(Config, options, place=str(self.folder / RECORD))
 
     def has(self, name: str) -> bool:
         return name in self.record.checksums

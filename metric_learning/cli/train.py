@@ -8,6 +8,10 @@ from metric_learning.config.training import Config
 
 Arguments = Config
 FROM_RECIPE = set_by_recipes()
+COMMON = (
+    *("data", "config", "split", "final", "model", "pretrained_model", "image_shape", "epochs"),
+    *("lr", "model_save_dir", "checkpoint", "threads"),
+)
 
 
 def run(arguments: Config) -> None:

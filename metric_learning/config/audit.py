@@ -7,10 +7,10 @@ from metric_learning.config.split import SplitOptions
 
 
 class CheckedSplit(SplitOptions):
-    """Held-out classes (give them as to train)"""
+    """What is held out (give them as to train)"""
 
     seed: int = Field(0, ge=0, lt=2**31)
-    """Chooses the classes that are held out."""
+    """Has no effect, as it has none on train's split. See --split_seed."""
 
 
 class CheckOptions(CheckedSplit, ReadingOptions):

@@ -83,6 +83,8 @@ def read_options(path: Path) -> dict[str, Any]:
     document = parse_yaml(text, str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path} holds no options. Write one a line, as `lr: 0.01`.")
+    if "format_version" in document and "seed" in document:
+        document.setdefault("split_seed", document["seed"])  # as it was in the run that wrote it
     version = document.pop("format_version", str(FORMAT_VERSION))
     if version != str(FORMAT_VERSION):
         raise InputError(

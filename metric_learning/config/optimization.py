@@ -65,7 +65,7 @@ class LengthOptions(Options):
     patience: NonNegativeInt = 0
     """Stop after this many tests in a row without a new best; 0: never."""
     seed: int = Field(0, ge=0, lt=2**31)
-    """Decides the split, the first weights, the batches and their augmentation."""
+    """Decides the first weights, the batches and their augmentation."""
 
 
 class OptimizerOptions(Options):

@@ -15,7 +15,7 @@ class RecipeOptions(Options):
     """Recipe"""
 
     config: Annotated[str | Path, Field(union_mode="left_to_right")] | None = None
-    """A recipe's name (photos, quick, glyphs, ...) or a YAML file whose keys are these flags."""
+    """A recipe (photos, quick, best, glyphs, paddlecv) or a YAML file whose keys are the flags."""
 
 
 class TestingOptions(Options):

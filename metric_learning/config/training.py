@@ -16,7 +16,7 @@ from metric_learning.config.run import (
     TestingOptions,
     TrainingDeviceOptions,
 )
-from metric_learning.config.split import SplitOptions
+from metric_learning.config.split import TrainingSplitOptions
 from metric_learning.config.validation import Checked
 
 MAX_NUMBER = 10**12
@@ -44,7 +44,7 @@ class Config(
     LossOptions,
     LengthOptions,
     OptimizerOptions,
-    SplitOptions,
+    TrainingSplitOptions,
     FitOptions,
     AugmentationOptions,
     TestingOptions,

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from metric_learning.checkpoint.format import METRICS, DamagedCheckpointError
+from metric_learning.checkpoint.lineage import question_of
 from metric_learning.checkpoint.model import BackboneFactory, Model
 from metric_learning.config.evaluation import EvalArguments
 from metric_learning.config.serving import RuntimeOptions, ServingOptions, given_among
@@ -60,7 +62,11 @@ def _subject(model: Model | Export, part: ScoredPart) -> Subject:
     if checkpoint and checkpoint.has(METRICS):
         with suppress(DamagedCheckpointError):
             history = checkpoint.read(METRICS)
-    return pictured_subject(model.description, part.description, part.images, history)
+    question = question_of(part.images.query, model.data)
+    if (measured := model.data.measured) and question.kind == "trained_photos":
+        carried = f" Before its final training, the held-out recall@1 was {measured.recall:.4f}."
+        question = replace(question, sentence=question.sentence + carried)
+    return pictured_subject(model.description, part.description, part.images, history, question)
 
 
 def _baseline_model(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from metric_learning.config.evaluation import EvalArguments
 from metric_learning.errors import InputError
@@ -15,6 +15,9 @@ from metric_learning.metrics.task import Task
 from metric_learning.metrics.verdict import few_classes_note
 from metric_learning.readers.wording import printable
 from metric_learning.report.subject import Subject
+
+if TYPE_CHECKING:
+    from metric_learning.checkpoint.lineage import Question
 
 Means = dict[str, dict[str, float]]
 
@@ -41,6 +44,8 @@ class Evaluation(Scores):
     """One for each baseline."""
     iteration: int | None = None
     """The checkpoint's, when a run is watched."""
+    question: "Question | None" = None
+    """What the score says about the model. Vectors from anywhere have none."""
     _by: tuple[str, ...] = ()
 
     @property
@@ -53,10 +58,13 @@ class Evaluation(Scores):
         views = {f"by_{kind}": means for kind, means in self._views().items()}
         compared = [each.as_dict() for each in self.comparisons]
         comparison = {"comparison": compared[0], "comparisons": compared} if compared else {}
-        return {**document, **super().as_dict(), **views, **comparison}
+        question = {"question": self.question.kind} if self.question else {}
+        return {**document, **super().as_dict(), **question, **views, **comparison}
 
     def __str__(self) -> str:
         blocks = [super().__str__() if self.iteration is None else self._log_line()]
+        if self.question and self.iteration is None:
+            blocks[0] += f"\n{self.question.sentence}"
         blocks += [_table(kind, means) for kind, means in self._views().items()]
         return "\n\n".join([*blocks, *map(str, self.comparisons)])
 
@@ -92,6 +100,7 @@ def evaluation_of(trial: Trial, options: EvalArguments) -> Evaluation:
         **{field.name: getattr(scores, field.name) for field in fields(Scores)},
         comparisons=tuple(compare(scores, each.scores, each.name) for each in trial.baselines),
         iteration=trial.iteration,
+        question=trial.subject.question,
         _by=options.by,
     )
 

@@ -11,6 +11,7 @@ from metric_learning.errors import InputError
 from metric_learning.inference.embedder import Embedder, embed_with_labels, model_of
 from metric_learning.inference.export_format import Export
 from metric_learning.metrics.task import Task
+from metric_learning.readers.catalogue import MadeViews, with_catalogue_tests
 from metric_learning.readers.dataset import Dataset, Retrieval
 from metric_learning.readers.digits import embedded_digits
 from metric_learning.readers.layouts import read_dataset
@@ -25,10 +26,13 @@ logger = logging.getLogger(__name__)
 class ScoredPart:
     images: Retrieval
     description: str
+    is_of_trained_classes: bool = False
+    """On purpose: the model's run held out photos, or trained on a catalogue."""
 
     def embedded_by(self, embedder: Embedder) -> Task:
         model, query, gallery = model_of(embedder), self.images.query, self.images.gallery
-        if seen := sorted(query.class_sizes.keys() & set(model.data.classes)):
+        seen = sorted(query.class_sizes.keys() & set(model.data.classes))
+        if seen and not self.is_of_trained_classes:
             logger.warning(
                 "%s was trained on %s of the %d scored here (%s). If they name the same classes, "
                 "expect lower scores on new ones.",
@@ -45,24 +49,32 @@ class ScoredPart:
 def scored_part(
     model: Model | Export, options: DataOptions, given: Dataset | None = None
 ) -> ScoredPart:
-    """The test part; of one pile, the classes that the model's run held out, or else all of it."""
+    """The test part; without one, what the model's run held out, or else all the images."""
     dataset, name = _dataset(model, options, given)
     for remark in dataset.remarks:
         logger.warning("%s", remark)
     split = Split.from_dict(model.data.split)
-    is_held_out = bool(split.test or split.validation) and not dataset.test
-    if is_held_out and dataset.fingerprint() == model.data.fingerprint:
+    may_be_own = model.data.is_catalogue or (bool(split) and not dataset.test)
+    is_own = may_be_own and dataset.fingerprint() == model.data.fingerprint
+    if is_own and not dataset.test:
         dataset = apply_split(dataset, split)
-    if dataset.test or dataset.validation:
-        role = "test" if dataset.test else "validation"
-        part, description = dataset.test or dataset.validation, f"the {role} part of {name}"
+    if images := dataset.train:
+        is_all_alone = len(images) == len(images.class_sizes) > 1
+        is_whole = not (dataset.test or dataset.validation)
+        if (is_own and model.data.is_catalogue) or (is_whole and is_all_alone):
+            dataset = with_catalogue_tests(verified(dataset, options.skip_unreadable))
+    if part := dataset.test or dataset.validation:
+        description = f"the {'test' if dataset.test else 'validation'} part of {name}"
     else:
         assert dataset.train is not None
         part, description = Retrieval(dataset.train), f"all of {name}"
-    part = verified(Dataset(dataset.layout, test=part), options.skip_unreadable).test
+    if isinstance(part.query, MadeViews):
+        description = f"views made from the pictures of {name}"
+    else:
+        part = verified(Dataset(dataset.layout, test=part), options.skip_unreadable).test
     assert part is not None
     logger.info("Scoring %s.", description)
-    return ScoredPart(part, description)
+    return ScoredPart(part, description, is_own and not (split.test or split.validation))
 
 
 def _dataset(

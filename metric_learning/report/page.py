@@ -27,8 +27,16 @@ def write_report(
         subject=subject,
         scores=scores,
         verdict=verdict(
-            scores.recall[1], scores.classes, scores.intervals.get("recall@1"), subject.tried_best
+            scores.recall[1],
+            scores.classes,
+            scores.intervals.get("recall@1"),
+            subject.tried_best,
+            subject.question.kind if subject.question else None,
         ),
+        made_views=[
+            [Card(thumbnail(each), label, label) for each in openers]
+            for label, openers in subject.made_views
+        ],
         gallery_size=None if task.leave_one_out else len(task.gallery),
         metric_title=metric_title,
         comparisons=comparisons,

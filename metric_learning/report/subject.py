@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from metric_learning.checkpoint.lineage import Question
+
 OpenImage = Callable[[int], "Image"]
 
 
@@ -20,3 +22,7 @@ class Subject:
     """The rows of the run's metrics.jsonl."""
     tried_best: bool = False
     """Whether the model came from the recipe `best`, which the report then does not advise."""
+    question: "Question | None" = None
+    """None for vectors from anywhere, of which nobody knows what they were trained on."""
+    made_views: Sequence[tuple[str, Sequence[Callable[[], "Image"]]]] = ()
+    """For a few labels of a catalogue: its picture, and then some of the views made from it."""

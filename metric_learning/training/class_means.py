@@ -21,7 +21,7 @@ def start_from_class_means(plan: Plan, trainer: Trainer, tester: Tester) -> None
     ]
     if not (plan.config.classifier_from_means and names):
         return
-    classes, count = plan.class_numbers, len(plan.data.classes)
+    classes, count = plan.class_numbers, len(plan.data.class_rows)
     each = max(LEAST_OF_A_CLASS, USUAL_IMAGES // count)
     rows = few_of_each(classes, each, np.random.default_rng(plan.config.seed))
     logging.getLogger(__name__).info("Starting the classifier from %d images.", len(rows))

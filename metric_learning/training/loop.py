@@ -12,8 +12,7 @@ from metric_learning.training.observers.events import Observers, Step
 from metric_learning.training.planning import schedule
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.saving.saver import Saver
-from metric_learning.training.testing.best import with_loss_and_collapse
-from metric_learning.training.testing.tester import Tester
+from metric_learning.training.testing.tester import Tester, with_loss_and_collapse
 from metric_learning.training.trainer import Trainer
 
 

@@ -18,7 +18,7 @@ _WHITENING_MATRICES = 4  # of float64, at one time
 def check_step(plan: Plan, executor: Executor, phase: Phase, programs: Sequence[Program]) -> None:
     config = phase.config
     sizes = ["train_batch_size", "image_shape", "embedding_size", "memory_size", "sub_centers"]
-    sizes += ["class_dim"] * (config.class_dim != len(plan.data.classes))
+    sizes += ["class_dim"] * (config.class_dim != len(plan.data.class_rows))
     named = [f"--{name} {_typed(value)}" for name in sizes if (value := getattr(config, name))]
     _check("a training step", peak_bytes(programs[-1]), _on_device(executor), named)
     batch = config.train_batch_size // plan.devices * math.prod(config.image_shape)
@@ -28,7 +28,7 @@ def check_step(plan: Plan, executor: Executor, phase: Phase, programs: Sequence[
 
 def check_test(plan: Plan, executor: Executor, program: Program) -> None:
     config, width = plan.config, program.outputs["embeddings"].shape[1]
-    tested = [len(part) for part in plan.dataset.parts().values() if part is not plan.images]
+    tested = [len(part) for part in plan.dataset.parts().values() if part is not plan.dataset.train]
     batch_size = min(config.test_batch_size, max(tested, default=1))
     shape = f"--image_shape {_typed(config.image_shape)}"
     named = [f"--test_batch_size {config.test_batch_size}", shape]

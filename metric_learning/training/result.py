@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from metric_learning.training.planning.plan import Plan
+from metric_learning.checkpoint.format import Progress
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class TrainResult:
     """The run's folder."""
     iteration: int
     checkpoint: Path | None
-    """The last iteration's checkpoint, unless saving was off."""
+    """The last iteration's checkpoint, unless saving was off. With `final`, the final model's."""
     best: Path | None
     recall_before: float | None
     """recall@1 on the test part at the first test; None without tests."""
@@ -20,8 +20,7 @@ class TrainResult:
     """The same at the last test."""
 
 
-def result_of(plan: Plan, folder: Path) -> TrainResult:
-    progress = plan.progress
+def result_of(progress: Progress, folder: Path) -> TrainResult:
     last, best = folder / str(progress.iteration), folder / "best"
     return TrainResult(
         folder,

@@ -15,8 +15,20 @@ from metric_learning.training.environment import environment_of
 from metric_learning.training.failures import failures_explained
 from metric_learning.training.interrupts import Interrupts
 from metric_learning.training.loop import Loop
-from metric_learning.training.observers.choice import choose_observers
-from metric_learning.training.observers.events import Observers
+from metric_learning.training.observers.callbacks import Callbacks
+from metric_learning.training.observers.console import (
+    CollapseWarning,
+    Console,
+    LogLines,
+    ProgressBar,
+)
+from metric_learning.training.observers.events import Observer, Observers
+from metric_learning.training.observers.files import MetricsFile, Report
+from metric_learning.training.observers.opening import Opening
+from metric_learning.training.observers.pace import Pace
+from metric_learning.training.observers.summary import KpiLines, Summary
+from metric_learning.training.observers.tensorboard import TensorBoard
+from metric_learning.training.observers.wandb import WeightsAndBiases
 from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.result import TrainResult, result_of
@@ -29,7 +41,7 @@ def run_rank(plan: Plan, folder: Path | None) -> TrainResult | None:
     """Only rank 0 has a folder, and a result."""
     with failures_explained(plan, folder):
         _run(plan, folder)
-    return result_of(plan, folder) if folder else None
+    return result_of(plan.progress, folder) if folder else None
 
 
 def _run(plan: Plan, folder: Path | None) -> None:
@@ -58,3 +70,25 @@ def _train(plan: Plan, folder: Path | None, executor: Executor, ranks: Ranks) ->
         saver = Saver(plan, folder, trainer, environment, observers.on_save)
         with closing(saver), closing(feed(plan, reading, views, ranks)) as batches:
             Loop(plan, batches, trainer, tester, saver, observers, ranks, interrupts).run()
+
+
+def choose_observers(
+    plan: Plan, folder: Path, executor: Executor, trainer: Trainer, environment: dict[str, str]
+) -> list[Observer]:
+    """In the order in which they get each event. The KPI lines must be the last on stdout."""
+    config, console, pace = plan.config, Console(folder), Pace(plan, executor)
+    return [
+        MetricsFile(plan, folder),
+        console,
+        Opening(plan, folder, console, trainer, environment),
+        pace,
+        LogLines(plan, console, pace),
+        ProgressBar(plan),
+        CollapseWarning(),
+        *([TensorBoard(plan, folder, pace, trainer)] if config.tensorboard else []),
+        *([WeightsAndBiases(plan, folder, pace)] if config.wandb_project else []),
+        Callbacks(plan),
+        Report(plan, folder, console),
+        Summary(plan, folder, console),
+        *([KpiLines(plan, console)] if config.enable_ce else []),
+    ]

@@ -16,9 +16,8 @@ from metric_learning.graph.ranks import Ranks
 from metric_learning.graph.update import LOSS_SCALE, PROBE
 from metric_learning.kernels.layers import is_statistic
 from metric_learning.training import memory
+from metric_learning.training.blending import blends
 from metric_learning.training.data.views import ViewCache
-from metric_learning.training.nets import nets_of
-from metric_learning.training.planning.holdout import blends
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phase_at, phases
 
@@ -33,7 +32,7 @@ class Trainer:
 
         def programs(phase: Phase) -> list[Program]:
             """One for each batch of an update. Only the last changes the weights."""
-            nets = nets_of(plan, phase)
+            nets = plan.nets(phase)
             net = partial(nets.train, ranks=ranks, frozen_shape=views.shape(phase))
             earlier = plan.config.accumulation_steps - 1
             adding = [executor.build(partial(net, updates=False))] if earlier else []
@@ -46,7 +45,7 @@ class Trainer:
         self._persistables = {"averaged": {}, **self.program.persistables}
         self._average: Program | None = None
         if plan.config.ema_decay:
-            self._average = executor.build(nets_of(plan).average)
+            self._average = executor.build(plan.nets().average)
             self._persistables |= self._average.persistables
             executor.initialize(self._average, plan.config.seed)
         executor.initialize(self.program, plan.config.seed)

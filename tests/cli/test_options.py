@@ -67,10 +67,10 @@ def test_each_value_remembers_its_layer(tmp_path, caplog):
 
 
 def test_a_further_layer_lies_between_the_recipe_and_the_user():
-    chosen = Layer("a choice", {"model": "ResNet18", "lr": 0.5, "flip": False})
+    chosen = Layer("a choice", {"model": "ResNet18", "epochs": 0.5, "flip": False})
     options = folded("--data d --flip", chosen=chosen)
-    assert (options["lr"], options["flip"], options["freeze_bn"]) == (0.5, True, True)
-    assert options.sources["lr"] == "a choice" and "tuned_stages" not in options
+    assert (options["epochs"], options["flip"], options["freeze_bn"]) == (0.5, True, True)
+    assert options.sources["epochs"] == "a choice" and "tuned_stages" not in options
 
 
 @pytest.mark.parametrize("loss", ["eml", "quadruplet", "smooth_l1", "arcmargin", "supcon"])
@@ -91,32 +91,47 @@ def test_each_loss_of_a_list_has_its_own_defaults_also_on_a_resume():
     assert [e.embedding_length for e in resolved(f"{line} --embedding_length 1").losses] == [1, 1]
 
 
+@pytest.mark.parametrize("model", ["ResNet50", "DINOv2-small", "Conv4", "Custom"])
 @pytest.mark.parametrize(
-    ("line", "warns"),
-    [
-        ("DINOv2-small", True),
-        ("Custom", True),
-        ("ResNet50", False),
-        ("Conv4 --optimizer momentum", False),
-    ],
+    "more", ["", "--data d", "--data d --loss_name quadruplet", "--data d --pretrained_model none"]
 )
-def test_lr_means_momentum_with_a_warning_where_paddlecv_had_no_such_model(line, warns, caplog):
-    line = f"--data d --lr 5e-5 --model {line}"
-    check(line)
-    assert resolved(line).optimizer == "momentum"
-    assert ("--optimizer adamw" in caplog.text) == warns
+def test_lr_changes_the_rate_and_nothing_else(model, more):
+    usual = resolved(f"--model {model} {more}")
+    assert resolved(f"--model {model} {more} --lr 0.123") == usual.model_copy(update={"lr": 0.123})
+    assert usual.optimizer == ("momentum" if model == "ResNet50" else "adamw")
 
 
-def test_paddlecv_command_lines_keep_their_meaning():
+def test_each_optimizer_has_its_own_default_rate():
+    line = "--data d --model ResNet18"
+    adamw, momentum = (resolved(f"{line} --optimizer {name}") for name in ("adamw", "momentum"))
+    assert (adamw.lr, adamw.clip_norm) == (1e-4, 0)
+    assert momentum == resolved(line) and momentum.lr >= 100 * adamw.lr and momentum.clip_norm
+
+
+def test_no_flag_that_is_given_twice_is_dropped_in_silence(caplog):
+    assert flags("--lr 1 --lr 2 --flip --flip False --seed 1 --seed 1").lr == 2
+    assert [message.split()[0] for message in caplog.messages] == ["--lr", "--flip"]
+    with pytest.raises(InputError, match="--data is given twice"):
+        flags("--data a --data b")
+
+
+def test_the_most_used_options_come_first_in_the_help(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--help"])
+    first = capsys.readouterr().out.partition("Most used:")[2].partition("\n\n")[0]
+    assert first.count("\n  --") == 12 and first.lstrip().startswith("--data")
+
+
+def test_the_paddlecv_recipe_is_its_way_of_training():
     config = resolved(
-        "--data d --model=ResNet50 --train_batch_size=256 --test_batch_size=50 --lr=0.01 "
+        "--config paddlecv --data d --model=ResNet50 --train_batch_size=256 --lr=0.01 "
         "--total_iter_num=30000 --use_gpu=False --pretrained_model=w --loss_name=arcmargin "
         "--arc_scale=80.0 --arc_margin=0.15 --arc_easy_margin=False --with_mem_opt=True"
     )
     assert (config.optimizer, config.momentum, config.weight_decay) == ("momentum", 0.9, 1e-4)
     assert (config.lr_strategy, config.classifier_lr_scale) == ("piecewise_decay", 1)
     assert (config.whitening, config.classifier_from_means) == (0, False)
-    assert resolved("--data d --model ResNet50").optimizer == "adamw"
+    assert (config.freeze_bn, config.clip_norm, config.warmup_iter_num) == (False, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +141,7 @@ def test_paddlecv_command_lines_keep_their_meaning():
         ("--config quick", True),
         ("--model ResNet18 --embedding_length 0", False),
         ("--model ResNet18 --pretrained_model none", False),
-        ("--model ResNet18 --lr 0.0001", False),
+        ("--config paddlecv", False),
         ("--config sop_eml", False),
     ],
 )

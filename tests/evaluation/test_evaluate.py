@@ -14,6 +14,7 @@ def test_eval_repeats_the_score_of_training_on_the_saved_split(run, photos):
     for data in (["--data", photos], []):
         printed = json.loads(output_of("eval", "--checkpoint", run.folder, *data, "--json"))
         assert (printed["queries"], printed["recall@1"]) == (18, pytest.approx(run.recall))
+    assert printed["question"] == "new_classes"
     assert evaluate(run.checkpoint, photos).as_dict().items() <= printed.items()
 
 
@@ -65,7 +66,10 @@ def test_two_models_are_compared_in_the_report(run, tmp_path):
     assert printed["comparison"]["metrics"]["map@r"]["baseline"] == earlier.map_at_r
     page = (tmp_path / "r.html").read_text()
     assert all(text in page for text in ("Against Conv4", "train loss", "test recall@1"))
-    assert "random weights" in output_of(*words, "--compare", "conv4")
+    both = json.loads(output_of(*words, "--compare", run.folder / "3", "--compare", "conv4"))
+    assert both["comparisons"][0] == both["comparison"] == printed["comparison"]
+    assert "random weights" in both["comparisons"][1]["baseline"]
+    assert len(evaluate(run.checkpoint, compare=[run.folder / "3", "conv4"]).comparisons) == 2
     assert "no folder" in refusal(*words, "--compare", "absent")
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import ExifTags, Image
 
 from metric_learning.errors import InputError
 from metric_learning.readers import digits
@@ -129,3 +130,41 @@ def test_the_user_is_told_when_an_image_is_its_own_positive(caplog):
     assert not caplog.text
     BalancedSampler(np.array([0, 0, 1]), 4, 2, 0)
     assert "its own positive" in caplog.text
+
+
+def write_shoots(folder):
+    """For each class, five scenes: each with a copy, a smaller copy, and a burst's next frame."""
+    rng, paths = np.random.default_rng(0), []
+    for label, scene in np.ndindex(3, 5):
+        first, other = (
+            Image.fromarray(x) for x in rng.integers(256, size=(2, 6, 6, 3), dtype=np.uint8)
+        )
+        first = first.resize((96, 96), Image.Resampling.BICUBIC)
+        shoot = {"a": first, "copy": first, "small": first.crop((2, 1, 95, 96)).resize((48, 48))}
+        for name, picture in (shoot | {"burst": other.resize((96, 96))}).items():
+            exif = Image.Exif()
+            if name != "small":
+                taken = f"2024:05:01 10:{scene:02}:0{int(name == 'burst')}"
+                exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = taken
+            paths.append(folder / f"{label}{scene}{name}.jpg")
+            picture.save(paths[-1], exif=exif)
+    return Dataset.from_paths(paths, [path.name[0] for path in paths])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_split_of_photos_keeps_copies_and_bursts_on_one_side(seed, tmp_path):
+    dataset = write_shoots(tmp_path)
+    split = Split.from_dict(choose_split(dataset, 0.2, 0.25, seed, "photos").as_dict())
+    held = apply_split(dataset, split)
+    sides = held.train, held.validation.query, held.test.query
+    scenes = [{path.rpartition("/")[2][:2] for path in side.paths} for side in sides]
+    assert [len(each) for each in scenes] == [9, 3, 3] and len(set().union(*scenes)) == 15
+    assert all(len(side.class_sizes) == 3 for side in sides)
+    assert held.test.gallery is held.train
+
+
+def test_classes_of_copies_alone_cannot_spare_a_photo():
+    pixels = np.random.default_rng(0).integers(256, size=(2, 8, 8), dtype=np.uint8).repeat(200, 0)
+    pixels[:, 0, 0] = np.arange(400) // 2
+    with pytest.raises(InputError, match="Near-duplicates count as one"):
+        choose_split(Dataset.from_arrays(pixels, np.arange(400) // 200), 0.2, 0, 0, "photos")

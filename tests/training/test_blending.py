@@ -7,8 +7,8 @@ import pytest
 
 from metric_learning import Embedder, evaluate
 from metric_learning.checkpoint.format import read_checkpoint
+from metric_learning.training.blending import TUNED_SHARES, best_share
 from metric_learning.training.data.reading import BatchReader
-from metric_learning.training.testing.finishing import TUNED_SHARES, best_share
 from tests.runs import tensor_bytes, tiny_run, weights, write_classes
 
 BLENDING = {"blend_holdout": 0.25, "whitening": 0.5, "loss_name": "supcon", "frozen_stages": 0}

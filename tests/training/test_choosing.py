@@ -82,8 +82,12 @@ def test_the_choice_is_printed_and_saved_and_a_resume_keeps_it(offer, data, tmp_
     run = tmp_path / "a" / "DINOv2-small"
     saved = json.loads((run / "choice.json").read_text())
     assert saved["chosen"]["pretrained_model"] == paths["seeing"]
+    assert f"chosen: {paths['seeing']}" in out
     for candidate in saved["candidates"]:
-        assert f"{candidate['map@r']:.4f}  {candidate['pretrained_model']}" in out
+        assert (
+            f"{candidate['map@r']:.4f}  {candidate['pretrained_model']}"
+            in (run / "train.log").read_text()
+        )
 
     monkeypatch.setattr(choosing, "search", lambda *_: pytest.fail("it chose again"))
     whole = tensor_bytes(run / "2")

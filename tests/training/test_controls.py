@@ -60,7 +60,7 @@ def test_epochs_in_options_lines_and_events(patterns, tmp_path, capsys):
     assert len(re.findall(r"trainbatch 6, .*, epoch 2\.00$", out, re.M)) == 2
     assert re.search(r"^Total time: \d\d:\d\d$", out, re.M)
     assert re.search(r"^The first answer is right for [\d.]+% of the queries", out, re.M)
-    assert re.search(r"from the flags: [^:]*test_iter_step=3", out)
+    assert re.search(r"from the flags: [^:]*test_iter_step=3", (run / "train.log").read_text())
     assert train(config).iteration == 9  # the same line resumes
 
 

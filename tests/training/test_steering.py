@@ -15,7 +15,7 @@ from metric_learning.training.planning.schedule import (
     phase_at,
     record_test,
 )
-from metric_learning.training.testing.whitening import fit_whitening, whitening_sample
+from metric_learning.training.whitening import fit_whitening, whitening_sample
 from tests.runs import rows, tiny_run, weights
 
 PLAIN = {"crop_scale": "1,1", "flip": False, "freeze_bn": True, "test_iter_step": 0}

@@ -10,7 +10,7 @@ from metric_learning.readers import loader
 from metric_learning.readers.dataset import Images
 from metric_learning.readers.samplers import BalancedSampler, ShuffledSampler
 from metric_learning.readers.transforms import Augment, Fit
-from metric_learning.training.planning.holdout import is_held_out
+from metric_learning.training.blending import is_held_out
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase
 

@@ -10,7 +10,6 @@ from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
 from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.interrupts import Interrupts
-from metric_learning.training.nets import nets_of
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phases
 
@@ -38,8 +37,7 @@ class ViewCache:
         is_wanted = config.cached_views and config.frozen_stages
         by_shape = {phase.config.image_shape: phase for phase in phases(config) if is_wanted}
         self._programs = {
-            shape: executor.build(nets_of(plan, phase).frozen_part)
-            for shape, phase in by_shape.items()
+            shape: executor.build(plan.nets(phase).frozen_part) for shape, phase in by_shape.items()
         }
         self.count = 0
         if is_wanted:

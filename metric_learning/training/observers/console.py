@@ -1,17 +1,21 @@
-"""The log lines, on stdout and in train.log."""
+"""What a terminal shows as a run goes: log lines, a progress bar, and a warning of collapse."""
 
+import logging
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
-from metric_learning.training.observers.events import Observer, Test
+from metric_learning.training.observers.events import Observer, Step, Test
 from metric_learning.training.observers.pace import Pace
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import epoch_at
 
 TEST_BATCHES_PER_LINE = 20
+LEAST_SPREAD, STEPS_IN_A_ROW = 1e-6, 3
+"""The vectors have collapsed when they vary less than this for so many steps."""
 
 
 class Console(Observer):
@@ -83,3 +87,43 @@ class LogLines(Observer):
 
     def _line(self, *fields: str) -> None:
         self._console.say(f"[{time.strftime('%Y-%m-%d %H:%M:%S')}] {', '.join(fields)}")
+
+
+class ProgressBar(Observer):
+    def __init__(self, plan: Plan) -> None:
+        self._total = plan.config.total_iter_num
+        self._bar: tqdm[Any] | None = None
+
+    def on_step(self, step: Step) -> None:
+        if self._bar is None:
+            self._bar = tqdm(
+                desc="training",
+                total=self._total,
+                initial=step.iteration,
+                leave=False,
+                disable=None,
+            )
+        else:
+            self._bar.update()
+
+    def on_end(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+class CollapseWarning(Observer):
+    def __init__(self) -> None:
+        self._streak, self._has_warned = 0, False
+
+    def on_step(self, step: Step) -> None:
+        self._streak = self._streak + 1 if step.probes["spread"] < LEAST_SPREAD else 0
+        if self._streak == STEPS_IN_A_ROW and not self._has_warned:
+            self._has_warned = True
+            logging.getLogger(__name__).warning(
+                "The embeddings have collapsed to one point by iteration %d. Lower --lr, or start "
+                "from a model trained with a classifier, and check that the images differ.",
+                step.iteration,
+            )

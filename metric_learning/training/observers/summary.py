@@ -10,6 +10,8 @@ from tqdm import tqdm
 from metric_learning.checkpoint.format import Tested
 from metric_learning.metrics.scores import Scores
 from metric_learning.metrics.verdict import verdict
+from metric_learning.readers.split import Split
+from metric_learning.readers.wording import counted
 from metric_learning.training.observers.console import Console
 from metric_learning.training.observers.events import Observer, Test
 from metric_learning.training.planning.plan import Plan
@@ -38,18 +40,30 @@ class Summary(Observer):
         self._blend()
         if progress.first and progress.last:
             self._scores(progress.first, progress.best, progress.last)
+        if measured := self._plan.data.measured:
+            self._say(
+                "This final model trained on all the images, so it has no score of its own. It "
+                f"carries the measured model's calibration, and its recall@1 of "
+                f"{measured.recall:.4f}. {measured.sentence}"
+            )
         if progress.last and progress.last.is_collapsed:
             self._say("The vectors have collapsed to one point, so the last score means nothing.")
         elif scores := self._last_scores:
             interval, tried_best = scores.intervals.get("recall@1"), config.config == "best"
-            self._say("\n".join(verdict(scores.recall[1], scores.classes, interval, tried_best)))
-        result = result_of(self._plan, self._folder)
+            question = self._plan.question
+            assert question is not None
+            said = verdict(scores.recall[1], scores.classes, interval, tried_best, question.kind)
+            self._say("\n".join([question.sentence, *said]))
+        result = result_of(progress, self._folder)
         if result.checkpoint is None:
             self._say("No model was saved, since --save_iter_step is 0.")
             return
         self._say(
             f"Model: {result.checkpoint}" + (f" (best: {result.best})" if result.best else "")
         )
+        if config.final and not self._plan.measured:
+            return
+        self._name_final()
         is_improved = progress.best and progress.best.iteration > 0
         trusts_best = self._plan.dataset.validation is not None or not is_improved
         trusts_best |= bool(progress.last and progress.last.is_collapsed)
@@ -65,7 +79,19 @@ class Summary(Observer):
                 f"{listed}."
             )
         elif share < 1:
-            self._say(f"The model keeps {share:.0%} of the tuning: too few classes to judge it by.")
+            why = ": too few classes to judge it by" * bool(self._plan.config.blend_holdout)
+            self._say(f"The model keeps {share:.0%} of the tuning{why}.")
+
+    def _name_final(self) -> None:
+        plan, split = self._plan, Split.from_dict(self._plan.data.split)
+        if not split or not plan.progress.last or plan.config.lr_strategy == "plateau":
+            return
+        classes, photos = split.test + split.validation, split.test_photos + split.validation_photos
+        held = counted(len(classes), "class") if classes else counted(len(photos), "photo")
+        how = f"run {_command('train', '--checkpoint', str(self._folder), '--final')}"
+        if plan.own.data or plan.own.backbone or plan.own.loss or plan.own.transform:
+            how = "train with final=True"
+        self._say(f"This model has not learnt from the {held} held out. For one that has, {how}")
 
     def _scores(self, first: Tested, best: Tested | None, last: Tested) -> None:
         dataset = self._plan.dataset
@@ -117,16 +143,21 @@ class Summary(Observer):
                 values = value if isinstance(value, tuple) else [value] * (value is not None)
                 words += [f"--{name}={each}" for each in values]
             words += ["--skip_unreadable"] if config.skip_unreadable else []
-        command = os.environ.get("METRIC_LEARNING_COMMAND", "metric-learning")  # run.sh's own name
-        self._say(f"Next: {shlex.join([command, *words])}")
+        self._say(f"Next: {_command(*words)}")
+
+
+def _command(*words: str) -> str:
+    name = os.environ.get("METRIC_LEARNING_COMMAND", "metric-learning")  # run.sh sets its own
+    return shlex.join([name, *words])
 
 
 class KpiLines(Observer):
     def __init__(self, plan: Plan, console: Console) -> None:
         self._progress, self._say = plan.progress, console.say
+        self._scored = plan.measured.record.progress if plan.measured else plan.progress
 
     def on_end(self) -> None:
-        cost, last = self._progress.train_cost, self._progress.last
+        cost, last = self._progress.train_cost, self._scored.last
         if cost is not None:
             self._say(f"kpis\ttrain_cost\t{cost:.6f}")
         if last is not None:

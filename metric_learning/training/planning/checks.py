@@ -8,12 +8,11 @@ from metric_learning.config.training import Config, can_turn_classes
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 from metric_learning.models.table import MODELS
+from metric_learning.training.blending import blends
 from metric_learning.training.git import commit_of
 from metric_learning.training.planning.layers import Layer
-from metric_learning.training.planning.resolving import PADDLECV
 
 log = logging.getLogger(__name__)
-PADDLECV_MODELS = ("ResNet50", "ResNet101", "ResNet152")
 
 
 def check_options(given: Layer, options: Layer, config: Config) -> None:
@@ -24,12 +23,6 @@ def check_options(given: Layer, options: Layer, config: Config) -> None:
         raise InputError(
             f"--save_code (from {options.sources['save_code']}): git finds no commit here. "
             "Run this in your project's checkout, or give --save_code False."
-        )
-    if options.sources.get("optimizer") == PADDLECV and config.model not in PADDLECV_MODELS:
-        log.warning(
-            "--lr (from %s) with a model and no --optimizer means momentum and %s, which were "
-            "not made for %s. Add --optimizer adamw for its own, or --optimizer momentum.",
-            *(given.sources["lr"], PADDLECV, config.model),
         )
     # Only a warning, since scripts often pass every flag whatever the loss.
     for name, need in _unmet_needs(given, config).items():
@@ -54,6 +47,10 @@ def _unmet_needs(given: Layer, config: Config) -> dict[str, str]:
         "freeze_bn": (MODELS[config.model].family == "convolutions", "a backbone with batch norm"),
         "classifier_from_means": (config.has_classifier, "a loss with a classifier"),
         **dict.fromkeys(MODELS["Conv4"].options, (config.model == "Conv4", "--model Conv4")),
+        "tuned_share": (
+            blends(config) and not config.blend_holdout,
+            "pretrained weights and --blend_holdout 0",
+        ),
         "cached_views": (config.frozen_stages > 0, "--frozen_stages"),
         "classes_by_size": (
             config.needs_pairs or config.samples_each_class is not None,

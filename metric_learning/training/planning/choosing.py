@@ -20,10 +20,10 @@ from metric_learning.readers.images import Images
 from metric_learning.readers.samplers import sample_with_positives
 from metric_learning.training.planning.candidates import Candidate, Candidates, frame
 from metric_learning.training.planning.layers import Layer
-from metric_learning.training.testing.unseen import unseen_precisions
+from metric_learning.training.whitening import unseen_precisions
 
 log = logging.getLogger(__name__)
-SOURCE = "the choice on held-out classes"
+SOURCE = "that choice"
 LEAST_CLASSES = 8
 MEASURED_PHOTOS = 100
 COSTLIER = 1.2
@@ -61,13 +61,19 @@ class Choice:
         ]
         return {"chosen": asdict(self.chosen), "candidates": scored}
 
-    def __str__(self) -> str:
-        lines = [
-            f"  {trial.score:.4f}  {trial.candidate}, whitened at {trial.whitening:g}"
+    def summary(self) -> str:
+        if not self.trials:
+            return f"chosen: {self.chosen}, the default"
+        return (
+            f"chosen: {self.chosen}, which did best of {len(self.trials)} on held-out training "
+            "classes (choice.json)"
+        )
+
+    def table(self) -> str:
+        return "\n".join(
+            f"  untuned MAP@R {trial.score:.4f}  {trial.candidate}, whitened at {trial.whitening:g}"
             for trial in self.trials
-        ]
-        method = "; untuned MAP@R on held-out training classes:" * bool(lines)
-        return "\n".join([f"chosen: {self.chosen}{method}", *lines])
+        )
 
 
 def choose(choices: Choices, given: Layer, config: Config, images: Images) -> Choice:

@@ -4,11 +4,13 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from metric_learning.checkpoint.format import Checkpoint, DataRecord, Progress, Tensors
+from metric_learning.checkpoint.lineage import Question, question_of
 from metric_learning.checkpoint.model import (
     BackboneFactory,
     checkpoint_at,
@@ -16,23 +18,22 @@ from metric_learning.checkpoint.model import (
     pretrained_weights,
 )
 from metric_learning.config.model import Architecture
-from metric_learning.config.training import MUTUALLY_EXCLUSIVE, Config
+from metric_learning.config.training import MUTUALLY_EXCLUSIVE, NETWORK, Config
 from metric_learning.errors import InputError
 from metric_learning.messages import messages_shown
 from metric_learning.readers.dataset import Dataset, Images
-from metric_learning.readers.digits import embedded_digits
-from metric_learning.readers.layouts import read_dataset
-from metric_learning.readers.split import Split, apply_split, choose_split
-from metric_learning.readers.verify import verified
 from metric_learning.training.planning import resolving, resuming
 from metric_learning.training.planning.checks import check_options
 from metric_learning.training.planning.choosing import Choice, choose
 from metric_learning.training.planning.devices import device_count
 from metric_learning.training.planning.layers import Layer, fold
 from metric_learning.training.planning.location import check_named_folder
+from metric_learning.training.planning.schedule import Phase
 from metric_learning.training.planning.sizing import sized
+from metric_learning.training.planning.training_data import fed_images, prepare_data
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from metric_learning.graph.net_configs import NetConfigs
 
 
 @dataclass(frozen=True)
@@ -59,22 +60,36 @@ class Plan:
     own: OwnParts
     devices: int
     dataset: Dataset
+    images: Images
+    """What the batches are drawn from: the training part, or a catalogue's views of it."""
     data: DataRecord
     progress: Progress
     resumed: Checkpoint | None
     started: float
     """When the planning began, by `time.time()`."""
     pretrained: Tensors = field(repr=False)
+    parent_whitening: Tensors | None = field(repr=False)
+    """Of the checkpoint that a new run starts from, if it is the same network."""
+    measured: Checkpoint | None = None
+    """In the second run of `--final`: the last checkpoint of the first."""
 
-    @property
-    def images(self) -> Images:
-        assert self.dataset.train is not None
-        return self.dataset.train
+    @cached_property
+    def question(self) -> Question | None:
+        """The one that the reported score answers."""
+        part = self.dataset.test or self.dataset.validation
+        return question_of(part.query, self.data) if part else None
+
+    def nets(self, phase: Phase | None = None) -> "NetConfigs":
+        from metric_learning.graph.net_configs import NetConfigs  # imports Paddle
+
+        config = phase.config if phase else self.config
+        architecture = self.architecture.at(config.image_shape)
+        return NetConfigs(config, architecture, self.own.backbone, self.own.loss)
 
     @property
     def class_numbers(self) -> np.ndarray:
         assert self.images.labels is not None
-        return np.searchsorted(self.data.classes, self.images.labels)
+        return np.searchsorted(self.data.class_rows, self.images.labels)
 
 
 def make_plan(flags: Config, own: OwnParts) -> Plan:
@@ -83,34 +98,32 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
     has_own_data = own.data is not None or "data" in given
     models = resolving.models_of(given, has_own_data)
     given, resumed = resuming.starting_checkpoint(given, models)
-    start = None if resumed else checkpoint_at(given.get("pretrained_model"))
-    if resumed:
-        options = resuming.resumed_options(given, resumed)
-    else:
-        options = resolving.for_new_run(given, has_own_data, start.config if start else None)
+    parent = None if resumed else checkpoint_at(given.get("pretrained_model"))
+    inherited = parent.config if parent else None
+    for_new_run = partial(resolving.for_new_run, given, has_own_data, inherited)
+    options = resuming.resumed_options(given, resumed) if resumed else for_new_run()
     config = resolving.config_of(options)
     check_options(given, options, config)
-    for model in [config.model] if resumed or start else models:
+    for model in [config.model] if resumed or parent else models:
         check_named_folder(config.model_copy(update={"model": model}), resumed)
 
-    dataset, data = _read_data(config, given, own, resumed)
-    fixed = set(given)
-    if resumed:
-        resuming.check_classes(config, data, resumed)
-        fixed |= {"train_batch_size"}
-        if config.reset_classifier and "class_dim" not in given:
-            config = config.model_copy(update={"class_dim": None})
+    data = prepare_data(config, given, own.data, resumed, parent)
     devices = device_count(config, is_given="devices" in given)
-    choice = None
-    if not (resumed or start) and (choices := resolving.open_choices(given, has_own_data)):
+    fixed, choice = set(given), None
+    if resumed:
+        config = resuming.for_classes(config, given, data.record, resumed)
+        fixed |= {"train_batch_size"}
+    else:
+        config = resolving.config_of(options := for_new_run(data.options))
+    if not (resumed or parent) and (choices := resolving.open_choices(given, has_own_data)):
+        images = fed_images(config, data.dataset)
         with messages_shown(logging.ERROR, always=True):
-            sized(config, dataset, fixed, devices)  # for its refusals, before the long work
-        assert dataset.train is not None
-        choice = choose(choices, given, config, dataset.train)
-        options = resolving.for_new_run(given, has_own_data, chosen=choice.options)
-        config = resolving.config_of(options)
-    unsized, config = config, sized(config, dataset, fixed, devices)
-    pretrained = {} if resumed else _pretrained(config, data, start)
+            sized(config, data.dataset, images, fixed, devices)  # refuses before the long work
+        choice = choose(choices, given, config, images)
+        config = resolving.config_of(options := for_new_run(fold(choice.options, data.options)))
+    images = fed_images(config, data.dataset)
+    unsized, config = config, sized(config, data.dataset, images, fixed, devices)
+    pretrained = {} if resumed else first_weights(config, data.record, parent)
     weights = resumed.tensors("weights") if resumed else pretrained
     return Plan(
         config=config,
@@ -120,13 +133,35 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
         choice=choice,
         own=own,
         devices=devices,
-        dataset=dataset,
-        data=data,
-        progress=resuming.starting_progress(config, data, resumed),
+        dataset=data.dataset,
+        images=images,
+        data=data.record,
+        progress=resuming.starting_progress(config, data.record, resumed),
         resumed=resumed,
         started=started,
         pretrained=pretrained,
+        parent_whitening=_deployed_whitening(config, parent),
     )
+
+
+def first_weights(config: Config, data: DataRecord, parent: Checkpoint | None) -> Tensors:
+    if parent is None:
+        return pretrained_weights(config.pretrained_model)
+    weights = parent.tensors("weights")
+    if parent.record.data.class_rows != data.class_rows:
+        # Rows of other classes must not load just because there are as many.
+        weights = {name: np.empty(0) for name in weights}
+    weights |= inference_weights(parent)
+    return {name: each for name, each in weights.items() if not name.startswith("whitening.")}
+
+
+def _deployed_whitening(config: Config, parent: Checkpoint | None) -> Tensors | None:
+    if parent is None or any(getattr(config, n) != getattr(parent.config, n) for n in NETWORK):
+        return None
+    # Conv4's vectors get another length with another image size.
+    if config.model == "Conv4" and config.image_shape != parent.config.image_shape:
+        return None
+    return parent.tensors("whitening")
 
 
 def _sources(options: Layer, unsized: Config, config: Config) -> dict[str, str]:
@@ -149,47 +184,3 @@ def _with_own_parts(given: Layer, own: OwnParts) -> Layer:
     if given.get("model", "Custom") != "Custom":
         raise InputError("`backbone=` and Config(model=...) are both given. Leave one out.")
     return fold(given, Layer("`backbone=`", {"model": "Custom"}))
-
-
-def _read_data(
-    config: Config, given: Layer, own: OwnParts, resumed: Checkpoint | None
-) -> tuple[Dataset, DataRecord]:
-    if config.data is not None and own.data is None:
-        whole = read_dataset(given.get("data", config.data), **config.reading())
-    elif unused := [name for name, value in config.reading().items() if value]:
-        raise InputError(f"--{unused[0]} says how to read --data. Give --data too.")
-    else:
-        whole = own.data or embedded_digits()
-    if whole.train is None:
-        raise InputError(f"{config.data} has no training part ({whole.describe()}).")
-    if whole.has_parts and given.get("test_fraction", 0.2) != 0.2:
-        log.warning("--test_fraction has no effect, since the data has parts of its own.")
-    fingerprint = whole.fingerprint()
-    whole = verified(whole, config.skip_unreadable)
-    if resumed:
-        split = Split.from_dict(resumed.record.data.split)
-    else:
-        split = choose_split(whole, config.test_fraction, config.validation_fraction, config.seed)
-    if resumed and fingerprint != resumed.record.data.fingerprint:
-        resuming.refuse_changed_data(config, resumed)
-    dataset = apply_split(whole, split)
-    assert dataset.train is not None
-    classes = sorted(dataset.train.class_sizes)
-    return dataset, DataRecord(fingerprint=fingerprint, classes=classes, split=split.as_dict())
-
-
-def _pretrained(config: Config, data: DataRecord, checkpoint: Checkpoint | None) -> Tensors:
-    if checkpoint is None:
-        return pretrained_weights(config.pretrained_model)
-    held_out = {name for names in data.split.values() for name in names}
-    if seen := held_out & set(checkpoint.record.data.classes):
-        log.warning(
-            "%s was trained on %d labels that are held out here. If they are the same classes, "
-            "the scores will be optimistic; its --seed and fractions give its split.",
-            *(checkpoint.folder, len(seen)),
-        )
-    weights = checkpoint.tensors("weights")
-    if checkpoint.record.data.classes != data.classes:
-        # Rows of other classes must not load just because there are as many.
-        weights = {name: np.empty(0) for name in weights}
-    return weights | inference_weights(checkpoint)

@@ -15,8 +15,11 @@ from metric_learning.store.location import is_url
 from metric_learning.training.planning.layers import Layer, fold
 
 DEFAULTS = RECIPES / "defaults"
-FLAGS, PADDLECV, START = "the flags", "PaddleCV's defaults", "the pretrained checkpoint"
-ADAPTIVE_TO_MOMENTUM_LR = 10
+FLAGS, START = "the flags", "the pretrained checkpoint"
+MOMENTUM_LR_FACTOR, CLIPPED_MOMENTUM_LR_FACTOR = 10, 100
+"""The defaults' rates are for AdamW. Momentum takes them times these."""
+RESNET_CLIP_NORM = 1
+"""Steps then have one size whatever the loss's scale, as AdamW's have."""
 
 
 def user_options(flags: Config) -> Layer:
@@ -58,7 +61,6 @@ def for_new_run(
     given: Layer, has_own_data: bool, start: Config | None = None, chosen: Layer | None = None
 ) -> Layer:
     """`start` is of the checkpoint that gives the first weights. `chosen` lies over the recipe."""
-    is_paddlecv = {"model", "lr"} <= given.keys() and not given.keys() & {"optimizer", "config"}
     if start and given.get("model", start.model) == start.model:
         kept = (*NETWORK, "image_shape", "resize_mode")
         given = fold(Layer(START, {name: getattr(start, name) for name in kept}), given)
@@ -71,10 +73,11 @@ def for_new_run(
         _model_defaults(model, (recipe | given).get("pretrained_model")),
         Layer(START, {"whitening": start.whitening} if start else {}),
         recipe,
-        Layer(PADDLECV, read_options(DEFAULTS / "paddlecv.yaml") if is_paddlecv else {}),
     )
+    # A recipe that names its optimizer has its rates and its losses' settings to go with it.
+    is_complete = "optimizer" in recipe
     names = [entry.name for entry in given.get("losses", ())] or [given.get("loss_name")]
-    of_losses = [Layer() if is_paddlecv else _loss_defaults(name, defaults) for name in names]
+    of_losses = [_loss_defaults(name, defaults, is_complete) for name in names]
     if "losses" in given:
         alone = [
             fold(defaults, each, Layer("", {"loss_name": n}))
@@ -82,7 +85,9 @@ def for_new_run(
         ]
         given = _with_entry_defaults(given, alone)
     defaults = fold(defaults, *of_losses)
-    return fold(defaults, *_implied_by(given, defaults), given)
+    if not is_complete:
+        defaults = fold(defaults, _optimizer_defaults(model, given, defaults))
+    return fold(defaults, *_implied_by(given), given)
 
 
 def for_resume(given: Layer, saved: Config) -> Layer:
@@ -112,6 +117,8 @@ def _for_model(recipe: Layer, model: str) -> Layer:
     if entry.family == own.family == "transformer":
         return recipe.without({"image_shape"} if entry.side_multiple != own.side_multiple else ())
     dropped = {"frozen_stages", "tuned_stages", "cached_views", "pretrained_model", "stages"}
+    if _is_resnet(model) and "optimizer" not in recipe:
+        dropped.add("lr")
     return recipe.without(
         {*dropped, *own.options, *["image_shape"] * (entry.family == "transformer")}
     )
@@ -125,10 +132,26 @@ def _model_defaults(model: str, weights: str | None) -> Layer:
     return Layer(f"{model}'s defaults", own | read_options(DEFAULTS / f"{kind}.yaml"))
 
 
-def _loss_defaults(name: str | None, defaults: Layer) -> Layer:
+def _is_resnet(model: str) -> bool:
+    return model.startswith("ResNet")
+
+
+def _optimizer_defaults(model: str, given: Layer, defaults: Layer) -> Layer:
+    """The ResNets' own optimizer is momentum, and the other models' is AdamW."""
+    usual = "momentum" if _is_resnet(model) else defaults["optimizer"]
+    if given.get("optimizer", usual) != "momentum":
+        return Layer()
+    source = f"{model}'s defaults" if usual == "momentum" else "--optimizer"
+    values = {"optimizer": "momentum", "lr": defaults["lr"] * MOMENTUM_LR_FACTOR}
+    if _is_resnet(model) and defaults["pretrained_model"].lower() != "none":
+        values |= {"lr": defaults["lr"] * CLIPPED_MOMENTUM_LR_FACTOR, "clip_norm": RESNET_CLIP_NORM}
+    return Layer(source, values | {"lr": round(values["lr"], 12)})
+
+
+def _loss_defaults(name: str | None, defaults: Layer, is_complete: bool) -> Layer:
     """Some losses harm a model at the settings that were made for another one."""
     is_pretrained = defaults["pretrained_model"].lower() != "none"
-    folders = ("any_start", "tuning") if is_pretrained else ("any_start",)
+    folders = ("any_start", "tuning") if is_pretrained and not is_complete else ("any_start",)
     paths = [DEFAULTS / f / f"{name}.yaml" for f in folders if name != defaults.get("loss_name")]
     return fold(*(Layer(f"{name}'s defaults", read_options(p)) for p in paths if p.exists()))
 
@@ -143,14 +166,14 @@ def _with_entry_defaults(given: Layer, defaults: Sequence[dict[str, Any]]) -> La
     return fold(given, filled, keeps_dependents=True)
 
 
-def _implied_by(given: Layer, defaults: Layer) -> list[Layer]:
+def _implied_by(given: Layer) -> list[Layer]:
     layers = [
         Layer(f"--{name}", {"lr_strategy": "piecewise_decay"})
         for name in ("lr_steps", "lr_epoch_steps")
         if given.get(name)
     ]
-    if given.get("optimizer") == "momentum" != defaults["optimizer"]:
-        layers.append(Layer("--optimizer", {"lr": defaults["lr"] * ADAPTIVE_TO_MOMENTUM_LR}))
+    if "tuned_share" in given:
+        layers.append(Layer("--tuned_share", {"blend_holdout": 0}))
     return layers
 
 

@@ -9,6 +9,7 @@ from metric_learning.checkpoint.finding import (
     runs_under,
 )
 from metric_learning.checkpoint.format import METRICS, OPTIMIZER, Checkpoint, DataRecord, Progress
+from metric_learning.config.split import SplitOptions
 from metric_learning.config.training import NETWORK, Config
 from metric_learning.errors import InputError
 from metric_learning.training.planning.layers import Layer, fold
@@ -22,8 +23,8 @@ from metric_learning.training.planning.resolving import config_of, for_resume
 log = logging.getLogger(__name__)
 RESETS = ("reset_optimizer", "reset_counter", "reset_classifier")
 
-_SPLITS = ("test_fraction", "validation_fraction", "blend_holdout")
-_OF_THE_RUN = (*NETWORK, *_SPLITS, "pretrained_model", "seed")
+_SPLITS = (*SplitOptions.model_fields, "blend_holdout")
+_OF_THE_RUN = (*NETWORK, *_SPLITS, "made_views", "pretrained_model", "seed", "tuned_share")
 _NEEDS_RESET = {
     "reset_optimizer": ("optimizer", "frozen_stages"),
     "reset_classifier": ("loss_name", "losses", "class_dim", "sub_centers", "memory_size"),
@@ -68,6 +69,11 @@ def _last_written(run: Path) -> tuple[int, int, Path]:
 
 def resumed_options(given: Layer, checkpoint: Checkpoint) -> Layer:
     """The user's options over the saved ones, as far as a resume may change them."""
+    if checkpoint.record.data.measured:
+        raise InputError(
+            f"{checkpoint.folder} is of a final model, which cannot be resumed by itself.\nGive "
+            "its run's folder and --final, or start a new run from it with --pretrained_model."
+        )
     if "config" in given:
         log.info("The checkpoint's options stand in for the recipe %s.", given["config"])
     options = for_resume(given, checkpoint.config)
@@ -104,12 +110,15 @@ def refuse_changed_data(config: Config, checkpoint: Checkpoint) -> None:
         )
 
 
-def check_classes(config: Config, data: DataRecord, checkpoint: Checkpoint) -> None:
-    saved = checkpoint.record.data
-    if data.classes != saved.classes and config.has_classifier and not config.reset_classifier:
+def for_classes(config: Config, given: Layer, data: DataRecord, checkpoint: Checkpoint) -> Config:
+    """A new classifier is sized to the data again, and a saved one must still fit it."""
+    if config.reset_classifier:
+        return config if "class_dim" in given else config.model_copy(update={"class_dim": None})
+    if data.class_rows != checkpoint.record.data.class_rows and config.has_classifier:
         raise InputError(
             f"the training classes are not those of {checkpoint.folder}. Add --reset_classifier."
         )
+    return config
 
 
 def starting_progress(config: Config, data: DataRecord, checkpoint: Checkpoint | None) -> Progress:

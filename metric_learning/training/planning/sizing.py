@@ -7,7 +7,8 @@ from typing import Any
 from metric_learning.config.optimization import MAX_BATCH_SIZE
 from metric_learning.config.training import MAX_NUMBER, Config
 from metric_learning.errors import InputError
-from metric_learning.readers.dataset import Dataset
+from metric_learning.readers.catalogue import MadeViews
+from metric_learning.readers.dataset import Dataset, Images
 from metric_learning.training.planning.schedule import iterations_for, phases
 
 log = logging.getLogger(__name__)
@@ -15,10 +16,9 @@ USUAL_SAMPLES_EACH_CLASS = 4
 TRAINED_IMAGES_PER_TESTED = 5
 
 
-def sized(config: Config, dataset: Dataset, fixed: set[str], devices: int) -> Config:
+def sized(config: Config, dataset: Dataset, fed: Images, fixed: set[str], devices: int) -> Config:
     """Fills in what is still open. A batch size that is not in `fixed` is fitted to the data."""
-    assert dataset.train is not None
-    images, classes = len(dataset.train), len(dataset.train.class_sizes)
+    images, classes = len(fed), len(fed.class_sizes)
 
     def update(**values: Any) -> None:
         nonlocal config
@@ -54,14 +54,35 @@ def sized(config: Config, dataset: Dataset, fixed: set[str], devices: int) -> Co
     if config.save_iter_step is None:
         update(save_iter_step=_round_up(total / 10, 100))
     if config.test_iter_step is None:
-        tested = sum(map(len, dataset.parts().values())) - images
+        tested = sum(map(len, dataset.parts().values())) - len(dataset.train or ())
         between = TRAINED_IMAGES_PER_TESTED * tested / config.train_batch_size
         step = _round_up(max(total / 10, between), 50)
         # Spread evenly, so that no test falls just before the last.
         update(test_iter_step=math.ceil(total / (total // step)) if total > step else step)
     _check_batches(config, classes, devices)
     _check_tests(config, dataset)
+    if config.final and not _can_add_to_training(config, dataset):
+        log.info("This run trains on all the images, so --final has nothing to add.")
+        update(final=False)
     return config
+
+
+def _can_add_to_training(config: Config, dataset: Dataset) -> bool:
+    """Whether `--final` has work to do. Refuses what would stop it."""
+    parts = [part for part in (dataset.test, dataset.validation) if part]
+    if not parts:
+        raise InputError(
+            "--final measures first, and nothing is held out to measure on. Leave out "
+            "--test_fraction 0, or add --validation_fraction 0.2."
+        )
+    for name in ("test_iter_step", "save_iter_step"):
+        if not getattr(config, name):
+            raise InputError(f"--final needs a tested and saved run. Leave out --{name} 0.")
+    if config.lr_strategy == "plateau":
+        raise InputError(
+            "--final trains without tests, which plateau needs. Give another schedule."
+        )
+    return not all(isinstance(p.query, MadeViews) and p.gallery is dataset.train for p in parts)
 
 
 def _round_up(value: float, unit: int) -> int:

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from metric_learning.atomic import copy_folder, recover
-from metric_learning.checkpoint.finding import numbered_folders
+from metric_learning.checkpoint.finding import FINAL, numbered_folders
 from metric_learning.config.training import Config
 
 log = logging.getLogger(__name__)
@@ -18,6 +18,8 @@ class Mirror:
     def __init__(self, config: Config, run: Path | None) -> None:
         self._run = run
         self._folder = config.mirror_dir / config.model if config.mirror_dir and run else None
+        if run and self._folder and run.name == FINAL:
+            self._folder /= FINAL
         if run and self._folder and self._folder.resolve() == run.resolve():
             self._folder = None  # the run was resumed from its mirror, and lives there now
         self._worker = ThreadPoolExecutor(1)

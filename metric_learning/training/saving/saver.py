@@ -5,6 +5,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from metric_learning.atomic import copy_folder, remove_folder
 from metric_learning.checkpoint.finding import numbered_folders
 from metric_learning.checkpoint.format import (
@@ -17,9 +19,11 @@ from metric_learning.checkpoint.format import (
     write_checkpoint,
 )
 from metric_learning.config.training import NOT_PERSISTED, Config
+from metric_learning.metrics.calibration import CALIBRATION_FILE, calibrate_on_held_out
+from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
+from metric_learning.metrics.task import Task
 from metric_learning.training.observers.events import Test
 from metric_learning.training.planning.plan import Plan
-from metric_learning.training.saving.calibration import calibration_files
 from metric_learning.training.saving.mirror import Mirror
 from metric_learning.training.trainer import Trainer
 
@@ -41,6 +45,9 @@ class Saver:
         self._mirror = Mirror(plan.config, self._folder)
         self._calibrated: Test | None = None
         self._calibration: dict[str, bytes] = {}
+        if measured := plan.measured:  # a final model has no test of its own
+            names = filter(measured.has, (CALIBRATION_FILE, IMPOSTORS_FILE))
+            self._calibration = {name: measured.read(name) for name in names}
         self.newest: Path | None = None
         if self._folder and plan.resumed and not plan.config.reset_counter:
             self._take_over(self._folder, plan.resumed.folder)
@@ -103,3 +110,16 @@ def prune(run: Path, config: Config, iteration: int) -> None:
             with suppress(DamagedCheckpointError):
                 if (checkpoint := read_checkpoint(folder)).has(OPTIMIZER):
                     checkpoint.drop(OPTIMIZER)
+
+
+def calibration_files(test: Test, trained_classes: list[str]) -> dict[str, bytes]:
+    """From the first part with new classes: the validation part, if it can, before the test."""
+    parts = [(part, ~np.isin(part.query.labels, trained_classes)) for part in test.parts.values()]
+    if not parts:
+        return {}
+    part, is_new = max(parts, key=lambda pair: bool(pair[1].any()))
+    calibration = calibrate_on_held_out(Task(part.query, part.gallery), trained_classes)
+    files = {CALIBRATION_FILE: calibration.as_json()} if calibration else {}
+    return files | (
+        {IMPOSTORS_FILE: pack_impostors(part.query.take(is_new))} if is_new.any() else {}
+    )

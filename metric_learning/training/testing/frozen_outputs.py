@@ -13,7 +13,6 @@ from metric_learning.graph.executor import Executor, Program
 from metric_learning.models.table import MODELS
 from metric_learning.readers.images import Images
 from metric_learning.training.data.reading import BatchReader
-from metric_learning.training.nets import nets_of
 from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.trainer import Trainer
@@ -47,7 +46,7 @@ class FrozenOutputs:
         is_transformer = MODELS[config.model].variant and not plan.own.backbone
         if executor.on_gpu or not (is_transformer and config.frozen_stages > 1):
             return None
-        program = executor.build(nets_of(plan).frozen_part)
+        program = executor.build(plan.nets().frozen_part)
         # Blocks that were tuned before a resume froze them still change with the blend.
         if program.persistables["frozen"].keys() & trainer.first_weights.keys():
             return None

@@ -1,12 +1,15 @@
 """Tests during training: the ranks share the images, and rank 0 scores the vectors."""
 
+import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors, Tested
 from metric_learning.checkpoint.model import Model
-from metric_learning.errors import RunError
+from metric_learning.config.training import Config
+from metric_learning.errors import InputError, RunError
 from metric_learning.graph.encoder import Encoder
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
@@ -14,11 +17,11 @@ from metric_learning.inference.batches import OnBatch, embeddings_of, fill_rows
 from metric_learning.metrics.scores import score
 from metric_learning.readers.dataset import Images, Retrieval
 from metric_learning.training.data.reading import BatchReader
+from metric_learning.training.finishing import Finishing
 from metric_learning.training.interrupts import Interrupts
-from metric_learning.training.nets import nets_of
+from metric_learning.training.observers.console import LEAST_SPREAD
 from metric_learning.training.observers.events import PartScores, Test
 from metric_learning.training.planning.plan import Plan
-from metric_learning.training.testing.finishing import Finishing
 from metric_learning.training.testing.frozen_outputs import FrozenOutputs
 from metric_learning.training.testing.held_out import held_out_parts
 from metric_learning.training.testing.validation_loss import ValidationLoss
@@ -38,7 +41,7 @@ class Tester:
         self._plan, self._trainer = plan, trainer
         self._ranks, self._interrupts = ranks, interrupts
         self.parts = held_out_parts(plan.dataset, plan.config)
-        nets = nets_of(plan)
+        nets = plan.nets()
         self._frozen = FrozenOutputs.where_they_pay(plan, executor, reading, trainer)
         self._inputs = self._frozen.batches if self._frozen else reading.plain
         self._input = self._frozen.input if self._frozen else None
@@ -117,3 +120,19 @@ class Tester:
         found_in = gallery[0] if gallery else None
         scores = score(query, found_in, self._plan.config.recall_k)
         return PartScores(part, query, found_in, scores, losses)
+
+
+def with_loss_and_collapse(test: Test, trained_spread: float, config: Config, ranks: Ranks) -> Test:
+    """Whitening would blow a collapse up again, so the last batch's spread counts as well."""
+    loss, spread = math.nan, trained_spread
+    if part := next(iter(test.parts.values()), None):
+        sides = [each.vectors for each in (part.query, part.gallery) if each is not None]
+        loss = part.losses.get("loss", math.nan)
+        spread = min(spread, float(np.concatenate(sides).var(axis=0).sum()))
+    loss, spread = ranks.broadcast(np.array([loss, spread])).tolist()
+    if config.best_by == "loss" and math.isnan(loss):
+        raise InputError(
+            "--best_by loss: this loss is not defined on the validation part. Give --best_by map@r."
+        )
+    found = {"loss": None if math.isnan(loss) else loss, "is_collapsed": spread < LEAST_SPREAD}
+    return replace(test, tested=test.tested.model_copy(update=found))

@@ -19,7 +19,7 @@ class ValidationLoss:
         self._programs: dict[int, Program] = {}
 
     def __call__(self, features: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-        config, known = self._plan.config, self._plan.data.classes
+        config, known = self._plan.config, self._plan.data.class_rows
         names, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         is_known = np.isin(names, known)
         if (config.has_classifier or self._plan.own.loss) and not is_known.all():

@@ -1,5 +1,7 @@
-# What --model and --lr mean without --optimizer or --config, as in PaddleCV's scripts.
+# The way in which PaddleCV's scripts train. The length is still sized to the data.
+model: ResNet50
 optimizer: momentum
+lr: 0.01
 weight_decay: 1.0e-4
 lr_strategy: piecewise_decay
 classifier_lr_scale: 1

@@ -1,14 +1,38 @@
-"""report.html, of the run's last test."""
+"""The files that say what happened: metrics.jsonl as the run goes, and report.html at its end."""
 
+import json
 from pathlib import Path
 
+from metric_learning.atomic import replace_file
+from metric_learning.checkpoint.format import METRICS
 from metric_learning.metrics.task import Task
 from metric_learning.report.page import write_report
 from metric_learning.report.pictured import pictured_subject
 from metric_learning.training.observers.console import Console
 from metric_learning.training.observers.events import Observer, Test
-from metric_learning.training.observers.metrics import METRICS
 from metric_learning.training.planning.plan import Plan
+
+
+class MetricsFile(Observer):
+    """Each checkpoint holds the rows up to it, so a resume neither repeats nor loses one."""
+
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        self._path = folder / METRICS
+        self._resumed = None if plan.config.reset_counter else plan.resumed
+
+    def on_start(self) -> None:
+        replace_file(self._path, self._resumed.read(METRICS) if self._resumed else b"")
+
+    def on_display(self, iteration: int, values: dict[str, float]) -> None:
+        self._add(iteration, "train", values)
+
+    def on_test(self, test: Test) -> None:
+        for name, part in test.parts.items():
+            self._add(test.tested.iteration, name, part.values)
+
+    def _add(self, iteration: int, part: str, values: dict[str, float]) -> None:
+        with self._path.open("a") as file:
+            print(json.dumps({"iteration": iteration, "part": part, **values}), file=file)
 
 
 class Report(Observer):
@@ -30,7 +54,9 @@ class Report(Observer):
             f"the {role} part of {data}",
             part.images,
             (self._folder / METRICS).read_bytes(),
+            self._plan.question,
             tried_best=config.config == "best",
+            trained_on=self._plan.images,
         )
         write_report(path, Task(part.query, part.gallery), part.scores, subject)
         self._say(f"Report: {path}")

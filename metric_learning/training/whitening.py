@@ -3,15 +3,22 @@
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors
+from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.metrics.scores import score
 from metric_learning.readers.samplers import sample_with_positives
 
 LEAST_IMAGES, MOST_IMAGES = 400, 4000
+LEAST_VIEWS = 1000
+"""A catalogue is whitened more strongly, which takes a better estimate."""
 TRAINED_IMAGES_PER_FITTED = 8
 
 
-def whitening_sample(classes: np.ndarray, trained_images: int, seed: int) -> np.ndarray:
+def whitening_sample(
+    classes: np.ndarray, trained_images: int, seed: int, of_views: bool = False
+) -> np.ndarray:
     """Rows to fit on: few enough to add little to the run's time."""
-    budget = np.clip(trained_images // TRAINED_IMAGES_PER_FITTED, LEAST_IMAGES, MOST_IMAGES)
+    least = LEAST_VIEWS if of_views else LEAST_IMAGES
+    budget = np.clip(trained_images // TRAINED_IMAGES_PER_FITTED, least, MOST_IMAGES)
     return sample_with_positives(classes, budget, np.random.default_rng(seed))
 
 
@@ -39,3 +46,15 @@ def fit_whitening(vectors: np.ndarray, classes: np.ndarray, strength: float) -> 
         "whitening.mean": vectors.mean(axis=0).astype(np.float32),
         "whitening.matrix": ((axes * scales) @ axes.T).astype(np.float32),
     }
+
+
+def unseen_precisions(
+    vectors: np.ndarray, classes: np.ndarray, is_unseen: np.ndarray, whitening: float
+) -> np.ndarray:
+    """MAP@R of each unseen image that has a positive, whitened by the other images alone.
+
+    Those others stay in the gallery, since a few classes by themselves are too easy.
+    """
+    fitted = fit_whitening(vectors[~is_unseen], classes[~is_unseen], whitening)
+    scores = score(Embeddings(whitened(vectors, fitted), classes))
+    return scores.per_query["map@r"][is_unseen[scores.rows]]

@@ -1,0 +1,71 @@
+"""What a model and its ancestors were trained on, and so which question a score answers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from metric_learning.checkpoint.format import DataRecord
+from metric_learning.metrics.verdict import QuestionKind
+from metric_learning.readers.catalogue import MadeViews
+from metric_learning.readers.images import Images
+from metric_learning.readers.near_duplicates import DIGEST_LENGTH, photo_digests
+from metric_learning.readers.wording import counted
+
+
+def trained_photos(data: DataRecord) -> set[str]:
+    """As `photo_digests` names them."""
+    starts = range(0, len(data.photos), DIGEST_LENGTH)
+    return {data.photos[start : start + DIGEST_LENGTH] for start in starts}
+
+
+def lineage(images: Images, ancestors: Iterable[DataRecord]) -> dict[str, object]:
+    """The fields of a `DataRecord` that say what a run on these images has learnt from."""
+    own = sorted(images.class_sizes)
+    classes, photos = set(own), set(photo_digests(images))
+    for ancestor in ancestors:
+        classes.update(ancestor.classes)
+        photos |= trained_photos(ancestor)
+    return {
+        "classes": sorted(classes),
+        "own_classes": None if len(classes) == len(own) else own,
+        "photos": "".join(sorted(photos)),
+    }
+
+
+@dataclass(frozen=True)
+class Question:
+    kind: QuestionKind
+    sentence: str
+
+
+def question_of(queries: Images, data: DataRecord) -> Question:
+    """What the score of these queries says about a model with this record."""
+    if isinstance(queries, MadeViews):
+        return Question(
+            "made_views",
+            "This score comes from views that were made from the catalogue's own pictures, not "
+            "from real photos.",
+        )
+    photos = trained_photos(data)
+    if photos and (seen := sum(digest in photos for digest in photo_digests(queries))):
+        return Question(
+            "trained_photos",
+            f"The model was trained on {seen:,} of the {counted(len(queries), 'photo')} scored, so "
+            "this score overstates how well it finds new ones.",
+        )
+    classes = queries.class_sizes.keys()
+    trained = len(classes & set(data.classes))
+    if not trained:
+        return Question(
+            "new_classes", "This score says how well the model finds classes that it never saw."
+        )
+    if trained == len(classes):
+        return Question(
+            "new_photos",
+            "This score says how well the model finds new photos of the classes that it was "
+            "trained on.",
+        )
+    return Question(
+        "mixed",
+        f"This score mixes two questions: the model was trained on {trained:,} of the "
+        f"{len(classes):,} classes, and never saw the others.",
+    )
