@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -10,7 +9,13 @@ from numpy.typing import ArrayLike
 
 from metric_learning.errors import InputError
 from metric_learning.readers.images import Images
-from metric_learning.readers.labels import ignoring, label_array, warn_of_catch_all, with_classes
+from metric_learning.readers.labels import (
+    ignoring,
+    label_array,
+    spelling_notes,
+    warn_of_catch_all,
+    with_classes,
+)
 from metric_learning.readers.wording import counted, examples
 
 __all__ = ["Dataset", "Images", "Retrieval", "label_array"]
@@ -122,17 +127,7 @@ class Dataset:
                 f"Only one image is in {counted(len(alone), 'class')} ({examples(alone)}), so "
                 "nothing shows how such a class varies."
             )
-        spellings = defaultdict(set)
-        for part in self.parts().values():
-            for label in part.class_sizes:
-                spellings[label.casefold()].add(label)
-        if mixed := [
-            name for names in spellings.values() if len(names) > 1 for name in sorted(names)
-        ]:
-            notes.append(
-                f"Labels that differ in letter case are separate classes: {examples(mixed, 4)}."
-            )
-        return notes
+        return notes + spelling_notes(self.parts().values())
 
     def fingerprint(self) -> str:
         """Changes with the files' names, sizes, labels and parts, but not with where they lie."""

@@ -3,6 +3,7 @@
 import logging
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from statistics import median
@@ -11,7 +12,7 @@ import numpy as np
 
 from metric_learning.errors import InputError, suggestion
 from metric_learning.readers.images import Images
-from metric_learning.readers.wording import counted, quoted
+from metric_learning.readers.wording import counted, examples, quoted
 
 log = logging.getLogger(__name__)
 # Not the joiners U+200C and U+200D, which spell words in Persian and other scripts.
@@ -107,6 +108,17 @@ def catch_all_notes(parts: Iterable[Images]) -> list[str]:
         if (size >= 0.25 * total and size >= 3 * usual)
         or (size >= max(2, 0.02 * total) and _PLACEHOLDER.fullmatch(label.lower()))
     ]
+
+
+def spelling_notes(parts: Iterable[Images]) -> list[str]:
+    """Names the labels that may be one label typed in two ways."""
+    spellings = defaultdict(set)
+    for label in {label for part in parts for label in part.class_sizes}:
+        words = unicodedata.normalize("NFKC", label).casefold().rstrip(".").split()
+        spellings["".join(words)].add(label)
+    mixed = [name for _, x in sorted(spellings.items()) if len(x) > 1 for name in sorted(x)]
+    cause = "Labels that differ in letter case, width, spacing or a full stop are separate classes"
+    return [f"{cause}: {examples(mixed, 4)}."] if mixed else []
 
 
 def warn_of_catch_all(parts: Iterable[Images]) -> None:

@@ -63,7 +63,7 @@ def read_images(
     images = each_once(list(labels.ignoring(parts, ignore_label).values()))
     if layout == known.SPLIT_FOLDERS.name:
         images = images.take(sorted(range(len(images)), key=images.paths.__getitem__))
-    for remark in reading.remarks:
+    for remark in [*reading.remarks, *labels.spelling_notes([images])]:
         log.warning("%s", remark)
     labels.warn_of_catch_all([images])
     return images

@@ -11,7 +11,7 @@ from metric_learning.errors import InputError
 from metric_learning.readers.decode import EXTENSIONS, UNREAD_EXTENSIONS
 from metric_learning.readers.images import Images
 from metric_learning.readers.labels import GROUP_ADVICE, clean_label
-from metric_learning.readers.layouts.reading import Reading
+from metric_learning.readers.layouts.reading import Listing, Reading
 from metric_learning.readers.wording import counted, examples
 from metric_learning.store.location import DATABASE_FILE, FORMAT_1_FILE
 
@@ -72,7 +72,7 @@ def is_own(inside: list[os.DirEntry]) -> bool:
 
 
 def _walk(
-    top: str, loops: list[str], but: Path | None = None, strict: bool = True
+    top: str, loops: list[str], but: Path | None = None, refusals: list[InputError] | None = None
 ) -> Iterator[tuple[str, str]]:
     """Each file, and the path of its folder. Links are followed, or in a circle go to `loops`."""
     visits: Counter[str] = Counter()
@@ -87,7 +87,13 @@ def _walk(
         visits[real] += 1
         if visits[real] > MAX_LINKS:
             raise InputError(f"Links lead to {real} in over {MAX_LINKS} ways. Remove some.")
-        inside = entries(folder) if strict or os.access(folder, os.R_OK | os.X_OK) else []
+        try:
+            inside = entries(folder)
+        except InputError as error:
+            if refusals is None:
+                raise
+            refusals.append(error)
+            return
         for entry in [] if above and is_own(inside) else inside:
             is_folder = _is_folder(entry)
             if is_folder is None:
@@ -105,11 +111,17 @@ def holds_images(folder: str | os.PathLike, but: Path | None = None) -> bool:
     return any(is_image(path) for path, _ in _walk(os.fspath(folder), [], but))
 
 
+def _listed(folder: Path, reading: Reading) -> Listing:
+    if folder not in reading.listings:
+        found = Listing([], [], [])
+        found.files.extend(sorted(_walk(str(folder), found.loops, refusals=found.refusals)))
+        reading.listings[folder] = found
+    return reading.listings[folder]
+
+
 def listing(folder: Path, reading: Reading) -> list[str]:
     """The files at any depth, sorted, but for those in folders that may not be read."""
-    if folder not in reading.listings:
-        reading.listings[folder] = sorted(path for path, _ in _walk(str(folder), [], strict=False))
-    return reading.listings[folder]
+    return [path for path, _ in _listed(folder, reading).files]
 
 
 def name_unread_pictures(files: Iterable[str], reading: Reading) -> None:
@@ -125,8 +137,10 @@ def holds_classes(folder: Path) -> bool:
 
 
 def _images(folder: Path, reading: Reading) -> list[tuple[str, str]]:
-    loops: list[str] = []
-    files = sorted(_walk(str(folder), loops))
+    found = _listed(folder, reading)
+    files, loops = found.files, found.loops
+    if found.refusals:
+        raise found.refusals[0]
     if loops:
         reading.remark(f"Skipped {counted(len(loops), 'link')} in a circle ({examples(loops)}).")
     name_unread_pictures((path for path, _ in files), reading)

@@ -5,11 +5,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from metric_learning.errors import InputError
 from metric_learning.readers.images import Images
 
 Kind = Literal["benchmark", "list", "boxes", "pixels"]
 Parts = dict[str, Images]
 """By their names in `Dataset.parts`. Images that nobody has split are called "train"."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What lies under a folder, at any depth."""
+
+    files: list[tuple[str, str]]
+    """Each file, sorted, and the path of its folder from there."""
+    loops: list[str]
+    """Links that lead in a circle."""
+    refusals: list[InputError]
+    """For the folders that may not be read."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +44,7 @@ class Reading:
     """By absolute path, why a file was not taken for the folder's layout."""
     empty_photos: dict[str, list[str]] = field(default_factory=dict)
     """For each part, the photos that were annotated as holding nothing."""
-    listings: dict[Path, list[str]] = field(default_factory=dict)
+    listings: dict[Path, Listing] = field(default_factory=dict)
     """The files under each folder that was searched, so that none is searched twice."""
 
     @property

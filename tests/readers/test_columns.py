@@ -113,6 +113,14 @@ def test_labels_that_look_the_same_are_one_class(tmp_path, source):
     assert dataset.train.class_sizes == {"café cup": 2, "mug": 3}
 
 
+@pytest.mark.parametrize("other", ["Big Mug", "big mug.", "big  mug", "big \uff4d\uff55\uff47"])
+def test_labels_that_may_be_one_are_named(tmp_path, caplog, other):
+    file = table(tmp_path, f"path,label\n1.jpg,big mug\n2.jpg,{other}\n")
+    assert other in read_dataset(file).notes()[-1]
+    read_images(file)
+    assert other in caplog.text
+
+
 @pytest.mark.parametrize(
     ("listed", "stored"),
     [
