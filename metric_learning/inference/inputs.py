@@ -172,14 +172,16 @@ def labelled(parts: list[Images], labels: Iterable | str | None) -> list[Images]
 
 
 def boxed(parts: list[Images], box: Sequence[int] | None) -> list[Images]:
-    """The same box of each image."""
+    """The same box of each image. A fifth number is its angle."""
     if box is None:
         return parts
     try:
-        left, top, right, bottom = edges = [round(edge) for edge in box]
+        left, top, right, bottom, *angle = edges = [round(edge) for edge in box]
     except (TypeError, ValueError, OverflowError):
         raise InputError("box: give four numbers: left, top, right and bottom.") from None
-    if not (0 <= left < right < 2**31 and 0 <= top < bottom < 2**31):
+    least = -(2**30) if any(angle) else 0  # a rotated box may start outside the photo
+    fits = least <= left < right < 2**31 and least <= top < bottom < 2**31
+    if not fits or len(angle) > 1 or any(abs(degrees) > 360 for degrees in angle):
         raise InputError(f"box {edges} is no part of an image. Give left, top, right and bottom.")
     if any(part.boxes is not None or part.arrays is not None for part in parts):
         raise InputError("box: these images are arrays, or have their own boxes. Leave it out.")

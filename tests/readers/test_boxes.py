@@ -328,8 +328,8 @@ def shelves(photos):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_boxes_of_one_photo_stay_in_one_part(seed):
-    pile = shelves([(first, first + step) for first in range(0, 30, 3) for step in (1, 2)])
-    dataset = apply_split(pile, choose_split(pile, 0.2, 0.2, seed))
+    unsplit = shelves([(first, first + step) for first in range(0, 30, 3) for step in (1, 2)])
+    dataset = apply_split(unsplit, choose_split(unsplit, 0.2, 0.2, seed))
     photos = [set(part.paths) for part in dataset.parts().values()]
     assert sum(map(len, photos)) == len(set.union(*photos))
     assert len(dataset.test.query.class_sizes) == 6
@@ -337,8 +337,8 @@ def test_the_boxes_of_one_photo_stay_in_one_part(seed):
 
 @given(st.lists(st.sets(st.integers(0, 11), min_size=1, max_size=4), max_size=8))
 def test_classes_are_held_out_however_photos_join_them_and_shared_photos_are_named(photos):
-    pile = shelves([*photos, *([label] for label in range(12))])
-    dataset = apply_split(pile, choose_split(pile, 0.25, 0, 0))
+    unsplit = shelves([*photos, *([label] for label in range(12))])
+    dataset = apply_split(unsplit, choose_split(unsplit, 0.25, 0, 0))
     assert 2 <= len(dataset.test.query.class_sizes) <= 6
     shared = set(dataset.train.paths) & set(dataset.test.query.paths)
     assert bool(shared) == any("cut for both" in note for note in dataset.notes())

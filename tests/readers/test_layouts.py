@@ -50,7 +50,7 @@ def test_parts_are_as_named(tmp_path, folders, parts, layout):
     assert len(read_images(tmp_path)) == len(folders)
 
 
-def test_a_training_part_alone_is_a_pile(tmp_path):
+def test_a_training_part_alone_is_not_yet_split(tmp_path):
     texts(tmp_path, train="a.jpg 1")
     assert not read_dataset(tmp_path).has_parts
 

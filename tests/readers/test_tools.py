@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from metric_learning import InputError
+from metric_learning.inference.inputs import as_parts, boxed
 from metric_learning.readers.cells import BOX_COLUMNS, attribute_column, guarded
 from metric_learning.readers.decode import decode
 from metric_learning.readers.layouts import read_dataset, read_images, read_photos
@@ -325,3 +326,11 @@ def test_our_own_table_is_read_back_unchanged(tmp_path_factory, rows):
         (label, list(images.box(n) or ()), images.attributes_of(n))
         for n, label in enumerate(labels)
     ]
+
+
+def test_a_results_rotated_box_can_be_given_again(tmp_path):
+    write(tmp_path, "a.jpg")
+    [images] = boxed(as_parts(tmp_path / "a.jpg"), (-3, 2, 30, 40, 350))
+    assert images.open(0).size == (33, 38)
+    with pytest.raises(InputError, match="no part of an image"):
+        boxed(as_parts(tmp_path / "a.jpg"), (-3, 2, 30, 40))
