@@ -38,8 +38,8 @@ def read_and_split(name: str, header: str, separator: str, count: int, folder: P
             label = f"product_{row * 7919 % classes:06d}"
             file.write(f"images/{label}/photo_{row:07d}.jpg{separator}{label}\n")
     start = time.perf_counter()
-    pile = read_dataset(folder / name)
-    dataset = apply_split(pile, choose_split(pile, 0.2, 0, 0))
+    unsplit = read_dataset(folder / name)
+    dataset = apply_split(unsplit, choose_split(unsplit, 0.2, 0, 0))
     dataset.describe(), dataset.notes()
     found = sum(len(part.class_sizes) for part in dataset.parts().values())
     return time.perf_counter() - start, f"{found:,} classes"
