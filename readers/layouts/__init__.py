@@ -11,11 +11,12 @@ from metric_learning.errors import InputError, suggestion
 from metric_learning.readers import labels
 from metric_learning.readers.dataset import Dataset, Images
 from metric_learning.readers.images import each_once
-from metric_learning.readers.layouts import known, listed, unused
+from metric_learning.readers.layouts import known, unused
 from metric_learning.readers.layouts.folders import is_image
 from metric_learning.readers.layouts.parts import assemble
 from metric_learning.readers.layouts.reading import Parts, Reading
 from metric_learning.readers.layouts.recognise import Found, recognise
+from metric_learning.readers.layouts.tables import listed
 from metric_learning.readers.photos import BoxedPhotos
 from metric_learning.readers.stored import is_index, read_index
 from metric_learning.store.location import as_path, is_url

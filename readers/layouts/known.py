@@ -5,26 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from metric_learning.readers.layouts import (
+from metric_learning.readers.layouts import class_folders, npz, split_folders
+from metric_learning.readers.layouts.benchmarks import (
     cars196,
-    class_folders,
-    coco,
     cub,
-    cvat,
     in_shop,
-    labelme,
-    listed,
     market1501,
-    megadetector,
-    npz,
     online_products,
-    part_lists,
-    part_tables,
-    split_folders,
-    voc,
-    yolo,
 )
 from metric_learning.readers.layouts.reading import Kind, Parts, Reading
+from metric_learning.readers.layouts.tables import listed, part_lists, part_tables
+from metric_learning.readers.layouts.tools import coco, cvat, labelme, megadetector, voc, yolo
 
 _TEXT = ("image_root", "encoding")
 _COLUMNS = (*_TEXT, "path_column", "label_column")

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from metric_learning.errors import InputError
-from metric_learning.readers.layouts import folders, part_lists
-from metric_learning.readers.layouts.boxes import FOLDER
+from metric_learning.readers.layouts import folders
 from metric_learning.readers.layouts.known import (
     ARRAYS,
     CLASS_FOLDERS,
@@ -17,6 +16,8 @@ from metric_learning.readers.layouts.known import (
     Layout,
 )
 from metric_learning.readers.layouts.reading import Reading
+from metric_learning.readers.layouts.tables import part_lists
+from metric_learning.readers.layouts.tools.boxes import FOLDER
 
 # A download lies a few folders down, and among few others; more than that are classes.
 _DEPTH_SEARCHED, _MOST_SEARCHED = 3, 100

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from metric_learning.errors import InputError
 from metric_learning.readers.images import Images
-from metric_learning.readers.layouts import folders, json_lines, shop, text
-from metric_learning.readers.layouts.header import Header, find_header, plain
-from metric_learning.readers.layouts.lists import read_list
+from metric_learning.readers.layouts import folders, text
 from metric_learning.readers.layouts.parts import PART_NAMES
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.layouts.roles import roles
-from metric_learning.readers.layouts.table import Table
+from metric_learning.readers.layouts.tables import json_lines, shop
+from metric_learning.readers.layouts.tables.header import Header, find_header, plain
+from metric_learning.readers.layouts.tables.lists import read_list
+from metric_learning.readers.layouts.tables.roles import roles
+from metric_learning.readers.layouts.tables.table import Table
 from metric_learning.readers.layouts.unused import is_output
 
 TABLES = (".csv", ".tsv")

@@ -8,9 +8,9 @@ from urllib.parse import unquote
 from metric_learning.errors import InputError
 from metric_learning.readers.labels import clean_label
 from metric_learning.readers.layouts import folders
-from metric_learning.readers.layouts.header import HANDLES, PICTURE_LINKS, Header
 from metric_learning.readers.layouts.reading import Reading
-from metric_learning.readers.layouts.table import Table
+from metric_learning.readers.layouts.tables.header import HANDLES, PICTURE_LINKS, Header
+from metric_learning.readers.layouts.tables.table import Table
 from metric_learning.readers.wording import examples, quoted
 
 _VARIANT_LINKS = ("variantimage", "variantimageurl")

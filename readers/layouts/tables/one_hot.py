@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from metric_learning.errors import InputError
 from metric_learning.readers.layouts.documents import number
-from metric_learning.readers.layouts.header import Header
+from metric_learning.readers.layouts.tables.header import Header
 from metric_learning.readers.wording import quoted
 
 Column = Sequence[str]

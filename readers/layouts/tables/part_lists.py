@@ -8,11 +8,12 @@ from itertools import islice
 from pathlib import Path
 
 from metric_learning.errors import InputError
-from metric_learning.readers.layouts import folders, listed, text
+from metric_learning.readers.layouts import folders, text
 from metric_learning.readers.layouts.parts import by_part
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.layouts.roles import roles
 from metric_learning.readers.layouts.split_folders import part_folders
+from metric_learning.readers.layouts.tables import listed
+from metric_learning.readers.layouts.tables.roles import roles
 
 
 def _part_files(folder: Path) -> dict[str, Path]:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from metric_learning.readers.layouts import boxes, folders
+from metric_learning.readers.layouts import folders
 from metric_learning.readers.layouts.parts import PART_NAMES
 from metric_learning.readers.layouts.reading import Parts, Reading
+from metric_learning.readers.layouts.tools import boxes
 
 _FILES_TRIED = 20
 _PHOTO_FOLDERS = ("jpegimages", "images")

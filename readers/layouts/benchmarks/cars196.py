@@ -9,7 +9,8 @@ import numpy as np
 
 from metric_learning.errors import InputError
 from metric_learning.readers.images import Images, joined
-from metric_learning.readers.layouts import benchmark, text
+from metric_learning.readers.layouts import text
+from metric_learning.readers.layouts.benchmarks import benchmark
 from metric_learning.readers.layouts.folders import existing, read_folder
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.reading import Parts, Reading

@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 
 from metric_learning.errors import InputError
-from metric_learning.readers.layouts import boxes, documents, geometry, per_photo
+from metric_learning.readers.layouts import documents, geometry
 from metric_learning.readers.layouts.documents import Record, number, texts
 from metric_learning.readers.layouts.parts import grouped_by_part
 from metric_learning.readers.layouts.reading import Parts, Reading
+from metric_learning.readers.layouts.tools import boxes, per_photo
 
 _SHAPES = re.compile(rb'"shapes"\s*:\s*\[')
 _FIELDS = re.compile(rb'"(?:imagePath|imageData|points)"\s*:')

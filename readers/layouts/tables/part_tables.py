@@ -5,9 +5,10 @@ from pathlib import Path
 
 from metric_learning.errors import InputError
 from metric_learning.readers.images import Images
-from metric_learning.readers.layouts import folders, listed
+from metric_learning.readers.layouts import folders
 from metric_learning.readers.layouts.parts import PART_NAMES, by_part
 from metric_learning.readers.layouts.reading import Parts, Reading
+from metric_learning.readers.layouts.tables import listed
 
 
 def find(folder: Path, reading: Reading) -> list[Path]:

@@ -6,12 +6,13 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from metric_learning.errors import InputError
-from metric_learning.readers.layouts import boxes, documents, geometry
+from metric_learning.readers.layouts import documents, geometry
 from metric_learning.readers.layouts.documents import number, numbers
 from metric_learning.readers.layouts.folders import files_ending, named_folders
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.parts import PART_NAMES, one_for_each_part, part_in
 from metric_learning.readers.layouts.reading import Parts, Reading
+from metric_learning.readers.layouts.tools import boxes
 
 MAX_BYTES = 512 << 20
 _ROOT = re.compile(rb"<(?:\w+:)?annotations[\s>].*<(?:\w+:)?(?:meta|image|track)[\s>]", re.DOTALL)

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from metric_learning.errors import InputError
-from metric_learning.readers.layouts import boxes, documents, text, yolo_lines
+from metric_learning.readers.layouts import documents, text
 from metric_learning.readers.layouts.documents import Record
 from metric_learning.readers.layouts.folders import (
     entries,
@@ -22,6 +22,7 @@ from metric_learning.readers.layouts.folders import (
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.parts import PART_NAMES, grouped_by_part
 from metric_learning.readers.layouts.reading import Parts, Reading
+from metric_learning.readers.layouts.tools import boxes, yolo_lines
 from metric_learning.readers.wording import examples, quoted
 
 MAX_YAML_BYTES = 1 << 20

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from metric_learning.readers.images import Images
-from metric_learning.readers.layouts import benchmark, text
+from metric_learning.readers.layouts import text
+from metric_learning.readers.layouts.benchmarks import benchmark
 from metric_learning.readers.layouts.folders import existing
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.reading import Parts, Reading

@@ -11,11 +11,12 @@ from metric_learning.errors import InputError
 from metric_learning.readers.cells import attribute_key, unguarded
 from metric_learning.readers.images import Images, box_array
 from metric_learning.readers.labels import GROUP_ADVICE
-from metric_learning.readers.layouts import documents, geometry, one_hot, text
-from metric_learning.readers.layouts.box_columns import BoxColumns, box_like
-from metric_learning.readers.layouts.header import Header, plain
+from metric_learning.readers.layouts import documents, geometry, text
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.reading import Reading
+from metric_learning.readers.layouts.tables import one_hot
+from metric_learning.readers.layouts.tables.box_columns import BoxColumns, box_like
+from metric_learning.readers.layouts.tables.header import Header, plain
 from metric_learning.readers.wording import counted, examples, quoted
 
 MAX_COLUMNS = 4096

@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from metric_learning.errors import InputError
-from metric_learning.readers.layouts import benchmark, text
+from metric_learning.readers.layouts import text
+from metric_learning.readers.layouts.benchmarks import benchmark
 from metric_learning.readers.layouts.folders import existing
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.reading import Parts, Reading

@@ -10,7 +10,7 @@ from metric_learning.errors import InputError
 from metric_learning.readers.cells import BOX_COLUMNS
 from metric_learning.readers.decode import Box
 from metric_learning.readers.layouts import documents, geometry
-from metric_learning.readers.layouts.header import Header, plain
+from metric_learning.readers.layouts.tables.header import Header, plain
 from metric_learning.readers.wording import quoted
 
 _PREFIX = re.compile(r"^(?:boundingbox|bndbox|bbox|box|bb|roi|crop|rect)\.?|\(px\)$")

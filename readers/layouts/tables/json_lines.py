@@ -4,10 +4,10 @@ from pathlib import Path
 
 from metric_learning.errors import InputError
 from metric_learning.readers.layouts import documents, text
-from metric_learning.readers.layouts.box_columns import box_like
-from metric_learning.readers.layouts.header import Header
 from metric_learning.readers.layouts.reading import Reading
-from metric_learning.readers.layouts.table import MAX_COLUMNS, Table
+from metric_learning.readers.layouts.tables.box_columns import box_like
+from metric_learning.readers.layouts.tables.header import Header
+from metric_learning.readers.layouts.tables.table import MAX_COLUMNS, Table
 
 NAME = "metadata.jsonl"
 

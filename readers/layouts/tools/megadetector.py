@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 
 from metric_learning.errors import InputError
-from metric_learning.readers.layouts import boxes, documents, geometry
+from metric_learning.readers.layouts import documents, geometry
 from metric_learning.readers.layouts.documents import Record, as_text, numbers, records, texts
 from metric_learning.readers.layouts.folders import files_ending, is_image
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.parts import one_for_each_part
 from metric_learning.readers.layouts.reading import Parts, Reading
+from metric_learning.readers.layouts.tools import boxes
 
 USUAL_CONFIDENCE = 0.2
 """MegaDetector 5's typical threshold, for a file that recommends none."""

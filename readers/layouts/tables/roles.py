@@ -7,7 +7,7 @@ import numpy as np
 
 from metric_learning.errors import InputError
 from metric_learning.readers.layouts.parts import PART_NAMES
-from metric_learning.readers.layouts.table import Table
+from metric_learning.readers.layouts.tables.table import Table
 from metric_learning.readers.wording import quoted
 
 Meaning = TypeVar("Meaning")
