@@ -14,7 +14,7 @@ class Effort(Options):
     """For data on which the untuned model's MAP@R stays below this."""
     options: Config
     side: int = 0
-    """The least size, for backbones that offer it. Near chance, untuned scores cannot show it."""
+    """The least size, for backbones that have it. Near chance, untuned scores cannot show it."""
 
 
 class Choices(Options):

@@ -5,19 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from metric_learning import InputError
-from metric_learning.models.pretrained import read_weights
 from tests.commands import output_of
+from tests.downloads import downloaded
 from tests.runs import write_classes
 
 ROOT = Path(__file__).parents[2]
 
 
 def test_the_readmes_commands(tmp_path, monkeypatch):
-    try:
-        read_weights("facebook/dinov2-small")
-    except InputError:
-        pytest.skip("needs facebook/dinov2-small from Hugging Face")
+    downloaded("facebook/dinov2-small")
     monkeypatch.chdir(tmp_path)
     write_classes(tmp_path / "photos", classes=4, each=4)
     shutil.copy("photos/class 2/1.png", "unknown.jpg")

@@ -14,14 +14,14 @@ from metric_learning.readers.samplers import BalancedSampler, ShuffledSampler
 from metric_learning.readers.split import Split, apply_split, choose_split
 
 
-def pile(sizes):
+def one_part(sizes):
     labels = np.arange(len(sizes)).repeat(sizes)
     return Dataset.from_paths([f"{i}.jpg" for i in range(len(labels))], labels)
 
 
 @given(st.integers(0, 99))
 def test_a_split_divides_the_classes_and_keeps_lone_images_for_training(seed):
-    dataset = pile([3] * 20 + [1] * 5)
+    dataset = one_part([3] * 20 + [1] * 5)
     split = choose_split(dataset, 0.2, 0.25, seed)
     stored = Split.from_dict(json.loads(json.dumps(split.as_dict())))
     parts = apply_split(dataset, stored).parts()
@@ -37,7 +37,7 @@ def test_a_split_divides_the_classes_and_keeps_lone_images_for_training(seed):
 
 
 def test_the_split_follows_the_seed_and_validation_leaves_the_test_alone():
-    dataset = pile([2] * 50)
+    dataset = one_part([2] * 50)
     test = choose_split(dataset, 0.2, 0, 0).test
     assert test == choose_split(dataset, 0.2, 0.3, 0).test != choose_split(dataset, 0.2, 0, 1).test
     assert apply_split(dataset, choose_split(dataset, 0, 0, 0)).parts().keys() == {"train"}
@@ -45,8 +45,8 @@ def test_the_split_follows_the_seed_and_validation_leaves_the_test_alone():
 
 def test_impossible_splits_say_what_to_change():
     with pytest.raises(InputError, match="lower --test_fraction"):
-        choose_split(pile([5, 5]), 0.2, 0, 0)
-    part = pile([2] * 9).train
+        choose_split(one_part([5, 5]), 0.2, 0, 0)
+    part = one_part([2] * 9).train
     with pytest.raises(InputError, match="its own validation part"):
         choose_split(Dataset.from_parts("lists", {"train": part, "validation": part}), 0.2, 0.2, 0)
 

@@ -40,7 +40,7 @@ def stand_ins(tmp_path_factory):
 
 
 @pytest.fixture
-def offer(stand_ins, monkeypatch):
+def with_weights(stand_ins, monkeypatch):
     entry, paths = stand_ins
 
     def as_small(usual, *others):
@@ -67,15 +67,17 @@ def plan_of(data, tmp_path, **options):
 
 
 @pytest.mark.parametrize("order", [("seeing", "narrow"), ("narrow", "seeing")])
-def test_the_weights_that_tell_classes_apart_are_chosen(offer, data, tmp_path, order):
-    paths = offer(*order)
+def test_the_weights_that_tell_classes_apart_are_chosen(with_weights, data, tmp_path, order):
+    paths = with_weights(*order)
     plan = plan_of(data, tmp_path, image_shape="3,28,28")
     assert plan.config.pretrained_model == paths["seeing"]
     assert plan.architecture.register_tokens == 0
 
 
-def test_the_choice_is_printed_and_saved_and_a_resume_keeps_it(offer, data, tmp_path, monkeypatch):
-    paths = offer("narrow", "seeing")
+def test_the_choice_is_printed_and_saved_and_a_resume_keeps_it(
+    with_weights, data, tmp_path, monkeypatch
+):
+    paths = with_weights("narrow", "seeing")
     flags = [f"--{name}={value}" for name, value in SHORT.items()]
     flags += ["--data", data, "--image_shape=3,28,28", "--save_iter_step=1"]
     out, _ = run_command("train", *flags, "--model_save_dir", tmp_path / "a")
@@ -99,8 +101,8 @@ def test_the_choice_is_printed_and_saved_and_a_resume_keeps_it(offer, data, tmp_
     assert tensor_bytes(repeated.checkpoint) == whole
 
 
-def test_the_test_part_plays_no_role(offer, data, tmp_path):
-    offer("seeing", "narrow")
+def test_the_test_part_plays_no_role(with_weights, data, tmp_path):
+    with_weights("seeing", "narrow")
     changed = shutil.copytree(data, tmp_path / "changed")
     for path in (changed / "test").glob("*/*.png"):
         Image.open(path).resize((90, 10)).save(path)
@@ -108,8 +110,8 @@ def test_the_test_part_plays_no_role(offer, data, tmp_path):
     assert one.as_dict() == other.as_dict()
 
 
-def test_what_tells_wide_photos_apart_is_not_cropped_off(offer, tmp_path):
-    offer("seeing")
+def test_what_tells_wide_photos_apart_is_not_cropped_off(with_weights, tmp_path):
+    with_weights("seeing")
     rng = np.random.default_rng(0)
     for label in range(10):
         ends = rng.integers(256, size=3)
@@ -123,16 +125,16 @@ def test_what_tells_wide_photos_apart_is_not_cropped_off(offer, tmp_path):
     assert plan.config.resize_mode == "stretch"
 
 
-def test_too_few_classes_mean_the_default_and_a_note(offer, data, tmp_path, caplog):
-    paths = offer("narrow", "seeing")
+def test_too_few_classes_mean_the_default_and_a_note(with_weights, data, tmp_path, caplog):
+    paths = with_weights("narrow", "seeing")
     with caplog.at_level("INFO", "metric_learning"):
         plan = plan_of(data / "test", tmp_path, test_fraction=0)
     assert plan.config.pretrained_model == paths["narrow"]
     assert "8 training classes" in caplog.text
 
 
-def test_what_the_user_gives_is_not_chosen(offer, data, tmp_path):
-    paths = offer("narrow", "seeing")
+def test_what_the_user_gives_is_not_chosen(with_weights, data, tmp_path):
+    paths = with_weights("narrow", "seeing")
     fixed = {"image_shape": (3, 28, 42), "resize_mode": "pad", "whitening": 0.1, "flip": True}
     fixed |= {"pretrained_model": paths["narrow"], "lr": 0.25}
     config = plan_of(data, tmp_path, **fixed).config
@@ -141,17 +143,21 @@ def test_what_the_user_gives_is_not_chosen(offer, data, tmp_path):
     assert (alone.choice, alone.config.pretrained_model) == (None, paths["narrow"])
 
 
-def test_weights_that_cannot_be_had_are_left_out_unless_all_are(offer, data, tmp_path, caplog):
-    paths = offer(str(tmp_path / "absent.safetensors"), "narrow")
+def test_weights_that_cannot_be_had_are_left_out_unless_all_are(
+    with_weights, data, tmp_path, caplog
+):
+    paths = with_weights(str(tmp_path / "absent.safetensors"), "narrow")
     plan = plan_of(data, tmp_path, image_shape="3,28,28")
     assert plan.config.pretrained_model == paths["narrow"]
     assert "left out" in caplog.text
-    offer(str(tmp_path / "absent.safetensors"))
+    with_weights(str(tmp_path / "absent.safetensors"))
     assert "absent.safetensors" in refusal("train", "--data", data, "--model_save_dir", tmp_path)
 
 
-def test_hard_data_gets_a_larger_size_unless_the_user_gave_one(offer, data, tmp_path, monkeypatch):
-    offer("seeing")
+def test_hard_data_gets_a_larger_size_unless_the_user_gave_one(
+    with_weights, data, tmp_path, monkeypatch
+):
+    with_weights("seeing")
     noise = np.random.default_rng(0).normal(size=(48, 64)).astype(np.float32)
     monkeypatch.setattr(choosing, "_vectors", lambda *_: noise)
     options = {"config": "best", "model": "DINOv2-small"}
@@ -160,8 +166,10 @@ def test_hard_data_gets_a_larger_size_unless_the_user_gave_one(offer, data, tmp_
     assert plan_of(data, tmp_path, **options, image_shape="3,28,28").config.image_shape[1] == 28
 
 
-def test_best_may_end_on_another_backbone_and_latest_finds_it(offer, data, tmp_path, monkeypatch):
-    paths = offer("narrow")
+def test_best_may_end_on_another_backbone_and_latest_finds_it(
+    with_weights, data, tmp_path, monkeypatch
+):
+    paths = with_weights("narrow")
     monkeypatch.setitem(
         MODELS, "DINOv2-base", replace(MODELS["DINOv2-small"], pretrained=paths["seeing"])
     )

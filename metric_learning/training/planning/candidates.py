@@ -69,7 +69,7 @@ class Candidates:
         return [replace(best, image_shape=square, resize_mode="crop")] if is_other else []
 
     def other_backbones(self, best: Candidate) -> list[Candidate]:
-        """In the geometry that served the first, where trying geometries costs least."""
+        """In the geometry that suited the first, where trying geometries costs least."""
         if self._given.keys() & {"model", "pretrained_model"}:
             return []
         _, height, width = best.image_shape

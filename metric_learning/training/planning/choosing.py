@@ -117,8 +117,8 @@ def search(
     trials: list[CandidateScore] = []
     failures: list[InputError] = []
 
-    def best_of(offered: list[Candidate], best: CandidateScore | None) -> CandidateScore:
-        for candidate in offered:
+    def best_of(others: list[Candidate], best: CandidateScore | None) -> CandidateScore:
+        for candidate in others:
             try:
                 trials.append(run(candidate))
             except InputError as error:  # offline, with only some of the weights at hand

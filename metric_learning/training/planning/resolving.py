@@ -16,7 +16,7 @@ from metric_learning.training.planning.layers import Layer, fold
 
 DEFAULTS = RECIPES / "defaults"
 FLAGS, START = "the flags", "the pretrained checkpoint"
-MOMENTUM_LR_FACTOR, CLIPPED_MOMENTUM_LR_FACTOR = 10, 100
+MOMENTUM_LR_FACTOR, CLIPPED_MOMENTUM_LR_FACTOR = 10, 200
 """The defaults' rates are for AdamW. Momentum takes them times these."""
 RESNET_CLIP_NORM = 1
 """Steps then have one size whatever the loss's scale, as AdamW's have."""
