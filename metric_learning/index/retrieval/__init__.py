@@ -1,0 +1,1 @@
+"""Candidates from each kind of feature."""

@@ -1,0 +1,1 @@
+"""Checks candidates point by point, and weighs what was found."""

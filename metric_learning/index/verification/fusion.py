@@ -1,0 +1,60 @@
+"""How much local evidence adds to the cosine in one gallery, and whether it is worth its cost."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from metric_learning.index.verification.local_evidence import local_evidence
+from metric_learning.index.verification.matching import match_points
+from metric_learning.inference.local_features import describe_locally
+from metric_learning.readers.made_views import made_view
+
+USUAL_WEIGHT = 0.15
+"""For a gallery that has no queries of known label to fit a weight to."""
+
+_WEIGHTS = USUAL_WEIGHT * np.array([1, 2 / 3, 4 / 3, 1 / 3, 2, 1 / 6, 10 / 3])
+"""Those nearest to the usual one come first, and win a tie."""
+_FEW_POINTS = 4
+_VIEW_SIZE = 400, 300
+_CLEAR_EVIDENCE, _TEXTURED_SHARE = 10, 0.25
+
+
+def fused_scores(cosines: np.ndarray, evidence: np.ndarray, weight: float) -> np.ndarray:
+    """A candidate without evidence keeps its cosine. The result may pass 1."""
+    return cosines + weight * np.log1p(evidence / _FEW_POINTS)
+
+
+def fit_weight(cosines: np.ndarray, evidence: np.ndarray, right: np.ndarray) -> float:
+    """The weight that puts a right candidate first most often, or 0 if luck explains its gain.
+
+    The arrays are [queries, candidates], and `right` marks candidates of the query's label. Fill
+    a short row with cosines of -inf.
+    """
+    if not cosines.size:
+        return 0.0
+    rows = np.arange(len(cosines))
+    before, *afters = (
+        right[rows, fused_scores(cosines, evidence, weight).argmax(axis=1)]
+        for weight in (0, *_WEIGHTS)
+    )
+    best = int(np.argmax([after.sum() for after in afters]))
+    gain, changed = int(afters[best].sum()) - int(before.sum()), (afters[best] != before).sum()
+    # If each changed answer were a coin's toss, this gain would be over two standard deviations.
+    return float(_WEIGHTS[best]) if gain > 2 * np.sqrt(changed) else 0.0
+
+
+def views_are_recognised(pictures: Sequence[Image.Image]) -> bool:
+    """For a gallery of one picture a label: whether enough of a sample have texture to match.
+
+    A made view shows the very same surface, so this cannot tell what real photos would gain. It
+    only spares the galleries in which even such a view is not recognised.
+    """
+    random, recognised = np.random.default_rng(0), 0
+    for picture in pictures:
+        small = picture.convert("RGB")
+        small.thumbnail((2 * max(_VIEW_SIZE),) * 2)
+        view = made_view(np.asarray(small), _VIEW_SIZE, random)
+        matches = match_points(describe_locally(Image.fromarray(view)), [describe_locally(picture)])
+        recognised += local_evidence(matches, [None])[0] >= _CLEAR_EVIDENCE
+    return bool(recognised > _TEXTURED_SHARE * len(pictures))

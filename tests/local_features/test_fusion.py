@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from metric_learning.index.verification.fusion import (
+    USUAL_WEIGHT,
+    fit_weight,
+    fused_scores,
+    views_are_recognised,
+)
+from tests.local_features.pictures import pattern
+
+
+def queries(seed, count=200):
+    """The first candidate is the right one, and the cosines know it about half of the time."""
+    random, right = np.random.default_rng(seed), np.tile(np.arange(10) == 0, (count, 1))
+    return random, random.normal(0.5, 0.1, right.shape) + 0.15 * right, right
+
+
+def test_no_evidence_leaves_the_cosine_and_a_re_photo_outweighs_it():
+    scores = fused_scores(np.array([0.7, 0.2]), np.array([0, 150]), USUAL_WEIGHT)
+    assert scores[0] == 0.7 < scores[1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_evidence_gets_weight_only_where_it_tells_the_label(seed):
+    random, cosines, right = queries(seed)
+    noise = random.exponential(5, right.shape) * (random.random(right.shape) < 0.1)
+    assert fit_weight(cosines, noise, right) == 0
+    evidence = noise + 60 * right
+    scores = fused_scores(cosines, evidence, fit_weight(cosines, evidence, right))
+    assert (scores.argmax(axis=1) == 0).mean() > 0.98
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_a_few_queries_prove_nothing(count):
+    _, cosines, right = queries(0, count)
+    assert fit_weight(cosines - right, 100.0 * right, right) == 0
+
+
+def test_made_views_tell_textured_pictures_from_smooth_ones():
+    assert views_are_recognised([Image.fromarray(pattern(seed)) for seed in range(3)])
+    assert not views_are_recognised([Image.radial_gradient("L"), Image.new("RGB", (1, 1))])
+    assert not views_are_recognised([])

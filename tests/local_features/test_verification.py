@@ -1,0 +1,111 @@
+import io
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from metric_learning.index.verification.local_evidence import local_evidence
+from metric_learning.index.verification.matching import match_points
+from metric_learning.inference.local_features import describe_locally
+from tests.local_features.pictures import (
+    SIZE,
+    described,
+    noisy,
+    pasted,
+    pattern,
+    photo,
+    photo_of,
+    scan,
+)
+
+OVERWHELMING, NOTHING = 50, 1
+
+
+def evidence(query, gallery, labels=None):
+    matches = match_points(described(query), [described(pixels) for pixels in gallery])
+    return local_evidence(matches, labels or range(len(gallery)))
+
+
+@pytest.mark.parametrize(("degrees", "scale"), [(0, 1), (35, 0.7), (180, 0.9)])
+def test_matched_points_follow_the_true_map(degrees, scale):
+    pixels, matrix = photo(pattern(0), degrees, scale)
+    matches = match_points(described(pixels), [scan(0), scan(1), scan(2)], threads=2)
+    expected = cv2.perspectiveTransform(matches[0].candidate[None] * SIZE - 0.5, matrix)[0] + 0.5
+    errors = np.linalg.norm(matches[0].query * pixels.shape[::-1] - expected, axis=1)
+    assert np.percentile(errors, 95) < 2
+    right, *wrong = local_evidence(matches, "abc")
+    assert right > OVERWHELMING
+    assert max(wrong) < NOTHING
+
+
+@pytest.mark.parametrize("labels", ["aa", [None, None], ["a", None]])
+def test_images_of_one_label_or_none_do_not_discount_each_other(labels):
+    matches = match_points(photo_of(0), [scan(0), described(noisy(pattern(0), 1))])
+    assert local_evidence(matches, labels).min() > OVERWHELMING
+
+
+def test_a_large_logo_that_other_products_carry_counts_for_nothing():
+    logo = pattern(50, (130, 110))
+    products = [pasted(pattern(seed), logo, 10 + 9 * seed, 20) for seed in range(4)]
+    unknown, known = photo(products[3])[0], photo(products[0])[0]
+    assert evidence(unknown, products[:1]) > 20
+    assert evidence(unknown, products[:3]).max() < NOTHING
+    right, *wrong = evidence(known, products[:3])
+    assert right > OVERWHELMING
+    assert max(wrong) < NOTHING
+
+
+def test_a_small_logo_counts_for_nothing_even_on_one_product():
+    logo, size = pattern(50, (84, 72)), (360, 300)
+    unknown = described(photo(pasted(pattern(1, size), logo, 200, 150), scale=1)[0])
+    matches = match_points(unknown, [described(pasted(pattern(0, size), logo, 20, 20))])
+    assert len(matches[0].query) > 10
+    assert local_evidence(matches, "a") < NOTHING
+
+
+def test_a_fixed_cameras_background_counts_for_nothing_and_the_animal_counts():
+    def frame(background, animal, left, top):
+        scene = pasted(pattern(background, (320, 240)), pattern(animal, (150, 110)), left, top)
+        return noisy(scene, left)
+
+    query, same_place, same_animal = frame(7, 1, 20, 30), frame(7, 2, 60, 90), frame(8, 1, 150, 99)
+    assert len(match_points(described(query), [described(same_place)])[0].unmoved) > 100
+    assert evidence(query, [same_place]) < NOTHING
+    place, animal = evidence(query, [same_place, same_animal])
+    assert place < NOTHING
+    assert animal > 30
+    assert evidence(query, [frame(7, 1, 150, 99)]) > 30
+
+
+def test_a_table_under_several_things_counts_for_nothing():
+    on_table = [pasted(pattern(7), pattern(seed, (90, 80)), 70, 60) for seed in range(4)]
+    assert evidence(photo(on_table[3])[0], on_table[:3]).max() < NOTHING
+
+
+@pytest.mark.parametrize("shift", [0, 6])
+def test_a_time_stamp_counts_for_nothing(shift):
+    def stamped(seed, time, left):
+        frame = cv2.GaussianBlur(pattern(seed, (400, 300)), (0, 0), 2)
+        frame[-24:] = 0
+        text = f"CAM 07  2024-03-18 {time}  21C"
+        return cv2.putText(frame, text, (left, 294), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 255, 2)
+
+    query, other = stamped(0, "04:12:55", 8 + shift), stamped(1, "04:37:10", 8)
+    [match] = match_points(described(query), [described(other)])
+    assert len(match.query) + len(match.unmoved) > 20
+    assert local_evidence([match], "a") < NOTHING
+
+
+def test_a_smaller_recompressed_copy_is_not_taken_for_a_background():
+    file = io.BytesIO()
+    Image.fromarray(pattern(0)).resize((216, 180)).save(file, "JPEG", quality=80)
+    matches = match_points(describe_locally(Image.open(file)), [scan(0)])
+    assert local_evidence(matches, "a") > OVERWHELMING
+
+
+def test_pictures_without_keypoints_give_no_evidence():
+    blank = describe_locally(Image.new("L", (1, 1)))
+    for query, candidates in (blank, [scan(0), blank]), (scan(0), [blank, blank]):
+        assert local_evidence(match_points(query, candidates), "ab").tolist() == [0, 0]
+    assert local_evidence(match_points(scan(0), []), []).shape == (0,)
