@@ -16,8 +16,10 @@ from metric_learning.training.planning.layers import Layer, fold
 
 DEFAULTS = RECIPES / "defaults"
 FLAGS, START = "the flags", "the pretrained checkpoint"
-MOMENTUM_LR_FACTOR, CLIPPED_MOMENTUM_LR_FACTOR = 10, 200
+MOMENTUM_LR_FACTOR, RESNET_LR_FACTOR = 10, 200
 """The defaults' rates are for AdamW. Momentum takes them times these."""
+LOWER_RESNET_LR_FACTORS = {"npairs": 40}
+"""For losses that harm a pretrained ResNet at the usual rate."""
 RESNET_CLIP_NORM = 1
 """Steps then have one size whatever the loss's scale, as AdamW's have."""
 
@@ -86,7 +88,7 @@ def for_new_run(
         given = _with_entry_defaults(given, alone)
     defaults = fold(defaults, *of_losses)
     if not is_complete:
-        defaults = fold(defaults, _optimizer_defaults(model, given, defaults))
+        defaults = fold(defaults, _optimizer_defaults(model, names, given, defaults))
     return fold(defaults, *_implied_by(given), given)
 
 
@@ -136,7 +138,7 @@ def _is_resnet(model: str) -> bool:
     return model.startswith("ResNet")
 
 
-def _optimizer_defaults(model: str, given: Layer, defaults: Layer) -> Layer:
+def _optimizer_defaults(model: str, losses: list[str], given: Layer, defaults: Layer) -> Layer:
     """The ResNets' own optimizer is momentum, and the other models' is AdamW."""
     usual = "momentum" if _is_resnet(model) else defaults["optimizer"]
     if given.get("optimizer", usual) != "momentum":
@@ -144,7 +146,8 @@ def _optimizer_defaults(model: str, given: Layer, defaults: Layer) -> Layer:
     source = f"{model}'s defaults" if usual == "momentum" else "--optimizer"
     values = {"optimizer": "momentum", "lr": defaults["lr"] * MOMENTUM_LR_FACTOR}
     if _is_resnet(model) and defaults["pretrained_model"].lower() != "none":
-        values |= {"lr": defaults["lr"] * CLIPPED_MOMENTUM_LR_FACTOR, "clip_norm": RESNET_CLIP_NORM}
+        factor = min(LOWER_RESNET_LR_FACTORS.get(name, RESNET_LR_FACTOR) for name in losses)
+        values |= {"lr": defaults["lr"] * factor, "clip_norm": RESNET_CLIP_NORM}
     return Layer(source, values | {"lr": round(values["lr"], 12)})
 
 
