@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.metrics.impostors import IMPOSTORS_FILE, unpack_impostors
 from metric_learning.models.names import has_embedding_layer, with_embedding_layer
 from metric_learning.models.pretrained import read_weights
-from metric_learning.models.table import MODELS
+from metric_learning.models.table import FINDER_OUTPUT, MODELS
 from metric_learning.readers.fit import Fit
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,41 @@ _HEAD = re.compile(
 )
 """What is no part of a backbone: our neck and loss, and other projects' heads."""
 _CUSTOM = "backbone.stage."
+
+
+ModelTask = Literal["embed", "find"]
+FINDING_FILE = "finding.json"
+USUAL_BOX_THRESHOLD = 0.3
+"""For a finder that was not tested."""
+
+
+class AnyModel(Protocol):
+    """What a checkpoint's model, an untuned one and an export all say of themselves."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def task(self) -> ModelTask: ...
+    @property
+    def format(self) -> Literal["weights", "paddle", "onnx"]: ...
+    @property
+    def is_quantised(self) -> bool: ...
+    @property
+    def description(self) -> str: ...
+    @property
+    def fingerprint(self) -> str: ...
+    @property
+    def fit(self) -> Fit: ...
+    @property
+    def data(self) -> DataRecord: ...
+    @property
+    def checkpoint(self) -> Checkpoint | None: ...
+    @property
+    def calibration(self) -> Calibration | None: ...
+    @property
+    def impostors(self) -> Embeddings | None: ...
+    @property
+    def box_threshold(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -51,6 +86,18 @@ class Model:
     impostors: Embeddings | None = None
     is_pretrained: bool = False
     """The weights come from elsewhere, so the neck may be missing and a head left over."""
+    box_threshold: float = USUAL_BOX_THRESHOLD
+    """The score from which a finder's box counts."""
+    format: Literal["weights"] = "weights"
+    is_quantised = False
+
+    @property
+    def name(self) -> str:
+        return self.architecture.model
+
+    @property
+    def task(self) -> ModelTask:
+        return "find" if FINDER_OUTPUT in self.weights else "embed"
 
     @property
     def description(self) -> str:
@@ -87,7 +134,29 @@ def model_in(checkpoint: Checkpoint, backbone: BackboneFactory | None = None) ->
     if checkpoint.has(IMPOSTORS_FILE):
         impostors = unpack_impostors(checkpoint.read(IMPOSTORS_FILE))
     architecture = Architecture.of(checkpoint.record.options, weights, source)
-    return Model(architecture, weights, source, backbone, checkpoint, calibration, impostors)
+    model = Model(architecture, weights, source, backbone, checkpoint, calibration, impostors)
+    if checkpoint.has(FINDING_FILE):
+        return replace(model, box_threshold=json.loads(checkpoint.read(FINDING_FILE))["threshold"])
+    return model
+
+
+def finding_files(threshold: float) -> dict[str, bytes]:
+    """What a finder's checkpoint holds beside its weights."""
+    return {FINDING_FILE: json.dumps({"threshold": threshold}).encode()}
+
+
+def require_task(model: AnyModel, task: ModelTask) -> None:
+    if model.task == task:
+        return
+    if task == "embed":
+        raise InputError(
+            f"{model.description} is a finder: it gives boxes, and this needs vectors. Give an "
+            "embedding model here; a finder goes to `index add --finder`."
+        )
+    raise InputError(
+        f"{model.description} is an embedding model: it gives vectors, and this needs boxes. "
+        "Give a finder, which `train --task find` makes."
+    )
 
 
 def inference_weights(checkpoint: Checkpoint) -> Tensors:

@@ -8,7 +8,7 @@ from typing import Any
 
 from metric_learning.checkpoint.format import METRICS, DamagedCheckpointError
 from metric_learning.checkpoint.lineage import question_of
-from metric_learning.checkpoint.model import BackboneFactory, Model
+from metric_learning.checkpoint.model import AnyModel, BackboneFactory
 from metric_learning.config.evaluation import EvalArguments
 from metric_learning.config.serving import RuntimeOptions, ServingOptions, given_among
 from metric_learning.config.validation import validated
@@ -17,7 +17,6 @@ from metric_learning.evaluation.results import Baseline, Trial, check_categories
 from metric_learning.evaluation.scored_part import ScoredPart, scored_part
 from metric_learning.evaluation.watch import watch
 from metric_learning.inference.embedder import Embedder, model_of, open_embedder
-from metric_learning.inference.export_format import Export
 from metric_learning.models.table import MODELS, Shape
 from metric_learning.readers.dataset import Dataset
 from metric_learning.report.pictured import pictured_subject
@@ -56,8 +55,8 @@ def model_trials(
         yield Trial(part.embedded_by(embedder), _subject(model, part), baselines, iteration)
 
 
-def _subject(model: Model | Export, part: ScoredPart) -> Subject:
-    checkpoint = model.checkpoint if isinstance(model, Model) else None
+def _subject(model: AnyModel, part: ScoredPart) -> Subject:
+    checkpoint = model.checkpoint
     history = b""
     if checkpoint and checkpoint.has(METRICS):
         with suppress(DamagedCheckpointError):

@@ -4,12 +4,11 @@ import logging
 import os
 from dataclasses import dataclass
 
-from metric_learning.checkpoint.model import Model
+from metric_learning.checkpoint.model import AnyModel
 from metric_learning.config.data import DataOptions
 from metric_learning.config.validation import given_values
 from metric_learning.errors import InputError
 from metric_learning.inference.embedder import Embedder, embed_with_labels, model_of
-from metric_learning.inference.export_format import Export
 from metric_learning.metrics.task import Task
 from metric_learning.readers.catalogue import MadeViews, with_catalogue_tests
 from metric_learning.readers.dataset import Dataset, Retrieval
@@ -46,9 +45,7 @@ class ScoredPart:
         )
 
 
-def scored_part(
-    model: Model | Export, options: DataOptions, given: Dataset | None = None
-) -> ScoredPart:
+def scored_part(model: AnyModel, options: DataOptions, given: Dataset | None = None) -> ScoredPart:
     """The test part; without one, what the model's run held out, or else all the images."""
     dataset, name = _dataset(model, options, given)
     for remark in dataset.remarks:
@@ -77,15 +74,13 @@ def scored_part(
     return ScoredPart(part, description, is_own and not (split.test or split.validation))
 
 
-def _dataset(
-    model: Model | Export, options: DataOptions, given: Dataset | None
-) -> tuple[Dataset, str]:
+def _dataset(model: AnyModel, options: DataOptions, given: Dataset | None) -> tuple[Dataset, str]:
     reading = {name: x for name, x in given_values(options).items() if name in options.reading()}
     if given is not None:
         if reading:
             raise InputError(f"a Dataset is already read, so leave out {min(reading)}.")
         return given, "the given images"
-    config = model.checkpoint.config if isinstance(model, Model) and model.checkpoint else None
+    config = model.checkpoint.config if model.checkpoint else None
     path = options.data or (config.data if config else None)
     if path is not None:
         # The run's own data is read as the run read it, or its split would not be recognised.

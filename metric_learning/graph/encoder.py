@@ -1,4 +1,4 @@
-"""The test program: images in, vectors out."""
+"""The test program: images in, vectors or boxes out."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -10,6 +10,7 @@ from metric_learning.checkpoint.model import Model, matching
 from metric_learning.errors import InputError
 from metric_learning.graph.embedding_net import FrozenInput, embedding_net
 from metric_learning.graph.executor import Executor, Program
+from metric_learning.graph.finding_net import finding_net
 
 
 class Encoder:
@@ -17,13 +18,17 @@ class Encoder:
 
     def __init__(self, executor: Executor, program: Program) -> None:
         self.executor, self.program = executor, program
-        self.width: int = program.outputs["embeddings"].shape[1]
+        self.width: int = next(iter(program.outputs.values())).shape[-1]
 
     @classmethod
     def of(cls, model: Model, executor: Executor, frozen: FrozenInput | None = None) -> "Encoder":
         """Loads the model into the executor's scope."""
         net = partial(embedding_net, model.architecture, model.backbone, frozen=frozen)
-        program = executor.build(partial(net, whitened="whitening.matrix" in model.weights))
+        program = executor.build(
+            partial(finding_net, model.architecture)
+            if model.task == "find"
+            else partial(net, whitened="whitening.matrix" in model.weights)
+        )
         weights, shapes = model.weights, program.shapes("weights")
         if not model.is_pretrained:
             require_fit(weights, shapes, model.source)

@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from metric_learning.checkpoint.model import BackboneFactory, Model, load_model
+from metric_learning.checkpoint.model import (
+    AnyModel,
+    BackboneFactory,
+    ModelTask,
+    load_model,
+    require_task,
+)
 from metric_learning.config.serving import (
     ExportOptions,
     RuntimeOptions,
@@ -21,7 +27,7 @@ from metric_learning.config.validation import given_values, validated
 from metric_learning.errors import InputError, RunError
 from metric_learning.inference.batches import embeddings_of, fill_rows
 from metric_learning.inference.export import export_model
-from metric_learning.inference.export_format import Export, export_at, read_export
+from metric_learning.inference.export_format import export_at, read_export
 from metric_learning.inference.inputs import Pictures, as_parts
 from metric_learning.inference.int8 import (
     LEAST_IMAGES,
@@ -40,17 +46,37 @@ from metric_learning.threads import limit_threads, thread_count
 logger = logging.getLogger(__name__)
 
 
-class Embedder:
-    """Turns images into unit vectors, for any number of threads. Make one with `Embedder.load`."""
+class LoadedModel:
+    """What an Embedder and a Finder share: a model, and the runtime that starts at first use."""
 
-    def __init__(self, served: Model | Export, options: RuntimeOptions | None = None) -> None:
-        self._model, self._options = served, options or RuntimeOptions()
+    _task: ModelTask
+
+    def __init__(self, model: AnyModel, options: RuntimeOptions | None = None) -> None:
+        require_task(model, self._task)
+        self._model, self._options = model, options or RuntimeOptions()
         limit_threads(self._options.threads)
         self._started: Runtime | None = None
         self._starting = threading.Lock()
-        self._checks_int8 = self._options.precision == "int8" and isinstance(served, Model)
+        self._checks_int8 = self._options.precision == "int8" and model.format == "weights"
         if self._checks_int8:
-            require_int8_layers(served)
+            require_int8_layers(model)
+
+    def export(self, output: str | os.PathLike, **options: Any) -> None:
+        """As the command does; `options` are `format`, `precision` and `false_match_rate`."""
+        chosen = validated(ExportOptions, {"output": output, **options})
+        export_model(self._model, chosen, self._model.calibration)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._model.description}>"
+
+
+class Embedder(LoadedModel):
+    """Turns images into unit vectors, for any number of threads. Make one with `Embedder.load`."""
+
+    _task = "embed"
+
+    def __init__(self, model: AnyModel, options: RuntimeOptions | None = None) -> None:
+        super().__init__(model, options)
         self._shared = SharedBatches(self._options.batch_size)
 
     @classmethod
@@ -67,7 +93,7 @@ class Embedder:
         is for a checkpoint that was trained with a backbone of your own.
         """
         chosen = validated(ServingOptions, {"checkpoint": checkpoint, **options})
-        return cls(_chosen_model(chosen, backbone), _runtime_options(chosen))
+        return cls(*model_and_options(chosen, backbone))
 
     @property
     def width(self) -> int:
@@ -88,14 +114,6 @@ class Embedder:
         return vectors
 
     __call__ = embed
-
-    def export(self, output: str | os.PathLike, **options: Any) -> None:
-        """As the command does; `options` are `format`, `precision` and `false_match_rate`."""
-        chosen = validated(ExportOptions, {"output": output, **options})
-        export_model(self._model, chosen, self._model.calibration)
-
-    def __repr__(self) -> str:
-        return f"<Embedder: {self._model.description}>"
 
     def _check_int8(self, images: Images, vectors: np.ndarray) -> None:
         """Once, on the first labelled images that are enough to show the allowed loss."""
@@ -123,12 +141,11 @@ class Embedder:
 # What the package needs of an Embedder, and users do not, is kept off the public class.
 
 
-def model_of(embedder: Embedder) -> Model | Export:
-    """Its description, fingerprint, fit, data, calibration and impostors."""
+def model_of(embedder: LoadedModel) -> AnyModel:
     return embedder._model
 
 
-def runtime_of(embedder: Embedder) -> Runtime:
+def runtime_of(embedder: LoadedModel) -> Runtime:
     """Paddle is imported, and the program built, only when the first image comes."""
     with embedder._starting:
         if embedder._started is None:
@@ -149,14 +166,16 @@ def as_embedder(model: Embedder | str | os.PathLike, /, **options: Any) -> Embed
 
 
 def open_embedder(options: ServingOptions, backbone: BackboneFactory | None = None) -> Embedder:
-    return Embedder(_chosen_model(options, backbone), _runtime_options(options))
+    return Embedder(*model_and_options(options, backbone))
 
 
-def _runtime_options(options: ServingOptions) -> RuntimeOptions:
-    return RuntimeOptions(**given_among(options, RuntimeOptions))
+def model_and_options(
+    options: ServingOptions, backbone: BackboneFactory | None = None
+) -> tuple[AnyModel, RuntimeOptions]:
+    return _chosen_model(options, backbone), RuntimeOptions(**given_among(options, RuntimeOptions))
 
 
-def _chosen_model(options: ServingOptions, backbone: BackboneFactory | None) -> Model | Export:
+def _chosen_model(options: ServingOptions, backbone: BackboneFactory | None) -> AnyModel:
     folder = export_at(options.checkpoint) if options.checkpoint else None
     if folder is None:
         return load_model(options, backbone)

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from metric_learning.atomic import new_folder, sync_folder
-from metric_learning.checkpoint.model import Model
+from metric_learning.checkpoint.model import AnyModel, Model
 from metric_learning.config.model import DeviceOptions
 from metric_learning.config.serving import ExportOptions
 from metric_learning.errors import InputError, RunError
 from metric_learning.inference.export_format import (
-    CARD,
+    CARDS,
     HISTORY,
     KNOWN_FILES,
     MODEL_FILES,
+    OUTPUTS,
     Export,
     ExportCard,
     Provenance,
@@ -44,12 +45,12 @@ class Exported(NamedTuple):
     """How far its vectors are from the model's."""
 
 
-def check_export(model: Model | Export, options: ExportOptions) -> None:
+def check_export(model: AnyModel, options: ExportOptions) -> None:
     """Everything that can be refused before the work starts."""
     folder, file_format = options.output, options.format
     check_folder_writable(folder, "--output")
     present = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    if present and not (CARD in present and present <= KNOWN_FILES):
+    if present and not (present & {*CARDS.values()} and present <= KNOWN_FILES):
         raise InputError(
             f"--output: {folder} holds files that are not an earlier export's. Give a new folder."
         )
@@ -57,17 +58,25 @@ def check_export(model: Model | Export, options: ExportOptions) -> None:
         raise InputError("--output is the current folder. Give a new one, such as `exported`.")
     if file_format == "onnx":
         require_onnx("paddle2onnx", "onnxruntime")
-    if isinstance(model, Export) and (model.card.format, file_format) == ("onnx", "paddle"):
-        raise InputError(f"{model.folder} is ONNX, which cannot go back. Export the checkpoint.")
-    if isinstance(model, Export) and model.card.precision == "int8":
-        raise InputError(f"{model.folder} is quantised already. Export the checkpoint.")
+    if (model.format, file_format) == ("onnx", "paddle"):
+        raise InputError(
+            f"{model.description} is ONNX, which cannot go back. Export the checkpoint."
+        )
+    if model.is_quantised:
+        raise InputError(f"{model.description} is quantised already. Export the checkpoint.")
+    if model.task == "find" and (
+        options.precision == "int8" or "false_match_rate" in options.model_fields_set
+    ):
+        raise InputError(
+            "--precision int8 and --false_match_rate are not for a finder. Leave them out."
+        )
     if options.precision == "int8":
         require_onnx("onnx_ir")
         require_int8_layers(model)
 
 
 def export_model(
-    model: Model | Export, options: ExportOptions, calibration: Calibration | None
+    model: AnyModel, options: ExportOptions, calibration: Calibration | None
 ) -> Exported:
     check_export(model, options)
     folder, file_format, false_match_rate = options.output, options.format, options.false_match_rate
@@ -79,13 +88,9 @@ def export_model(
         )
     with new_folder(folder.resolve()) as partial:
         reference = start_runtime(model, _PLAIN_CPU)
-        if isinstance(model, Model):
-            _write_paddle(model, partial)
-        else:
-            for file in model.model_files:
-                shutil.copyfile(file, partial / file.name)
+        _write_program(model, partial)
         if not (partial / MODEL_FILES[file_format][0]).exists():
-            convert_to_onnx(partial)
+            convert_to_onnx(partial, OUTPUTS[model.task])
         if options.precision == "int8":
             quantize_onnx(partial)
         history = Provenance(data=model.data, calibration=calibration)
@@ -96,7 +101,7 @@ def export_model(
             {
                 "format": file_format,
                 "precision": options.precision,
-                "model": model.architecture.model if isinstance(model, Model) else model.card.model,
+                "model": model.name,
                 "fingerprint": model.fingerprint,
                 "input": _INPUT,
                 "image_shape": model.fit.shape,
@@ -108,12 +113,17 @@ def export_model(
                 "threshold_limits": calibration and _limits(calibration),
                 "checksums": checksums_in(partial),
             }
+            | (
+                {"embedding_size": None, "threshold": model.box_threshold}
+                if model.task == "find"
+                else {}
+            )
         )
-        (partial / CARD).write_text(card.model_dump_json(indent=2), "utf-8")
+        (partial / CARDS[model.task]).write_text(card.model_dump_json(indent=2), "utf-8")
         distance = _distance(reference, read_export(partial))
         if not distance <= TOLERANCES[card.precision]:
             raise RunError(
-                f"the export's vectors are {distance:.2g} away from those of "
+                f"the export's outputs are {distance:.2g} away from those of "
                 f"{model.description}, so it was not kept. Try the other --format."
             )
         sync_folder(partial, with_files=True)
@@ -128,7 +138,12 @@ def _limits(calibration: Calibration) -> str:
     )
 
 
-def _write_paddle(model: Model, folder: Path) -> None:
+def _write_program(model: AnyModel, folder: Path) -> None:
+    if isinstance(model, Export):
+        for file in model.model_files:
+            shutil.copyfile(file, folder / file.name)
+        return
+    assert isinstance(model, Model)
     from metric_learning.inference.export_graph import save_inference_model  # imports Paddle
 
     with messages_shown(logging.ERROR):  # the weights' notices have just been given
@@ -145,6 +160,6 @@ def _distance(reference: Runtime, export: Export) -> float:
         patches = rng.integers(224, size=(size, 5, 5, channels))
         batch = patches[:, np.arange(height) * 5 // height][:, :, np.arange(width) * 5 // width]
         batch = np.ascontiguousarray(batch + rng.integers(32, size=batch.shape), np.uint8)
-        difference = reference.run(batch)["embeddings"] - exported.run(batch)["embeddings"]
-        distances.append(np.linalg.norm(difference, axis=1))
+        ours, theirs = (each.run(batch)[OUTPUTS[export.task]] for each in (reference, exported))
+        distances.append(np.linalg.norm(ours - theirs, axis=-1))
     return float(np.concatenate(distances).max())

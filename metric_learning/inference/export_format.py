@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 
 from metric_learning.checkpoint.format import NOT_TRAINED, DataRecord
+from metric_learning.checkpoint.model import USUAL_BOX_THRESHOLD, ModelTask
 from metric_learning.config.images import ResizeMode
 from metric_learning.config.model import ImageShape
 from metric_learning.errors import InputError
@@ -20,12 +21,15 @@ from metric_learning.readers.fit import Fit
 
 FORMAT_VERSION = 1
 CARD, HISTORY = "embedder.json", "provenance.json"
+CARDS = {"embed": CARD, "find": "finder.json"}
+OUTPUTS = {"embed": "embeddings", "find": "boxes"}
 MODEL_FILES = {"paddle": ("inference.json", "inference.pdiparams"), "onnx": ("model.onnx",)}
-KNOWN_FILES = {CARD, HISTORY, IMPOSTORS_FILE, *MODEL_FILES["paddle"], *MODEL_FILES["onnx"]}
+_CHECKED_FILES = {HISTORY, IMPOSTORS_FILE, *MODEL_FILES["paddle"], *MODEL_FILES["onnx"]}
+KNOWN_FILES = {*CARDS.values(), *_CHECKED_FILES}
 
 
 class ExportCard(BaseModel):
-    """embedder.json: all that another program must know to use the model."""
+    """embedder.json or finder.json: all that another program must know to use the model."""
 
     format_version: int = FORMAT_VERSION
     format: Literal["paddle", "onnx"]
@@ -36,7 +40,8 @@ class ExportCard(BaseModel):
     input_layout: str = "uint8 [batch, height, width, channels], RGB or grey, not normalised"
     image_shape: ImageShape
     resize_mode: ResizeMode
-    embedding_size: int
+    embedding_size: int | None
+    """A finder has none."""
     threshold: float | None
     false_match_rate: float | None
     threshold_gallery_images: int | None
@@ -55,13 +60,31 @@ class Provenance(BaseModel):
 
 @dataclass(frozen=True)
 class Export:
-    """It answers to the same names as a `Model`."""
+    """One kind of `AnyModel`."""
 
     folder: Path
+    task: ModelTask
     card: ExportCard
     data: DataRecord
     calibration: Calibration | None
     impostors: Embeddings | None
+    checkpoint = None
+
+    @property
+    def name(self) -> str:
+        return self.card.model
+
+    @property
+    def format(self) -> Literal["paddle", "onnx"]:
+        return self.card.format
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.card.precision == "int8"
+
+    @property
+    def box_threshold(self) -> float:
+        return self.card.threshold or USUAL_BOX_THRESHOLD
 
     @property
     def description(self) -> str:
@@ -83,18 +106,20 @@ class Export:
 def export_at(path: Path) -> Path | None:
     """The export that `path` is, or is a file of."""
     folder = path.parent if path.is_file() else path
-    return folder if (folder / CARD).is_file() else None
+    return folder if any((folder / card).is_file() for card in CARDS.values()) else None
 
 
 def checksums_in(folder: Path) -> dict[str, int]:
-    files = [folder / name for name in sorted(KNOWN_FILES - {CARD})]
+    files = [folder / name for name in sorted(_CHECKED_FILES)]
     return {file.name: zlib.crc32(file.read_bytes()) for file in files if file.is_file()}
 
 
 def read_export(folder: Path) -> Export:
+    task: ModelTask = "find" if (folder / CARDS["find"]).is_file() else "embed"
     try:
-        document = json.loads((folder / CARD).read_bytes())
-        export = _parsed(folder, document) if document["format_version"] <= FORMAT_VERSION else None
+        document = json.loads((folder / CARDS[task]).read_bytes())
+        is_known = document["format_version"] <= FORMAT_VERSION
+        export = _parsed(folder, task, document) if is_known else None
     except (ValueError, KeyError, TypeError, RecursionError, SafetensorError):
         raise InputError(f"the export {folder} has a damaged file. Export it again.") from None
     if export is None:
@@ -113,11 +138,12 @@ def read_export(folder: Path) -> Export:
     return export
 
 
-def _parsed(folder: Path, card: object) -> Export:
+def _parsed(folder: Path, task: ModelTask, card: object) -> Export:
     history, impostors = folder / HISTORY, folder / IMPOSTORS_FILE
     provenance = Provenance.model_validate_json(history.read_bytes() if history.exists() else "{}")
     return Export(
         folder,
+        task,
         ExportCard.model_validate(card),
         provenance.data,
         provenance.calibration,

@@ -10,6 +10,7 @@ from metric_learning.checkpoint.model import Model
 from metric_learning.config.model import DeviceOptions
 from metric_learning.graph.encoder import Encoder
 from metric_learning.graph.executor import Executor
+from metric_learning.inference.export_format import OUTPUTS
 from metric_learning.kernels.layers import BatchNorm, Conv, MaxPool
 from metric_learning.kernels.stock import Operators
 from metric_learning.kernels.transformer_stock import TransformerOperators
@@ -65,7 +66,7 @@ def save_inference_model(model: Model, device: DeviceOptions, prefix: Path) -> N
         paddle.static.save_inference_model(
             str(prefix),
             [images],
-            [program.outputs["embeddings"]],
+            [program.outputs[OUTPUTS[model.task]]],
             executor.paddle_executor,
             program=program.main,
         )

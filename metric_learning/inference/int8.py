@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from metric_learning.checkpoint.model import Model
+from metric_learning.checkpoint.model import AnyModel
 from metric_learning.errors import InputError
-from metric_learning.inference.export_format import Export
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
 from metric_learning.metrics.neighbours import nearest
 from metric_learning.metrics.task import Task, sample
@@ -20,11 +19,10 @@ _MOST_QUERIES, _QUERIES_A_CLOSE_CALL = 5000, 50
 logger = logging.getLogger(__name__)
 
 
-def require_int8_layers(model: Model | Export) -> None:
-    name = model.architecture.model if isinstance(model, Model) else model.card.model
-    if MODELS[name].family != "transformer":
+def require_int8_layers(model: AnyModel) -> None:
+    if MODELS[model.name].family != "transformer":
         raise InputError(
-            f"--precision int8 is for transformers, and would gain nothing with {name}. "
+            f"--precision int8 is for transformers, and would gain nothing with {model.name}. "
             "Leave it out."
         )
 

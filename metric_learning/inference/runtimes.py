@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors
-from metric_learning.checkpoint.model import Model
+from metric_learning.checkpoint.model import AnyModel, Model
 from metric_learning.config.model import DeviceOptions
 from metric_learning.errors import InputError
-from metric_learning.inference.export_format import Export
+from metric_learning.inference.export_format import OUTPUTS, Export
 from metric_learning.kernels.startup import prepare_process
 from metric_learning.threads import thread_count
 
@@ -22,18 +22,19 @@ class Runtime(Protocol):
     width: int
 
     def run(self, inputs: np.ndarray) -> Tensors:
-        """A uint8 batch, [batch, height, width, channels], to its unit `embeddings`."""
+        """A uint8 batch, [batch, height, width, channels], to unit `embeddings` or `boxes`."""
 
 
-def start_runtime(model: Model | Export, device: DeviceOptions) -> Runtime:
+def start_runtime(model: AnyModel, device: DeviceOptions) -> Runtime:
     """An export runs as it was written, on a CPU: its scores are what a deployment gets."""
     if isinstance(model, Model):
         from metric_learning.graph.encoder import Encoder  # imports Paddle
         from metric_learning.graph.executor import Executor
 
         return Encoder.of(model, Executor(device))
+    assert isinstance(model, Export)
     try:
-        return _OnnxRuntime(model) if model.card.format == "onnx" else _PaddleInference(model)
+        return _OnnxRuntime(model) if model.format == "onnx" else _PaddleInference(model)
     except Exception as error:  # the runtimes' errors share no narrower base
         cause = str(error).strip().splitlines() or [type(error).__name__]
         raise InputError(
@@ -63,10 +64,11 @@ class _OnnxRuntime:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         providers = ["CPUExecutionProvider"]
         self._session = onnxruntime.InferenceSession(*export.model_files, options, providers)
-        self._input, self.width = export.card.input, export.card.embedding_size
+        self._input, self._output = export.card.input, OUTPUTS[export.task]
+        self.width = export.card.embedding_size or 0
 
     def run(self, inputs: np.ndarray) -> Tensors:
-        return {"embeddings": self._session.run(None, {self._input: inputs})[0]}
+        return {self._output: self._session.run(None, {self._input: inputs})[0]}
 
 
 class _PaddleInference:
@@ -80,7 +82,8 @@ class _PaddleInference:
         config.switch_ir_optim(False)
         config.set_cpu_math_library_num_threads(thread_count())
         self._predictor, self._lock = inference.create_predictor(config), threading.Lock()
-        self._input, self.width = export.card.input, export.card.embedding_size
+        self._input, self._output = export.card.input, OUTPUTS[export.task]
+        self.width = export.card.embedding_size or 0
 
     def run(self, inputs: np.ndarray) -> Tensors:
         predictor = self._predictor
@@ -88,4 +91,4 @@ class _PaddleInference:
             predictor.get_input_handle(self._input).copy_from_cpu(np.ascontiguousarray(inputs))
             predictor.run()
             output = predictor.get_output_handle(predictor.get_output_names()[0])
-            return {"embeddings": output.copy_to_cpu()}
+            return {self._output: output.copy_to_cpu()}

@@ -7,14 +7,13 @@ from pathlib import Path
 from metric_learning.errors import RunError
 from metric_learning.inference.export_format import MODEL_FILES
 
-_OUTPUT = "embeddings"
 _CONVERT = (
     "import sys, paddle2onnx; "
     "paddle2onnx.export(*sys.argv[1:], opset_version=17, optimize_tool='None')"
 )
 
 
-def convert_to_onnx(folder: Path) -> None:
+def convert_to_onnx(folder: Path, output: str) -> None:
     """In a process of its own: the converter prints to stdout, and aborts on what it lacks."""
     sources, target = [folder / name for name in MODEL_FILES["paddle"]], folder / "model.onnx"
     command = [sys.executable, "-c", _CONVERT, *map(str, sources), str(target)]
@@ -25,7 +24,7 @@ def convert_to_onnx(folder: Path) -> None:
         raise RunError(f"paddle2onnx could not convert the model:\n{said}")
     for file in sources:
         file.unlink()
-    _tidy_onnx(target)
+    _tidy_onnx(target, output)
 
 
 def quantize_onnx(folder: Path) -> None:
@@ -57,14 +56,14 @@ def quantize_onnx(folder: Path) -> None:
     onnx.save(quantizer.model.model, path)
 
 
-def _tidy_onnx(path: Path) -> None:
+def _tidy_onnx(path: Path, output: str) -> None:
     """Names the output, and drops the unused constants that ONNX Runtime warns of at each load."""
     import onnx
 
     model = onnx.load(path)
     graph = model.graph
-    graph.node.append(onnx.helper.make_node("Identity", [graph.output[0].name], [_OUTPUT]))
-    graph.output[0].name = _OUTPUT
+    graph.node.append(onnx.helper.make_node("Identity", [graph.output[0].name], [output]))
+    graph.output[0].name = output
     used = {name for node in graph.node for name in node.input}
     has_subgraphs = any(node.op_type in ("If", "Loop") for node in graph.node)
     for place, node in reversed(list(enumerate(graph.node))):

@@ -101,19 +101,19 @@ def build_network(
     network = Network(backbone, neck, pooling, frozen_stages)
 
     for stage in backbone.stages[:frozen_stages]:
-        _freeze(stage)
+        freeze(stage)
     if frozen_stages == stages:
-        _freeze(backbone)
+        freeze(backbone)
     if freeze_bn:
         for layer in backbone.sublayers():
             if isinstance(layer, BATCH_NORMS):
                 layer.training = False
     if not training:
-        _freeze(network)
+        freeze(network)
     return network
 
 
-def _freeze(layer: paddle.nn.Layer) -> None:
+def freeze(layer: paddle.nn.Layer) -> None:
     # Layer.eval() would also switch the caller's dynamic mode to evaluation.
     for part in layer.sublayers(include_self=True):
         part.training = False

@@ -12,6 +12,7 @@ Shape = tuple[int, int, int]
 REGISTER_TOKENS = "backbone.embeddings.register_tokens"
 FIRST_SHORTCUT = "backbone.layer1.0.downsample.0.weight"
 PIXEL_MEAN, PIXEL_DEVIATION = "backbone.pixels.mean", "backbone.pixels.deviation"
+FINDER_OUTPUT = "finder.output.weight"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
@@ -57,6 +58,16 @@ class ModelEntry:
     def usual_input(self) -> dict[str, Any]:
         mode = {"resize_mode": "stretch"} if self.knows_one_shape else {}
         return {"image_shape": self.image_shape, **mode}
+
+    @property
+    def finder_stages(self) -> int:
+        """Those that a finder uses. The later ones say more of what a thing is than of where."""
+        return 1 + self.variant.depth * 5 // 6 if self.variant else self.stages - 1
+
+    def finder_grid(self, image_shape: Shape) -> tuple[int, int]:
+        """The rows and columns of those stages' map."""
+        stride = self.variant.patch if self.variant else 2**self.finder_stages
+        return -(-image_shape[1] // stride), -(-image_shape[2] // stride)
 
     def load(self) -> Callable[..., Any]:
         module, name = self.path.split(":")
