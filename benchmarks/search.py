@@ -17,10 +17,10 @@ from statistics import median
 import numpy as np
 
 from metric_learning import Embedder, Index
-from metric_learning.index.searching.vector_search import exact_search
 from metric_learning.metrics.embeddings import unit_length
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import Row
+from metric_learning.store.vector_search import exact_search
 
 WIDTH, CLASS_SIZE, QUERIES, K, AT_ONCE = 384, 10, 50, 10, 50_000
 
@@ -49,7 +49,7 @@ def fill(place, vectors, labels):
         ids = range(start + 2, min(start + AT_ONCE, len(vectors)) + 2)
         rows = [Row(id, f"/{id}.jpg", f"/{id}.jpg", str(labels[id - 2])) for id in ids]
         with store.writing() as tables:
-            tables.images.put(rows, {id: vectors[id - 2] for id in ids})
+            tables.put(rows, {id: vectors[id - 2] for id in ids})
     store.close()
 
 
@@ -61,7 +61,7 @@ def measure(place, count, folder):
     fill(place, vectors, labels)
     np.save(folder / "plain.npy", vectors)
     reading = seconds(np.load, folder / "plain.npy")
-    truth = exact_search(vectors[:QUERIES], vectors, K + 1).indices[:, 1:] + 2
+    truth = exact_search(vectors[:QUERIES], vectors, K + 1).ids[:, 1:] + 2
     del vectors
     for approximate in (False, True):
         writer = Index(place, model)

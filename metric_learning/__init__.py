@@ -20,7 +20,7 @@ _EXPORTS = {
     "RunError": "errors",
     "TrainResult": "training.result",
     "evaluate": "evaluation.evaluate",
-    "group": "index.labelling.piles",
+    "group": "index.labelling.grouping",
     "train": "training.api",
 }
 __all__ = sorted(_EXPORTS)

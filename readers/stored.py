@@ -1,8 +1,9 @@
 """An index's images, whether they are files or pictures that it keeps."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,11 @@ from PIL import Image
 
 from metric_learning.errors import InputError
 from metric_learning.readers.decode import NeededScale, UnreadableImage, decode
-from metric_learning.readers.images import WHOLE, Images
+from metric_learning.readers.images import Images, box_array
+from metric_learning.readers.parallel import for_each_image
+from metric_learning.readers.wording import counted, examples
 from metric_learning.store.base import Store
+from metric_learning.store.disk import is_replaced
 from metric_learning.store.location import DATABASE_FILE, FORMAT_1_FILE, is_url
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import Row, box_suffix
@@ -22,7 +26,8 @@ class StoredImages(Images):
     """`rows` holds the ids. An image without a file goes by its hash, not by its given name."""
 
     store: Store | None = None
-    fileless: frozenset[int] = field(default_factory=frozenset)
+    fileless: Mapping[int, str] = field(default_factory=dict)
+    """The digests of the originals that the store keeps, by id."""
 
     @classmethod
     def of(cls, store: Store, rows: Sequence[Row]) -> "StoredImages":
@@ -33,11 +38,11 @@ class StoredImages(Images):
                 for row in rows
             ],
             np.array([row.label for row in rows], dtype=str),
-            boxes=np.array([row.box or WHOLE for row in rows]) if has_boxes else None,
+            boxes=box_array(row.box for row in rows) if has_boxes else None,
             rows=np.array([row.id for row in rows], int),
             attributes=np.array([row.attributes for row in rows], object),
             store=store,
-            fileless=frozenset(row.id for row in rows if not row.has_file),
+            fileless={row.id: row.digest for row in rows if not row.has_file},
         )
 
     def has_file(self, index: int) -> bool:
@@ -52,7 +57,7 @@ class StoredImages(Images):
         """The file that the index keeps."""
         assert self.store and self.rows is not None
         with self.store.reading() as tables:
-            content = tables.images.picture(int(self.rows[index]))
+            content = tables.originals.get(self.fileless[int(self.rows[index])])
         if content is None:
             reason = "was added as pixels before indexes kept those; adding it again keeps it"
             raise UnreadableImage(self.paths[index], reason)
@@ -62,6 +67,20 @@ class StoredImages(Images):
         if self.has_file(index):
             return super().decode(index, needed)
         return decode(self.content(index), self.box(index), needed, self.paths[index])
+
+
+def replaced_files(rows: Sequence[Row]) -> list[Row]:
+    flags = for_each_image(lambda place: is_replaced(rows[place]), len(rows), "looking for changes")
+    return list(compress(rows, flags))
+
+
+def require_unreplaced(rows: Sequence[Row]) -> None:
+    """Else a label would be put on whichever picture now lies at its image's path."""
+    if paths := [row.path for row in replaced_files(rows)]:
+        raise InputError(
+            f"{counted(len(paths), 'file')} changed after the index had taken them: "
+            f"{examples(paths)}. Run `index sync` first, so that each label stays on its picture."
+        )
 
 
 def is_index(place: str | os.PathLike) -> bool:
@@ -77,4 +96,5 @@ def read_index(place: str | os.PathLike) -> Images:
         rows = tables.images.listed()
     if not rows:
         raise InputError(f"the index {store.name} is empty. `index add` fills it.")
+    require_unreplaced(rows)
     return StoredImages.of(store, rows)

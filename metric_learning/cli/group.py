@@ -14,6 +14,8 @@ from metric_learning.errors import InputError
 class Arguments(ServingOptions, DataOptions):
     output: Path
     """The .csv file to write, with `path` and `label`."""
+    overwrite: bool = False
+    """Replace that file if it exists."""
 
 
 def run(arguments: Arguments) -> None:
@@ -21,9 +23,14 @@ def run(arguments: Arguments) -> None:
         raise InputError("which photos? Give --data with a folder or a list.")
     if os.path.realpath(arguments.output) == os.path.realpath(arguments.data):
         raise InputError("--output would replace --data. Give another file.")
+    if os.path.isfile(arguments.output) and not arguments.overwrite:
+        raise InputError(
+            f"--output: {arguments.output} exists, and may hold your corrections. Give another "
+            "file, or replace it with --overwrite."
+        )
     from metric_learning.atomic import replacing
-    from metric_learning.index.labelling.piles import group
-    from metric_learning.index.records_csv import records_csv
+    from metric_learning.index.dump import records_csv
+    from metric_learning.index.labelling.grouping import group
     from metric_learning.index.results import Record
     from metric_learning.readers.layouts import read_images
     from metric_learning.readers.verify import verified

@@ -1,4 +1,7 @@
-"""Copies an index to another folder or database, with its ids, attributes, pictures and model."""
+"""Copies an index to another folder or database, with its uploads, model, history and trash.
+
+The copy is of one moment, even while the index is in use, so it is a safe backup.
+"""
 
 from pydantic import Field
 

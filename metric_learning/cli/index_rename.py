@@ -15,11 +15,8 @@ def run(arguments: Arguments) -> None:
     if len(arguments.label) != 2:
         raise InputError("give the old label and the new one, each in quotes if it has spaces.")
     from metric_learning.cli.indexes import holdings
+    from metric_learning.index.changes.editing import Rename
     from metric_learning.index.index import Index
-    from metric_learning.readers.wording import counted, quoted
 
     index, (old, new) = Index(arguments.index), arguments.label
-    classes = index.info()["classes"]
-    images = counted(len(index.rename(old, new)), "image")
-    done = "merged into" if index.info()["classes"] < classes else "renamed to"
-    print(f"{quoted(old)} ({images}) was {done} {quoted(new)}. {holdings(index)}")
+    print(f"{index.apply(Rename(old, new)).summary} {holdings(index)}")

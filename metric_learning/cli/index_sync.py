@@ -1,6 +1,7 @@
 """Follows what was added from disk.
 
-New and changed files are embedded, moved ones are followed, and deleted ones are dropped.
+New and changed files are embedded, moved ones are followed, and deleted ones are put in the
+trash. Files whose disk or folder is away are left as they are.
 """
 
 from metric_learning.config.serving import IndexLocation, RuntimeOptions, given_among
@@ -9,6 +10,8 @@ from metric_learning.config.serving import IndexLocation, RuntimeOptions, given_
 class Arguments(IndexLocation, RuntimeOptions):
     skip_unreadable: bool = False
     """Leave out unreadable images and count them, in place of stopping."""
+    ignore_annotations: bool = False
+    """Go on without annotation files that a folder has gained, and that nothing reads."""
 
 
 def run(arguments: Arguments) -> None:
@@ -16,4 +19,9 @@ def run(arguments: Arguments) -> None:
     from metric_learning.index.index import Index
 
     index = Index(arguments.index, **given_among(arguments, RuntimeOptions))
-    print(f"{index.sync(skip_unreadable=arguments.skip_unreadable)}. {holdings(index)}")
+    done = index.sync(
+        skip_unreadable=arguments.skip_unreadable, ignore_annotations=arguments.ignore_annotations
+    )
+    print(f"{done}. {holdings(index)}")
+    if done.removed:
+        print(f"`index undo {done.change}` brings back what was removed.")

@@ -15,14 +15,14 @@ logger = logging.getLogger(__name__)
 _EXTRA = ("fastapi", "uvicorn", "python_multipart", "prometheus_client")
 
 
-class ServedIndex(Options):
+class IndexToServe(Options):
     """Index"""
 
     index: str | None = None
     """A folder or a postgresql:// URL; a new one needs a model. Left out: a demonstration."""
 
 
-class Arguments(ServedIndex, ListeningOptions, Limits, ServingOptions):
+class Arguments(IndexToServe, ListeningOptions, Limits, ServingOptions):
     pass
 
 
@@ -45,6 +45,7 @@ def run(arguments: Arguments) -> None:
             name = "a demonstration, whose changes are not kept,"
         else:
             index, examples = open_index(arguments.index, arguments), []
+            index.follow_rebuilds(**given_among(arguments, RuntimeOptions))
             name = str(index)
         stack.enter_context(closing(index))
         if not index.revision and not arguments.read_only:

@@ -22,6 +22,8 @@ class ListeningOptions(Options):
     )
     read_only: bool = False
     """Refuse every change to the gallery."""
+    keep_alive_seconds: PositiveInt = 75
+    """How long an idle connection stays open. Keep it above your load balancer's own time."""
 
 
 class Limits(Options):

@@ -49,6 +49,16 @@ def checked_attributes(given: Mapping[str, Any] | None, name: str = "attributes"
     return {key: str(value) for key, value in given.items()}
 
 
+def merged_attributes(held: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    merged = {**held, **given}
+    if len(merged) > max(MOST_ATTRIBUTES, len(held)):
+        raise InputError(
+            f"attributes: an image may have {MOST_ATTRIBUTES}, and this makes {len(merged)}. "
+            "Delete some first."
+        )
+    return merged
+
+
 def checked_ids(given: Ids) -> list[int]:
     try:
         ids = [operator.index(id) for id in (given if isinstance(given, Iterable) else [given])]

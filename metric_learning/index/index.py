@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from PIL import Image
 
 from metric_learning.config.data import DataLocation
 from metric_learning.config.serving import (
-    DEFAULT_FALSE_MATCH_RATE,
     DecisionOptions,
     ExportOptions,
     MatchOptions,
@@ -19,30 +18,30 @@ from metric_learning.config.serving import (
 )
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
-from metric_learning.index.answering import answers, neighbours_of, record_of
-from metric_learning.index.arguments import (
-    Ids,
-    checked_attributes,
-    checked_count,
-    checked_ids,
-    checked_label,
-)
+from metric_learning.index import browsing, dump
+from metric_learning.index.arguments import Ids, checked_attributes, checked_count, checked_ids
 from metric_learning.index.assessment import assessment, estimated_outcomes, outcomes_of
-from metric_learning.index.changes import editing, following
-from metric_learning.index.changes.adding import Added, Outcome, add_offers
-from metric_learning.index.changes.offers import Attributes, digested, offered
-from metric_learning.index.changes.rebuilding import rebuild
+from metric_learning.index.changes import editing, history
+from metric_learning.index.changes.adding import Added, AddOutcome, add_images, warn_after_adding
+from metric_learning.index.changes.history import Edit, Receipt
+from metric_learning.index.changes.incoming import Attributes, digested, images_to_add
+from metric_learning.index.changes.planning import AddMode
+from metric_learning.index.changes.rebuilding import rebuild, undo_rebuild
+from metric_learning.index.changes.sync import settle, sync
+from metric_learning.index.changes.undoing import Undo
 from metric_learning.index.deciding.rate import check_rate
+from metric_learning.index.labelling.pairs import DecidePair, past_decisions
+from metric_learning.index.labelling.review import ReviewQueue
 from metric_learning.index.model import IndexModel
+from metric_learning.index.refitting import Refitter
 from metric_learning.index.results import Match, Record, SearchResult
-from metric_learning.index.searching.gallery import Galleries
-from metric_learning.index.upkeep import Upkeep
+from metric_learning.index.retrieval.vectors import neighbours_of
+from metric_learning.index.search import search
+from metric_learning.index.stored_rule import StoredRule
 from metric_learning.inference.embedder import Embedder, as_embedder, model_of
 from metric_learning.inference.export import export_model
 from metric_learning.inference.inputs import Pictures, as_parts, boxed, labelled
 from metric_learning.metrics.calibration import Calibration
-from metric_learning.readers.stored import StoredImages
-from metric_learning.store.copying import copy_store
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import State
 from metric_learning.store.tables import Tables
@@ -61,14 +60,16 @@ class Index:
     model runs: batch_size, use_gpu, precision, kernels and num_workers.
     """
 
-    def __init__(self, folder: Place, model: ModelSource | None = None, **options: Any) -> None:
-        self._store, self._options = open_store(folder), options
+    def __init__(self, location: Place, model: ModelSource | None = None, **options: Any) -> None:
+        self._store, self._options = open_store(location), options
         runtime = validated(RuntimeOptions, options)
         given = None if model is None else as_embedder(model, **options)
         self._model = IndexModel(self._store, given, runtime)
-        self._galleries = Galleries(self._store)
-        self._upkeep = Upkeep(self._galleries, self._model)
+        self._rule = StoredRule(self._store, self._model)
+        self._refitter, self._review = Refitter(self._store, self._rule), ReviewQueue(self._store)
         self._model.given_for(self._store.state())
+
+    # Changes
 
     def add(
         self,
@@ -79,62 +80,94 @@ class Index:
         box: Sequence[int] | None = None,
         approximate: bool | None = None,
         skip_unreadable: bool = False,
+        match_files: bool = False,
+        label_exists: bool = False,
+        key: str | None = None,
         **reading: Any,
     ) -> Added:
         """Embeds the images that are new or changed, and keeps those that have no file.
 
         `labels` and `attributes` have one for each image, or one for all. `reading` says how to
-        read a list or a table: image_root, label_column and so on.
+        read a list or a table: image_root, label_column and so on. With `match_files`, bytes that
+        the gallery holds as a file are that image. `label_exists` refuses to make a new label.
         """
-        offers, sources = offered(images, labels, attributes, box, _reading(reading))
+        incoming, sources = images_to_add(images, labels, attributes, box, _reading(reading))
         self._prepare_to_write()
-        outcome = add_offers(
-            self._store,
-            self._model,
-            digested(self._store, offers),
+
+        def also(tables: Tables) -> None:
+            for label in {x.row.label for x in incoming if label_exists and x.row.label}:
+                editing.require_label(tables, label)
+            tables.sources.add(replace(source, home=tables.home) for source in sources)
+
+        outcome = add_images(
+            *(self._store, self._model, digested(self._store, incoming)),
+            AddMode(match_files=match_files),
             skip_unreadable=skip_unreadable,
             approximate=approximate,
-            also=lambda tables: tables.add_sources([replace(x, home=tables.home) for x in sources]),
+            key=key,
+            also=also,
         )
-        following.report(self._store, outcome, sources)
-        return self._tended(outcome)
+        warn_after_adding(self._store, outcome, sources)
+        return self._refitted(outcome)
 
-    def sync(self, *, skip_unreadable: bool = False) -> Added:
+    def sync(self, *, skip_unreadable: bool = False, ignore_annotations: bool = False) -> Added:
         """Follows what was added from disk: new, changed, moved and deleted files."""
         self._state()
         self._prepare_to_write()
-        return self._tended(following.sync(self._store, self._model, skip_unreadable))
+        return self._refitted(sync(self._store, self._model, skip_unreadable, ignore_annotations))
+
+    def apply(self, edit: Edit, key: str | None = None) -> Receipt:
+        """Makes one of the edits in `index.changes`. A `key` makes it take effect once."""
+        before = self._state().changes
+        self._prepare_to_write()
+        receipt = history.apply(self._store, edit, key)
+        if isinstance(edit, editing.Purge):
+            self._store.erase_remains(thoroughly=True)
+        self._refitter.after_write((self._store.state() or State()).changes - before)
+        return receipt
 
     def update(
         self, ids: Ids, *, label: Any = None, attributes: Mapping[str, Any] | None = None
     ) -> None:
         """The label "" takes the label off. `attributes` are merged in, and None deletes one."""
-        pairs = attributes.items() if isinstance(attributes, Mapping) else ()
-        dropped = {key for key, value in pairs if value is None}
-        given = checked_attributes(
-            {k: x for k, x in pairs if k not in dropped} if dropped else attributes
-        )
-        chosen, name = checked_ids(ids), None if label is None else checked_label(label)
-        with self._editing() as tables:
-            editing.update(tables, chosen, name, given, dropped)
+        self.apply(editing.Update(ids, label, attributes))
 
     def rename(self, old: str, new: str) -> list[int]:
         """Onto a label that exists, it merges the two. Returns the ids that had the old one."""
-        with self._editing() as tables:
-            return editing.rename(tables, old, checked_label(new))
+        return self.apply(editing.Rename(old, new)).details["ids"]
 
     def remove(
         self, paths: Place | Iterable[Place] = (), *, ids: Ids = (), label: str | None = None
     ) -> int:
         """Takes out images or whole folders, or retires a label. Returns how many images."""
-        names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-        with self._editing() as tables:
-            return editing.remove(tables, [os.fspath(x) for x in names], checked_ids(ids), label)
+        names = [paths] if isinstance(paths, str | os.PathLike) else paths
+        edit = editing.Remove(ids, [os.fspath(name) for name in names], label)
+        return len(self.apply(edit).details["ids"])
 
     def restore(self, ids: Ids) -> int:
-        """Brings back images that were removed in the last 24 hours. Returns how many."""
-        with self._editing() as tables:
-            return editing.restore(tables, checked_ids(ids))
+        """Brings images back from the trash. Returns how many."""
+        return self.apply(editing.Restore(ids)).details["restored"]
+
+    def purge(self) -> int:
+        """Empties the trash for good. Returns how many images it held."""
+        return self.apply(editing.Purge()).details["purged"]
+
+    def review(self, first_id: int, second_id: int, same: bool | None) -> None:
+        """Records whether two images show the same thing; None forgets it. No label changes."""
+        self.apply(DecidePair(first_id, second_id, same, settle=True, relabel=False))
+
+    def undo(
+        self, change: int | None = None, *, skip_unreadable: bool = False, key: str | None = None
+    ) -> Receipt:
+        """Reverses an entry of the history, by default the newest. `details` has `skipped`."""
+        newest = self._state().last_change
+        if change is None and not newest:
+            raise InputError(f"the history of {self} is empty, so there is nothing to undo.")
+        edit = Undo(newest if change is None else checked_count(change, "change", 1))
+        self._prepare_to_write()
+        if receipt := undo_rebuild(self._store, self._model, edit, key, skip_unreadable):
+            self._refitter.after_write(len(self))
+        return receipt or self.apply(edit, key)
 
     def rebuild(
         self,
@@ -152,25 +185,46 @@ class Index:
         embedder = as_embedder(model, **inherited | options)
         self._state()
         self._prepare_to_write()
-        with self._model.changing_to(embedder):
-            rebuild(self._store, embedder, approximate, skip_unreadable)
-        self._upkeep.after_write(len(self))
+        rebuild(self._store, self._model, embedder, approximate, skip_unreadable)
+        self._refitter.after_write(len(self))
+
+    def follow_rebuilds(self, **options: Any) -> None:
+        """From now on it takes up whichever model a rebuild brings, and runs it with `options`."""
+        self._model.follows_rebuilds = True
+        if options:
+            self._model.runtime = validated(RuntimeOptions, options)
+
+    # Copies
 
     def copy(self, to: Place) -> "Index":
-        """The same index in another folder or database, with its ids, pictures and model."""
+        """The same index in another folder or database, as it is at one moment: a backup."""
         target = open_store(to)
         target.check_writable()
-        copy_store(self._store, target)
+        self._store.copy_to(target)
         target.close()
         index = Index(to, **self._options)
-        index._upkeep.after_write(len(index))
+        index._refitter.after_write(len(index))
         return index
+
+    def dump(self, output: Place) -> int:
+        """Writes the original photos and a table, which are valid data. Returns how many images."""
+        return dump.write_dump(self._store, Path(output))
+
+    def dump_as_zip(self) -> Iterator[bytes]:
+        self._state()
+        return dump.zipped_dump(self._store)
+
+    def table(self) -> bytes:
+        """Every image's path, label, box and attributes, as CSV."""
+        return dump.table_of(self._store)
 
     def export(self, output: Place, **options: Any) -> None:
         """As `Embedder.export`, with a threshold that is calibrated on this gallery."""
         chosen = validated(ExportOptions, {"output": output, **options})
         calibration, embedder = calibration_and_model(self)
         export_model(model_of(embedder), chosen, calibration)
+
+    # Searching
 
     def embed(self, images: Pictures) -> np.ndarray:
         """float32 [N, D], by the index's model."""
@@ -191,17 +245,11 @@ class Index:
         `threshold`.
         """
         chosen = validated(MatchOptions, {"top_k": top_k, **options})
-        wanted, size = checked_attributes(where, "where"), self._state().images
-        if not size:
+        wanted = checked_attributes(where, "where")
+        if not self._state().images:
             raise InputError(f"the index {self} is empty. `index add` fills it.")
         parts = boxed(as_parts(images), box)
-        while True:  # again only if it is rebuilt meanwhile
-            (embedder, fingerprint), rule = self._model.current(), self._upkeep.rule()
-            check_rate(rule.calibration, chosen, size)
-            queries = embedder.embed(parts)
-            with self._galleries.current() as gallery:
-                if gallery.state.fingerprint == fingerprint:
-                    return answers(gallery, rule, parts, queries, chosen, wanted)
+        return search(self._store, self._model, self._rule.current, parts, chosen, wanted)
 
     def evaluate(
         self, images: Pictures | None = None, labels: Iterable | str | None = None, **options: Any
@@ -209,9 +257,9 @@ class Index:
         """What `eval --index --json` prints. Without `images`, it is estimated from the gallery."""
         chosen = validated(DecisionOptions, options)
         if images is None:
-            rule = self._upkeep.rule()
-            with self._galleries.current() as gallery:
-                vectors, own = gallery.everything()
+            rule = self._rule.current()
+            with self._store.searching() as tables:
+                _, vectors, own = tables.everything()
             check_rate(rule.calibration, chosen, len(own))
             return assessment(estimated_outcomes(rule, vectors, own, chosen), estimated=True)
         parts = labelled(as_parts(images), labels)
@@ -226,9 +274,20 @@ class Index:
         outcomes = outcomes_of([successors.get(x) or x for x in truth], results, known)
         return assessment(outcomes, estimated=False)
 
+    def neighbours(
+        self, ids: Ids, top_k: int = 5, *, where: Mapping[str, Any] | None = None
+    ) -> list[list[Match]]:
+        """For each of these gallery images, the nearest others."""
+        k, wanted = checked_count(top_k, "top_k", 1), checked_attributes(where, "where")
+        with self._store.searching() as tables:
+            editing.present(tables, chosen := checked_ids(ids))
+            return neighbours_of(tables, chosen, k, wanted)
+
+    # Reading
+
     def get(self, id: int) -> Record:
         with self._store.reading() as tables:
-            return record_of(editing.present(tables, checked_ids([id]))[0])
+            return Record.of(editing.present(tables, checked_ids([id]))[0])
 
     def records(
         self,
@@ -239,95 +298,69 @@ class Index:
         limit: int | None = None,
     ) -> list[Record]:
         """Those of one label ("" for none) or of all, by id, starting after the id `after`."""
-        page = (
-            checked_count(after, "after"),
-            None if limit is None else checked_count(limit, "limit"),
-        )
-        wanted = checked_attributes(where, "where")
+        wanted, page = checked_attributes(where, "where"), _page(after, limit, "after")
         with self._store.reading() as tables:
             rows = tables.images.listed(None if label is None else str(label), wanted, *page)
-        return list(map(record_of, rows))
+        return list(map(Record.of, rows))
 
-    def picture(self, id: int, size: int | None = None) -> Image.Image:
+    def picture(self, id: int, size: int | None = None, *, in_trash: bool = False) -> Image.Image:
         """In RGB, upright and cut to its box, with no side longer than `size`."""
-        with self._store.reading() as tables:
-            images = StoredImages.of(self._store, editing.present(tables, checked_ids([id])))
-        if size is None:
-            return images.open(0)
-        side = checked_count(size, "size", 1)
-        picture = images.decode(0, lambda *sides: side / max(sides)).convert("RGB")
-        picture.thumbnail((side, side))
-        return picture
+        side = None if size is None else checked_count(size, "size", 1)
+        return browsing.picture(self._store, checked_ids([id])[0], side, in_trash)
+
+    def vectors(self, ids: Ids) -> np.ndarray:
+        """float32 [N, D], as stored."""
+        with self._store.searching() as tables:
+            editing.present(tables, chosen := checked_ids(ids))
+            return tables.vectors(chosen).copy()
 
     def labels(
         self, containing: str = "", *, offset: int = 0, limit: int | None = None
     ) -> list[dict[str, Any]]:
-        """What `index labels --json` prints: those with this text in any letter case, sorted."""
-        start, text = checked_count(offset, "offset"), containing.casefold()
-        end = None if limit is None else start + checked_count(limit, "limit")
+        """What `index labels --json` prints: those with this text in any letter case."""
         with self._store.reading() as tables:
-            sizes = tables.labels.sizes()
-            found = sorted((x.casefold(), x) for x in sizes if x and text in x.casefold())[
-                start:end
-            ]
-            details = tables.labels.details(label for _, label in found)
-        return [
-            {
-                "label": x,
-                "images": sizes[x],
-                "example": details[x][0],
-                "confused_with": details[x][1],
-            }
-            for _, x in found
-        ]
+            return browsing.labels(tables, containing, *_page(offset, limit))
 
-    def vectors(self, ids: Ids) -> np.ndarray:
-        """float32 [N, D], as stored."""
-        with self._galleries.current() as gallery:
-            editing.present(gallery.tables, chosen := checked_ids(ids))
-            return gallery.vectors(chosen).copy()
+    def history(self, *, before: int | None = None, limit: int | None = None) -> list[dict]:
+        """What `index history --json` prints: the entries below the id `before`, newest first."""
+        with self._store.reading() as tables:
+            page = _page(2**62 if before is None else before, limit, "before")
+            return list(map(history.described, tables.history.newest(*page)))
 
-    def neighbours(
-        self, ids: Ids, top_k: int = 5, *, where: Mapping[str, Any] | None = None
-    ) -> list[list[Match]]:
-        """For each of these gallery images, the nearest others."""
-        k, wanted = checked_count(top_k, "top_k", 1), checked_attributes(where, "where")
-        with self._galleries.current() as gallery:
-            editing.present(gallery.tables, chosen := checked_ids(ids))
-            return neighbours_of(gallery, chosen, k, wanted)
+    def change(self, id: int, limit: int | None = None) -> dict[str, Any]:
+        """One entry of the history, with its `edits`: the values before and after."""
+        with self._store.reading() as tables:
+            return history.described_whole(tables, *_page(id, limit, "id"))
 
-    def review(self, first_id: int, second_id: int, same: bool | None) -> None:
-        """Records whether two images show the same thing; None forgets it. No label changes."""
-        first, second = checked_ids([first_id, second_id])
-        with self._editing() as tables:
-            editing.present(tables, [] if same is None else [first, second])
-            tables.set_review(first, second, same)
+    def trash(self, *, offset: int = 0, limit: int | None = None) -> list[dict[str, Any]]:
+        """The removed images that `restore` can bring back, newest first."""
+        with self._store.reading() as tables:
+            return browsing.trash(tables, *_page(offset, limit))
 
     def reviews(self) -> dict[tuple[int, int], bool]:
-        """By the pair of ids, the lower first."""
+        """The latest decision on each pair of ids, the lower first."""
         with self._store.reading() as tables:
-            return tables.reviews()
+            return {(each.low, each.high): each.same for each in tables.reviews.listed()}
+
+    def pairs_to_review(
+        self, kind: str | None = None, limit: int = 10, reviewer: str = ""
+    ) -> dict[str, Any]:
+        """What `GET /v1/review` gives."""
+        return self._review.pending(kind, checked_count(limit, "limit"), reviewer)
+
+    def decisions(
+        self, reviewer: str | None = None, *, offset: int = 0, limit: int | None = None
+    ) -> list[dict[str, Any]]:
+        """The review's past decisions, newest first."""
+        with self._store.reading() as tables:
+            return past_decisions(tables, tables.reviews.newest(reviewer, *_page(offset, limit)))
 
     def info(self) -> dict[str, Any]:
         """What `index info --json` prints."""
+        self._state()
+        rule = self._rule.current()
         with self._store.reading() as tables:
-            state, sizes = tables.state, tables.labels.sizes()
-        self._model.given_for(state)
-        rule = self._upkeep.rule()
-        calibration = rule.calibration
-        return {
-            "images": state.images,
-            "classes": len(sizes.keys() - {""}),
-            "unlabelled": sizes.get("", 0),
-            "dimensions": state.width,
-            "search": "approximate" if state.approximate else "exact",
-            "model": state.description,
-            "fingerprint": state.fingerprint,
-            "rule": str(rule),
-            "threshold": calibration and calibration.threshold(DEFAULT_FALSE_MATCH_RATE),
-            "false_match_rate": calibration and DEFAULT_FALSE_MATCH_RATE,
-            "calibrated_on": calibration and str(calibration),
-        }
+            return browsing.info(tables, rule)
 
     @property
     def revision(self) -> int:
@@ -335,9 +368,8 @@ class Index:
         return (self._store.state() or State()).revision
 
     def close(self) -> None:
-        """Waits for a fit that is under way, and lets go of memory and connections."""
-        self._upkeep.wait()
-        self._galleries.forget()
+        """Waits for a fit that is under way, and frees memory and connections."""
+        self._refitter.wait()
         self._store.close()
 
     def __len__(self) -> int:
@@ -356,27 +388,18 @@ class Index:
 
     def _prepare_to_write(self) -> None:
         self._store.check_writable()
-        following.settle(self._store)
+        settle(self._store)
 
-    @contextmanager
-    def _editing(self) -> Iterator[Tables]:
-        self._state()
-        self._prepare_to_write()
-        with self._store.writing() as tables:
-            before = tables.state.changes
-            yield tables
-        self._upkeep.after_write(tables.state.changes - before)
-
-    def _tended(self, outcome: Outcome) -> Added:
-        changed = sum(step.kind != "unchanged" for step in outcome.steps) + outcome.added.removed
-        self._upkeep.after_write(changed, outcome.new_labels)
+    def _refitted(self, outcome: AddOutcome) -> Added:
+        changed = sum(each.kind != "unchanged" for each in outcome.plan.images)
+        self._refitter.after_write(changed + outcome.added.removed, outcome.new_labels)
         return outcome.added
 
 
 def calibration_and_model(index: Index) -> tuple[Calibration, Embedder]:
     """For an export: the cosine threshold that suits this very gallery."""
     embedder = index._model.current()[0]
-    calibration = index._upkeep.rule().calibration
+    calibration = index._rule.current().calibration
     if calibration is None or calibration == model_of(embedder).calibration:
         raise InputError(
             f"{index} has too few labelled images to calibrate a threshold on. Add images of "
@@ -389,3 +412,7 @@ def _reading(options: Mapping[str, Any]) -> dict[str, Any]:
     if "data" in options:
         raise InputError("data is not an option. Give it as the images.")
     return validated(DataLocation, options).reading() if options else {}
+
+
+def _page(start: int, limit: int | None, name: str = "offset") -> tuple[int, int]:
+    return checked_count(start, name), 2**62 if limit is None else checked_count(limit, "limit")

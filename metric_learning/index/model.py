@@ -10,14 +10,16 @@ from metric_learning.errors import InputError
 from metric_learning.inference.bundle import open_bundle, write_bundle
 from metric_learning.inference.embedder import Embedder, model_of
 from metric_learning.store.base import NoIndex, Store
+from metric_learning.store.files import Bundle
 from metric_learning.store.records import State
 from metric_learning.store.tables import Tables
 
 
 class IndexModel:
     def __init__(self, store: Store, given: Embedder | None, runtime: RuntimeOptions) -> None:
-        self._store, self._runtime = store, runtime
+        self._store, self.runtime = store, runtime
         self._given = [given] if given else []  # two during a rebuild
+        self.follows_rebuilds = given is None
         self._bundled: tuple[str, Embedder] | None = None
         self._opening = threading.Lock()
 
@@ -29,7 +31,7 @@ class IndexModel:
                 return embedder
         if state is None:
             raise NoIndex(self._store.name)
-        if given:
+        if not self.follows_rebuilds:
             raise InputError(
                 f"the index {self._store.name} holds vectors of {state.description}, and "
                 f"{model_of(given[0]).description} has other weights or another image shape.\n"
@@ -44,21 +46,17 @@ class IndexModel:
             return given, model_of(given).fingerprint
         assert state is not None
         with self._opening:
-            while self._bundled is None or self._bundled[0] != state.model_name:
-                try:
-                    folder = self._store.model_folder(state)
-                    self._bundled = state.model_name, open_bundle(folder, self._runtime)
-                except (InputError, OSError):
-                    later = self._store.state()
-                    if later is None or later.model_name == state.model_name:
-                        raise
-                    state = later  # a rebuild has replaced it meanwhile
+            if self._bundled is None or self._bundled[0] != state.model_name:
+                self._bundled = state.model_name, self.open(state.model_name)
             return self._bundled[1], state.fingerprint
+
+    def open(self, bundle_name: str) -> Embedder:
+        return open_bundle(self._store.bundle_folder(bundle_name), self.runtime)
 
     @contextmanager
     def changing_to(self, embedder: Embedder) -> Iterator[None]:
         before = self._given
-        self._given = [*before, embedder] if before else []
+        self._given = [*before, embedder]
         try:
             yield
         except BaseException:
@@ -67,7 +65,6 @@ class IndexModel:
         self._given, self._bundled = [embedder], None
 
 
-def keep_model(tables: Tables, embedder: Embedder) -> None:
-    model = model_of(embedder)
-    write = partial(write_bundle, embedder)
-    tables.set_model(write, model.fingerprint, model.description, embedder.width)
+def keep_model(tables: Tables, embedder: Embedder) -> Bundle:
+    model, write = model_of(embedder), partial(write_bundle, embedder)
+    return tables.bundles.add(write, model.fingerprint, model.description, embedder.width)

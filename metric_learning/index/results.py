@@ -9,14 +9,15 @@ from typing import Any
 
 from metric_learning.atomic import replacing
 from metric_learning.index.deciding.decision import UNSURE
+from metric_learning.readers.cells import guarded
 from metric_learning.readers.wording import printable
+from metric_learning.store.records import Row
 
 NO_MATCH = "no match"
 _CSV_COLUMNS = (
     *("query", "answer", "matched", "rank", "path", "label", "score"),
     *("id", "box", "confidence", "query_box"),
 )
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Record:
     label: str | None
     box: list[int] | None
     attributes: dict[str, str]
+
+    @classmethod
+    def of(cls, row: Row) -> "Record":
+        return cls(row.id, row.path, row.label or None, row.box, row.attributes)
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -98,17 +103,12 @@ def write_csv(path: Path, results: Sequence[SearchResult]) -> None:
     writer.writerow(_CSV_COLUMNS)
     for result in results:
         answer = (result.label or "") if result.matched else NO_MATCH
-        start = [inert(result.query), inert(answer), int(result.matched)]
+        start = [guarded(result.query), guarded(answer), int(result.matched)]
         end = [round(result.confidence, 4), _edges(result.box)]
         if not result.matches:
             writer.writerow([*start, "", "", "", "", "", "", *end])
         for rank, match in enumerate(result.matches, 1):
-            found = [inert(match.path), inert(match.label or ""), round(match.score, 6)]
+            found = [guarded(match.path), guarded(match.label or ""), round(match.score, 6)]
             writer.writerow([*start, rank, *found, match.id, _edges(match.box), *end])
     with replacing(path) as file:
         file.write(text.getvalue().encode("utf-8-sig", "surrogateescape"))
-
-
-def inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

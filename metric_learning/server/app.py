@@ -15,6 +15,7 @@ from metric_learning.index.index import Index
 from metric_learning.server import schema
 from metric_learning.server.gallery_routes import image_routes, label_routes
 from metric_learning.server.gate import Gate
+from metric_learning.server.history_routes import history_routes
 from metric_learning.server.metrics import CONTENT_TYPE, Metrics
 from metric_learning.server.queues import make_queues, turn
 from metric_learning.server.responses import RETRY_SOON, Json, explain_errors
@@ -34,22 +35,23 @@ _MEDIA = {
 def create_app(
     index: Index, options: ServerOptions, token: str | None, examples: Sequence[bytes] = ()
 ) -> FastAPI:
-    """`examples` are PNG files that the page offers as queries."""
+    """`examples` are PNG files that the page suggests as queries."""
     app = FastAPI(
         title="paddle-metric-learning",
         version=version("paddle-metric-learning"),
         description="A server that has a token needs `Authorization: Bearer TOKEN`.",
-        responses={"4XX": {"model": schema.Error}, 503: {"model": schema.Error}},
+        responses={"4XX": {"model": schema.ErrorReply}, 503: {"model": schema.ErrorReply}},
         redirect_slashes=False,
         docs_url=None,  # these two pages load their scripts from the internet
         redoc_url=None,
     )
+    index.follow_rebuilds()
     queues = make_queues(options.max_queue)
     metrics = Metrics(queues.values(), lambda: _size(index))
     files = {f"/page/{path.name}": path for path in _PAGE.iterdir() if path.suffix in _MEDIA}
     files["/"] = files.pop("/page/index.html")
     app.include_router(upload_routes(index, options, metrics))
-    for routes in (image_routes, label_routes, review_routes):
+    for routes in (image_routes, label_routes, history_routes, review_routes):
         app.include_router(routes(index))
     app.include_router(_status_routes(index, metrics))
     app.include_router(_page_routes(files, options, examples))
@@ -68,11 +70,13 @@ def _size(index: Index) -> float:
 def _status_routes(index: Index, metrics: Metrics) -> APIRouter:
     routes = APIRouter(dependencies=[Depends(turn)])
 
+    @routes.head("/health", include_in_schema=False)
     @routes.get("/health")
     def health() -> dict[str, str]:
         """200 when the model is loaded and the gallery can be read."""
         try:
             len(index)
+            index.embed([])  # after a rebuild, this loads the new model
         except (InputError, RunError):  # the cause is not for a caller without the token
             raise HTTPException(503, "The gallery cannot be read.", RETRY_SOON) from None
         return {"status": "ok"}
@@ -98,13 +102,13 @@ def _page_routes(
 
     @routes.get("/page/{name}")
     async def page_file(name: str) -> Response:
-        return served(f"/page/{name}")
+        return file_at(f"/page/{name}")
 
     @routes.get("/")
     async def page() -> Response:
-        return served("/")
+        return file_at("/")
 
-    def served(url: str) -> Response:
+    def file_at(url: str) -> Response:
         if url not in contents:
             raise HTTPException(404)
         return Response(contents[url][0], media_type=contents[url][1])

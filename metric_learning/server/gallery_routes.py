@@ -6,13 +6,17 @@ from contextlib import contextmanager
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
 
 from metric_learning.errors import InputError
+from metric_learning.index.changes.editing import Remove, Rename, Update
+from metric_learning.index.changes.history import Edit
 from metric_learning.index.index import Index
 from metric_learning.server import schema
 from metric_learning.server.queues import turn
 from metric_learning.server.responses import Json
+from metric_learning.server.schema import IdempotencyKey
 
 
 @contextmanager
@@ -23,23 +27,46 @@ def known_ids() -> Iterator[None]:
         raise HTTPException(404, f"The gallery has no image {error.args[0]}.") from None
 
 
+def applied(index: Index, edit: Edit, key: str | None) -> Json:
+    with known_ids():
+        return Json(index.apply(edit, key).as_dict())
+
+
+def jpeg_of(index: Index, id: int, size: int, in_trash: bool = False) -> Response:
+    try:
+        with known_ids():
+            picture = index.picture(id, size, in_trash=in_trash)
+    except InputError as error:
+        raise HTTPException(404, str(error)) from None
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=88, comment=b"")
+    return Response(jpeg.getvalue(), media_type="image/jpeg")
+
+
+def _expected(given: schema.Expectation | None) -> dict | None:
+    return None if given is None else given.model_dump(exclude_unset=True)
+
+
+def _update(ids: list[int], change: schema.ImageChange) -> Update:
+    if not change.model_fields_set & {"label", "attributes"}:
+        raise InputError("Nothing to change. Give label, attributes or both.")
+    label = (change.label or "") if "label" in change.model_fields_set else None
+    return Update(ids, label, change.attributes, _expected(change.expected), change.label_exists)
+
+
+def _download(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
 def image_routes(index: Index) -> APIRouter:
     routes = APIRouter(dependencies=[Depends(turn)])
 
-    def update(ids: list[int], change: schema.Change) -> None:
-        if not change.model_fields_set & {"label", "attributes"}:
-            raise InputError("Nothing to change. Give label, attributes or both.")
-        label = (change.label or "") if "label" in change.model_fields_set else None
-        with known_ids():
-            index.update(ids, label=label, attributes=change.attributes)
-
-    @routes.get("/v1/images", response_model=list[schema.Record])
+    @routes.get("/v1/images", response_model=list[schema.ImageReply])
     def list_images(page: Annotated[schema.ImageFilter, Query()]) -> Json:
         """Records in the order of their ids."""
         records = index.records(page.label, after=page.after, limit=page.limit)
         return Json([record.as_dict() for record in records])
 
-    @routes.get("/v1/images/{id}", response_model=schema.Record)
+    @routes.get("/v1/images/{id}", response_model=schema.ImageReply)
     def get_image(id: schema.Id) -> Json:
         with known_ids():
             return Json(index.get(id).as_dict())
@@ -47,40 +74,46 @@ def image_routes(index: Index) -> APIRouter:
     @routes.get("/v1/images/{id}/picture", response_class=Response)
     def get_picture(id: schema.Id, shown: Annotated[schema.PictureSize, Query()]) -> Response:
         """A JPEG, upright and cut to the image's box."""
-        try:
-            with known_ids():
-                picture = index.picture(id, shown.size)
-        except InputError as error:
-            raise HTTPException(404, str(error)) from None
-        picture.save(jpeg := io.BytesIO(), "JPEG", quality=88, comment=b"")
-        return Response(jpeg.getvalue(), media_type="image/jpeg")
+        return jpeg_of(index, id, shown.size)
 
-    @routes.patch("/v1/images/{id}", response_model=schema.Record)
-    def change_image(id: schema.Id, change: schema.Change) -> Json:
-        update([id], change)
-        return get_image(id)
+    @routes.patch("/v1/images/{id}")
+    def change_image(
+        id: schema.Id, change: schema.ImageChange, idempotency_key: IdempotencyKey = None
+    ) -> Json:
+        """Gives the record, with `change`."""
+        with known_ids():
+            receipt = index.apply(_update([id], change), idempotency_key)
+            return Json(index.get(id).as_dict() | {"change": receipt.change})
 
     @routes.patch("/v1/images")
-    def change_images(changes: schema.Changes) -> schema.Ids:
-        """One change for many images, in one transaction."""
-        update(changes.ids, changes)
-        return schema.Ids(ids=changes.ids)
+    def change_images(change: schema.BatchChange, idempotency_key: IdempotencyKey = None) -> Json:
+        """One change for many images, and one entry of the history."""
+        return applied(index, _update(change.ids, change), idempotency_key)
 
-    @routes.delete("/v1/images/{id}", status_code=204)
-    def remove_image(id: schema.Id) -> None:
-        remove_images(schema.Ids(ids=[id]))
+    @routes.delete("/v1/images/{id}")
+    def remove_image(
+        id: schema.Id,
+        seen: Annotated[schema.ExpectedLabel, Query()],
+        idempotency_key: IdempotencyKey = None,
+    ) -> Json:
+        expected = None if seen.expected_label is None else {"label": seen.expected_label}
+        return applied(index, Remove([id], expected=expected), idempotency_key)
 
     @routes.post("/v1/images/remove")
-    def remove_images(images: schema.Ids) -> schema.Ids:
-        with known_ids():
-            index.remove(ids=images.ids)
-        return images
+    def remove_images(images: schema.BatchRemoval, idempotency_key: IdempotencyKey = None) -> Json:
+        edit = Remove(images.ids, expected=_expected(images.expected))
+        return applied(index, edit, idempotency_key)
 
-    @routes.post("/v1/images/restore")
-    def restore_images(images: schema.Ids) -> dict[str, int]:
-        """Undoes a removal of the last 24 hours."""
-        with known_ids():
-            return {"restored": index.restore(images.ids)}
+    @routes.get("/v1/images.csv", response_class=Response)
+    def download_labels() -> Response:
+        """Every image's path, label, box and attributes."""
+        return Response(index.table(), headers=_download("labels.csv"), media_type="text/csv")
+
+    @routes.get("/v1/images.zip", response_class=Response)
+    def download_gallery() -> Response:
+        """What `index dump` writes."""
+        headers = _download("gallery.zip")
+        return StreamingResponse(index.dump_as_zip(), 200, headers, "application/zip")
 
     return routes
 
@@ -99,15 +132,13 @@ def label_routes(index: Index) -> APIRouter:
         return Json(index.labels(page.containing, offset=page.offset, limit=page.limit))
 
     @routes.post("/v1/labels/rename")
-    def rename_label(renaming: schema.Renaming) -> schema.Ids:
+    def rename_label(renaming: schema.Renaming, idempotency_key: IdempotencyKey = None) -> Json:
         """Onto a label that exists, it merges the two. Gives the images that moved."""
-        return schema.Ids(ids=index.rename(renaming.old, renaming.new))
+        return applied(index, Rename(**renaming.model_dump()), idempotency_key)
 
     @routes.post("/v1/labels/remove")
-    def remove_label(chosen: schema.OneLabel) -> schema.Ids:
+    def remove_label(chosen: schema.LabelRemoval, idempotency_key: IdempotencyKey = None) -> Json:
         """Retires a label. Gives the images that went with it."""
-        ids = [record.id for record in index.records(chosen.label)]
-        index.remove(label=chosen.label)
-        return schema.Ids(ids=ids)
+        return applied(index, Remove(label=chosen.label, label_ids=chosen.ids), idempotency_key)
 
     return routes

@@ -81,15 +81,18 @@ class Gate:
         too_large = f"The request is larger than the limit of {limit / 1e6:g} MB."
         if int(headers.get("content-length", 0)) > limit:
             raise HTTPException(413, too_large)
-        received = 0
+        received, is_whole = 0, False
 
         async def bounded() -> Message:
-            nonlocal received
+            nonlocal received, is_whole
+            if is_whole:  # a long download listens for the client's leaving
+                return await receive()
             try:
                 message = await asyncio.wait_for(receive(), _SILENT_SECONDS)
             except asyncio.TimeoutError:
                 raise HTTPException(408, f"Nothing came for {_SILENT_SECONDS} seconds.") from None
             received += len(message.get("body", b""))
+            is_whole = not message.get("more_body")
             if received > limit:
                 raise HTTPException(413, too_large)
             return message

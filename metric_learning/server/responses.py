@@ -8,12 +8,15 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
 from metric_learning.errors import InputError, RunError
+from metric_learning.index.changes.history import Conflict, UnknownChange
 
 logger = logging.getLogger(__name__)
 RETRY_SOON = {"Retry-After": "1"}
+HOW_TO_UPLOAD = "Upload each image as a file in the multipart field `image`: curl -F image=@a.jpg."
 
 
 class Json(JSONResponse):
@@ -32,7 +35,8 @@ def explain_errors(app: FastAPI) -> None:
         route = f"{request.method} {request.scope['path']}"
         unknown = error.detail in ("Not Found", "Method Not Allowed")
         message = f"{route} is not a route. /openapi.json lists them." if unknown else error.detail
-        return refusal(error.status_code, message, error.headers)
+        is_too_many = message.startswith("Too many files")  # the form parser's own limit
+        return refusal(413 if is_too_many else error.status_code, message, error.headers)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Json:
@@ -40,7 +44,8 @@ def explain_errors(app: FastAPI) -> None:
 
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> Json:
-        return refusal(400, str(error))
+        status = {Conflict: 409, UnknownChange: 404}.get(type(error), 400)
+        return refusal(status, str(error))
 
     @app.exception_handler(RunError)
     async def unavailable(_: Request, error: RunError) -> Json:
@@ -57,6 +62,9 @@ def _sentence(problem: Mapping[str, Any]) -> str:
     name = ", ".join(part for part in problem["loc"][1:] if isinstance(part, str))
     if not name:
         return "The body must be a JSON object, sent with Content-Type: application/json."
+    if name == "image" or isinstance(problem.get("input"), UploadFile):
+        found = "No image file came" if name == "image" else f"A file came as `{name}`"
+        return f"{found}. {HOW_TO_UPLOAD}"
     if problem["type"] == "extra_forbidden":
         return f"{name} is not a field of this route. /openapi.json lists its fields."
     if problem["type"] == "missing":

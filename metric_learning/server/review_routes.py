@@ -1,37 +1,33 @@
-"""The routes of the review: pairs to judge, decisions, and the labelled result."""
+"""The routes of the review: pairs to judge, and decisions."""
 
-from dataclasses import asdict
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Query
 
 from metric_learning.index.index import Index
-from metric_learning.index.labelling.review import ReviewQueue
-from metric_learning.index.records_csv import records_csv
+from metric_learning.index.labelling.pairs import DecidePair
 from metric_learning.server import schema
-from metric_learning.server.gallery_routes import known_ids
+from metric_learning.server.gallery_routes import applied
 from metric_learning.server.queues import turn
 from metric_learning.server.responses import Json
 
 
 def review_routes(index: Index) -> APIRouter:
-    routes, queue = APIRouter(dependencies=[Depends(turn)]), ReviewQueue(index)
+    routes = APIRouter(dependencies=[Depends(turn)])
 
     @routes.get("/v1/review")
     def list_pairs(page: Annotated[schema.ReviewFilter, Query()]) -> Json:
         """The next pairs to judge, and the progress."""
-        return Json(queue.pending(page.kind, page.limit))
+        return Json(index.pairs_to_review(**page.model_dump()))
 
     @routes.post("/v1/review")
-    def decide(verdict: schema.Verdict) -> Json:
+    def decide(verdict: schema.PairVerdict, idempotency_key: schema.IdempotencyKey = None) -> Json:
         """Saves a decision. Gives the images whose label it changed, and the label they had."""
-        with known_ids():
-            return Json(asdict(queue.decide(**verdict.model_dump())))
+        return applied(index, DecidePair(**verdict.model_dump()), idempotency_key)
 
-    @routes.get("/v1/images.csv", response_class=Response)
-    def download_labels() -> Response:
-        """Every image's path, label and attributes."""
-        headers = {"Content-Disposition": 'attachment; filename="labels.csv"'}
-        return Response(records_csv(index.records()), headers=headers, media_type="text/csv")
+    @routes.get("/v1/review/decisions")
+    def list_decisions(page: Annotated[schema.DecisionFilter, Query()]) -> Json:
+        """Newest first."""
+        return Json(index.decisions(**page.model_dump()))
 
     return routes

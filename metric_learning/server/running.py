@@ -45,19 +45,27 @@ class Server:
     ) -> None:
         """Until SIGTERM or Ctrl-C, which uvicorn raises again once every request is answered."""
         index.embed([])  # loads the model
-        config = uvicorn.Config(
-            create_app(index, self._options, self._token, examples),
-            log_level="warning",
-            access_log=False,
-            lifespan="off",
-            ws="none",
-            server_header=False,
-            timeout_keep_alive=75,  # longer than a proxy keeps an idle connection
-        )
+        config = uvicorn_config(index, self._options, self._token, examples)
         with self._socket:
             self._socket.listen()
             on_ready()
             uvicorn.Server(config).run([self._socket])
+
+
+def uvicorn_config(
+    index: Index, options: ServerOptions, token: str | None, examples: Sequence[bytes] = ()
+) -> uvicorn.Config:
+    return uvicorn.Config(
+        create_app(index, options, token, examples),
+        # httptools, which uvicorn prefers, stops at an Upgrade header and drops the body after it.
+        http="h11",
+        log_level="warning",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        timeout_keep_alive=options.keep_alive_seconds,
+    )
 
 
 def exit_on_sigterm() -> None:

@@ -1,15 +1,18 @@
 """The fields that routes take, and the shapes of their main answers for /openapi.json."""
 
 import json
+import re
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from fastapi import Header, UploadFile
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from metric_learning.config.base import Options, comma_separated
+from metric_learning.config.base import Options
 from metric_learning.config.serving import Rate
 
 
-def _pairs(texts: list[str]) -> dict[str, Any]:
+def pairs_in(texts: list[str]) -> dict[str, Any]:
     pairs: dict[str, Any] = {}
     for text in texts:
         if text.lstrip().startswith("{"):
@@ -26,19 +29,29 @@ def _pairs(texts: list[str]) -> dict[str, Any]:
     return pairs
 
 
-def _four(edges: Any) -> Any:
-    if len(edges) != 4:
-        raise ValueError("give left,top,right,bottom in pixels")
-    return edges
+def edges_in(text: str) -> list[int]:
+    edges = text.strip("[]() ").split(",")
+    if len(edges) != 4 or not all(re.fullmatch(r"\s*-?\d{1,9}(\.0*)?\s*", x) for x in edges):
+        raise ValueError("give left,top,right,bottom in whole pixels")
+    return [int(float(edge)) for edge in edges]
+
+
+def _parsed_by(parse: Callable[[Any], object]) -> AfterValidator:
+    """A form has only text. It is checked here, and stays text."""
+    return AfterValidator(lambda given: (parse(given), given)[1])
 
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
-Label = Annotated[str, Field(max_length=1000)]
-Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
-_Edge = Annotated[int, Field(gt=-(2**31), lt=2**31)]
-Box = Annotated[tuple[_Edge, _Edge, _Edge, _Edge], BeforeValidator(_four), comma_separated]
-REPEATABLE = ("where", "attributes")
+PageSize = Annotated[int, Field(ge=1, le=10_000)]
+LabelText = Annotated[str, Field(max_length=1000)]
+Reviewer = Annotated[str, Field(max_length=200)]
+PairTexts = Annotated[list[str], _parsed_by(pairs_in)]
+BoxText = Annotated[str, _parsed_by(edges_in)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(max_length=200, description="The same request with the same key takes effect once."),
+]
 
 
 class Fields(Options):
@@ -47,25 +60,39 @@ class Fields(Options):
 
 
 class SearchFields(Fields):
-    top_k: Annotated[int, Field(ge=1, le=1000)] = 5
-    """Gallery images to give for each query."""
+    top_k: Annotated[int, Field(ge=1, le=1000)] | None = None
+    """Gallery images to give for each query. Left out: 5."""
     false_match_rate: Rate | None = None
     """Of the queries whose class is not in the gallery, the share that may still get a label."""
     threshold: float | None = None
     """The least cosine similarity of a match, in place of the calibrated decision."""
-    where: Pairs | None = None
+    where: PairTexts = Field([])
     """Search only images with these attributes: KEY=VALUE, repeated, or a JSON object."""
-    box: Box | None = None
+    box: BoxText | None = None
     """left,top,right,bottom, in pixels of the upright image."""
 
 
 class AddFields(Fields):
-    label: Label | None = None
+    label: LabelText | None = None
     """Left out: the images have no label."""
-    attributes: Pairs | None = None
+    label_exists: bool | None = None
+    """True: refuse with 409 if the gallery no longer has this label."""
+    attributes: PairTexts = Field([])
     """KEY=VALUE, repeated, or a JSON object."""
-    box: Box | None = None
+    box: BoxText | None = None
     """left,top,right,bottom, in pixels of the upright image."""
+
+
+class EmbedForm(Fields):
+    image: list[UploadFile]
+
+
+class SearchForm(EmbedForm, SearchFields):
+    pass
+
+
+class AddForm(EmbedForm, AddFields):
+    pass
 
 
 class ImageFilter(Fields):
@@ -73,7 +100,7 @@ class ImageFilter(Fields):
     """Left out: all images. Empty: those without a label."""
     after: Id = 0
     """The last id of the page before."""
-    limit: Annotated[int, Field(ge=1, le=10_000)] = 100
+    limit: PageSize = 100
 
 
 class PictureSize(Fields):
@@ -87,48 +114,99 @@ class LabelFilter(Fields):
     limit: Count | None = None
 
 
-class Change(Fields):
-    label: Label | None = None
+class Paging(Fields):
+    offset: Count = 0
+    limit: PageSize = 100
+
+
+class HistoryFilter(Fields):
+    before: Id | None = None
+    """The last id of the page before."""
+    limit: PageSize = 100
+
+
+class EditLimit(Fields):
+    limit: PageSize = 1000
+
+
+class Expectation(Fields):
+    """What the client has seen. If an image is otherwise, or deleted, the answer is 409."""
+
+    label: LabelText | None = None
+    attributes: dict[str, str | None] | None = None
+
+
+class ExpectedLabel(Fields):
+    expected_label: LabelText | None = None
+    """Empty: no label."""
+
+
+class ImageChange(Fields):
+    label: LabelText | None = None
     """Empty or null takes the label off. Left out: it stays."""
     attributes: dict[str, str | None] | None = None
     """Merged with those there are; null deletes one."""
+    expected: Expectation | None = None
+    label_exists: bool = False
+    """True: refuse with 409 if the gallery no longer has this label."""
 
 
-class Ids(Fields):
+class ImageIds(Fields):
     ids: list[Id]
 
 
-class Changes(Ids, Change):
+class BatchChange(ImageIds, ImageChange):
     pass
 
 
+class BatchRemoval(ImageIds):
+    expected: Expectation | None = None
+
+
 class Renaming(Fields):
-    old: Label
-    new: Label
+    old: LabelText
+    new: LabelText
+    merge: bool | None = None
+    """Whether a merge is meant. If the gallery says otherwise, the answer is 409."""
+    ids: list[Id] | None = None
+    """The label's images as the client has seen them. If they differ, the answer is 409."""
 
 
-class OneLabel(Fields):
-    label: Annotated[Label, Field(min_length=1)]
+class LabelRemoval(Fields):
+    label: Annotated[LabelText, Field(min_length=1)]
+    ids: list[Id] | None = None
+    """The label's images as the client has seen them. If they differ, the answer is 409."""
 
 
 class ReviewFilter(Fields):
     kind: str | None = None
-    """group, unlabelled or suspect. Left out: all three."""
+    """group, unlabelled, suspect or disputed. Left out: all."""
     limit: Count = 10
+    reviewer: Reviewer = ""
+    """Any name. The pairs that it gets are kept from other reviewers for two minutes."""
 
 
-class Verdict(Fields):
+class DecisionFilter(Paging):
+    reviewer: Reviewer | None = None
+
+
+class PairVerdict(Fields):
     first: Id
     second: Id
     same: bool | None
     """null forgets the decision, and changes no label."""
+    reviewer: Reviewer = ""
+    labels: tuple[LabelText | None, LabelText | None] | None = None
+    """Those that the reviewer saw. If they differ, the answer is 409."""
+    settle: bool = False
+    """True overrules the other reviewers."""
 
 
-class Error(BaseModel):
+class ErrorReply(BaseModel):
     error: str
 
 
-class Record(BaseModel):
+class ImageReply(BaseModel):
     id: int
     path: str
     label: str | None
@@ -136,11 +214,11 @@ class Record(BaseModel):
     attributes: dict[str, str]
 
 
-class Match(Record):
+class MatchReply(ImageReply):
     score: float
 
 
-class Answer(BaseModel):
+class AnswerReply(BaseModel):
     query: str
     box: list[int] | None
     label: str | None
@@ -148,13 +226,15 @@ class Answer(BaseModel):
     threshold: float | None
     confidence: float
     candidates: list[str]
-    matches: list[Match]
+    matches: list[MatchReply]
 
 
-class Vectors(BaseModel):
+class EmbedReply(BaseModel):
     embeddings: list[list[float]]
 
 
-class AddedIds(BaseModel):
+class AddReply(BaseModel):
     ids: list[int]
     new_ids: list[int]
+    labels: list[str | None]
+    change: int | None

@@ -1,1 +1,1 @@
-"""An index's rows, in SQLite or PostgreSQL. No model, and no faiss."""
+"""An index's rows, vectors, originals and history, in SQLite or PostgreSQL. It runs no model."""

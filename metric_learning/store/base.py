@@ -1,15 +1,19 @@
 """What the index asks of a store."""
 
+import logging
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-import xxhash
+from metric_learning.errors import InputError, RunError
+from metric_learning.store.copying import copy_tables
+from metric_learning.store.migrations import ConvertedCopy, EarlierIndex
+from metric_learning.store.records import Damaged, LaterFormat, State
+from metric_learning.store.tables import Tables
 
-from metric_learning.errors import InputError
-from metric_learning.store.records import Damaged, State
-from metric_learning.store.tables import LaterFormat, Tables
+logger = logging.getLogger(__name__)
 
 
 class NoIndex(InputError):
@@ -20,18 +24,33 @@ class NoIndex(InputError):
 class Store(ABC):
     """Any thread may call it. Locking and recovery are the database's."""
 
-    name: str
-    """The location, without a password."""
+    _AFTER_DAMAGE = "Restore it from a backup, or add the images to a new index."
+
+    def __init__(self, name: str, home: str) -> None:
+        """`name` is the location, without a password."""
+        self.name, self._home = name, home
+        self._converting = threading.Lock()
+        self._converted: list[ConvertedCopy] = []  # a model may still be open in an earlier one
 
     @abstractmethod
-    def _reading(self) -> AbstractContextManager[Tables]: ...
+    def _reading(self, searching: bool) -> AbstractContextManager[Tables | None]:
+        """None where there is no database."""
 
     @abstractmethod
     def _writing(self) -> AbstractContextManager[Tables]:
         """Makes the tables where there are none."""
 
     @abstractmethod
-    def _model_folder(self, state: State) -> Path: ...
+    def _earlier(self, tables: Tables | None) -> EarlierIndex | None:
+        """Where these tables hold no index of today's format."""
+
+    @abstractmethod
+    def erase_remains(self, thoroughly: bool) -> None:
+        """Gets rid of the bytes of what was dropped. Done thoroughly, it rewrites the database."""
+
+    @abstractmethod
+    def fit_search_structure(self) -> None:
+        """Builds or tunes what approximate search needs, where the index wants that."""
 
     @abstractmethod
     def check_writable(self) -> None:
@@ -43,22 +62,31 @@ class Store(ABC):
     def check_width(self, width: int, approximate: bool) -> None:  # noqa: B027
         """Refuses vectors that are too long for the database."""
 
-    @contextmanager
-    def reading(self) -> Iterator[Tables]:
+    def reading(self) -> AbstractContextManager[Tables]:
         """One state of the index, whatever is written meanwhile. It waits for no writer."""
-        with self.explained(), self._reading() as tables:
-            tables.read_state()
-            if not tables.exists:
-                raise NoIndex(self.name)
-            yield tables
+        return self._snapshot(searching=False)
+
+    def searching(self) -> AbstractContextManager[Tables]:
+        """As `reading`, and ready for `nearest` and for many vectors."""
+        return self._snapshot(searching=True)
 
     @contextmanager
     def writing(self) -> Iterator[Tables]:
         """One writer at a time. When the block ends all its changes are durable, or none is."""
-        with self.explained(), self._writing() as tables:
-            tables.read_state()
-            yield tables
-            tables.finish()
+        with self._explained():
+            while True:
+                with self._writing() as tables:
+                    if earlier := None if tables.is_current else self._earlier(tables):
+                        with self._copy_of(earlier).reading() as converted:
+                            tables.create()
+                            copy_tables(converted, tables)
+                    else:
+                        yield tables
+                    tables.finish()
+                if earlier or tables.has_erased:
+                    self._tidy(thoroughly=bool(earlier))
+                if not earlier:
+                    return
 
     def state(self) -> State | None:
         try:
@@ -67,31 +95,56 @@ class Store(ABC):
         except NoIndex:
             return None
 
-    def model_folder(self, state: State) -> Path:
-        """The bundled model's files, checked."""
-        with self.explained():
-            folder = self._model_folder(state)
-            found = checksums(folder)
-            if any(found.get(name) != value for name, value in state.model_checksums.items()):
-                raise Damaged("its model's files are not as they were written")
-            return folder
+    def bundle_folder(self, name: str) -> Path:
+        """A model's files, checked. They stay while the store is open."""
+        with self.reading() as tables:
+            return tables.bundles.folder(name)
+
+    def copy_to(self, target: "Store") -> None:
+        """As it is at one moment, whatever is written meanwhile."""
+        taken = InputError(f"{target.name} holds an index already. Give a new folder or database.")
+        with self.reading() as old:
+            if target.state():
+                raise taken
+            target.check_width(old.state.width, old.state.approximate)
+            with target.writing() as new, self._explained():
+                if new.exists:
+                    raise taken
+                copy_tables(old, new)
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def _snapshot(self, searching: bool) -> Iterator[Tables]:
+        with self._explained(), self._reading(searching) as tables:
+            if tables and tables.is_current:
+                yield tables
+            elif earlier := self._earlier(tables):
+                with self._copy_of(earlier).reading(searching) as converted:
+                    yield converted
+            else:
+                raise NoIndex(self.name)
+
+    def _copy_of(self, earlier: EarlierIndex) -> ConvertedCopy:
+        with self._converting:
+            if not self._converted or self._converted[-1].revision != earlier.revision:
+                self._converted[1:] = [ConvertedCopy(earlier, self._home)]
+            return self._converted[-1]
+
+    def _tidy(self, thoroughly: bool) -> None:
+        try:
+            self.erase_remains(thoroughly)
+        except RunError as error:
+            logger.warning("What has expired is not erased yet; `index purge` will. %s", error)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
             yield
         except Damaged as error:
             raise InputError(
-                f"the index {self.name} is damaged ({error}). "
-                "Restore it from a copy, or add the images to a new one."
+                f"the index {self.name} is damaged ({error}). {self._AFTER_DAMAGE}"
             ) from None
         except LaterFormat as error:
             raise InputError(
                 f"the index {self.name} has format {error}, from a later release. "
                 "Upgrade paddle-metric-learning to use it."
             ) from None
-
-
-def checksums(folder: Path) -> dict[str, str]:
-    files = (file for file in folder.glob("*") if file.is_file())
-    return {file.name: xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in files}

@@ -1,152 +1,147 @@
-"""An index in a folder: one SQLite file, and the model beside it."""
+"""An index in a folder: one SQLite file, with the models and the originals beside it."""
 
-import json
 import os
 import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from metric_learning.atomic import replace_file, sync_folder
+from metric_learning.atomic import sync_folder
 from metric_learning.errors import InputError, RunError
-from metric_learning.store import format_1, sqlite
-from metric_learning.store.base import NoIndex, Store
+from metric_learning.store import format_1
+from metric_learning.store.base import Store
+from metric_learning.store.files import ORIGINALS
+from metric_learning.store.folder_files import remove
 from metric_learning.store.location import DATABASE_FILE, FORMAT_1_FILE
-from metric_learning.store.records import FORMAT_VERSION, Damaged, State
-from metric_learning.store.tables import LaterFormat, Tables
+from metric_learning.store.migrations import EarlierIndex
+from metric_learning.store.records import Damaged
+from metric_learning.store.sqlite import DATABASE_FILES, Database, SqliteTables
+from metric_learning.store.tables import Tables
+from metric_learning.store.vector_search import train_centroids, tuned_probes
 from metric_learning.writable import check_folder_writable, check_resolvable
 
-_DATABASE_FILES = [f"{DATABASE_FILE}{end}" for end in ("", "-wal", "-shm", "-journal")]
+_GROWTH_BEFORE_RETRAINING = 3
 
 
 class FolderStore(Store):
+    _AFTER_DAMAGE = (
+        "Restore it from a backup, or add the images to a new index. The photos that were "
+        f"uploaded are plain files in its folder `{ORIGINALS}`."
+    )
+
     def __init__(self, folder: Path) -> None:
         check_resolvable(folder, "--index")
-        self.name, self._folder = str(folder), folder.absolute()
-        self._file = self._folder / DATABASE_FILE
-        self._converting, self._one_writer = threading.Lock(), threading.Lock()
-        self._converted: tuple[dict, TemporaryDirectory] | None = None
+        super().__init__(str(folder), os.path.realpath(folder))
+        self._folder = folder.absolute()
+        self._database = Database(self._folder, self._home)
+        self._one_writer, self._is_verified = threading.Lock(), False
 
     def __reduce__(self) -> tuple:
         return FolderStore, (self._folder,)
 
     @contextmanager
-    def _reading(self) -> Iterator[Tables]:
+    def _reading(self, searching: bool) -> Iterator[Tables | None]:
         with self._translated("read"):
-            file = self._converted_copy() or self._file
-            if os.path.isfile(file):
-                with sqlite.reading(file, self._folder) as tables:
-                    if tables.has_schema:
-                        yield tables
-                        return
-            self._refuse_remains()
-            raise NoIndex(self.name)
+            if not self._database.file.is_file():
+                yield None
+                return
+            with self._database.reading(searching) as tables:
+                yield self._verified(tables)
 
     @contextmanager
-    def _writing(self) -> Iterator[Tables]:
+    def _writing(self) -> Iterator[SqliteTables]:
         self.check_writable()
         with self._one_writer, self._translated("written"):
             self._folder.mkdir(parents=True, exist_ok=True)
-            if format_1.manifest_in(self._folder):
-                self._migrate()
-            if not self._has_schema():
-                # Committed first, so that a model without tables can only mean damage.
-                with sqlite.writing(self._file, self._folder) as tables:
-                    if not tables.has_schema:
-                        tables.create()
+            while True:
+                with self._database.writing() as tables:
+                    if tables.exists or tables.sql.has_table("gallery_changes"):
+                        if not (tables.exists or format_1.manifest_in(self._folder)):
+                            self._remove_unused(tables)  # what a killed first writer left
+                        yield self._verified(tables)
+                        return
+                    # Committed by itself, so that a model without tables can only mean damage.
+                    tables.create()
                 sync_folder(self._folder.parent)
-            try:
-                with sqlite.writing(self._file, self._folder) as tables:
-                    yield tables
-            finally:
-                with suppress(sqlite3.Error, OSError, LaterFormat):  # the next write tries again
-                    self._remove_unused()
+
+    def _earlier(self, tables: Tables | None) -> EarlierIndex | None:
+        if tables and tables.exists:
+            model = tables.files.folder(tables.state.model_name)
+            write_model = partial(shutil.copytree, model, copy_function=shutil.copyfile)
+            return EarlierIndex(tables.state.format_version, tables.state, (tables, write_model))
+        if manifest := format_1.manifest_in(self._folder):
+            return EarlierIndex(1, manifest, (self._folder, manifest))
+        # An index that was begun since these tables were read is no damage.
+        if (parts := self._parts()) and not (_has_schema(tables) or self._has_schema()):
+            is_old = any(name.startswith("gallery") for name in parts)
+            raise Damaged(f"{FORMAT_1_FILE if is_old else DATABASE_FILE} is missing or empty")
+        return None
 
     def check_writable(self) -> None:
         check_folder_writable(Path(self.name), "--index")
-        with self.explained(), self._translated("read"):
-            if (
-                not self._folder.is_dir()
-                or format_1.manifest_in(self._folder)
-                or self._has_schema()
-            ):
+        with self._explained(), self._reading(searching=False) as tables:
+            if _has_schema(tables) or not self._folder.is_dir() or self._earlier(tables):
                 return
-            self._refuse_remains()
-            names = [name for name in os.listdir(self._folder) if name[0] != "."]
-            if set(names) - {*_DATABASE_FILES, format_1.LOCK} and not self._has_schema():
+            names = {name for name in os.listdir(self._folder) if name[0] != "."}
+            if names.difference(DATABASE_FILES) and not self._has_schema():
                 raise InputError(
                     f"{self.name} holds other files and is no index. Give a new folder."
                 )
 
-    def close(self) -> None:
-        self._converted = None
+    def erase_remains(self, thoroughly: bool) -> None:
+        with self._explained(), self._writing() as tables:
+            self._remove_unused(tables)
+        if thoroughly:
+            with self._one_writer, self._translated("compacted"):
+                self._database.compact()
 
-    def _model_folder(self, state: State) -> Path:
-        if not format_1.PART.fullmatch(state.model_name):
-            raise Damaged("it names a model that is not its own")
-        return self._folder / state.model_name / "model"
+    def fit_search_structure(self) -> None:
+        with self._explained(), self._translated("read"), self._database.reading(True) as tables:
+            if not ((state := tables.state).approximate and state.images):
+                return
+            vectors, centroids = tables.everything()[1], tables.centroids
+        sizes = state.images, state.indexed_images
+        is_outgrown = max(sizes) > _GROWTH_BEFORE_RETRAINING * min(sizes)
+        if centroids is None or is_outgrown:
+            centroids = train_centroids(vectors)
+        probes = tuned_probes(vectors, centroids)
+        with self._explained(), self._writing() as tables:
+            if tables.state.approximate and tables.state.epoch == state.epoch:
+                if is_outgrown:
+                    tables.set_centroids(centroids, state.images)
+                if tables.state.indexed_images:
+                    tables.set_state(probes=probes)
+                tables.finish()
+
+    def close(self) -> None:
+        self._database.forget_vectors()
+
+    def _verified(self, tables: SqliteTables) -> SqliteTables:
+        """A copy is checked whole when it is opened, until its first change seals it anew."""
+        if tables.is_current and not self._is_verified:
+            if tables.state.seal != tables.seal():
+                tables.verify()
+            self._is_verified = True
+        return tables
 
     def _has_schema(self) -> bool:
-        if not self._file.is_file():
-            return False
-        with sqlite.reading(self._file, self._folder) as tables:
-            return tables.has_schema
+        with self._reading(searching=False) as tables:
+            return _has_schema(tables)
 
     def _parts(self) -> list[str]:
         names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
         return [name for name in names if format_1.PART.fullmatch(name)]
 
-    def _refuse_remains(self) -> None:
-        if (parts := self._parts()) and not self._has_schema():
-            is_old = any(name.startswith("gallery") for name in parts)
-            raise Damaged(f"{FORMAT_1_FILE if is_old else DATABASE_FILE} is missing or empty")
-
-    def _remove_unused(self) -> None:
-        """Earlier models, and what a killed writer left. Only a writer can tell them from new."""
-        with sqlite.reading(self._file, self._folder) as tables:
-            tables.read_state()
-            if set(self._parts()) <= {tables.state.model_name}:
-                return
-        with sqlite.writing(self._file, self._folder) as tables:
-            tables.read_state()
-            for name in set(self._parts()) - {tables.state.model_name}:
-                shutil.rmtree(self._folder / name, ignore_errors=True)
-
-    def _converted_copy(self) -> Path | None:
-        """Format 1 is read through a temporary copy, so that reading changes nothing."""
-        while manifest := format_1.manifest_in(self._folder):
-            with self._converting:
-                if self._converted is None or self._converted[0] != manifest:
-                    scratch = TemporaryDirectory()
-                    try:
-                        old = format_1.read(self._folder, manifest)
-                    except Damaged:
-                        if format_1.manifest_in(self._folder) == manifest:
-                            raise
-                        continue  # a writer replaced it meanwhile
-                    format_1.convert(old, Path(scratch.name, DATABASE_FILE), self._folder)
-                    self._converted = manifest, scratch
-                return Path(self._converted[1].name, DATABASE_FILE)
-        return None
-
-    def _migrate(self) -> None:
-        """Format 1 stays whole and in force until its index.json is replaced, in one rename."""
-        from filelock import FileLock
-
-        with FileLock(self._folder / format_1.LOCK):  # the lock that format 1's writers take
-            if manifest := format_1.manifest_in(self._folder):
-                old = format_1.read(self._folder, manifest)
-                for name in _DATABASE_FILES:
-                    (self._folder / name).unlink(missing_ok=True)
-                format_1.convert(old, self._file, self._folder)
-                sync_folder(self._folder)
-                # Earlier releases read this, and ask for an upgrade.
-                notice = json.dumps({"format_version": FORMAT_VERSION})
-                replace_file(self._folder / FORMAT_1_FILE, notice.encode())
-                sync_folder(self._folder)
+    def _remove_unused(self, tables: Tables) -> None:
+        """Only a writer can tell a file that no row names from one that is about to get its row."""
+        used = {*tables.bundles.listed(), *tables.originals.names().values()}
+        originals = (f"{ORIGINALS}/{file.name}" for file in (self._folder / ORIGINALS).glob("*"))
+        names = {*self._parts(), *originals, *format_1.LEFTOVERS}
+        # The manifest goes first, so that it never names a folder that is gone.
+        remove(self._folder / x for x in sorted(names - used, key=lambda x: x != FORMAT_1_FILE))
 
     @contextmanager
     def _translated(self, verb: str) -> Iterator[None]:
@@ -161,3 +156,7 @@ class FolderStore(Store):
             if type(error) is not sqlite3.DatabaseError:
                 raise
             raise Damaged(error) from None
+
+
+def _has_schema(tables: Tables | None) -> bool:
+    return tables is not None and tables.sql.has_table("gallery_settings")

@@ -3,35 +3,24 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from metric_learning.store import sqlite
-from metric_learning.store.base import checksums
+from metric_learning.store.files import Bundle
 from metric_learning.store.location import FORMAT_1_FILE
-from metric_learning.store.records import FORMAT_VERSION, Damaged, Row
-from metric_learning.store.tables import LaterFormat
+from metric_learning.store.records import Damaged, Row
+from metric_learning.store.tables import Tables
 
-LOCK = "writer.lock"
 PART = re.compile(r"(gallery|model)-[0-9a-f]{32}")
+LEFTOVERS = (FORMAT_1_FILE, "writer.lock")
 _COLUMNS = ("identity", "path", "label", "box", "stamp", "digest")
-
-
-@dataclass(frozen=True)
-class Contents:
-    rows: list[Row]
-    vectors: np.ndarray
-    state: dict[str, Any]
-    calibration: dict | None
-    partition: tuple[np.ndarray, int, int] | None
-    """The centroids, the number of vectors that they were trained on, and the probes."""
 
 
 @contextmanager
@@ -48,70 +37,47 @@ def manifest_in(folder: Path) -> dict | None:
         return None
     with _checked():
         manifest = json.loads((folder / FORMAT_1_FILE).read_bytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise LaterFormat(manifest["format_version"])
         return manifest if manifest["format_version"] == 1 else None
 
 
-def read(folder: Path, manifest: dict) -> Contents:
+def convert(folder: Path, manifest: dict, new: Tables) -> None:
     with _checked():
         name, model = manifest["gallery"], manifest["model"]
         if not (PART.fullmatch(name) and PART.fullmatch(model["folder"])):
             raise ValueError(f"{FORMAT_1_FILE} names a folder that is not its own")
         facts = json.loads((folder / name / "gallery.json").read_bytes())
-        tensors = load_file(folder / name / "vectors.safetensors")
-        vectors, home = tensors["vectors"], os.path.realpath(folder)
+        vectors = load_file(folder / name / "vectors.safetensors")["vectors"]
         items = zip(*(facts["items"][column] for column in _COLUMNS), strict=True)
         rows = [
             Row(
                 id,
                 **dict(zip(_COLUMNS, item, strict=True)),
                 source_label=item[2],
-                home=home if item[4] else "",
+                home=new.home if item[4] else "",
             )
             for id, item in enumerate(items, 1)
         ]
-        if vectors.ndim != 2 or vectors.dtype != np.float32 or len(vectors) != len(rows):
-            raise ValueError("its vectors do not fit its list of images")
-        # The format has no checksums, but damage changes a vector's length.
-        lengths = np.einsum("ij,ij->i", vectors, vectors)
-        is_blank = lengths == 0  # as a model without biases embeds a black image
-        if not (np.abs(lengths[~is_blank] - 1) < 0.02).all() or _has_zeroed_sector(
-            is_blank, vectors
-        ):
-            raise ValueError("its vectors are not as they were written")
-        partition = None
-        if "partition" in facts:
-            if tensors["centroids"].shape[1:] != vectors.shape[1:]:
-                raise ValueError("its cells do not fit its vectors")
-            cells = facts["partition"]
-            partition = tensors["centroids"], cells["trained_on"], cells["probes"]
-        state = {
-            "epoch": name,
-            "home": home,
-            "width": vectors.shape[1],
-            "approximate": facts["approximate"],
-            "fingerprint": model["fingerprint"],
-            "description": model["description"],
-            "model_name": model["folder"],
-            "model_checksums": checksums(folder / model["folder"] / "model"),
-        }
-        return Contents(rows, vectors, state, facts.get("calibration"), partition)
+        _check(vectors, len(rows))
+        files = folder / model["folder"] / "model"
+        write = partial(shutil.copytree, files, copy_function=shutil.copyfile)
+        bundle = Bundle(
+            *(model["folder"], model["fingerprint"], model["description"], vectors.shape[1]),
+            checksums=new.files.put_folder(model["folder"], write),
+        )
+        new.set_state(home=new.home, approximate=facts["approximate"])
+    new.bundles.register(bundle)
+    new.use_embedder(bundle)
+    new.put(rows, dict(enumerate(vectors, 1)))
+    if calibration := facts.get("calibration"):
+        new.set_setting("calibration", json.dumps(calibration).encode())
 
 
-def _has_zeroed_sector(is_blank: np.ndarray, vectors: np.ndarray) -> bool:
-    run = max(2, 512 // vectors[:1].nbytes) if len(vectors) else 1
-    return b"\1" * run in is_blank.tobytes()
-
-
-def convert(old: Contents, file: Path, folder: Path) -> None:
-    with sqlite.writing(file, folder) as tables:
-        tables.create()
-        tables.set_state(**old.state)
-        if old.partition:
-            tables.set_centroids(*old.partition)
-            tables.set_state(epoch=old.state["epoch"])
-        tables.images.put(old.rows, dict(enumerate(old.vectors, 1)))
-        if old.calibration:
-            tables.set_setting("calibration", json.dumps(old.calibration).encode())
-        tables.finish()
+def _check(vectors: np.ndarray, count: int) -> None:
+    """The format has no checksums, but damage changes a vector's length."""
+    if vectors.ndim != 2 or vectors.dtype != np.float32 or len(vectors) != count:
+        raise ValueError("its vectors do not fit its list of images")
+    lengths = np.einsum("ij,ij->i", vectors, vectors)
+    is_blank = lengths == 0  # as a model without biases embeds a black image
+    sector = max(2, 512 // vectors[:1].nbytes) if count else 1
+    if not (np.abs(lengths[~is_blank] - 1) < 0.02).all() or b"\1" * sector in is_blank.tobytes():
+        raise ValueError("its vectors are not as they were written")

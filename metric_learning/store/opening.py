@@ -15,9 +15,9 @@ def open_store(location: str | os.PathLike) -> Store:
         if scheme := os.fspath(location).partition("://")[0].removesuffix(os.fspath(location)):
             raise InputError(f"--index: {scheme}:// is not known. Give a folder, or postgresql://.")
         return FolderStore(Path(location))
-    if find_spec("psycopg") is None:
+    if not (find_spec("psycopg") and find_spec("psycopg_pool")):
         raise InputError(
-            "PostgreSQL needs psycopg: pip install 'paddle-metric-learning[postgres]'."
+            "PostgreSQL needs psycopg and its pool: pip install 'paddle-metric-learning[postgres]'."
         )
     from metric_learning.store.postgres import PostgresStore
 

@@ -1,43 +1,106 @@
 """One transaction in PostgreSQL, with pgvector's search."""
 
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import psycopg
 
-from metric_learning.store import tables
-from metric_learning.store.base import checksums
-from metric_learning.store.images import Where, having
-from metric_learning.store.records import Damaged
+from metric_learning.store.files import FolderWriter, KeptFiles, checksums
+from metric_learning.store.images import having
+from metric_learning.store.records import Damaged, Where
+from metric_learning.store.sql import Sql, batches
+from metric_learning.store.tables import Tables
+from metric_learning.store.vector_search import Nearest
 
-SCHEMA = (
-    *(each.replace("BLOB", "BYTEA").replace("INTEGER", "BIGINT") for each in tables.SCHEMA),
-    "CREATE TABLE gallery_vectors (id BIGINT PRIMARY KEY, embedding vector NOT NULL)",
-    "CREATE TABLE gallery_model (name TEXT, part BIGINT, content BYTEA, PRIMARY KEY (name, part))",
-    "ALTER TABLE gallery_model ALTER content SET STORAGE EXTERNAL",  # weights do not compress
-)
 _CANDIDATES, _MOST_CANDIDATES = 200, 1000  # that a search of the HNSW graph keeps; pgvector's limit
 _PART_BYTES = 8 << 20
 
 
-class PostgresTables(tables.Tables):
+class PostgresSql(Sql):
     def __init__(self, connection: psycopg.Connection) -> None:
-        super().__init__(home="")
-        self._connection = connection
+        self.connection = connection
 
-    def query(self, sql: str, parameters: Sequence = ()) -> Iterable[tuple]:
-        cursor = self._connection.execute(sql.replace("?", "%s"), parameters, binary=True)
+    def query(self, sql: str, *parameters: Any) -> list[tuple]:
+        cursor = psycopg.RawCursor(self.connection).execute(sql, parameters, binary=True)
         return cursor.fetchall() if cursor.description else []
 
+    def stream(self, sql: str, *parameters: Any) -> Iterator[tuple]:
+        name = f"rows_{uuid.uuid4().hex}"  # it ends with the transaction
+        self.query(f"DECLARE {name} CURSOR FOR {sql}", *parameters)
+        while rows := self.query(f"FETCH 500 FROM {name}"):
+            yield from rows
+        self.query(f"CLOSE {name}")
+
+    def among(self, sql: str, values: Iterable, *parameters: Any) -> list[tuple]:
+        found = []
+        for some in batches(dict.fromkeys(values), 10_000):
+            found += self.query(f"{sql} = ANY(${len(parameters) + 1})", *parameters, some)
+        return found
+
+    def has_table(self, name: str) -> bool:
+        return self.value("SELECT to_regclass($1) IS NOT NULL", name)
+
     def _run_many(self, sql: str, rows: list[tuple]) -> None:
-        self._connection.cursor().executemany(sql.replace("?", "%s"), rows)
+        psycopg.RawCursor(self.connection).executemany(sql, rows)
+
+
+class PostgresFiles(KeptFiles):
+    def __init__(self, sql: Sql, new_folder: Callable[[], Path]) -> None:
+        """`new_folder` gives temporary folders that outlast the transaction."""
+        self._sql, self._new_folder = sql, new_folder
+
+    def put(self, name: str, content: bytes, member: str = "") -> None:
+        for start in range(0, len(content) + 1, _PART_BYTES):
+            part = content[start : start + _PART_BYTES]
+            sql = "INSERT INTO gallery_files VALUES ($1, $2, $3, $4)"
+            self._sql.run(sql, name, member, start, part)
+
+    def get(self, name: str) -> bytes | None:
+        sql = "SELECT content FROM gallery_files WHERE name = $1 ORDER BY part"
+        parts = self._sql.query(sql, name)
+        return b"".join(part for (part,) in parts) if parts else None
+
+    def put_folder(self, name: str, write: FolderWriter) -> dict[str, str]:
+        with TemporaryDirectory() as scratch:
+            write(folder := Path(scratch, "model"))
+            for file in folder.iterdir():
+                self.put(name, file.read_bytes(), file.name)
+            return checksums(folder)
+
+    def folder(self, name: str) -> Path:
+        sql = "SELECT member, content FROM gallery_files WHERE name = $1 ORDER BY member, part"
+        write_parts(self._sql.query(sql, name), folder := self._new_folder())
+        return folder
+
+    def drop(self, names: Iterable[str]) -> None:
+        self._sql.run_each("DELETE FROM gallery_files WHERE name = $1", zip(names))
+
+
+def write_parts(parts: Iterable[tuple], folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, content in parts:
+        with (folder / Path(name).name).open("ab") as file:
+            file.write(content)
+
+
+class PostgresTables(Tables):
+    _OWN_SCHEMA = (
+        "CREATE TABLE gallery_vectors (id BIGINT PRIMARY KEY, embedding vector NOT NULL)",
+        "CREATE TABLE gallery_files"
+        " (name TEXT, member TEXT, part BIGINT, content BYTEA, PRIMARY KEY (name, member, part))",
+        # Weights and photos do not compress.
+        "ALTER TABLE gallery_files ALTER content SET STORAGE EXTERNAL",
+    )
+    sql: PostgresSql
 
     def vectors(self, ids: Sequence[int]) -> np.ndarray:
-        sql = "SELECT id, vector_send(embedding) FROM gallery_vectors WHERE id IN"
-        found = dict(self.among(sql, ids))
+        sql = "SELECT id, vector_send(embedding) FROM gallery_vectors WHERE id"
+        found = dict(self.sql.among(sql, ids))
         if len(found) < len(set(ids)):
             raise Damaged("vectors are missing")
         # A vector's binary form is a 4-byte header, and then big-endian floats.
@@ -47,28 +110,31 @@ class PostgresTables(tables.Tables):
     def write_vectors(self, vectors: Mapping[int, np.ndarray], dropped: Sequence[int]) -> None:
         if not (vectors or dropped):
             return
-        self.change("DELETE FROM gallery_vectors WHERE id = ANY(?)", [([*vectors, *dropped],)])
+        self.sql.run("DELETE FROM gallery_vectors WHERE id = ANY($1)", [*vectors, *dropped])
         header = struct.pack(">HH", self.state.width, 0)
-        with self._connection.cursor().copy("COPY gallery_vectors FROM STDIN BINARY") as copy:
+        with self.sql.connection.cursor().copy("COPY gallery_vectors FROM STDIN BINARY") as copy:
             copy.set_types(["int8", "bytea"])
             for id, vector in vectors.items():
                 copy.write_row((id, header + vector.astype(">f4").tobytes()))
 
-    def nearest(self, query: np.ndarray, k: int, where: Where | None) -> list[tuple[int, float]]:
-        """Ids and scores, best first. HNSW filters after it has chosen, so filters go without."""
+    def nearest(self, queries: np.ndarray, k: int, where: Where | None = None) -> Nearest:
+        found = [self._nearest(query, min(k, self.state.images), where) for query in queries]
+        pairs = np.array(found, np.float64).reshape(len(found), len(found[0]) if found else 0, 2)
+        return Nearest(pairs[..., 0].astype(np.int64), pairs[..., 1].astype(np.float32))
+
+    def _nearest(self, query: np.ndarray, k: int, where: Where | None) -> list[tuple]:
+        """HNSW filters after it has chosen, so a search with a filter goes without it."""
         text = f"[{','.join(map(str, query))}]"
-        select = "SELECT id, -(embedding <#> ?::vector) FROM gallery_vectors"
+        select = "SELECT id, -(embedding <#> $1::vector) FROM gallery_vectors"
         if self.state.indexed_images and not where and k <= _MOST_CANDIDATES:
-            self.query(f"SET LOCAL hnsw.ef_search = {max(k, _CANDIDATES):d}")
-            order = f"{self._halved} <#> ?::halfvec({self.state.width:d})"
-            found = list(self.query(f"{select} ORDER BY {order} LIMIT ?", [text, text, k]))
+            self.sql.query(f"SET LOCAL hnsw.ef_search = {max(k, _CANDIDATES):d}")
+            order = f"{self._halved} <#> $2::halfvec({self.state.width:d})"
+            found = self.sql.query(f"{select} ORDER BY {order} LIMIT $3", text, text, k)
             if len(found) == k:  # removed rows take candidates' places until they are vacuumed
                 return sorted(found, key=lambda pair: (-pair[1], pair[0]))
-        ids, pairs = having(where or {})
+        ids, pairs = having(where or {}, 3)
         condition = f"WHERE id IN ({ids})" if where else ""
-        return list(
-            self.query(f"{select} {condition} ORDER BY 2 DESC, 1 LIMIT ?", [text, *pairs, k])
-        )
+        return self.sql.query(f"{select} {condition} ORDER BY 2 DESC, 1 LIMIT $2", text, k, *pairs)
 
     @property
     def _halved(self) -> str:
@@ -76,36 +142,22 @@ class PostgresTables(tables.Tables):
 
     def build_graph(self) -> None:
         """The build is many times faster while the graph fits in its memory."""
-        megabytes = self.state.images * (2 * self.state.width + 1024) >> 20
-        self.query(f"SET LOCAL maintenance_work_mem = '{min(64 + megabytes, 1024):d}MB'")
+        kilobytes = min(64 + (self.state.images * (2 * self.state.width + 1024) >> 20), 1024) << 10
+        self.sql.query(
+            "SELECT set_config(name, greatest(setting::bigint, $1)::text, true)"
+            " FROM pg_settings WHERE name = 'maintenance_work_mem'",
+            kilobytes,
+        )
         # Parallel workers would need as much in /dev/shm, which containers keep small.
-        self.query("SET LOCAL max_parallel_maintenance_workers = 0")
-        self.query(
+        self.sql.query("SET LOCAL max_parallel_maintenance_workers = 0")
+        self.sql.query(
             "CREATE INDEX gallery_graph ON gallery_vectors"
             f" USING hnsw ({self._halved} halfvec_ip_ops)"
         )
-        self.query("ANALYZE gallery_vectors")
+        self.sql.query("ANALYZE gallery_vectors")
         self.set_state(indexed_images=self.state.images)
 
     def drop_search_structure(self) -> None:
         if self.state.indexed_images:
-            self.query("DROP INDEX IF EXISTS gallery_graph")
+            self.sql.query("DROP INDEX IF EXISTS gallery_graph")
             self.set_state(indexed_images=0)
-
-    def _keep_model(self, name: str, write: Callable[[Path], object]) -> dict[str, str]:
-        self.change("DELETE FROM gallery_model", [()])
-        with TemporaryDirectory() as scratch:
-            write(folder := Path(scratch, "model"))
-            for file in folder.iterdir():
-                content = file.read_bytes()
-                for start in range(0, len(content) + 1, _PART_BYTES):
-                    row = file.name, start, content[start : start + _PART_BYTES]
-                    self.change("INSERT INTO gallery_model VALUES (?, ?, ?)", [row])
-            return checksums(folder)
-
-    def write_model(self, folder: Path) -> None:
-        for name, content in self.query(
-            "SELECT name, content FROM gallery_model ORDER BY name, part"
-        ):
-            with (folder / Path(name).name).open("ab") as file:
-                file.write(content)

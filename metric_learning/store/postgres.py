@@ -4,21 +4,23 @@ import logging
 import os
 import threading
 import weakref
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg_pool import ConnectionPool
 
 from metric_learning.errors import InputError, RunError
-from metric_learning.store.base import NoIndex, Store
+from metric_learning.store.base import Store
 from metric_learning.store.location import without_password
-from metric_learning.store.pgvector import SCHEMA, PostgresTables
-from metric_learning.store.records import Damaged, State
+from metric_learning.store.migrations import EarlierIndex
+from metric_learning.store.pgvector import PostgresFiles, PostgresSql, PostgresTables, write_parts
+from metric_learning.store.records import Damaged
 from metric_learning.store.tables import Tables
 
 # pgvector stores 16,000 dimensions. Its HNSW takes 2,000 in single precision, and 4,000 in half.
@@ -33,43 +35,62 @@ _DEFAULTS = {
     "keepalives_count": 4,
     "tcp_user_timeout": 30_000,
 }
+_WITH_PURGED_DATA = ", ".join(
+    f"gallery_{name}" for name in ("files", "images", "edits", "trash", "features", "samples")
+)
 
 logger = logging.getLogger(__name__)
 
 
 class PostgresStore(Store):
     def __init__(self, url: str) -> None:
-        self.name = without_password(url)
+        super().__init__(without_password(url), home="")
+        # Nothing is prepared: a filter's best plan depends on its values.
         self._parameters: dict[str, Any] = _DEFAULTS | _parsed(url)
+        self._parameters |= {"autocommit": True, "prepare_threshold": None}
         self._url = url
-        self._idle: dict[int, list[psycopg.Connection]] = defaultdict(list)  # by process
-        self._slots, self._one_writer = threading.Semaphore(_CONNECTIONS), threading.Lock()
+        self._pools: dict[int, ConnectionPool] = {}  # by process
+        self._opening, self._one_writer = threading.Lock(), threading.Lock()
         self._scratch: list[TemporaryDirectory] = []
-        weakref.finalize(self, _close, self._idle)
+        weakref.finalize(self, _close, self._pools)
 
     def __reduce__(self) -> tuple:
         return PostgresStore, (self._url,)
 
     @contextmanager
-    def _reading(self) -> Iterator[Tables]:
+    def _reading(self, searching: bool) -> Iterator[Tables]:
         with self._transaction("ISOLATION LEVEL REPEATABLE READ READ ONLY") as connection:
-            if not _has_schema(connection):
-                raise NoIndex(self.name)
-            yield PostgresTables(connection)
+            yield self._tables(connection)
 
     @contextmanager
-    def _writing(self) -> Iterator[Tables]:
+    def _writing(self) -> Iterator[PostgresTables]:
         with self._one_writer, self._transaction("ISOLATION LEVEL READ COMMITTED") as connection:
             connection.execute(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})")
-            if not _has_schema(connection):
-                self._create(connection)
-            yield PostgresTables(connection)
+            tables = self._tables(connection)
+            if not (tables.exists or tables.sql.has_table("gallery_changes")):
+                self._create(tables)
+            yield tables
 
-    def _create(self, connection: psycopg.Connection) -> None:
+    def _earlier(self, tables: Tables | None) -> EarlierIndex | None:
+        if not (tables and tables.exists):
+            return None
+        write_model = partial(_write_format_2_model, tables)
+        return EarlierIndex(tables.state.format_version, tables.state, (tables, write_model))
+
+    def _tables(self, connection: psycopg.Connection) -> PostgresTables:
+        sql = PostgresSql(connection)
+        tables = PostgresTables(sql, PostgresFiles(sql, self._new_folder), self._home)
+        tables.read_state()
+        return tables
+
+    def _new_folder(self) -> Path:
+        self._scratch.append(scratch := TemporaryDirectory())
+        return Path(scratch.name)
+
+    def _create(self, tables: Tables) -> None:
         try:
-            connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
-            for statement in SCHEMA:
-                connection.execute(statement)
+            tables.sql.query("CREATE EXTENSION IF NOT EXISTS vector")
+            tables.create()
         except (
             psycopg.ProgrammingError,
             psycopg.NotSupportedError,
@@ -80,7 +101,7 @@ class PostgresStore(Store):
                 "It needs pgvector 0.7 or later, `CREATE EXTENSION vector` run by an "
                 "administrator, and the right to create tables."
             ) from None
-        if connection.execute("SHOW data_checksums").fetchone() == ("off",):
+        if tables.sql.value("SHOW data_checksums") == "off":
             logger.warning(
                 "%s has data_checksums off, so damage to its vectors may go unnoticed. "
                 "pg_checksums turns them on.",
@@ -88,11 +109,12 @@ class PostgresStore(Store):
             )
 
     def check_writable(self) -> None:
-        with self._transaction("READ WRITE") as connection:
-            is_new = not _has_schema(connection)
-        if is_new:
-            with self._writing():
-                pass
+        with self._explained():
+            with self._transaction("READ WRITE") as connection:
+                is_new = not self._tables(connection).exists
+            if is_new:
+                with self._writing():
+                    pass
 
     def check_width(self, width: int, approximate: bool) -> None:
         if width > (most := _MOST_INDEXED_DIMENSIONS if approximate else _MOST_DIMENSIONS):
@@ -102,50 +124,87 @@ class PostgresStore(Store):
                 "Train with a smaller --embedding_size, or keep the index in a folder."
             )
 
-    def _model_folder(self, state: State) -> Path:
-        self._scratch.append(TemporaryDirectory())
-        folder = Path(self._scratch[-1].name)
-        with self._reading() as tables:
-            assert isinstance(tables, PostgresTables)
-            tables.write_model(folder)
-        return folder
+    def erase_remains(self, thoroughly: bool) -> None:
+        """A plain VACUUM only marks the space as free, but holds nobody up."""
+        with self._explained(), self._translated(), psycopg.connect(**self._parameters) as own:
+            own.execute(f"VACUUM {'FULL' if thoroughly else ''} {_WITH_PURGED_DATA}")
+
+    def fit_search_structure(self) -> None:
+        with self._explained(), self._writing() as tables:
+            if not tables.lacks_search_structure:
+                return
+            try:
+                with tables.sql.connection.transaction():  # a savepoint
+                    tables.build_graph()
+            except psycopg.Error as error:
+                if tables.sql.connection.broken:
+                    raise
+                tables.set_state(search_failure=error.diag.message_primary or str(error))
+                logger.warning(
+                    "Search stays exact, because the HNSW index could not be built: %s. It needs "
+                    "pgvector 0.7 or later, and no short statement_timeout. `index add "
+                    "--approximate` tries again.",
+                    tables.state.search_failure,
+                )
+            tables.finish()
 
     def close(self) -> None:
-        _close(self._idle)
+        _close(self._pools)
 
     @contextmanager
     def _transaction(self, mode: str) -> Iterator[psycopg.Connection]:
+        with self._translated():
+            try:
+                pool, connection = self._begun(mode)
+            except psycopg.OperationalError:  # as after a restart of the server
+                pool, connection = self._begun(mode)
+            try:
+                yield connection
+                connection.execute("COMMIT")
+            finally:
+                with suppress(psycopg.Error):
+                    connection.rollback()
+                pool.putconn(connection)
+
+    def _begun(self, mode: str) -> tuple[ConnectionPool, psycopg.Connection]:
+        """Where one connection is broken all are, so the pool is given up."""
+        pool, connection = self._pool(), None
         try:
-            with self._slots:
-                connection = self._begun(mode)
-                try:
-                    yield connection
-                    connection.execute("COMMIT")
-                except BaseException:
-                    connection.close()  # which rolls back
-                    raise
-                self._idle[os.getpid()].append(connection)
+            connection = pool.getconn()
+            connection.execute(f"BEGIN {mode}")
+        except psycopg.OperationalError:
+            pool.close()
+            if connection:
+                pool.putconn(connection)
+            raise
+        return pool, connection
+
+    def _pool(self) -> ConnectionPool:
+        with self._opening:
+            if (pool := self._pools.get(os.getpid())) and not pool.closed:
+                return pool
+        # A pool keeps trying in silence. This fails at once, and says why.
+        psycopg.connect(**self._parameters).close()
+        with self._opening:
+            if not (pool := self._pools.get(os.getpid())) or pool.closed:
+                pool = self._pools[os.getpid()] = ConnectionPool(
+                    kwargs=self._parameters,
+                    min_size=1,
+                    max_size=_CONNECTIONS,
+                    num_workers=1,
+                    open=True,
+                )
+            return pool
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
         except (psycopg.errors.DataCorrupted, psycopg.errors.UndefinedTable) as error:
             raise Damaged(error.diag.message_primary) from None
         except psycopg.Error as error:
             cause = " ".join(str(error).split())
             raise RunError(f"the database {self.name} failed: {cause}") from None
-
-    def _begun(self, mode: str) -> psycopg.Connection:
-        """Connections that a restart of the server has broken are dropped here."""
-        while True:
-            try:
-                connection = self._idle[os.getpid()].pop()
-            except IndexError:
-                break
-            with suppress(psycopg.OperationalError):
-                connection.execute(f"BEGIN {mode}")
-                return connection
-            connection.close()
-        # Nothing is prepared: a filter's best plan depends on its values.
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._parameters)
-        connection.execute(f"BEGIN {mode}")
-        return connection
 
 
 def _parsed(url: str) -> dict:
@@ -162,10 +221,11 @@ def _parsed(url: str) -> dict:
     )
 
 
-def _has_schema(connection: psycopg.Connection) -> bool:
-    return connection.execute("SELECT to_regclass('gallery_settings')").fetchone() != (None,)
+def _write_format_2_model(tables: Tables, folder: Path) -> None:
+    parts = tables.sql.query("SELECT name, content FROM gallery_model ORDER BY name, part")
+    write_parts(parts, folder)
 
 
-def _close(idle: dict[int, list[psycopg.Connection]]) -> None:
-    for connection in idle.pop(os.getpid(), []):
-        connection.close()
+def _close(pools: dict[int, ConnectionPool]) -> None:
+    if pool := pools.pop(os.getpid(), None):
+        pool.close()

@@ -2,20 +2,27 @@
 
 import hashlib
 import json
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import xxhash
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+KEPT_DAYS = 30
+"""For so long the history, the trash and earlier models are kept."""
 BY_USER, MISSING = "by the user", "its file is missing"
 _CHECKSUM_BYTES = 8
+
+Where = Mapping[str, str]
 
 
 class Damaged(Exception):
     """What was read is not what was written. The store makes a message of it."""
+
+
+class LaterFormat(Exception):
+    """Its argument is the format's version."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class Row:
     """Whether `label` was set in the index since."""
     home: str = ""
     """Where the index lay when `path` was recorded."""
+    mount: str = ""
+    """The mount point of its file's disk."""
     removed: str = ""
     """Why it is no longer in the gallery."""
 
@@ -72,40 +81,43 @@ class State:
     home: str = ""
     images: int = 0
     last_id: int = 0
+    last_change: int = 0
+    """The newest entry of the history."""
+    model_name: str = ""
+    """The embedder's bundle. The next three are its own."""
     width: int = 0
     fingerprint: str = ""
     description: str = ""
-    model_name: str = ""
-    model_checksums: dict[str, str] = field(default_factory=dict)
+    finder_name: str = ""
     approximate: bool = False
     indexed_images: int = 0
     """How many images the structure for approximate search was built on; 0 if there is none."""
     probes: int = 0
+    search_failure: str = ""
+    """Why that structure could not be built. It is not tried again until it is asked for."""
     changes: int = 0
-    """Images that were ever added, removed or relabelled."""
+    """Images and sample queries that were ever added, removed or relabelled."""
     changes_at_fit: int | None = None
     """The same count when the decision rule was fitted."""
-
-
-Placed = TypeVar("Placed", Row, Source)
-
-
-def located(record: Placed, home: str) -> Placed:
-    """With the path that it has now, if it was moved or copied along with the index."""
-    if not (home and record.home) or record.home == home:
-        return record
-    box: str = box_suffix(record.box) if isinstance(record, Row) else ""
-    identity: str | None = getattr(record, "identity", None)
-    for old in (record.path, *([identity.removesuffix(box)] if identity else [])):
-        path = os.path.normpath(os.path.join(home, os.path.relpath(old, record.home)))
-        if os.path.exists(path):
-            moved: dict[str, Any] = {"identity": os.path.realpath(path) + box} if identity else {}
-            return replace(record, path=path, home=home, **moved)
-    return record
+    expired_at: int = 0
+    """When the history and the trash were last cleared of what is too old."""
+    rows_checksum: int = 0
+    """Of all the images' rows together. Pages from different times do not add up to it."""
+    seal: str = ""
+    """Tells the folder that was written from a copy of it."""
 
 
 def box_suffix(box: Sequence[int] | None) -> str:
     return f"#{','.join(map(str, box))}" if box else ""
+
+
+def box_columns(box: Sequence[int] | None) -> list[int | None]:
+    """Its four edges and, if it is turned, its angle."""
+    return [*map(int, box or ()), *[None] * 5][:5]
+
+
+def box_of(columns: Sequence[int | None]) -> list[int] | None:
+    return [number for number in columns if number is not None] or None
 
 
 def sealed(content: bytes) -> bytes:
@@ -119,17 +131,15 @@ def unsealed(stored: Any) -> memoryview:
     return view[_CHECKSUM_BYTES:]
 
 
-def packed(record: Row | Source | State) -> bytes:
-    given = {name: value for name, value in vars(record).items() if value != ""}
-    return sealed(json.dumps(given, separators=(",", ":")).encode())
+def packed(value: Any) -> bytes:
+    return sealed(json.dumps(value, separators=(",", ":")).encode())
 
 
-def unpacked(stored: Any) -> dict[str, Any]:
+def unpacked(stored: Any) -> Any:
     return json.loads(bytes(unsealed(stored)))
 
 
 def encoded(text: str) -> bytes:
-    """File names and labels may hold NUL and bytes that are no UTF-8, which TEXT refuses."""
     return text.encode(errors="surrogatepass")
 
 

@@ -1,113 +1,89 @@
-"""The tables in SQLite. Vectors lie in blocks, which are read as fast as a plain file."""
+"""Transactions in SQLite. Each has its own connection, so none is shared or crosses a fork."""
 
 import logging
-import os
 import sqlite3
+import threading
 import uuid
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from metric_learning.atomic import sync_folder
-from metric_learning.store.base import checksums
-from metric_learning.store.records import Damaged, sealed, unsealed
-from metric_learning.store.tables import SCHEMA, Tables
+from metric_learning.errors import RunError
+from metric_learning.store.blocks import BlockTable
+from metric_learning.store.folder_files import FolderFiles, remove, share
+from metric_learning.store.in_memory import VectorsInMemory
+from metric_learning.store.location import DATABASE_FILE
+from metric_learning.store.records import Damaged, Where
+from metric_learning.store.sql import Sql, batches, marks
+from metric_learning.store.tables import Tables
+from metric_learning.store.vector_search import Nearest
 
-BLOCK = 64
-_SCHEMA = (
-    *SCHEMA,
-    "CREATE TABLE gallery_vectors (block INTEGER PRIMARY KEY, revision INTEGER, content BLOB)",
-    "CREATE INDEX gallery_vectors_revision ON gallery_vectors (revision)",
-)
+DATABASE_FILES = [f"{DATABASE_FILE}{end}" for end in ("", "-wal", "-shm", "-journal")]
 _PAGE_BYTES = 4096  # a disk's sector, so that losing one loses a page's header, and is noticed
 _PATIENCE_SECONDS, _QUIET_WAIT_MS = 60, 2000
+_PARAMETERS = 200
+_NUMBERS = [str(number) for number in range(1, 1000)]
 
 logger = logging.getLogger(__name__)
 
 
-class VectorBlock(NamedTuple):
-    """The gallery's images with the same `id // BLOCK`."""
+class SqliteSql(Sql):
+    """To SQLite, $1 is a parameter with the name "1"."""
 
-    ids: np.ndarray
-    cells: np.ndarray
-    """The nearest centroid of each, where search is approximate."""
-    vectors: np.ndarray
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def query(self, sql: str, *parameters: Any) -> list[tuple]:
+        return list(self.stream(sql, *parameters))
+
+    def stream(self, sql: str, *parameters: Any) -> Iterator[tuple]:
+        return self._connection.execute(sql, dict(zip(_NUMBERS, parameters, strict=False)))
+
+    def among(self, sql: str, values: Iterable, *parameters: Any) -> list[tuple]:
+        found = []
+        for some in batches(dict.fromkeys(values), _PARAMETERS):
+            listed = marks(len(some), len(parameters) + 1)
+            found += self.query(f"{sql} IN ({listed})", *parameters, *some)
+        return found
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = $1", name))
+
+    def _run_many(self, sql: str, rows: list[tuple]) -> None:
+        self._connection.executemany(sql, (dict(zip(_NUMBERS, x, strict=False)) for x in rows))
 
 
 class SqliteTables(Tables):
-    def __init__(self, connection: sqlite3.Connection, folder: Path) -> None:
-        super().__init__(os.path.realpath(folder))
-        self._connection, self._folder = connection, folder
-
-    def query(self, sql: str, parameters: Sequence = ()) -> Iterable[tuple]:
-        return self._connection.execute(sql, parameters)
-
-    def _run_many(self, sql: str, rows: list[tuple]) -> None:
-        self._connection.executemany(sql, rows)
+    _OWN_SCHEMA = (
+        "CREATE TABLE gallery_vectors (block INTEGER PRIMARY KEY, revision INTEGER, content BLOB)",
+        "CREATE INDEX gallery_vectors_revision ON gallery_vectors (revision)",
+    )
+    files: FolderFiles
+    in_memory: VectorsInMemory | None = None
 
     @property
-    def has_schema(self) -> bool:
-        return bool(list(self.query("SELECT 1 FROM sqlite_master LIMIT 1")))
+    def blocks(self) -> BlockTable:
+        return BlockTable(self.sql, self.state)
 
-    def create(self) -> None:
-        for statement in _SCHEMA:
-            self.query(statement)
+    def read_vectors(self) -> VectorsInMemory:
+        return VectorsInMemory.read(self.blocks, self.state, self.centroids)
 
-    def blocks(self, after_revision: int = 0) -> Iterator[tuple[int, VectorBlock]]:
-        condition = f"WHERE revision > {after_revision:d}" if after_revision else ""
-        return map(
-            self._block, self.query(f"SELECT block, content FROM gallery_vectors {condition}")
-        )
-
-    def _blocks_at(self, numbers: Iterable[int]) -> Iterator[tuple[int, VectorBlock]]:
-        sql = "SELECT block, content FROM gallery_vectors WHERE block IN"
-        return map(self._block, self.among(sql, numbers))
-
-    def _block(self, row: tuple) -> tuple[int, VectorBlock]:
-        words = np.frombuffer(unsealed(row[1]), "<i4")
-        count = len(words) // (2 + self.state.width)
-        vectors = words[2 * count :].view("<f4").reshape(count, self.state.width)
-        return row[0], VectorBlock(words[:count], words[count : 2 * count], vectors)
-
-    def _write_block(self, number: int, ids: Sequence[int], vectors: np.ndarray) -> None:
-        cells = np.zeros(len(ids))
-        if self.centroids is not None:
-            cells = (vectors @ self.centroids.T).argmax(axis=1)
-        content = np.array([ids, cells], "<i4").tobytes() + vectors.astype("<f4").tobytes()
-        row = number, self.state.revision + 1, sealed(content)
-        self.change("INSERT OR REPLACE INTO gallery_vectors VALUES (?, ?, ?)", [row])
+    def nearest(self, queries: np.ndarray, k: int, where: Where | None = None) -> Nearest:
+        among = self.images.ids_with(where) if where else None
+        return (self.in_memory or self.read_vectors()).nearest(queries, k, among)
 
     def vectors(self, ids: Sequence[int]) -> np.ndarray:
-        places = defaultdict(list)
-        for place, id in enumerate(ids):
-            places[id].append(place)
-        vectors = np.empty((len(ids), self.state.width), np.float32)
-        for _, block in self._blocks_at(id // BLOCK for id in ids):
-            for id, vector in zip(block.ids.tolist(), block.vectors, strict=True):
-                if id in places:
-                    vectors[places.pop(id)] = vector
-        if places:
-            raise Damaged("vectors are missing")
-        return vectors
+        if self.in_memory:
+            return self.in_memory.vectors_at(np.asarray(ids, np.int64))
+        return self.blocks.vectors(ids)
 
     def write_vectors(self, vectors: Mapping[int, np.ndarray], dropped: Sequence[int]) -> None:
-        touched = defaultdict(list)
-        for id in (*vectors, *dropped):
-            touched[id // BLOCK].append(id)
-        for number, ids in sorted(touched.items()):
-            held: dict[int, np.ndarray] = {}
-            for _, old in self._blocks_at([number]):
-                held.update(zip(old.ids.tolist(), old.vectors, strict=True))
-            for id in ids:
-                held.pop(id, None)
-            held.update((id, vectors[id]) for id in ids if id in vectors)
-            matrix = np.array([held[id] for id in sorted(held)], np.float32)
-            self._write_block(number, sorted(held), matrix.reshape(len(held), self.state.width))
+        if vectors or dropped:
+            self.blocks.write(vectors, dropped, self.centroids)
 
     @cached_property
     def centroids(self) -> np.ndarray | None:
@@ -117,14 +93,11 @@ class SqliteTables(Tables):
             raise Damaged("its centroids are missing")
         return np.frombuffer(content, "<f4").reshape(-1, self.state.width)
 
-    def set_centroids(self, centroids: np.ndarray, trained_on: int, probes: int) -> None:
-        """Sorts every vector into the cell of its nearest centroid."""
+    def set_centroids(self, centroids: np.ndarray, trained_on: int) -> None:
         self.centroids = centroids
         self.set_setting("centroids", centroids.astype("<f4").tobytes())
-        self.set_state(indexed_images=trained_on, probes=probes, epoch=uuid.uuid4().hex)
-        for (number,) in list(self.query("SELECT block FROM gallery_vectors")):
-            ((_, block),) = self._blocks_at([number])
-            self._write_block(number, block.ids.tolist(), block.vectors)
+        self.set_state(indexed_images=trained_on, epoch=uuid.uuid4().hex)
+        self.blocks.sort_into_cells(centroids)
 
     def drop_search_structure(self) -> None:
         if self.state.indexed_images:
@@ -132,58 +105,138 @@ class SqliteTables(Tables):
             self.set_setting("centroids", None)
             self.set_state(indexed_images=0, probes=0)
 
-    def _keep_model(self, name: str, write: Callable[[Path], object]) -> dict[str, str]:
-        folder = self._folder / name
-        folder.mkdir()
-        write(folder / "model")
-        sync_folder(folder, with_files=True)
-        sync_folder(self._folder)
-        return checksums(folder / "model")
+    def seal(self) -> str:
+        """No way of copying keeps a file's change time, and a model's files never change."""
+        files = self.files.folder(self.state.model_name).glob("*")
+        return str(max((file.stat().st_ctime_ns for file in files), default=0))
+
+    def finish(self) -> None:
+        if self.sql.is_changed:
+            self.set_state(seal=self.seal())
+        super().finish()
+
+    def verify(self) -> None:
+        """A copy taken during a write has sound pages that do not belong together."""
+        if self.sql.value("PRAGMA integrity_check(1)") != "ok":
+            raise Damaged("its database's pages do not fit together")
+        with_vectors = [id for _, block in self.blocks.changed() for id in block.ids.tolist()]
+        state, labels = self.state, self.images.labels_by_id()
+        last_change = self.sql.value("SELECT max(id) FROM gallery_changes") or state.last_change
+        if not (
+            self.images.checksum() == state.rows_checksum
+            and sorted(with_vectors) == sorted(labels)
+            and sum(self.labels.sizes().values()) == len(labels) == state.images
+            and last_change == state.last_change
+        ):
+            raise Damaged("its tables are from different moments")
+        for name in self.originals.names().values():
+            if not self.files.path(name).is_file():
+                raise Damaged(f"{name} is missing")
 
 
-def _connect(file: Path, mode: str) -> sqlite3.Connection:
-    uri = f"{file.absolute().as_uri()}?{mode}"
-    return sqlite3.connect(uri, timeout=_PATIENCE_SECONDS, isolation_level=None, uri=True)
+class Database:
+    """The SQLite file in a folder. `home` is the folder that the images' paths go by."""
 
+    def __init__(self, folder: Path, home: str) -> None:
+        self.folder, self.file, self._home = folder, folder / DATABASE_FILE, home
+        self._in_turn = threading.Lock()
+        self._in_memory: VectorsInMemory | None = None
 
-@contextmanager
-def reading(file: Path, folder: Path) -> Iterator[SqliteTables]:
-    """Each transaction has its own connection, so none is shared by threads or crosses a fork."""
-    connection = _connect(file, "mode=rw")
-    try:
-        try:
-            connection.executescript("BEGIN; SELECT 1 FROM sqlite_master LIMIT 1")
-        except sqlite3.OperationalError:
-            # The write-ahead log needs a shared file, which a read-only folder or a full disk
-            # refuses. While the log is empty, the database's own file is the whole of it.
-            log = Path(f"{file}-wal")
-            if log.exists() and log.stat().st_size:
+    @contextmanager
+    def reading(self, searching: bool = False) -> Iterator[SqliteTables]:
+        with ExitStack() as stack:
+            # Searches begin in turn, so that none is older than the vectors in memory.
+            with self._in_turn if searching else nullcontext():
+                tables = self._tables(stack.enter_context(self._snapshot()))
+                if searching and tables.is_current:
+                    old, self._in_memory = self._in_memory, None
+                    new = old.advanced(tables.blocks, tables.state) if old else None
+                    del old
+                    self._in_memory = tables.in_memory = new or tables.read_vectors()
+            yield tables
+
+    @contextmanager
+    def writing(self) -> Iterator[SqliteTables]:
+        with closing(self._connect("mode=rwc")) as connection:
+            self._share()
+            connection.execute(f"PRAGMA busy_timeout = {_QUIET_WAIT_MS}")
+            waited = False
+            while not _began(connection):
+                if not waited:
+                    logger.warning("Another process is changing %s; waiting for it.", self.folder)
+                waited = True
+            self._share()
+            tables = self._tables(connection)
+            try:
+                yield tables
+                tables.files.sync()
+            except BaseException:
+                if connection.in_transaction:  # so no other writer can have made them since
+                    with suppress(OSError):
+                        remove(tables.files.written)
                 raise
-            connection.close()
-            connection = _connect(file, "immutable=1")
-        yield SqliteTables(connection, folder)
-    finally:
-        connection.close()
+            connection.execute("COMMIT")
+            # So that the main file alone is the whole index whenever nobody is writing.
+            with suppress(sqlite3.OperationalError):
+                connection.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def compact(self) -> None:
+        """Gives free pages back, and empties the log, which holds earlier states of pages."""
+        with closing(self._connect("mode=rw")) as connection:
+            connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
-@contextmanager
-def writing(file: Path, folder: Path) -> Iterator[SqliteTables]:
-    with closing(_connect(file, "mode=rwc")) as connection:
-        connection.execute(f"PRAGMA busy_timeout = {_QUIET_WAIT_MS}")
-        waited = False
-        while not _began(connection):
-            if not waited:
-                logger.warning("Another process is changing %s; waiting for it.", folder)
-            waited = True
-        yield SqliteTables(connection, folder)
-        connection.execute("COMMIT")
+    def forget_vectors(self) -> None:
+        self._in_memory = None
+
+    def _tables(self, connection: sqlite3.Connection) -> SqliteTables:
+        tables = SqliteTables(SqliteSql(connection), FolderFiles(self.folder), self._home)
+        tables.read_state()
+        return tables
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        uri = f"{self.file.absolute().as_uri()}?{mode}"
+        return sqlite3.connect(uri, timeout=_PATIENCE_SECONDS, isolation_level=None, uri=True)
+
+    def _share(self) -> None:
+        share(self.folder, [self.folder, *(self.folder / name for name in DATABASE_FILES)])
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[sqlite3.Connection]:
+        with closing(self._connect("mode=rw")) as connection:
+            try:
+                connection.executescript("BEGIN; SELECT 1 FROM sqlite_master LIMIT 1")
+            except sqlite3.OperationalError:
+                version, log = self._version(), Path(f"{self.file}-wal")
+                if log.exists() and log.stat().st_size:
+                    raise
+            else:
+                self._share()
+                yield connection
+                return
+        # The log needs a shared file, which a read-only folder or a full disk refuses. While the
+        # log is empty the main file is the whole database, and can be read without it. But no lock
+        # holds writers off, so the reading counts only if the file did not change.
+        try:
+            with closing(self._connect("immutable=1")) as connection:
+                yield connection
+        finally:
+            if self._version() != version:
+                self.forget_vectors()
+                raise RunError(
+                    f"{self.folder} changed while it was read. Try again. With the right to write "
+                    "to that folder, reading never collides with a writer."
+                )
+
+    def _version(self) -> tuple[int, ...]:
+        status = self.file.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _began(connection: sqlite3.Connection) -> bool:
     try:
         connection.executescript(
             f"PRAGMA page_size = {_PAGE_BYTES}; PRAGMA journal_mode = WAL;"
-            " PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
+            " PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; BEGIN IMMEDIATE"
         )
     except sqlite3.OperationalError as error:
         if "locked" not in str(error):

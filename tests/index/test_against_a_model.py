@@ -1,6 +1,9 @@
 """Any sequence of changes leaves a store as it leaves a dict."""
 
+import copy
+import shutil
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,12 +18,16 @@ from hypothesis.stateful import (
 )
 
 from metric_learning import Index
-from metric_learning.store import sqlite
+from metric_learning.index.changes.editing import Remove, Rename, Restore, Update
+from metric_learning.index.changes.history import Conflict
+from metric_learning.store import blocks
 from tests.index.checks import png
 
 PICTURES = [png(seed) for seed in range(16)]
 labels = st.sampled_from(["a", "b", "é", "c d"])
 attributes = st.dictionaries(st.sampled_from("xy"), st.sampled_from("01"))
+clients = st.integers(0, 1)
+some_ids = st.lists(st.integers(1, 8), min_size=1, max_size=3, unique=True)
 has_images = precondition(lambda self: self.present)
 
 
@@ -28,7 +35,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, new_location, embedder, vectors):
         super().__init__()
         self.new_location, self.embedder, self.vectors = new_location, embedder, vectors
-        self.present, self.removed, self.ids, self.renamed = {}, {}, {}, {}
+        self.present, self.removed, self.ids = {}, {}, {}
         self.open(new_location())
         self.writer.add([])
 
@@ -58,7 +65,6 @@ class Machine(RuleBasedStateMachine):
             self.removed.pop(id, None)
             earlier = self.present[id]["attributes"] if id in self.present else {}
             self.present[id] = {"number": number, "label": label, "attributes": earlier | given}
-        self.renamed.pop(label, None)
         assert added.ids == [self.ids[number] for number in numbers]
 
     @has_images
@@ -68,7 +74,6 @@ class Machine(RuleBasedStateMachine):
         self.writer.update(id, label=label, attributes=given | {dropped: None})
         row.update(label=label, attributes=row["attributes"] | given)
         row["attributes"].pop(dropped, None)
-        self.renamed.pop(label, None)
 
     @has_images
     @rule(data=st.data(), new=labels)
@@ -77,8 +82,8 @@ class Machine(RuleBasedStateMachine):
         for id in self.writer.rename(old, new):
             assert self.present[id]["label"] == old
             self.present[id]["label"] = new
-        self.renamed = {a: new if b == old else b for a, b in self.renamed.items()} | {old: new}
-        self.renamed.pop(new, None)
+        for row in self.removed.values():
+            row["label"] = new if row["label"] == old else row["label"]
 
     @has_images
     @rule(data=st.data())
@@ -96,14 +101,12 @@ class Machine(RuleBasedStateMachine):
         ids = [id for id, row in self.present.items() if row["label"] == label]
         assert self.writer.remove(label=label) == len(ids)
         self.removed |= {id: self.present.pop(id) for id in ids}
-        self.renamed = {old: new for old, new in self.renamed.items() if new != label}
 
     @precondition(lambda self: self.removed)
     @rule(data=st.data())
     def restore(self, data):
         self.writer.restore(id := self.one_of(data, self.removed))
-        self.present[id] = row = self.removed.pop(id)
-        row["label"] = self.renamed.get(row["label"], row["label"])
+        self.present[id] = self.removed.pop(id)
 
     @precondition(lambda self: len(self.ids) > 8)
     @rule()
@@ -141,10 +144,114 @@ class Machine(RuleBasedStateMachine):
 
 
 def test_a_store_behaves_as_a_dict(new_location, embedder, monkeypatch):
-    monkeypatch.setattr(sqlite, "BLOCK", 4)
-    monkeypatch.setattr("metric_learning.index.searching.resident.BLOCK", 4)
+    monkeypatch.setattr(blocks, "BLOCK", 4)
     vectors = embedder.embed(PICTURES)
     run_state_machine_as_test(
         lambda: Machine(new_location, embedder, vectors),
         settings=settings(max_examples=8, stateful_step_count=25),
+    )
+
+
+class TwoClients(RuleBasedStateMachine):
+    """Two clients edit, undo and sync, while the files are shuffled and deleted.
+
+    The model has each picture's label, attribute and presence, and what each entry did to them.
+    """
+
+    def __init__(self, location, embedder, folder):
+        super().__init__()
+        self.folder, self.clients = folder, [Index(location, embedder) for _ in range(2)]
+        self.files = dict(enumerate(range(6)))  # the picture under each name
+        self.write_files()
+        self.clients[0].add(folder, "a")
+        self.clients[1].add(PICTURES[6:8], "a")
+        self.model = {id: {"label": "a", "x": None, "here": True} for id in range(1, 9)}
+        self.entries = {}
+
+    def teardown(self):
+        for client in self.clients:
+            client.close()
+
+    def write_files(self):
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir()
+        for name, number in self.files.items():
+            (self.folder / f"{name}.png").write_bytes(PICTURES[number])
+
+    def changed(self, change, wanted):
+        done = {
+            (id, key): (self.model[id][key], value)
+            for (id, key), value in wanted.items()
+            if self.model[id][key] != value
+        }
+        for (id, key), (_, value) in done.items():
+            self.model[id][key] = value
+        if done:
+            assert change == self.clients[0].history(limit=1)[0]["id"]
+            self.entries[change] = done, copy.deepcopy(self.model)
+
+    @rule(who=clients, ids=some_ids, label=labels, x=st.sampled_from([None, "0", "1"]), seen=labels)
+    def update(self, who, ids, label, x, seen):
+        seen = self.model[ids[0]]["label"] if seen != "b" else seen
+        edit = Update(ids, label, {"x": x}, expected={"label": seen})
+        if all(self.model[id]["here"] and self.model[id]["label"] == seen for id in ids):
+            wanted = {(id, "label"): label for id in ids} | {(id, "x"): x for id in ids}
+            self.changed(self.clients[who].apply(edit).change, wanted)
+        else:
+            with pytest.raises(Conflict):
+                self.clients[who].apply(edit)
+
+    @rule(who=clients, id=st.integers(2, 8))
+    def remove_or_restore(self, who, id):
+        is_here = self.model[id]["here"]
+        change = self.clients[who].apply(Remove(id) if is_here else Restore(id)).change
+        self.changed(change, {(id, "here"): not is_here})
+
+    @rule(who=clients, new=labels)
+    def rename_and_let_the_other_undo_it(self, who, new):
+        if change := self.clients[who].apply(Rename(self.model[1]["label"], new)).change:
+            assert self.clients[1 - who].undo(change).details["skipped"] == []
+
+    @precondition(lambda self: self.entries)
+    @rule(who=clients, data=st.data())
+    def undo(self, who, data):
+        change = data.draw(st.sampled_from(sorted(self.entries)))
+        (done, then), wanted = self.entries.pop(change), {}
+        for (id, key), (before, after) in done.items():
+            now = self.model[id]
+            if key != "here":
+                is_untouched = now["here"] and now[key] == after
+            else:  # an image that came back goes again only if nobody has worked on it
+                is_untouched = now == then[id] or not after
+            if is_untouched:
+                wanted[id, key] = before
+        self.changed(self.clients[who].undo(change).change, wanted)
+
+    @rule(data=st.data(), deleted=st.sampled_from([None, 1, 2, 3]))
+    def renumber_files(self, data, deleted):
+        left = [number for number in self.files.values() if number != deleted]
+        self.files = dict(enumerate(data.draw(st.permutations(left))))
+        self.write_files()
+
+    @rule(who=clients)
+    def sync(self, who):
+        gone = {number + 1 for number in range(6) if number not in self.files.values()}
+        self.changed(self.clients[who].sync().change, {(id, "here"): False for id in gone})
+        for record in self.clients[1 - who].records():
+            if record.id <= 6:
+                assert Path(record.path).read_bytes() == PICTURES[record.id - 1]
+
+    @invariant()
+    def both_see_the_model(self):
+        expected = [(id, x["label"], x["x"]) for id, x in self.model.items() if x["here"]]
+        for client in self.clients:
+            assert [(x.id, x.label, x.attributes.get("x")) for x in client.records()] == expected
+        in_trash = {(each["id"], each["label"]) for each in self.clients[0].trash()}
+        assert in_trash == {(id, x["label"]) for id, x in self.model.items() if not x["here"]}
+
+
+def test_two_clients_with_undo_and_sync_behave_as_a_dict(new_location, embedder, tmp_path):
+    run_state_machine_as_test(
+        lambda: TwoClients(new_location(), embedder, tmp_path / "files"),
+        settings=settings(max_examples=6, stateful_step_count=30),
     )

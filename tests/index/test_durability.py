@@ -1,4 +1,4 @@
-"""An index under kills, rival writers, threads, a full disk and damage."""
+"""An index under kills, several writers, threads, a full disk and damage."""
 
 import shutil
 import signal
@@ -31,7 +31,7 @@ from metric_learning.store.tables import Tables
 finish = Tables.finish
 def killed(tables):
     finish(tables)
-    if tables.is_changed:
+    if tables.sql.is_changed:
         os.kill(os.getpid(), signal.SIGKILL)
 Tables.finish = killed
 main()
@@ -48,7 +48,7 @@ def folder(embedder, patterns, tmp_path):
     return tmp_path / "index"
 
 
-def test_what_was_acknowledged_survives_the_killing_of_rival_writers(embedder, location):
+def test_what_was_acknowledged_survives_the_killing_of_several_writers(embedder, location):
     index = Index(location, embedder)
     index.add([])
     launcher, lines = [sys.executable, "-c", WRITER], []
@@ -92,11 +92,11 @@ def test_a_killed_rebuild_leaves_the_old_model_and_its_vectors(index, run, photo
 def test_a_second_writer_waits_and_readers_do_not(folder, embedder, patterns):
     index = Index(folder, embedder)
     with open_store(folder).writing():
-        rival = start(["index", "remove", "--index", folder, patterns / "class 0/0.png"])
-        assert "waiting" in rival.stderr.readline()
+        second = start(["index", "remove", "--index", folder, patterns / "class 0/0.png"])
+        assert "waiting" in second.stderr.readline()
         assert len(index.search(png(0), top_k=99)[0].matches) == 60
     index.add(png(0))
-    finish(rival)
+    finish(second)
     assert len(index) == 60
 
 
@@ -179,5 +179,5 @@ def test_without_its_main_file_it_is_refused_and_left_alone(folder, run, pattern
 
 def test_a_later_format_asks_for_an_upgrade(index, photos, location):
     with open_store(location).writing() as tables:
-        tables.set_state(format_version=3)
+        tables.set_state(format_version=4)
     assert "Upgrade" in refusal("index", "add", "--index", location, photos)

@@ -26,16 +26,17 @@ def test_groups_are_numbered_by_size_and_copies_stay_together(count, copies, see
     assert (groups.reshape(count, copies) == groups[::copies, None]).all()
 
 
-def test_the_table_of_a_pile_is_valid_data(run, photos, tmp_path):
-    (pile := tmp_path / "pile").mkdir()
+def test_the_table_of_unlabelled_photos_is_valid_data(run, photos, tmp_path):
+    (loose := tmp_path / "loose").mkdir()
     for file in photos.glob("*/*.png"):
-        file.rename(pile / f"{file.parent.name}, {file.name}")
+        file.rename(loose / f"{file.parent.name}, {file.name}")
     for command in ("train", "check"):
-        assert "metric-learning group" in refusal(command, "--data", pile)
+        assert "metric-learning group" in refusal(command, "--data", loose)
     table = tmp_path / "groups.csv"
-    printed = output_of("group", "--checkpoint", run.checkpoint, "--data", pile, "--output", table)
+    printed = output_of("group", "--checkpoint", run.checkpoint, "--data", loose, "--output", table)
     assert printed.startswith("60 photos in")
+    assert "--overwrite" in refusal("group", "--data", loose, "--output", table)
     images = read_images(table)
-    assert images.paths == sorted(map(str, pile.iterdir()))
-    assert images.labels.tolist() == group(pile, run.checkpoint).labels
+    assert images.paths == sorted(map(str, loose.iterdir()))
+    assert images.labels.tolist() == group(loose, run.checkpoint).labels
     assert adjusted_rand_score([path.split(",")[0] for path in images.paths], images.labels) > 0.5

@@ -78,7 +78,7 @@ def test_rebuild_moves_it_to_another_model(index, run, photos, location):
     assert len(index) == 60
     output_of(*words, "--skip_unreadable")
     assert_searches_like_brute_force(Index(location), Embedder.load(run.folder / "3"), photos)
-    assert isinstance(location, str) or len(list(location.glob("model-*"))) == 1
+    assert isinstance(location, str) or len(list(location.glob("model-*"))) == 2  # for an undo
     with pytest.raises(InputError, match="index rebuild"):
         index.add(photos)
 

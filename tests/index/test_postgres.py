@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from metric_learning import Embedder, Index, InputError, RunError
+from metric_learning.store.opening import open_store
 from tests.commands import refusal, run_command
 from tests.index.checks import png
 from tests.postgres import PASSWORD
@@ -93,3 +94,26 @@ def test_a_user_who_may_not_make_the_extension_is_told_who_can(postgres, locatio
     postgres.execute(f"CREATE USER guest PASSWORD '{PASSWORD}'")
     flags = "--index", location.replace("owner", "guest"), "--checkpoint", run.checkpoint
     assert "administrator" in refusal("index", "add", *flags, patterns)
+
+
+def test_a_graph_that_cannot_be_built_is_named_once_and_costs_nothing_else(
+    index, postgres, location, caplog
+):
+    postgres.execute("CREATE TABLE gallery_graph ()", location)  # its name is taken
+    index.add([png(seed) for seed in range(20)], "mug", approximate=True)
+    index.add([png(seed) for seed in range(20, 40)], "cup")
+    (message,) = [line for line in caplog.messages if "HNSW" in line]
+    assert "already exists" in message and index.info()["search"] == "exact"
+    state = open_store(location).state()
+    assert state.changes_at_fit == state.changes
+    postgres.execute("DROP TABLE gallery_graph", location)
+    index.add([], approximate=True)
+    assert open_store(location).state().indexed_images == 100
+
+
+@pytest.mark.parametrize(("own", "used"), [("2GB", "2GB"), ("1MB", "64MB")])
+def test_the_graph_never_gets_less_memory_than_the_database_gives(index, location, own, used):
+    with open_store(location).writing() as tables:
+        tables.sql.query(f"SET LOCAL maintenance_work_mem = '{own}'")
+        tables.build_graph()
+        assert tables.sql.value("SHOW maintenance_work_mem") == used

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from metric_learning import Index
-from metric_learning.index.searching.vector_search import exact_search, search_rows
 from metric_learning.metrics.embeddings import unit_length
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import Row
+from metric_learning.store.vector_search import exact_search, search_rows
 from tests.index.checks import png
 from tests.metrics.brute_force import clustered
 
@@ -20,8 +20,8 @@ def test_few_and_many_queries_find_what_brute_force_finds(queries, count):
     vectors = unit_length(rng.standard_normal((1000, 9), np.float32))
     asked, rows = vectors[:queries], np.sort(rng.choice(1000, count, replace=False))
     truth = np.argsort(-asked @ vectors[rows].T)[:, :5]
-    np.testing.assert_array_equal(exact_search(asked, vectors[rows], 5).indices, truth)
-    np.testing.assert_array_equal(search_rows(asked, vectors, 5, rows).indices, rows[truth])
+    np.testing.assert_array_equal(exact_search(asked, vectors[rows], 5).ids, truth)
+    np.testing.assert_array_equal(search_rows(asked, vectors, 5, rows).ids, rows[truth])
 
 
 def test_approximate_search_keeps_its_recall_and_filters_exactly(embedder, location):
@@ -32,7 +32,7 @@ def test_approximate_search_keeps_its_recall_and_filters_exactly(embedder, locat
     for ids in np.split(np.arange(1, 3001), [200, 2500]):
         rows = [Row(id, str(id), str(id), attributes={"n": str(id % 100)}) for id in ids.tolist()]
         with open_store(location).writing() as tables:
-            tables.images.put(rows, dict(zip(ids.tolist(), vectors[ids - 1], strict=True)))
+            tables.put(rows, dict(zip(ids.tolist(), vectors[ids - 1], strict=True)))
         index.add([])
         index.close()
     state = open_store(location).state()
@@ -56,7 +56,7 @@ def test_faiss_works_when_paddle_was_loaded_first(run, patterns):
     """The two bring different OpenMP runtimes."""
     code = f"""
 from metric_learning import Embedder
-from metric_learning.index.searching.vector_search import exact_search, train_centroids
+from metric_learning.store.vector_search import exact_search, train_centroids
 embedder = Embedder.load({str(run.checkpoint)!r})
 before = embedder.embed({str(patterns)!r})
 centroids = train_centroids(before.repeat(50, axis=0))

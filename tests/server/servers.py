@@ -11,7 +11,7 @@ import uvicorn
 from PIL import Image
 
 from metric_learning.config.server import ServerOptions
-from metric_learning.server.app import create_app
+from metric_learning.server.running import uvicorn_config
 from tests.runs import start
 
 PATIENCE = 300
@@ -23,8 +23,7 @@ def client_of(url):
 
 @contextmanager
 def serving(index, token=None, **options):
-    app = create_app(index, ServerOptions(**options), token)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", ws="none"))
+    server = uvicorn.Server(uvicorn_config(index, ServerOptions(**options), token))
     with socket.socket(proto=socket.IPPROTO_TCP) as listener:
         listener.bind(("127.0.0.1", 0))
         listener.listen()

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,9 +26,9 @@ def test_search_info_and_labels_are_what_the_commands_print(client, folder, tmp_
     (printed,) = json.loads(output_of("search", "--index", folder, tmp_path / "q.png", "--json"))
     first, second = ok(send(client, "search", ("q.png", noise(0)), ("ü.png", noise(1))))
     assert (first["query"], second["query"]) == ("q.png", "ü.png")
-    assert first.keys() == printed.keys() == schema.Answer.model_fields.keys()
-    assert first["matches"][0].keys() == schema.Match.model_fields.keys()
-    schema.Answer.model_validate(first)
+    assert first.keys() == printed.keys() == schema.AnswerReply.model_fields.keys()
+    assert first["matches"][0].keys() == schema.MatchReply.model_fields.keys()
+    schema.AnswerReply.model_validate(first)
     assert (first["label"], first["candidates"]) == (printed["label"], printed["candidates"])
     for ours, theirs in zip(first["matches"], printed["matches"], strict=True):
         assert ours == theirs | {"score": pytest.approx(theirs["score"], abs=1e-4)}
@@ -74,6 +75,8 @@ def test_an_image_is_added_changed_removed_and_restored(client):
     assert ok(send(client, "images", noise(1), label="红 mug"), 201) == {
         "ids": [second],
         "new_ids": [],
+        "labels": ["红 mug"],
+        "change": None,
     }
     url = f"/v1/images/{first}"
     record = {"id": first, "path": "mug.png", "label": "红 mug", "box": None, "attributes": {}}
@@ -81,23 +84,23 @@ def test_an_image_is_added_changed_removed_and_restored(client):
     assert ok(send(client, "search", noise(0)))[0]["matches"][0]["id"] == first
     record["attributes"] = {"b": "2"}
     ok(client.patch(url, json={"attributes": {"a": "1", "b": "2"}}))
-    assert ok(client.patch(url, json={"attributes": {"a": None}})) == record
-    assert ok(client.patch(url, json={"label": None})) == record | {"label": None}
+    assert ok(client.patch(url, json={"attributes": {"a": None}})) == record | {"change": 4}
+    assert ok(client.patch(url, json={"label": None})) == record | {"label": None, "change": 5}
     assert [each["id"] for each in ok(client.get("/v1/images?label="))] == [first]
-    assert client.delete(url).status_code == 204
+    assert ok(client.delete(url))["change"] == 6
     for gone in (client.get(url), client.delete(url), client.get(f"{url}/picture")):
         assert str(first) in refused(gone, 404)
     assert ok(send(client, "search", noise(0)))[0]["matches"][0]["id"] != first
-    assert ok(client.post("/v1/images/restore", json={"ids": [first]})) == {"restored": 1}
+    assert ok(client.post("/v1/images/restore", json={"ids": [first]}))["restored"] == 1
     assert ok(client.get(url)) == record | {"label": None}
 
 
 def test_labels_are_renamed_merged_removed_and_paged(client):
     moved = ok(client.post("/v1/labels/rename", json={"old": "class 0", "new": "class 1"}))
     assert labels_of(client, limit=2) == {"class 1": 12, "class 2": 6}
-    ok(client.patch("/v1/images", json=moved | {"label": "Zero"}))
+    ok(client.patch("/v1/images", json={"ids": moved["ids"], "label": "Zero"}))
     assert labels_of(client, containing="zer") == {"Zero": 6}
-    assert ok(client.post("/v1/labels/remove", json={"label": "Zero"})) == moved
+    assert ok(client.post("/v1/labels/remove", json={"label": "Zero"}))["ids"] == moved["ids"]
     assert list(labels_of(client, offset=7)) == ["class 8", "class 9"]
     everything = ok(client.get("/v1/images"))
     page = ok(client.get("/v1/images", params={"after": everything[9]["id"], "limit": 5}))
@@ -136,17 +139,17 @@ def test_a_new_gallery_is_filled_through_the_server(embedder, tmp_path):
 def test_a_decision_is_saved_in_the_index(client, folder, embedder):
     ok(send(client, "images", noise(0), noise(1)), 201)
 
-    def offered(server):
+    def asked(server):
         pairs = ok(server.get("/v1/review?limit=1000"))["pairs"]
         return [{"first": x["first"]["id"], "second": x["second"]["id"]} for x in pairs]
 
-    pair = offered(client)[0]
+    pair = asked(client)[0]
     ok(client.post("/v1/review", json=pair | {"same": False}))
     with closing(Index(folder, embedder)) as same, serving(same) as other:
-        assert set(pair.values()) not in [set(each.values()) for each in offered(other)]
+        assert set(pair.values()) not in [set(each.values()) for each in asked(other)]
         assert ok(other.get("/v1/review"))["decided"] == 1
         ok(other.post("/v1/review", json=pair | {"same": None}))
-    assert offered(client)[0] == pair
+    assert asked(client)[0] == pair
     change = ok(client.post("/v1/review", json=pair | {"same": True}))
     assert {ok(client.get(f"/v1/images/{id}"))["label"] for id in pair.values()} == {
         change["after"]
@@ -161,7 +164,8 @@ def test_the_csv_keeps_text_from_running_and_is_valid_data(client, tmp_path):
     rows = list(
         csv.DictReader(io.StringIO(client.get("/v1/images.csv").content.decode("utf-8-sig")))
     )
-    assert rows[-1] == {"path": "'@a.png", "label": '\'=1+"é"', "'+k": "'-v,\nw"}
+    assert Path(rows[-1].pop("path")).read_bytes() == noise(0)
+    assert rows[-1] == {"label": '\'=1+"é"', "'+k": "'-v,\nw"}
 
 
 def test_metrics_count_by_route_and_the_schema_lists_the_routes(client):

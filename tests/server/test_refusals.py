@@ -131,6 +131,8 @@ def test_read_only_refuses_every_change(index):
         for method, path in routes(client):
             if path in ("/v1/search", "/v1/embed"):
                 ok(send(client, path.removeprefix("/v1/"), noise(0)))
+            elif path == "/v1/trash/1/picture":
+                refused(client.get(path), 404)
             elif method == "get":
                 assert client.get(path).status_code == 200
             else:

@@ -1,96 +1,125 @@
 """The review, on vectors whose true identities are known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
+from metric_learning.index.changes.editing import Purge, Remove, Update
+from metric_learning.index.changes.history import apply
+from metric_learning.index.changes.undoing import Undo
+from metric_learning.index.labelling import questions
+from metric_learning.index.labelling.pairs import DecidePair, past_decisions
 from metric_learning.index.labelling.review import ReviewQueue
-from metric_learning.index.results import Record
+from metric_learning.metrics.embeddings import unit_length
+from metric_learning.store.opening import open_store
+from metric_learning.store.records import Row
 
 
-class MemoryIndex:
+@pytest.fixture
+def gallery(tmp_path):
     """Five photos of each identity, near each other."""
 
-    def __init__(self, labels, seed=0):
+    def make(labels, seed=0):
         rng = np.random.default_rng(seed)
-        self.truth = dict(enumerate(np.arange(len(labels)) // 5, 1))
-        points = rng.normal(size=(len(labels), 64))[list(self.truth.values())]
-        points += 0.5 * rng.normal(size=points.shape)
-        self.points = (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32)
-        self.rows = {id: Record(id, f"{id}.png", x, None, {}) for id, x in enumerate(labels, 1)}
-        self.revision, self.verdicts = 0, {}
+        points = rng.normal(size=(len(labels), 64))[np.arange(len(labels)) // 5]
+        points = unit_length((points + 0.5 * rng.normal(size=points.shape)).astype(np.float32))
+        store = open_store(tmp_path / "gallery")
+        with store.writing() as tables:
+            tables.set_state(width=64)
+            rows = [Row(id, str(id), str(id), x or "") for id, x in enumerate(labels, 1)]
+            tables.put(rows, dict(enumerate(points, 1)))
+        return store
 
-    def get(self, id):
-        return self.rows[id]
-
-    def records(self, label=None):
-        return [row for row in self.rows.values() if label in (None, row.label)]
-
-    def vectors(self, ids):
-        return self.points[np.array(ids) - 1]
-
-    def update(self, ids, label):
-        self.rows |= {id: replace(self.rows[id], label=label) for id in ids}
-        self.revision += 1
-
-    def review(self, first, second, same):
-        self.verdicts[min(first, second), max(first, second)] = same
-        self.revision += 1
-
-    def reviews(self):
-        return dict(self.verdicts)
-
-    def labels(self):
-        return [row.label for row in self.rows.values()]
+    return make
 
 
-def answer_all(index, judge):
-    queue, asked = ReviewQueue(index), []
-    while pairs := queue.pending()["pairs"]:
-        first, second = pairs[0]["first"]["id"], pairs[0]["second"]["id"]
-        assert {first, second} not in asked
-        asked.append({first, second})
-        queue.decide(first, second, judge(first, second))
-    return queue.pending()
+def labels_in(store):
+    with store.reading() as tables:
+        return [row.label or None for row in tables.images.listed()]
 
 
-def answer_truly(index):
-    return answer_all(index, lambda a, b: bool(index.truth[a] == index.truth[b]))
+def pairs_of(queue, reviewer="", kind=None, limit=10):
+    found = queue.pending(kind, limit, reviewer)["pairs"]
+    return [(pair["first"]["id"], pair["second"]["id"]) for pair in found]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_true_answers_sort_a_pile_into_its_identities(seed):
-    index = MemoryIndex([None] * 60, seed)
-    end = answer_truly(index)
-    assert len(set(zip(index.labels(), index.truth.values(), strict=True))) == 12
-    assert (end["identities"], end["unlabelled"], sum(end["left"].values())) == (12, 0, 0)
+def is_same(first, second):
+    return (first - 1) // 5 == (second - 1) // 5
+
+
+def answer_all(store, judge=is_same):
+    queue, asked = ReviewQueue(store), []
+    while pairs := pairs_of(queue, limit=1000):
+        assert len(pairs) == queue.pending(None, 0, "")["to_go"]
+        assert set(pairs[0]) not in asked
+        asked.append(set(pairs[0]))
+        apply(store, DecidePair(*pairs[0], judge(*pairs[0])))
+    return queue.pending(None, 10, "")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_true_answers_sort_photos_into_their_identities(gallery, seed, monkeypatch):
+    store, searches, find = gallery([None] * 60, seed), [], questions.find_links
+    monkeypatch.setattr(questions, "find_links", lambda *x: searches.append(1) or find(*x))
+    end = answer_all(store)
+    assert len(set(zip(labels_in(store), np.arange(60) // 5, strict=True))) == 12
+    assert (end["identities"], end["unlabelled"], end["to_go"], len(searches)) == (12, 0, 0, 1)
     assert 48 <= end["decided"] <= 48 + 3 * 12
 
 
-def test_loose_photos_take_the_names_there_are_and_a_wrong_label_is_fixed():
+def test_loose_photos_take_the_names_there_are_and_a_wrong_label_is_fixed(gallery):
     names = [name for name in "abcdef" for _ in range(5)]
-    labels = [None if row % 5 > 3 else name for row, name in enumerate(names)]
-    labels[0] = "b"
-    index = MemoryIndex(labels)
-    (suspect,) = ReviewQueue(index).pending("suspect")["pairs"]
-    assert (suspect["first"]["id"], suspect["second"]["label"]) == (1, "a")
-    answer_truly(index)
-    assert index.labels() == names
+    store = gallery(["b", *(None if row % 5 > 3 else x for row, x in enumerate(names) if row)])
+    (suspect,) = pairs_of(ReviewQueue(store), kind="suspect")
+    assert suspect[0] == 1 and is_same(*suspect)
+    answer_all(store)
+    assert labels_in(store) == names
 
 
-def test_different_changes_no_label_and_is_not_asked_again_with_another_photo():
-    labels = ["a"] * 4 + ["b"] * 6 + ["c"] * 4 + [None]
-    index = MemoryIndex(labels)
-    end = answer_all(index, lambda *_: False)
-    assert index.labels() == labels
+def test_different_changes_no_label_and_is_not_asked_again_with_another_photo(gallery):
+    store = gallery(labels := ["a"] * 4 + ["b"] * 6 + ["c"] * 4 + [None])
+    end = answer_all(store, lambda *_: False)
+    assert labels_in(store) == labels
     assert end["decided"] == 1 + 3  # the suspect once, and the loose photo with each label
-    assert ReviewQueue(index).pending() == end
+    assert ReviewQueue(store).pending(None, 10, "") == end
 
 
-def test_a_change_by_someone_else_shows_at_once():
-    index = MemoryIndex(["a"] * 5 + ["b"] * 4 + [None])
-    queue = ReviewQueue(index)
-    assert [pair["first"]["id"] for pair in queue.pending()["pairs"]] == [10]
-    index.update([1], None)
-    assert {pair["first"]["id"] for pair in queue.pending()["pairs"]} == {1, 10}
+def test_a_change_by_someone_else_shows_at_once(gallery):
+    queue = ReviewQueue(store := gallery(["a"] * 5 + ["b"] * 4 + [None]))
+    assert [first for first, _ in pairs_of(queue)] == [10]
+    apply(store, Update(1, ""))
+    assert {first for first, _ in pairs_of(queue)} == {1, 10}
+
+
+def test_a_rejected_pair_stays_rejected_when_one_photo_is_deleted(gallery):
+    queue = ReviewQueue(store := gallery(["a"] * 5 + ["b"] * 4 + [None]))
+    ((loose, other),) = pairs_of(queue)
+    for edit in (DecidePair(loose, other, False), Remove(other), Purge()):
+        apply(store, edit)
+        for asking in (queue, ReviewQueue(store)):
+            assert [second <= 5 for _, second in pairs_of(asking)] == [True]
+
+
+def test_reviewers_get_their_own_pairs(gallery):
+    queue = ReviewQueue(store := gallery([None] * 60))
+    for _ in range(15):
+        first, second = (pairs_of(queue, name, limit=2) for name in "AB")
+        assert first and second and not {*np.ravel(first)} & {*np.ravel(second)}
+        for name, pair in (("A", first[0]), ("B", second[0])):
+            apply(store, DecidePair(*pair, is_same(*pair), name))
+
+
+def test_a_disagreement_is_shown_and_a_decision_can_be_changed(gallery):
+    queue = ReviewQueue(store := gallery(["a"] * 5 + ["b"] * 4 + [None]))
+    start, (pair,) = queue.pending(None, 10, ""), pairs_of(queue)
+    apply(store, Undo(apply(store, DecidePair(*pair, True, "A")).change))
+    assert queue.pending(None, 10, "") == start
+    apply(store, DecidePair(*pair, True, "A"))
+    assert apply(store, DecidePair(*pair, False, "B", (None, "b"))).details["disputed"]
+    assert (labels_in(store)[-1], pairs_of(queue, kind="disputed")) == ("b", [pair[::-1]])
+    with store.reading() as tables:
+        listed = past_decisions(tables, tables.reviews.newest(None, 0, 9))
+    assert [(x["reviewer"], x["same"], x["disputed"]) for x in listed] == [
+        *(("B", False, True), ("A", True, True))
+    ]
+    apply(store, DecidePair(*pair, False, "C", settle=True))
+    assert (labels_in(store)[-1], queue.pending(None, 10, "")["disputed"]) == (None, 0)

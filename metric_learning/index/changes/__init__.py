@@ -1,1 +1,1 @@
-"""Adding, editing, following files and moving to another model."""
+"""Adding, editing, syncing and rebuilding, and the history that each of them writes."""

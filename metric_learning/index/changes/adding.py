@@ -1,5 +1,7 @@
-"""Puts offered images into an index. They are embedded first, so that no writer waits for that."""
+"""Puts images into an index. They are embedded first, so that no writer waits for that."""
 
+import logging
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,13 +9,19 @@ from itertools import count
 
 import numpy as np
 
-from metric_learning.index.changes.offers import Offer
-from metric_learning.index.changes.planning import Step, plan
+from metric_learning.index.changes.history import Done, KeyedRequest, Receipt, record
+from metric_learning.index.changes.incoming import ImageToAdd
+from metric_learning.index.changes.planning import AddMode, AddPlan, plan, told_apart
 from metric_learning.index.model import IndexModel, keep_model
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.inputs import readable
+from metric_learning.readers.wording import counted, examples
 from metric_learning.store.base import NoIndex, Store
+from metric_learning.store.disk import is_gone
+from metric_learning.store.records import MISSING, Source
 from metric_learning.store.tables import Tables
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,134 +39,218 @@ class Added:
     retired: int = 0
     """Left out, because their label was retired."""
     removed: int = 0
-    """By `sync`, because their files are gone."""
+    """Put in the trash, because their files are gone or now hold other pictures."""
+    away: int = 0
+    """Kept by `sync`, though their files cannot be reached."""
     ids: list[int | None] = field(default_factory=list, compare=False, repr=False)
     """One for each given image, in order; None for one that was left out."""
     new_ids: list[int] = field(default_factory=list, compare=False, repr=False)
+    labels: list[str | None] = field(default_factory=list, compare=False, repr=False)
+    """One for each given image, as the gallery spells it."""
+    change: int | None = field(default=None, compare=False, repr=False)
+    """Its entry in the history. None if it left everything as it was."""
 
     def __str__(self) -> str:
         counts = {kind: n for kind, n in vars(self).items() if isinstance(n, int)}
+        counts.pop("change", None)
         return ", ".join(f"{n} {kind}" for kind, n in counts.items() if n or kind == "new")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AddOutcome:
     added: Added
-    steps: list[Step]
-    new_labels: list[str]
+    plan: AddPlan = field(default_factory=lambda: AddPlan([]))
+    new_labels: list[str] = field(default_factory=list)
 
 
-def add_offers(
+def add_images(
     store: Store,
     model: IndexModel,
-    offers: Sequence[Offer],
+    incoming: Sequence[ImageToAdd],
+    mode: AddMode,
     *,
     skip_unreadable: bool,
-    syncing: bool = False,
     approximate: bool | None = None,
-    also: Callable[[Tables], int | None],
-) -> Outcome:
-    """One transaction, which `also` joins. It returns how many images it removed."""
-    wanted = _each_once(offers)
-    count_offered = len(wanted)
+    key: str | None = None,
+    also: Callable[[Tables], object] = lambda tables: None,
+) -> AddOutcome:
+    """One transaction, and one entry of the history, which `also` joins first."""
+    request = KeyedRequest(key, [(x.row.identity, x.row.label, x.row.attributes) for x in incoming])
+    wanted = _each_once(incoming)
+    count_given = len(wanted)
     vectors: dict[str, np.ndarray] = {}
     pictures: dict[str, bytes] = {}
     embedder, fingerprint = model.current()
+    try:
+        with store.reading() as tables:
+            if receipt := request.earlier_receipt(tables):
+                return AddOutcome(_added(receipt))
+            planned = plan(tables, list(wanted.values()), mode, {})
+            store.check_width(tables.state.width, bool(approximate))
+    except NoIndex:
+        planned = plan(None, list(wanted.values()), mode, {})
+        store.check_width(embedder.width, bool(approximate))
     while True:  # again only if another writer has changed these images, or the model
-        try:
-            with store.reading() as tables:
-                steps = plan(tables, list(wanted.values()), syncing)
-                store.check_width(tables.state.width, bool(approximate))
-        except NoIndex:
-            steps = plan(None, list(wanted.values()), syncing)
-            store.check_width(embedder.width, bool(approximate))
-        lacking = [x.offer for x in steps if x.needs_vector and x.offer.row.identity not in vectors]
-        others_remain = syncing or len(lacking) < len(wanted)
-        vectors |= _embedded(embedder, lacking, skip_unreadable, others_remain)
-        for identity in {offer.row.identity for offer in lacking} - vectors.keys():
+        lacking = _lacking(planned, vectors)
+        others_remain = mode.syncing or len(lacking) < len(wanted)
+        vectors |= embedded(embedder, lacking, skip_unreadable, others_remain)
+        for identity in {image.row.identity for image in lacking} - vectors.keys():
             del wanted[identity]
-        for step in steps:
-            if step.needs_picture and (identity := step.offer.row.identity) in wanted:
-                pictures[identity] = step.offer.content()
+        for each in planned.images:
+            if each.needs_picture and (identity := each.image.row.identity) in wanted:
+                pictures[identity] = each.image.content()
         with store.writing() as tables:
-            if not tables.exists:
-                keep_model(tables, embedder)
-                tables.set_state(home=tables.home)
-            steps = plan(tables, list(wanted.values()), syncing)
-            is_ready = all(x.offer.row.identity in vectors for x in steps if x.needs_vector)
-            if is_ready and tables.state.fingerprint == fingerprint:
-                set_search_method(tables, approximate)
-                ids, new_labels = _carry_out(tables, steps, vectors, pictures)
-                removed = also(tables) or 0
-                break
+            if receipt := request.earlier_receipt(tables):
+                return AddOutcome(_added(receipt))
+            is_same_model = not tables.exists or tables.state.fingerprint == fingerprint
+            planned = plan(tables, list(wanted.values()), mode, vectors if is_same_model else {})
+            if is_same_model and not _lacking(planned, vectors):
+                if not tables.exists:
+                    tables.use_embedder(keep_model(tables, embedder))
+                    tables.set_state(home=tables.home)
+                also(tables)
+                tables.set_approximate(approximate)
+                added, new_labels = _carry_out(tables, planned, mode, incoming, vectors, pictures)
+                added = replace(added, skipped=count_given - len(wanted))
+                action = "sync" if mode.syncing else "add"
+                done = Done(action, f"{action.capitalize()}ed images: {added}.", vars(added))
+                return AddOutcome(_added(record(tables, done, request)), planned, new_labels)
         if (latest := model.current())[1] != fingerprint:
             (embedder, fingerprint), vectors = latest, {}
-    added = Added(
-        **Counter(step.kind for step in steps if step.kind),
-        skipped=count_offered - len(wanted),
-        removed=removed,
-        ids=[ids.get(offer.row.identity) for offer in offers],
-        new_ids=[ids[step.offer.row.identity] for step in steps if step.kind == "new"],
-    )
-    return Outcome(added, steps, new_labels)
 
 
-def set_search_method(tables: Tables, approximate: bool | None) -> None:
-    if approximate is not None:
-        tables.set_state(approximate=bool(approximate))
-        if not approximate:
-            tables.drop_search_structure()
-
-
-def _each_once(offers: Sequence[Offer]) -> dict[str, Offer]:
-    """Of two offers of one image the later counts, and the earlier fills its blanks."""
-    found: dict[str, Offer] = {}
-    for offer in offers:
-        if earlier := found.get(offer.row.identity):
-            row = replace(
-                offer.row,
-                source_label=offer.row.source_label or earlier.row.source_label,
-                attributes=earlier.row.attributes | offer.row.attributes,
-            )
-            offer = replace(offer, row=row)
-        found[offer.row.identity] = offer
-    return found
-
-
-def _embedded(
-    embedder: Embedder, offers: list[Offer], skip_unreadable: bool, others_remain: bool
+def embedded(
+    embedder: Embedder, images: Sequence[ImageToAdd], skip_unreadable: bool, others_remain: bool
 ) -> dict[str, np.ndarray]:
+    """By identity."""
     indices = defaultdict(list)
-    for offer in offers:
-        indices[offer.part].append(offer.index)
+    for image in images:
+        indices[image.part].append(image.index)
     parts = [part.take(chosen) for part, chosen in indices.items()]
     parts = readable(parts, skip_unreadable, others_remain)
     identities = [identity for part in parts for identity in part.identities.tolist()]
     return dict(zip(identities, embedder.embed(parts), strict=True)) if parts else {}
 
 
+def _added(receipt: Receipt) -> Added:
+    return replace(Added(**receipt.details), change=receipt.change)
+
+
+def _lacking(planned: AddPlan, vectors: dict[str, np.ndarray]) -> list[ImageToAdd]:
+    needing = (each.image for each in planned.images if each.needs_vector)
+    return [image for image in needing if image.row.identity not in vectors]
+
+
+def _each_once(incoming: Sequence[ImageToAdd]) -> dict[str, ImageToAdd]:
+    """Of two mentions of one image the later counts, and the earlier fills its blanks."""
+    found: dict[str, ImageToAdd] = {}
+    for image in incoming:
+        if earlier := found.get(image.row.identity):
+            row = replace(
+                image.row,
+                source_label=image.row.source_label or earlier.row.source_label,
+                attributes=earlier.row.attributes | image.row.attributes,
+            )
+            image = replace(image, row=row)
+        found[image.row.identity] = image
+    return found
+
+
 def _carry_out(
-    tables: Tables, steps: list[Step], vectors: dict[str, np.ndarray], pictures: dict[str, bytes]
-) -> tuple[dict[str, int], list[str]]:
-    """Returns the ids by identity, and the labels that are new to the gallery."""
+    tables: Tables,
+    planned: AddPlan,
+    mode: AddMode,
+    incoming: Sequence[ImageToAdd],
+    vectors: dict[str, np.ndarray],
+    pictures: dict[str, bytes],
+) -> tuple[Added, list[str]]:
+    """Returns the labels that are new to the gallery, too."""
     fresh = count(tables.state.last_id + 1)
-    ids, rows, embedded = {}, [], {}
-    for step in steps:
-        if step.new is None:
+    placed, rows, new_vectors = {}, [], {}
+    for each in planned.images:
+        if each.new is None:
             continue
-        row = replace(
-            step.new, id=step.new.id or next(fresh), home="" if step.new.kept else tables.home
-        )
+        identity, home = each.image.row.identity, "" if each.new.kept else tables.home
+        row = replace(each.new, id=each.new.id or next(fresh), home=home)
         if not row.removed:
-            ids[row.identity] = row.id
-        if row != step.old:
+            placed[identity] = row
+        if row != each.old:
             rows.append(row)
-        if step.needs_vector:
-            embedded[row.id] = vectors[row.identity]
-        if step.needs_picture:
-            tables.images.keep_picture(row.id, pictures[row.identity])
+        if each.needs_vector:
+            new_vectors[row.id] = vectors[identity]
+        if each.needs_picture:
+            tables.originals.keep(row.digest, pictures.get(identity) or each.image.content())
+    found = {each.new.id for each in planned.images if each.new}
+    missing = tables.images.by_id(set(mode.missing) - found).values()
+    lost = {x.id: x for x in missing if not x.removed and is_gone(x.path)}
+    lost |= {row.id: row for row in planned.displaced}
     labels = {row.label for row in rows if row.label and not row.removed}
     new_labels = sorted(labels - tables.labels.sizes(labels).keys())
     tables.labels.revive(new_labels)
-    tables.images.put(rows, embedded)
-    return ids, new_labels
+    tables.put(rows + [replace(row, removed=MISSING) for row in lost.values()], new_vectors)
+    given = [placed.get(image.row.identity) for image in incoming]
+    kinds = Counter(each.kind for each in planned.images if each.kind)
+    added = Added(
+        **kinds,
+        removed=len(lost),
+        ids=[row.id if row else None for row in given],
+        new_ids=[placed[x.image.row.identity].id for x in planned.images if x.kind == "new"],
+        labels=[row.label or None if row else None for row in given],
+    )
+    return added, new_labels
+
+
+def warn_of_spellings(outcome: AddOutcome) -> None:
+    images = outcome.plan.images
+    arrivals = (x.image.row for x in images if x.kind in ("new", "relabelled", "moved"))
+    respelt = outcome.plan.spellings.keys() & {row.label or row.source_label for row in arrivals}
+    if pairs := [f"{label} -> {outcome.plan.spellings[label]}" for label in sorted(respelt)]:
+        logger.warning("Labels that look the same are one label: %s.", examples(pairs))
+    alike = told_apart([each.image for each in images])
+    if alike.intersection(outcome.new_labels):
+        logger.warning(
+            "These labels look the same, but the data tells them apart, and so does the index: "
+            "%s. If they are one thing, `index rename` merges them.",
+            examples(sorted(alike, key=str.casefold), 4),
+        )
+
+
+def warn_after_adding(store: Store, outcome: AddOutcome, sources: list[Source]) -> None:
+    """What a user who has added these should know."""
+    images = outcome.plan.images
+    with store.reading() as tables:
+        ended = tables.labels.successors(
+            {x.image.row.source_label for x in images if not x.image.row.label}
+        )
+        has_labels = tables.labels.any()
+        folders = [os.path.join(os.path.realpath(each.path), "") for each in sources]
+        under = [row for folder in folders for row in tables.images.starting("identity", folder)]
+    warn_of_spellings(outcome)
+    if renamed := [f"{old} -> {new}" for old, new in sorted(ended.items()) if new]:
+        logger.warning("Labels that were renamed keep their new names: %s.", examples(renamed))
+    if retired := [old for old, new in sorted(ended.items()) if not new]:
+        logger.warning(
+            "Labels that were retired stay out: %s. Adding one image by its own name with that "
+            "--label brings a label back.",
+            examples(retired),
+        )
+    unlabelled = sum(
+        x.kind == "new" and bool(x.new and x.new.has_file and not x.new.label) for x in images
+    )
+    if unlabelled and has_labels:
+        logger.warning(
+            "%s got no label, though the gallery has labels. To give them one, add them again "
+            "with --label NAME.",
+            counted(unlabelled, "image"),
+        )
+    if outcome.added.moved:
+        logger.warning(
+            "The stale paths of %s that had moved or been renamed were fixed, as by `index sync`.",
+            counted(outcome.added.moved, "image"),
+        )
+    if stale := [row.path for row in under if is_gone(row.path)]:
+        logger.warning(
+            "Stale: the index still answers with %s that are no longer there (%s). "
+            "`index sync` drops them.",
+            *(counted(len(stale), "file"), examples(stale)),
+        )

@@ -1,15 +1,21 @@
-"""Sorts unlabelled vectors into likely identities."""
+"""Sorts unlabelled photos into likely identities."""
 
+import os
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from metric_learning.errors import InputError
+from metric_learning.inference.embedder import Embedder, as_embedder
+from metric_learning.inference.inputs import Pictures
 from metric_learning.metrics.embeddings import unit_length
 from metric_learning.metrics.neighbour_graph import nearest_others
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR
 from metric_learning.metrics.task import rows_by_class
 from metric_learning.readers.wording import counted
 
+DEFAULT_MODEL = "DINOv2-small"
 _NEIGHBOURS = 10
 _GROUPING_CUT, _COUNTING_CUT = 0.25, 0.4
 """Shares of the way from a nearest neighbour's usual distance to that of any two photos."""
@@ -35,6 +41,21 @@ class Grouping:
             "One identity is often split in several groups. An untuned model cannot tell "
             "individual animals of a species apart, and groups those by pose."
         )
+
+
+def group(
+    images: Pictures, model: Embedder | str | os.PathLike | None = None, **options: Any
+) -> Grouping:
+    """Sorts photos into likely identities, and ignores any labels that they have.
+
+    `options` are those of `Embedder.load`. Without a model it is the pretrained DINOv2-small.
+    """
+    if model is None:
+        model, options = Embedder.load(model=options.pop("model", DEFAULT_MODEL), **options), {}
+    vectors = as_embedder(model, **options).embed(images)
+    if len(vectors) < 2:
+        raise InputError("there is nothing to sort. Give at least two photos.")
+    return group_vectors(vectors)
 
 
 def group_vectors(vectors: np.ndarray) -> Grouping:

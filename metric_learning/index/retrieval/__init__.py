@@ -1,1 +1,1 @@
-"""Candidates from each kind of feature."""
+"""The second stage of a search: candidates from each kind of feature."""

@@ -6,6 +6,9 @@ const BUSY_TRIES = 3;
 export const setToken = (token) => sessionStorage.setItem(TOKEN, token);
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 
+/** The name under which the server keeps this tab's pairs from other reviewers. */
+export const reviewer = (sessionStorage.reviewer ??= crypto.getRandomValues(new Uint32Array(2)).join("-"));
+
 /** What the server allows; filled in once, at the start. */
 export const settings = {};
 

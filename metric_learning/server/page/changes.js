@@ -1,10 +1,22 @@
-// Every change that the page can make to the gallery, each with its inverse.
-import { patch, post, upload } from "./api.js";
+// Every change that the page can make to the gallery. The server's history undoes them.
+import { patch, post, reviewer, upload } from "./api.js";
 import { counted, quoted } from "./dom.js";
 import { change, showWait } from "./notices.js";
 
-const setLabel = (ids, label) => patch("v1/images", { ids, label });
-const restore = (ids) => post("v1/images/restore", { ids });
+/** Undoes these replies' entries, newest first, and resolves to what the server left alone. */
+function undoing(...replies) {
+  const entries = replies.map((reply) => reply.change).filter(Boolean);
+  if (!entries.length) return null;
+  return async () => {
+    const skipped = [];
+    while (entries.length) {
+      skipped.push(...(await post(`v1/changes/${entries.at(-1)}/undo`)).skipped);
+      entries.pop();
+    }
+    return skipped;
+  };
+}
+
 const photos = (list) => counted(list.length, "photo");
 const under = (label) => (label ? `under ${quoted(label)}` : "without a label");
 
@@ -13,10 +25,11 @@ export function addPhotos(files, label, box) {
   return change("Adding…", async () => {
     const added = [];
     const problems = [];
+    const replies = [];
     for (const [done, file] of files.entries()) {
       showWait(`Adding photo ${done + 1} of ${files.length}…`);
       await upload("v1/images", file, { label, box }).then(
-        (answer) => added.push(...answer.new_ids),
+        (answer) => (added.push(...answer.new_ids), replies.push(answer)),
         (error) => problems.push(error),
       );
     }
@@ -28,68 +41,55 @@ export function addPhotos(files, label, box) {
       known && (label ? `(now ${under(label)}).` : "(not added again)."),
       problems.length && `${counted(problems.length, "file")} failed: ${problems[0].message}`,
     ];
-    const undo = added.length ? () => post("v1/images/remove", { ids: added }) : null;
-    return [sentences.filter(Boolean).join(" "), undo];
+    return [sentences.filter(Boolean).join(" "), undoing(...replies)];
   });
 }
 
 export function movePhotos(ids, from, to) {
   return change("Moving…", async () => {
-    await setLabel(ids, to);
-    const text = to ? `Moved ${photos(ids)} to ${quoted(to)}.` : `Took the label off ${photos(ids)}.`;
-    return [text, () => setLabel(ids, from)];
+    const reply = await patch("v1/images", { ids, label: to, expected: { label: from } });
+    const text = to ? `Moved ${photos(ids)} to ${quoted(reply.label)}.` : `Took the label off ${photos(ids)}.`;
+    return [text, undoing(reply)];
   });
 }
 
-export function deletePhotos(ids) {
+export function deletePhotos(ids, label) {
   return change("Deleting…", async () => {
-    await post("v1/images/remove", { ids });
-    return [`Deleted ${photos(ids)}.`, () => restore(ids)];
+    const reply = await post("v1/images/remove", { ids, expected: { label } });
+    return [`Deleted ${photos(ids)}.`, undoing(reply)];
   });
 }
 
 /** `attributes` has null for a key to delete. */
 export function setAttributes(records, attributes) {
   return change("Saving…", async () => {
-    await patch("v1/images", { ids: records.map((record) => record.id), attributes });
-    const undo = async () => {
-      const idsByValues = new Map();
-      for (const { id, attributes: had } of records) {
-        const old = Object.keys(attributes).map((key) => [key, Object.hasOwn(had, key) ? had[key] : null]);
-        const values = JSON.stringify(Object.fromEntries(old));
-        idsByValues.set(values, idsByValues.get(values) ?? []).get(values).push(id);
-      }
-      for (const [values, ids] of idsByValues) await patch("v1/images", { ids, attributes: JSON.parse(values) });
-    };
-    return [`Saved the attributes of ${photos(records)}.`, undo];
+    const reply = await patch("v1/images", { ids: records.map((record) => record.id), attributes });
+    return [`Saved the attributes of ${photos(records)}.`, undoing(reply)];
   });
 }
 
-export function renameLabel(old, name, merges) {
+export function renameLabel(old, name, merge) {
   return change("Renaming…", async () => {
-    const { ids } = await post("v1/labels/rename", { old, new: name });
-    return merges
-      ? [`Merged ${quoted(old)} into ${quoted(name)}.`, () => setLabel(ids, old)]
-      : [`Renamed ${quoted(old)} to ${quoted(name)}.`, () => post("v1/labels/rename", { old: name, new: old })];
+    const reply = await post("v1/labels/rename", { old, new: name, merge: Boolean(merge) });
+    const text = reply.merged ? `Merged ${quoted(old)} into` : `Renamed ${quoted(old)} to`;
+    return [`${text} ${quoted(reply.label)}.`, undoing(reply)];
   });
 }
 
-export function deleteLabel(label) {
+/** `ids` are the photos that the page shows under it. */
+export function deleteLabel(label, ids) {
   return change("Deleting…", async () => {
-    const { ids } = await post("v1/labels/remove", { label });
-    return [`Deleted ${quoted(label)} and its ${photos(ids)}.`, () => restore(ids)];
+    const reply = await post("v1/labels/remove", { label, ids });
+    return [`Deleted ${quoted(label)} and its ${photos(reply.ids)}.`, undoing(reply)];
   });
 }
 
-export function decidePair(pair, same) {
-  const both = { first: pair.first.id, second: pair.second.id };
+export function decidePair({ kind, first, second }, same) {
+  const seen = { first: first.id, second: second.id, labels: [first.label, second.label] };
   return change("Saving…", async () => {
-    const { ids, before, after } = await post("v1/review", { ...both, same });
-    const undo = async () => {
-      if (ids.length) await setLabel(ids, before);
-      await post("v1/review", { ...both, same: null });
-    };
-    const effect = ids.length ? `${photos(ids)} now ${under(after)}` : "saved";
-    return [`${same ? "Same" : "Different"}: ${effect}.`, undo];
+    const reply = await post("v1/review", { ...seen, same, reviewer, settle: kind === "disputed" });
+    const saved = reply.disputed ? "another reviewer disagrees" : "saved";
+    const effect = reply.ids.length ? `${photos(reply.ids)} now ${under(reply.after)}` : saved;
+    return [`${same ? "Same" : "Different"}: ${effect}.`, undoing(reply)];
   });
 }

@@ -13,14 +13,18 @@ const PAGE = 60;
 
 export function labelSection(label) {
   const body = h("div");
+  let seen = [];
   // As many as before, so that a change far down the list does not lose the place.
-  const show = (records) => photos(label, records, Math.max(PAGE, body.querySelectorAll(".photo").length));
+  const show = (records) => {
+    seen = records.map((record) => record.id);
+    return photos(label, records, Math.max(PAGE, body.querySelectorAll(".photo").length));
+  };
   const refresh = () => load(body, "Loading the photos…", () => allRecords(label), show);
   const onFiles = settings.read_only ? null : (files) => addPhotos(files, label);
   const actions = onFiles && [
     fileButton("Add photos", onFiles, ".primary", { multiple: true }),
     label && button("Rename or merge…", () => rename(label)),
-    label && button("Delete label", async () => (await deleteLabel(label)) && (location.hash = "#gallery"), ".danger"),
+    label && button("Delete label", async () => (await deleteLabel(label, seen)) && (location.hash = "#gallery"), ".danger"),
   ];
   const title = h("h1.grow.title", {}, label || "Without a label");
   refresh();
@@ -72,7 +76,7 @@ function photos(label, records, shown) {
   const actions = [
     button("Move…", move),
     button("Attributes…", () => editAttributes([...selected])),
-    button("Delete", () => deletePhotos(ids()), ".danger"),
+    button("Delete", () => deletePhotos(ids(), label), ".danger"),
   ];
   select([], false);
   fill(toolbar, count, !settings.read_only && [all, actions]);

@@ -26,11 +26,11 @@ export async function undoLast() {
   if (!last) return showDone("There is nothing to undo.");
   showWait("Undoing…");
   try {
-    await last.undo();
+    const skipped = await last.undo();
+    const rest = skipped.length ? ` ${skipped.length} left alone: ${skipped[0].reason}.` : "";
     const earlier = undos.length > 0 && button("Undo more", undoLast);
-    fill(bar, h(".notice", {}, h("span", {}, `Undone: ${last.text}`), earlier, close()));
+    fill(bar, h(".notice", {}, h("span", {}, `Undone: ${last.text}${rest}`), earlier, close()));
   } catch (error) {
-    undos.push(last);
     showError(error);
   }
   dispatchEvent(new Event("changed"));

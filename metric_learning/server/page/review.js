@@ -1,5 +1,5 @@
 // The Review section: one pair at a time, judged the same or different.
-import { get, getBlob, settings } from "./api.js";
+import { get, getBlob, reviewer, settings } from "./api.js";
 import { decidePair } from "./changes.js";
 import { button, counted, fill, h, quoted } from "./dom.js";
 import { labelLink } from "./links.js";
@@ -20,7 +20,7 @@ export function reviewSection() {
 
   function refresh() {
     pair = null;
-    const query = { limit: skipped.size + 2, ...(kind && { kind }) };
+    const query = { reviewer, limit: skipped.size + 2, ...(kind && { kind }) };
     load(stage, "Finding pairs to compare…", () => get("v1/review", query), show);
   }
 
@@ -80,6 +80,7 @@ export function reviewSection() {
 }
 
 function question({ kind, first, second }) {
+  if (kind === "disputed") return "Reviewers disagree. Do these show the same thing?";
   if (kind === "suspect") return `The first is labelled ${quoted(first.label)}. Is it the same as this ${quoted(second.label)}?`;
   if (first.label !== null && second.label !== null) return `Are ${quoted(first.label)} and ${quoted(second.label)} the same?`;
   return "Do these show the same thing?";

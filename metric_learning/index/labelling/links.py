@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metric_learning.index.labelling.grouping import group_vectors
-from metric_learning.metrics.suspects import suspect_labels
+from metric_learning.metrics.suspects import doubtful_labels
 
 GROUP, UNLABELLED, SUSPECT = KINDS = ("group", "unlabelled", "suspect")
 TRIES = 3
@@ -16,10 +16,22 @@ _SCORES_AT_ONCE = 1 << 23
 
 
 class Link(NamedTuple):
-    kind: str
+    """Links sort in the order to ask: `group`'s proposals, other near pairs, suspect labels."""
+
+    stage: int
+    """Its kind's place among KINDS."""
+    order: float
     first: int
     second: int
     score: float
+
+    @property
+    def kind(self) -> str:
+        return KINDS[self.stage]
+
+    @classmethod
+    def of(cls, kind: str, first: int, second: int, score: float, weight: float) -> "Link":
+        return cls(KINDS.index(kind), -weight, first, second, score)
 
 
 def numbered_label(number: int) -> str:
@@ -32,7 +44,6 @@ def is_unnamed(label: str) -> bool:
 
 
 def find_links(vectors: np.ndarray, labels: Sequence[str]) -> list[Link]:
-    """In the order to ask: `group`'s proposals, other near pairs, then suspect labels."""
     unnamed = np.flatnonzero([is_unnamed(label) for label in labels])
     groups = np.full(len(labels), -1)
     if len(unnamed) > 1:
@@ -42,12 +53,12 @@ def find_links(vectors: np.ndarray, labels: Sequence[str]) -> list[Link]:
         # The grouping saw no named photos, and one of those may be nearer.
         if not groups[row] == groups[other] >= 0:
             nearer_elsewhere.add(row)
-        links.append(Link(UNLABELLED if row in nearer_elsewhere else GROUP, row, other, score))
-    links.sort(key=lambda link: (link.kind != GROUP, -link.score))
+        kind = UNLABELLED if row in nearer_elsewhere else GROUP
+        links.append(Link.of(kind, row, other, score, score))
     named = ["" if is_unnamed(label) else label for label in labels]
-    for suspect in suspect_labels(vectors, named, most=1000):
+    for suspect in doubtful_labels(vectors, named, most=1000):
         score = float(vectors[suspect.row] @ vectors[suspect.witness])
-        links.append(Link(SUSPECT, suspect.row, suspect.witness, score))
+        links.append(Link.of(SUSPECT, suspect.row, suspect.witness, score, suspect.margin))
     return links
 
 

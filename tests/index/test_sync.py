@@ -1,11 +1,15 @@
 """An index follows its files, and keeps the decisions that were made in it."""
 
+import contextlib
 import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from metric_learning import Index, InputError
+from metric_learning.readers.layouts import read_images
 from tests.commands import output_of, refusal, run_command
 from tests.index.checks import assert_searches_like_brute_force, png
 
@@ -122,7 +126,105 @@ def test_it_is_moved_alone_and_later_with_its_photos(embedder, patterns, tmp_pat
 
 
 def test_photos_without_a_label_in_a_labelled_gallery_are_pointed_out(index, location, tmp_path):
-    (tmp_path / "pile").mkdir()
-    (tmp_path / "pile/a.png").write_bytes(png(1))
-    assert "--label" in run_command("index", "add", "--index", location, tmp_path / "pile")[1]
+    (tmp_path / "loose").mkdir()
+    (tmp_path / "loose/a.png").write_bytes(png(1))
+    assert "--label" in run_command("index", "add", "--index", location, tmp_path / "loose")[1]
     assert index.info()["unlabelled"] == 1
+
+
+def labels_by_content(index):
+    return {Path(x.path).read_bytes(): (x.id, x.label, x.attributes) for x in index.records()}
+
+
+def loose_photos(folder, count=8):
+    folder.mkdir(parents=True)
+    for number in range(count):
+        (folder / f"{number}.png").write_bytes(png(number))
+    return folder
+
+
+@pytest.mark.parametrize("how", ["folder", "table", "files"])
+@pytest.mark.parametrize("stem", ["", "renamed "])
+def test_renumbered_files_keep_their_own_labels(embedder, location, tmp_path, embedded, how, stem):
+    folder, index = loose_photos(tmp_path / "all/loose"), Index(location, embedder)
+    rows = "".join(f"{number}.png,thing {number},{number}\n" for number in range(8))
+    (table := tmp_path / "all/table.csv").write_text(f"path,label,n\n{rows}")
+    if how == "table":
+        index.add(table, image_root=folder)
+    else:
+        for id in index.add(folder if how == "folder" else sorted(folder.iterdir())).ids:
+            index.update(id, label=f"thing {id}", attributes={"n": id})
+    expected = labels_by_content(index)
+    (folder / "2.png").unlink()
+    for number in range(3, 8):
+        (folder / f"{number}.png").rename(folder / f"{stem}{number - 1}.png")
+    with contextlib.nullcontext() if stem else pytest.raises(InputError, match="index sync"):
+        read_images(location)
+    embedded.clear()
+    done = index.sync()
+    assert str(done) == "0 new, 2 unchanged, 5 moved, 1 removed"
+    deleted = expected.pop(png(2))
+    assert (labels_by_content(index), embedded) == (expected, [])
+    assert (index.sync().change, labels_by_content(index)) == (None, expected)
+    index.undo(done.change)
+    assert (3, index.get(3).label, index.get(3).attributes) == deleted
+
+
+def resave(file, target):
+    """The same pixels with other metadata."""
+    (metadata := PngInfo()).add_text("Rating", "5")
+    picture = Image.open(file).copy()
+    file.unlink()
+    picture.save(target, pnginfo=metadata)
+
+
+def test_a_label_follows_a_photo_that_was_renamed_and_saved_anew(index, photos):
+    index.update(1, label="mug")
+    resave(photos / "class 0/0.png", photos / "class 0/rated.png")
+    index.sync()
+    assert (Path(index.get(1).path).name, index.get(1).label) == ("rated.png", "mug")
+
+
+def test_another_photo_under_an_old_name_does_not_inherit_a_correction(index, photos):
+    index.update([1, 2], label="mug")
+    (photos / "class 7/0.png").replace(photos / "class 0/0.png")
+    resave(photos / "class 0/0.png", photos / "class 0/0.png")
+    resave(photos / "class 0/1.png", photos / "class 0/1.png")
+    index.sync()
+    assert [record.id for record in index.records("mug")] == [2]
+    assert [(x["id"], x["label"]) for x in index.trash()] == [(1, "mug")]
+
+
+def test_a_removed_photo_stays_removed_when_its_file_is_edited_or_renamed(index, photos):
+    index.remove(ids=[1, 2])
+    index.purge()
+    resave(photos / "class 0/0.png", photos / "class 0/0.png")
+    (photos / "class 0/1.png").rename(photos / "class 0/other.png")
+    index.sync()
+    resave(photos / "class 0/other.png", photos / "class 0/other.png")
+    assert (index.sync().new, len(index)) == (0, 58)
+
+
+@pytest.mark.parametrize("how", ["gone", "empty", "listed", "mounted inside"])
+def test_one_disk_that_is_away_loses_nothing(index, photos, location, tmp_path, how):
+    disk = photos / "disk" if how == "mounted inside" else tmp_path / "disk"
+    folder = loose_photos(disk / "mugs")
+    (listed := tmp_path / "list.txt").write_text("".join(f"{x} mug\n" for x in folder.iterdir()))
+    index.add({"listed": listed, "mounted inside": photos}.get(how, disk))
+    shutil.rmtree(disk)
+    if how != "gone":
+        disk.mkdir()
+    shutil.rmtree(photos / "class 0")
+    out, err = run_command("index", "sync", "--index", location)
+    assert ("6 removed, 8 away" in out, str(folder) in err, len(index)) == (True, True, 62)
+
+
+def test_other_photos_at_the_same_relative_paths_are_not_its_own(embedder, tmp_path):
+    own = loose_photos(tmp_path / "a/photos")
+    Index(tmp_path / "a/index", embedder).add(own, "mug")
+    others = loose_photos(tmp_path / "b/photos")
+    for number, file in enumerate(others.iterdir()):
+        file.write_bytes(png(100 + number))
+    index = Index((tmp_path / "a/index").rename(tmp_path / "b/index"), embedder)
+    assert {Path(record.path).parent for record in index.records()} == {own}
+    assert str(index.sync()) == "0 new, 8 unchanged"

@@ -1,17 +1,20 @@
 """The vectors of an SQLite index in memory, where they are searched.
 
-A change appends to the arrays and makes a new Resident. Rows are never overwritten, so searches
-of the earlier one go on undisturbed.
+A change appends to the arrays and makes a new VectorsInMemory. Rows are never overwritten, so
+searches of the earlier one go on undisturbed.
+
+The cells are scanned in place, and not by faiss's IndexIVFFlat. That would save about a millisecond
+a query at 100,000 images, but it holds its own copy of the vectors beside the one that fits and
+filters need. It would double the memory, and nearly double the time to open an index.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from metric_learning.index.searching.vector_search import exact_search, search_rows
-from metric_learning.metrics.neighbours import Neighbours
+from metric_learning.store.blocks import BlockTable
 from metric_learning.store.records import Damaged, State
-from metric_learning.store.sqlite import BLOCK, SqliteTables
+from metric_learning.store.vector_search import Nearest, exact_search, search_rows
 
 _ABSENT = -1
 # Room to grow costs nothing until it is written to.
@@ -22,7 +25,7 @@ _BATCH_ADVANTAGE = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Resident:
+class VectorsInMemory:
     state: State
     centroids: np.ndarray | None
     count: int
@@ -34,12 +37,14 @@ class Resident:
     """By id."""
 
     @classmethod
-    def read(cls, tables: SqliteTables) -> "Resident":
-        state, count = tables.state, 0
+    def read(
+        cls, blocks: BlockTable, state: State, centroids: np.ndarray | None
+    ) -> "VectorsInMemory":
+        count = 0
         room = int(state.images * (1 + _ROOM)) + _LEAST_ROOM
         ids, cells = np.empty(room, np.int64), np.empty(room, np.intp)
         vectors = np.empty((room, state.width), np.float32)
-        for _, block in tables.blocks():
+        for _, block in blocks.changed():
             rows = slice(count, count := count + len(block.ids))
             if count > state.images:
                 break
@@ -48,47 +53,47 @@ class Resident:
             raise Damaged("its vectors do not fit its list of images")
         row_of = _no_rows(state)
         row_of[ids[:count]] = np.arange(count)
-        return cls(state, tables.centroids, count, ids, cells, vectors, row_of)
+        return cls(state, centroids, count, ids, cells, vectors, row_of)
 
-    def advanced(self, tables: SqliteTables) -> "Resident":
-        """As the transaction sees the index. Only the blocks that have changed are read."""
-        state, count = tables.state, self.count
+    def advanced(self, blocks: BlockTable, state: State) -> "VectorsInMemory | None":
+        """At a later state, from the blocks that have changed. None if all must be read again."""
+        count = self.count
         if state == self.state:
             return self
         if state.epoch != self.state.epoch or state.revision <= self.state.revision:
-            return self.read(tables)
+            return None
         row_of = _no_rows(state)
         row_of[: len(self.row_of)] = self.row_of
-        for number, block in tables.blocks(self.state.revision):
+        for span, block in blocks.changed(self.state.revision):
             rows = row_of[block.ids]
             is_new = (rows == _ABSENT) | (self.vectors[rows] != block.vectors).any(axis=1)
             added = np.arange(count, count := count + int(is_new.sum()))
             if count > len(self.ids):
-                return self.read(tables)
+                return None
             self.ids[added], self.cells[added], self.vectors[added] = (x[is_new] for x in block)
             rows[is_new] = added
-            row_of[number * BLOCK : (number + 1) * BLOCK] = _ABSENT
+            row_of[span.start : span.stop] = _ABSENT
             row_of[block.ids] = rows
         if count - state.images > _MOST_STALE_SHARE * count:
-            return self.read(tables)
-        return Resident(state, self.centroids, count, self.ids, self.cells, self.vectors, row_of)
+            return None
+        return replace(self, state=state, count=count, row_of=row_of)
 
     def vectors_at(self, ids: np.ndarray) -> np.ndarray:
         rows = self._rows(ids)
         is_all = len(rows) == self.count and np.array_equal(rows, np.arange(self.count))
         return self.vectors[: self.count] if is_all else self.vectors[rows]
 
-    def nearest(self, queries: np.ndarray, k: int, among: np.ndarray | None = None) -> Neighbours:
+    def nearest(self, queries: np.ndarray, k: int, among: np.ndarray | None = None) -> Nearest:
         """Ids, not rows. Among given ids the search is always exact."""
         k = min(k, self.state.images)
         if among is not None:
             found = search_rows(queries, self.vectors, k, np.sort(self._rows(among)))
         elif self._probing_pays(len(queries)):
             each = [self._probed(query[None], k) for query in queries]
-            found = Neighbours(*map(np.concatenate, zip(*each, strict=True)))
+            found = Nearest(*map(np.concatenate, zip(*each, strict=True)))
         else:
             found = self._exact(queries, k)
-        return Neighbours(self.ids[found.indices], found.scores)
+        return Nearest(self.ids[found.ids], found.scores)
 
     def _rows(self, ids: np.ndarray) -> np.ndarray:
         rows = self.row_of[ids]
@@ -105,10 +110,10 @@ class Resident:
         share = self.state.probes / len(self.centroids)
         return share * queries < max(1, queries / _BATCH_ADVANTAGE)
 
-    def _probed(self, query: np.ndarray, k: int) -> Neighbours:
+    def _probed(self, query: np.ndarray, k: int) -> Nearest:
         assert self.centroids is not None
         is_probed = np.zeros(len(self.centroids), bool)
-        is_probed[exact_search(query, self.centroids, self.state.probes).indices] = True
+        is_probed[exact_search(query, self.centroids, self.state.probes).ids] = True
         rows = np.flatnonzero(is_probed[self.cells[: self.count]])
         if self.count > self.state.images:
             rows = rows[self._is_current(rows)]
@@ -116,16 +121,11 @@ class Resident:
             return self._exact(query, k)
         return search_rows(query, self.vectors, k, rows)
 
-    def _exact(self, queries: np.ndarray, k: int) -> Neighbours:
+    def _exact(self, queries: np.ndarray, k: int) -> Nearest:
         if self.count == self.state.images:
             return exact_search(queries, self.vectors[: self.count], k)
         is_stale = ~self._is_current(np.arange(self.count))
-        return exact_search(
-            queries,
-            self.vectors[: self.count],
-            k,
-            lambda asking, rows: is_stale[np.broadcast_arrays(asking, rows)[1]],
-        )
+        return exact_search(queries, self.vectors[: self.count], k, is_stale)
 
 
 def _no_rows(state: State) -> np.ndarray:

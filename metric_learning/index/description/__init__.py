@@ -1,0 +1,1 @@
+"""The first stage of a search: photos in, their features out."""

@@ -1,0 +1,146 @@
+"""For each label, the one that it is most easily taken for."""
+
+import logging
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from metric_learning.index.retrieval.vectors import vectors_of
+from metric_learning.metrics.embeddings import NO_LABEL, unit_length
+from metric_learning.metrics.neighbours import NO_NEIGHBOUR, nearest
+from metric_learning.metrics.task import rows_by_class, sample
+from metric_learning.readers.wording import quoted
+from metric_learning.store.tables import Tables
+from metric_learning.store.vector_search import exact_search, train_centroids
+
+_MOST_IMAGES, _COMPARED, _EASY_SHARE, _MOST_WARNINGS = 50, 3, 0.2, 5
+_MOST_SEARCHED_EXACTLY, _LABELS_A_CELL, _CELLS_SEARCHED = 10_000, 400, 4
+_LABELS_AT_ONCE = 128
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Confusion:
+    label: str
+    other: str
+    share: float
+    """Of the label's images, those that lie nearer to `other` than to the rest of their own.
+    A label's only image counts if `other`'s own images are mostly no nearer to each other."""
+    similarity: float
+    """The cosine of the two labels' means."""
+
+    @property
+    def is_easy(self) -> bool:
+        return self.share >= _EASY_SHARE
+
+    def __str__(self) -> str:
+        return (
+            f"{quoted(self.label)} is easily taken for {quoted(self.other)}: {self.share:.0%} of "
+            "its images look more like that. If they are one thing, `index rename` merges them; "
+            "if not, add photos that show the difference."
+        )
+
+
+def confusions(vectors: np.ndarray, labels: Sequence[str]) -> dict[str, Confusion]:
+    """Each label is compared with the few whose means lie nearest to its own."""
+    numbers: dict[str, int] = {NO_LABEL: 0}
+    classes = np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.intp)
+    names = list(numbers)[1:]
+    if len(names) < 2:
+        return {}
+    members = [sample(rows, _MOST_IMAGES) for rows in rows_by_class(classes)[1:]]
+    means = unit_length(np.stack([vectors[rows].sum(axis=0) for rows in members]))
+    return _worst(vectors, names, members, means, _nearest_labels(means))
+
+
+def confusions_of(tables: Tables, labels: Collection[str]) -> dict[str, Confusion]:
+    """For a few labels, at the cost of one search each."""
+    found: dict[str, Confusion] = {}
+    for label in labels:
+        if not len(own := vectors_of(tables, label, _MOST_IMAGES)):
+            continue
+        mean = unit_length(own.mean(axis=0, keepdims=True))
+        ids = tables.nearest(mean, len(own) + _MOST_IMAGES).ids[0].tolist()
+        around = tables.images.labels_by_id(ids)
+        others = [x for x in dict.fromkeys(map(around.get, ids)) if x and x != label][:_COMPARED]
+        if others:
+            groups = [own, *(vectors_of(tables, other, _MOST_IMAGES) for other in others)]
+            members = rows_by_class(np.arange(len(groups)).repeat([len(x) for x in groups]))
+            means = unit_length(np.stack([group.sum(axis=0) for group in groups]))
+            compared = np.arange(1, len(groups))[None]
+            found |= _worst(np.concatenate(groups), [label, *others], members, means, compared)
+    return found
+
+
+def warn_of_confusions(found: Iterable[Confusion]) -> None:
+    easy = sorted((each for each in found if each.is_easy), key=lambda each: -each.share)
+    for confusion in easy[:_MOST_WARNINGS]:
+        logger.warning("%s", confusion)
+    if (more := len(easy) - _MOST_WARNINGS) > 0:
+        logger.warning("So are %d more new labels; `index labels` lists all.", more)
+
+
+def _nearest_labels(means: np.ndarray) -> np.ndarray:
+    """Among many labels, each looks only in the few k-means cells nearest to it."""
+    count = min(_COMPARED, len(means) - 1)
+    if len(means) <= _MOST_SEARCHED_EXACTLY:
+        return nearest(means, k=count).indices
+    centroids = train_centroids(means, len(means) // _LABELS_A_CELL)
+    cells = exact_search(means, centroids, _CELLS_SEARCHED).ids
+    found = np.full((cells.size, count + 1), NO_NEIGHBOUR)
+    scores = np.full(found.shape, -np.inf, np.float32)
+    for held, asking in zip(rows_by_class(cells[:, 0]), rows_by_class(cells.ravel()), strict=False):
+        near = exact_search(means[asking // cells.shape[1]], means[held], count + 1)
+        found[asking, : near.ids.shape[1]] = held[near.ids]
+        scores[asking, : near.ids.shape[1]] = near.scores
+    found, scores = found.reshape(len(means), -1), scores.reshape(len(means), -1)
+    itself = found == np.arange(len(means))[:, None]
+    found[itself], scores[itself] = NO_NEIGHBOUR, -np.inf
+    return np.take_along_axis(found, np.argsort(-scores, axis=1)[:, :count], axis=1)
+
+
+def _worst(
+    vectors: np.ndarray,
+    names: list[str],
+    members: list[np.ndarray],
+    means: np.ndarray,
+    compared: np.ndarray,
+) -> dict[str, Confusion]:
+    """`compared` holds, for each of the first labels, the others to choose from."""
+    sizes = np.array([len(rows) for rows in members])
+    starts, rows = np.cumsum(sizes) - sizes, np.concatenate(members)
+
+    def stacked(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Their vectors, filled up with repeats of the last, and which are no repeats."""
+        places, size = np.arange(sizes[labels].max()), sizes[labels, None]
+        return vectors[rows[starts[labels, None] + np.minimum(places, size - 1)]], places < size
+
+    found, by_size = {}, np.argsort(sizes[: len(compared)], kind="stable")
+    for labels in np.array_split(by_size, -(-len(by_size) // _LABELS_AT_ONCE)):
+        own, is_real = stacked(labels)
+        nearest_own, is_alone = _nearest_others(own, is_real), sizes[labels] == 1
+        shares = np.empty(compared[labels].shape)
+        for column, others in enumerate(compared[labels].T):
+            theirs, is_theirs = stacked(others)
+            bar = nearest_own.copy()
+            if is_alone.any():
+                spread = _nearest_others(theirs[is_alone], is_theirs[is_alone])
+                bar[is_alone, 0] = np.nanmedian(np.where(is_theirs[is_alone], spread, np.nan), 1)
+            is_nearer = (own @ theirs.transpose(0, 2, 1)).max(axis=2) >= bar - 1e-6
+            share = (is_nearer & is_real).sum(axis=1) / sizes[labels]
+            shares[:, column] = np.where(others == NO_NEIGHBOUR, -1, share)
+        cosines = np.einsum("ld,lcd->lc", means[labels], means[compared[labels]])
+        for label, *choices in zip(labels, shares, cosines, compared[labels], strict=True):
+            share, cosine, other = max(zip(*(x.tolist() for x in choices), strict=True))
+            if other != NO_NEIGHBOUR:
+                found[names[label]] = Confusion(names[label], names[other], share, cosine)
+    return found
+
+
+def _nearest_others(groups: np.ndarray, is_real: np.ndarray) -> np.ndarray:
+    """Each image's cosine to the nearest other one of its label; 1 for an only image."""
+    is_other = is_real[:, None] & ~np.eye(is_real.shape[1], dtype=bool)
+    scores = np.where(is_other, groups @ groups.transpose(0, 2, 1), -1).max(axis=2)
+    return np.where(is_real.sum(axis=1, keepdims=True) > 1, scores, 1)

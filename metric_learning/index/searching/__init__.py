@@ -1,1 +1,0 @@
-"""A gallery's nearest images, whichever store holds it."""

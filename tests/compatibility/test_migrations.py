@@ -1,0 +1,79 @@
+"""Indexes of earlier formats, with what users did to them, in both stores."""
+
+import gzip
+import io
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from metric_learning import Index
+from metric_learning.store.tables import Tables
+from tests.compatibility.test_stored import EXACTLY, INDEXES, assert_matches
+from tests.compatibility.write_format_2 import uploads
+from tests.postgres import PASSWORD
+
+USED = Path(__file__).with_name("used_format_2")
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def assert_whole(index):
+    images, labels = uploads()
+    labels = ["renamed" if label == "002" else label for label in labels]
+    assert [(x.id, x.label, x.attributes) for x in index.records()] == [
+        *((id, label, {"shelf": "A3"}) for id, label in enumerate(labels, 1) if id != 2),
+        (10, "part", {}),
+    ]
+    assert (index.reviews(), index.get(10).box) == ({(1, 4): False}, [0, 0, 32, 16])
+    assert [(each["id"], each["label"]) for each in index.trash()] == [(2, "renamed")]
+    np.testing.assert_array_equal(
+        index.picture(5), Image.open(io.BytesIO(images[4][1])).convert("RGB")
+    )
+    best = index.search(images[4], where={"shelf": "A3"})[0].matches[0]
+    assert (best.id, best.score) == (5, pytest.approx(1, abs=1e-4))
+
+
+def test_format_2_is_read_as_it_is_and_migrated_by_its_first_change(location, request):
+    if isinstance(location, str):
+        server = request.getfixturevalue("postgres")
+        server.execute(gzip.decompress((USED / "postgres.sql.gz").read_bytes()).decode(), location)
+        server.execute(f"CREATE USER onlooker PASSWORD '{PASSWORD}' IN ROLE pg_read_all_data")
+        assert_whole(Index(location.replace("owner", "onlooker"), **EXACTLY))
+    else:
+        before = contents(shutil.copytree(USED / "index", location))
+        assert_whole(Index(location, **EXACTLY))
+        assert contents(location) == before
+    index, reader = Index(location, **EXACTLY), Index(location, **EXACTLY)
+    assert len(reader) == 9
+    assert index.restore(2) == 1
+    np.testing.assert_allclose(reader.vectors(2), index.embed(uploads()[0][1]), atol=1e-4)
+    index.undo()
+    assert_whole(reader)
+    assert reader.info()["search"] == "approximate"
+    if not isinstance(location, str):
+        originals = contents(location / "originals").values()
+        assert sorted(originals) == sorted(content for _, content in uploads()[0])
+        assert b"PNG" not in (location / "index.sqlite").read_bytes()
+
+
+@pytest.mark.parametrize("name", INDEXES)
+def test_a_migration_that_fails_leaves_the_index_as_it_was(stored, name, monkeypatch):
+    def stopped(tables):
+        if tables.files.root == stored / name:
+            raise KeyboardInterrupt
+        finish(tables)
+
+    finish = Tables.finish
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Tables, "finish", stopped)
+        Index(stored / name, **EXACTLY).update(1, attributes={"a": "b"})
+    assert_matches(index := Index(stored / name, **EXACTLY), stored, name)
+    index.update(1, attributes={"a": "b"})
+    assert_matches(Index(stored / name, **EXACTLY), stored, name)
+    left = {file.name.partition("-")[0] for file in (stored / name).iterdir()}
+    assert left - {"originals"} == {"index.sqlite", "model"}
