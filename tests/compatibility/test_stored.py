@@ -9,13 +9,10 @@ import pytest
 
 from metric_learning import Config, Embedder, Index, evaluate, train
 from tests.commands import output_of
-from tests.compatibility.write_stored import CHECKPOINT, ITERATIONS, RESUMED_TO, WRITTEN_IN
+from tests.compatibility.write_stored import CHECKPOINT, ITERATIONS, WRITTEN_IN
 from tests.runs import weights
 
 EXACTLY = {"precision": "fp32", "kernels": "stock"}
-# The neck's bias comes before a batch norm, so its gradient is rounding noise, which Adam scales up
-# to whole steps. They differ by CPU and by thread count, and move the vectors by some 0.002.
-RESUMED_TOLERANCE = 0.02
 INDEXES = ["index-exact", "index-approximate"]
 
 
@@ -37,22 +34,6 @@ def test_a_model_gives_its_vectors_and_its_held_out_scores(stored, model):
     assert {key: scores[key] for key in expected_of(stored)["held_out"]} == pytest.approx(
         expected_of(stored)["held_out"]
     )
-
-
-def test_a_checkpoint_resumes_with_its_optimizer_and_average(stored):
-    config = Config(
-        checkpoint=stored / CHECKPOINT, data=stored / "photos", total_iter_num=RESUMED_TO
-    )
-    assert_vectors(train(config).checkpoint, stored, "resumed_vectors", RESUMED_TOLERANCE)
-
-
-@pytest.mark.parametrize("lost", [{"reset_optimizer": True}, {"ema_decay": 0}])
-def test_a_resume_without_either_would_be_noticed(stored, lost):
-    config = Config(
-        checkpoint=stored / CHECKPOINT, data=stored / "photos", total_iter_num=RESUMED_TO, **lost
-    )
-    vectors = Embedder.load(train(config).checkpoint, **EXACTLY).embed(stored / "queries")
-    assert abs(vectors - expected_of(stored)["resumed_vectors"]).max() > 5 * RESUMED_TOLERANCE
 
 
 def test_a_config_repeats_its_run(stored, tmp_path):

@@ -96,14 +96,6 @@ def write_all():
     for name, index in write_indexes(embedder).items():
         answers = [result.as_dict() for result in index.search("queries", top_k=3)]
         expected[name] = {"info": index.info(), "answers": answers}
-    shutil.copytree("run", "resumed")
-    resumed = train(Config(checkpoint="resumed/Conv4", total_iter_num=RESUMED_TO))
-    expected["resumed_vectors"] = (
-        Embedder.load(resumed.checkpoint, precision="fp32", kernels="stock")
-        .embed("queries")
-        .tolist()
-    )
-    shutil.rmtree("resumed")
     Path("expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 

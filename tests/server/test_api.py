@@ -181,9 +181,8 @@ def test_metrics_count_by_route_and_the_schema_lists_the_routes(client):
     assert values["requests_total", "GET /v1/images/{id}", "200"] == 2
     assert values["request_seconds_count", "POST /v1/search"] == 1
     assert values["gallery_images",] == 60 and "typed" not in text
-    paths = ok(client.get("/openapi.json"))["paths"]
+    paths = (described := ok(client.get("/openapi.json")))["paths"]
     form = paths["/v1/search"]["post"]["requestBody"]["content"]["multipart/form-data"]
-    assert {"image", "top_k", "false_match_rate", "where", "box"} <= set(
-        form["schema"]["properties"]
-    )
+    fields = described["components"]["schemas"][form["schema"]["$ref"].split("/")[-1]]
+    assert {"image", "top_k", "false_match_rate", "where", "box"} <= set(fields["properties"])
     assert set(paths["/v1/images/{id}"]) == {"get", "patch", "delete"}
