@@ -6,6 +6,7 @@ from metric_learning.index.verification.fusion import (
     USUAL_WEIGHT,
     fit_weight,
     fused_scores,
+    linked_pairs,
     views_are_recognised,
 )
 from tests.local_features.pictures import pattern
@@ -36,6 +37,13 @@ def test_evidence_gets_weight_only_where_it_tells_the_label(seed):
 def test_a_few_queries_prove_nothing(count):
     _, cosines, right = queries(0, count)
     assert fit_weight(cosines - right, 100.0 * right, right) == 0
+
+
+def test_a_shared_background_does_not_link_two_things():
+    candidates = np.array([[1, 2], [0, 4], [0, 3], [2, 5], [1, 5], [4, 3]])
+    evidence = np.array([[90, 40], [88, 30], [40, 70], [0, 0], [30, 6], [6, 0]])
+    assert linked_pairs(candidates, evidence).tolist() == [[0, 1], [2, 3]]
+    assert linked_pairs(candidates, 0 * evidence).shape == (0, 2)
 
 
 def test_made_views_tell_textured_pictures_from_smooth_ones():

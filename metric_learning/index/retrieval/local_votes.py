@@ -21,7 +21,7 @@ _CELL_BITS, _PARTS = 8, 8
 _CODE_BYTES = 2 * _CELL_BITS // 8 + _PARTS
 _CENTROIDS = 256
 _TRAINING_DESCRIPTORS, _TRAINING_ROUNDS = 12_000, 6
-_PROBED_CELLS, _SCANNED_CODES = 24, 8000
+_PROBED_CELLS, _SCANNED_CODES = 24, 2500
 """For one voting keypoint. The second keeps a query's cost from following the gallery's size."""
 _NEIGHBOURS = 2
 _UNRELATED = 0.5

@@ -10,14 +10,14 @@ from metric_learning.index.verification.matching import match_points
 from metric_learning.inference.local_features import describe_locally
 from metric_learning.readers.made_views import made_view
 
-USUAL_WEIGHT = 0.15
+USUAL_WEIGHT = 0.2
 """For a gallery that has no queries of known label to fit a weight to."""
 
-_WEIGHTS = USUAL_WEIGHT * np.array([1, 2 / 3, 4 / 3, 1 / 3, 2, 1 / 6, 10 / 3])
+_WEIGHTS = (USUAL_WEIGHT, 0.3, 0.15, 0.1, 0.5, 0.05, 0.025)
 """Those nearest to the usual one come first, and win a tie."""
 _FEW_POINTS = 4
 _VIEW_SIZE = 400, 300
-_CLEAR_EVIDENCE, _TEXTURED_SHARE = 10, 0.25
+_CLEAR_EVIDENCE, _TEXTURED_SHARE, _NEARLY_STRONGEST = 10, 0.25, 0.9
 
 
 def fused_scores(cosines: np.ndarray, evidence: np.ndarray, weight: float) -> np.ndarray:
@@ -41,7 +41,21 @@ def fit_weight(cosines: np.ndarray, evidence: np.ndarray, right: np.ndarray) -> 
     best = int(np.argmax([after.sum() for after in afters]))
     gain, changed = int(afters[best].sum()) - int(before.sum()), (afters[best] != before).sum()
     # If each changed answer were a coin's toss, this gain would be over two standard deviations.
-    return float(_WEIGHTS[best]) if gain > 2 * np.sqrt(changed) else 0.0
+    return _WEIGHTS[best] if gain > 2 * np.sqrt(changed) else 0.0
+
+
+def linked_pairs(candidates: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """[N, 2] rows of unlabelled photos that show one thing, from arrays of [photos, candidates].
+
+    Without labels a shared background cannot be discounted, and would chain all the photos that
+    were taken in one place. So a pair must be about the strongest that either photo has.
+    """
+    rows, columns = np.nonzero(evidence >= _CLEAR_EVIDENCE)
+    pairs, strengths = np.column_stack([rows, candidates[rows, columns]]), evidence[rows, columns]
+    strongest = np.zeros(len(candidates))
+    np.maximum.at(strongest, pairs, strengths[:, None])
+    linked = strengths >= _NEARLY_STRONGEST * strongest[pairs].max(axis=1)
+    return np.unique(np.sort(pairs[linked], axis=1), axis=0)
 
 
 def views_are_recognised(pictures: Sequence[Image.Image]) -> bool:
