@@ -68,9 +68,8 @@ class ReviewQueue:
             for name, held in self._reserved.items()
             if held[0] > now and name != reviewer
         }
-        taken: set[Identity] = {
-            questions.subject(id) for _, ids in self._reserved.values() for id in ids
-        }
+        others = self._reserved.values() if reviewer else ()  # who gives no name sees all
+        taken: set[Identity] = {questions.subject(id) for _, ids in others for id in ids}
         chosen: list[tuple[str, int, int, float]] = []
         for link in questions.in_order(kind):
             if len(chosen) >= limit:
