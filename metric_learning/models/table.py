@@ -62,7 +62,7 @@ class ModelEntry:
     @property
     def finder_stages(self) -> int:
         """Those that a finder uses. The later ones say more of what a thing is than of where."""
-        return 1 + self.variant.depth * 5 // 6 if self.variant else self.stages - 1
+        return 1 + self.variant.depth * 3 // 4 if self.variant else self.stages - 1
 
     def finder_grid(self, image_shape: Shape) -> tuple[int, int]:
         """The rows and columns of those stages' map."""
