@@ -88,7 +88,7 @@ def training_batches(
         draws = rng.random((len(everyone), Augment.DRAWS))[mine]
         return Batch(augment(sources, draws), classes[indices].astype(np.int64), indices)
 
-    return _prepared(batch, iterations, workers)
+    return prepared(batch, iterations, workers)
 
 
 def test_batches(
@@ -111,10 +111,10 @@ def test_batches(
     def batch(start: int) -> np.ndarray:
         return np.stack([fitted(i) for i in range(start, min(start + batch_size, len(images)))])
 
-    return _prepared(batch, range(0, len(images), batch_size), workers)
+    return prepared(batch, range(0, len(images), batch_size), workers)
 
 
-def _prepared(
+def prepared(
     batch: Callable[[Task], Result], tasks: Iterable[Task], workers: int
 ) -> Generator[Result, None, None]:
     """OpenCV's own threads are off meanwhile: they would take cores from the executor."""

@@ -1,6 +1,6 @@
 """Whole photos, each with all of its boxes: what a finder learns from and is scored on."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from metric_learning.readers.decode import Box
 from metric_learning.readers.images import Images, joined
-from metric_learning.readers.wording import examples
+from metric_learning.readers.wording import counted, examples
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,8 @@ class BoxedPhotos:
     """For each photo; none for one with nothing in it. `decode.bounds` levels a rotated box."""
     labels: list[list[str]]
     """One for each box, and empty where it has none."""
+    is_pasted: bool = False
+    """Whether they are made scenes."""
 
     @classmethod
     def of(
@@ -53,4 +55,14 @@ class BoxedPhotos:
         """The photos at these positions, or where this mask is true."""
         chosen = np.arange(len(self))[np.asarray(indices)] if np.size(indices) else np.arange(0)
         boxes, labels = [self.boxes[i] for i in chosen], [self.labels[i] for i in chosen]
-        return BoxedPhotos(self.photos.take(chosen), boxes, labels)
+        return replace(self, photos=self.photos.take(chosen), boxes=boxes, labels=labels)
+
+    def describe(self) -> str:
+        photos = counted(len(self), "pasted scene" if self.is_pasted else "photo")
+        return f"{photos} with {counted(sum(map(len, self.boxes)), 'thing')}"
+
+
+def by_role(parts: Mapping[str, BoxedPhotos]) -> dict[str, BoxedPhotos]:
+    """A layout's parts as a finder's: train, validation and test. It has no use for a gallery."""
+    roles = {"query": "test", "validation_query": "validation"}
+    return {roles.get(name, name): part for name, part in parts.items() if "gallery" not in name}

@@ -1,6 +1,7 @@
 """What a finder is fed: a changed view of a photo, and what each cell of it should answer."""
 
 import math
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -8,7 +9,10 @@ import numpy as np
 
 from metric_learning.readers.decode import Box, bounds
 from metric_learning.readers.fit import resized, with_channels
+from metric_learning.readers.loader import Batch, prepared
+from metric_learning.readers.photos import BoxedPhotos
 
+_STREAM = 3  # as for the augmentation of single things
 _VISIBLE_SHARE = 0.35
 """A thing of which a view holds less is no longer asked for."""
 _SMALLEST_USUAL, _CLOSER_CHANCE = 0.08, 0.75
@@ -95,3 +99,28 @@ def cell_targets(boxes: np.ndarray, rows: int, columns: int) -> np.ndarray:
         targets[wins, :4], targets[wins, 4], owners[wins] = box, bell[wins], number
     targets[:, 5] = targets[:, 4] / np.bincount(owners, targets[:, 4])[owners].clip(1e-6)
     return targets
+
+
+def scene_batches(
+    scenes: BoxedPhotos,
+    sampler: Callable[[int], np.ndarray],
+    augment: SceneAugment,
+    cells: tuple[int, int],
+    seed: int,
+    iterations: Iterable[int],
+    workers: int,
+) -> Generator[Batch, None, None]:
+    """Batch i depends on the seed and i alone. Its labels are the `cell_targets`."""
+
+    def view(index: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        photo = scenes.photos.decode(index)
+        pixels = np.asarray(photo.convert("L") if augment.shape[0] == 1 else photo)
+        pixels, boxes = augment(pixels, level_boxes(scenes.boxes[index]), rng)
+        return pixels, cell_targets(boxes, *cells)
+
+    def batch(iteration: int) -> Batch:
+        indices, rng = sampler(iteration), np.random.default_rng([seed, _STREAM, iteration])
+        views, targets = zip(*(view(index, rng) for index in indices.tolist()), strict=True)
+        return Batch(np.stack(views), np.stack(targets), indices)
+
+    return prepared(batch, iterations, workers)

@@ -11,6 +11,7 @@ from metric_learning.readers.dataset import Dataset
 from metric_learning.readers.decode import NOT_FOUND, UnreadableImage
 from metric_learning.readers.images import Images
 from metric_learning.readers.parallel import for_each_image
+from metric_learning.readers.photos import BoxedPhotos
 from metric_learning.readers.wording import counted, quoted
 
 Data = TypeVar("Data", Dataset, Images)
@@ -73,6 +74,11 @@ def verified(data: Data, skip_unreadable: bool) -> Data:
     if isinstance(data, Images):
         return kept["data"]
     return replace(Dataset.from_parts(data.layout, kept, data.remarks), has_parts=data.has_parts)
+
+
+def verified_photos(part: BoxedPhotos, skip_unreadable: bool) -> BoxedPhotos:
+    readable = set(verified(part.photos, skip_unreadable).paths)
+    return part.take([path in readable for path in part.photos.paths])
 
 
 def _listing(bad: list[BadFile]) -> str:

@@ -28,7 +28,7 @@ class DamagedCheckpointError(InputError):
 
 
 class Tested(BaseModel):
-    """recall@1 at one iteration, on the part that picks `best` and on the test part."""
+    """recall@1, or a finder's ap50, on the part that picks `best` and on the test part."""
 
     iteration: int
     recall: float

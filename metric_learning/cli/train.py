@@ -1,4 +1,4 @@
-"""Trains an embedding. Without --data it uses the embedded digits and their recipe.
+"""Trains an embedding, or a finder. Without --data it uses the embedded digits and their recipe.
 
 Every flag is also a YAML key for --config. Flags beat the file, and the file beats the recipe.
 """

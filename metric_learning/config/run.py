@@ -14,6 +14,8 @@ RecallRanks = Annotated[tuple[PositiveInt, ...], Field(min_length=1), comma_sepa
 class RecipeOptions(Options):
     """Recipe"""
 
+    task: Annotated[str, one_of(["embed", "find"])] = "embed"
+    """embed trains an embedding; find trains a finder, which gives boxes around things."""
     config: Annotated[str | Path, Field(union_mode="left_to_right")] | None = None
     """A recipe (photos, quick, best, glyphs, paddlecv) or a YAML file whose keys are the flags."""
 

@@ -22,10 +22,13 @@ from metric_learning.threads import limit_threads
 from metric_learning.writable import check_writable
 
 if TYPE_CHECKING:
+    from metric_learning.evaluation.finders import BoxScores
     from metric_learning.inference.embedder import Embedder
+    from metric_learning.inference.finder import Finder
     from metric_learning.readers.dataset import Dataset
 
-Callback = Callable[[Evaluation], object]
+Callback = Callable[[Any], object]
+"""Is given an `Evaluation`, or for a finder its `BoxScores`."""
 
 
 class _Options(ServingOptions, DataOptions, MetricOptions, EvalOptions, ReportOption):
@@ -33,12 +36,12 @@ class _Options(ServingOptions, DataOptions, MetricOptions, EvalOptions, ReportOp
 
 
 def evaluate(
-    checkpoint: "str | os.PathLike | Embedder | None" = None,
+    checkpoint: "str | os.PathLike | Embedder | Finder | None" = None,
     data: "str | os.PathLike | Dataset | None" = None,
     *,
     callbacks: Iterable[Callback] = (),
     **options: Any,
-) -> Evaluation:
+) -> "Evaluation | BoxScores":
     """Does what `eval` does; `options` are its flags.
 
     Each callback gets each result. That matters with `watch=True`, which ends when one returns
@@ -73,11 +76,25 @@ def _is_named(option: str, value: object) -> bool:
     return all(isinstance(each, str | os.PathLike | None) for each in several)
 
 
-def run_evaluation(options: EvalArguments, callbacks: list[Callback], **objects: Any) -> Evaluation:
+def run_evaluation(
+    options: EvalArguments, callbacks: list[Callback], **objects: Any
+) -> "Evaluation | BoxScores":
     """`objects` are the options that a Python caller gave as objects rather than as paths."""
     options.check_combination()
     if options.report:
         check_writable(options.report, "--report", (".html", ".htm"))
+    if not (options.embeddings or options.watch):
+        from metric_learning.evaluation import finders, models  # vectors need no image library
+
+        model = objects.get("checkpoint") or models.opened(options, objects.get("backbone"))
+        if isinstance(model, finders.Finder):
+            if others := objects.keys() - {"checkpoint"}:
+                raise InputError(f"{min(others)}: with a finder, give only --data, as a path.")
+            scores = finders.evaluate_finder(model, options)
+            for callback in callbacks:
+                callback(scores)
+            return scores
+        objects["checkpoint"] = model
     for trial in _trials(options, objects):
         result = evaluation_of(trial, options)
         answers = [callback(result) for callback in callbacks]

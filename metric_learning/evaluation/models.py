@@ -16,11 +16,17 @@ from metric_learning.errors import InputError
 from metric_learning.evaluation.results import Baseline, Trial, check_categories, scores_of
 from metric_learning.evaluation.scored_part import ScoredPart, scored_part
 from metric_learning.evaluation.watch import watch
-from metric_learning.inference.embedder import Embedder, model_of, open_embedder
+from metric_learning.inference.embedder import Embedder, model_and_options, model_of, open_embedder
+from metric_learning.inference.finder import Finder
 from metric_learning.models.table import MODELS, Shape
 from metric_learning.readers.dataset import Dataset
 from metric_learning.report.pictured import pictured_subject
 from metric_learning.report.subject import Subject
+
+
+def opened(options: ServingOptions, backbone: BackboneFactory | None = None) -> Embedder | Finder:
+    model, runtime = model_and_options(options, backbone)
+    return (Finder if model.task == "find" else Embedder)(model, runtime)
 
 
 def model_trials(

@@ -18,6 +18,7 @@ from metric_learning.report.subject import Subject
 
 if TYPE_CHECKING:
     from metric_learning.checkpoint.lineage import Question
+    from metric_learning.evaluation.finders import BoxScores
 
 Means = dict[str, dict[str, float]]
 
@@ -80,7 +81,9 @@ class Evaluation(Scores):
         )
 
 
-def as_json(result: Evaluation) -> str:
+def as_json(result: "Evaluation | BoxScores") -> str:
+    if not isinstance(result, Evaluation):
+        return json.dumps(result.as_dict())
     note = few_classes_note(result.classes)
     worth = {
         "intervals": result.intervals,

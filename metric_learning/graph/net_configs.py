@@ -11,9 +11,11 @@ from metric_learning.config.model import Architecture
 from metric_learning.config.training import Config
 from metric_learning.graph.embedding_net import FrozenInput, embedding_net, image_input, network_of
 from metric_learning.graph.executor import Net
+from metric_learning.graph.finding_net import finder_of, finding_net
 from metric_learning.graph.ranks import Ranks
 from metric_learning.graph.update import PROBE, append_average, append_update
 from metric_learning.kernels.stock import Operators
+from metric_learning.losses.boxes import box_loss
 from metric_learning.losses.masked import detached
 from metric_learning.losses.objective import CustomLoss, Objective
 from metric_learning.models.network import Network
@@ -50,8 +52,7 @@ class NetConfigs:
         With `frozen_shape`, it is fed the frozen stages' outputs in place of images. Without
         `updates`, it only adds its gradients to those that the next update will use.
         """
-        batch_size = self.config.train_batch_size
-        own_size = batch_size // ranks.count
+        own_size = self.config.train_batch_size // ranks.count
         network = self._network(operators, training=True)
         with operators.autocast():
             features = (
@@ -60,12 +61,9 @@ class NetConfigs:
                 else network(image_input(self.architecture, own_size))
             )
         # Every rank computes the whole batch's loss, so pairs are mined across ranks.
-        features = ranks.gather_in_program(features)
-        objective = self._objective(network.width)
-        outputs = _loss_outputs(objective, features, batch_size)
-        outputs[f"{PROBE}spread"] = normalize(detached(features)).var(axis=0, unbiased=False).sum()
-        weights = dict(network.state_dict())
-        weights |= {f"loss.{name}": each for name, each in objective.state_dict().items()}
+        loss = self._loss(ranks.gather_in_program(features))
+        outputs = loss.outputs
+        weights = dict(network.state_dict()) | loss.persistables.get("weights", {})
         update = append_update(outputs["loss"], weights, self.config, operators, ranks, updates)
         return Net(outputs | update.outputs, {"weights": weights} | update.persistables)
 
@@ -84,11 +82,30 @@ class NetConfigs:
         frozen = self.config.frozen_stages, self.config.freeze_bn
         return network_of(self.architecture, self.backbone, operators, *frozen, training)
 
+    def _loss(self, features: Value) -> Net:
+        objective = self._objective(features.shape[1])
+        outputs = _loss_outputs(objective, features, self.config.train_batch_size)
+        outputs[f"{PROBE}spread"] = normalize(detached(features)).var(axis=0, unbiased=False).sum()
+        weights = {f"loss.{name}": each for name, each in objective.state_dict().items()}
+        return Net(outputs, {"weights": weights})
+
     def _objective(self, width: int) -> Objective:
         terms = [] if self.loss and not self.config.losses else self.config.terms()
         # Counters of its own, so that its names are the same with and without a network.
         with paddle.utils.unique_name.guard("loss_"):
             return Objective(terms, self.config.class_dim or 1, width, self.loss)
+
+
+class FinderConfigs(NetConfigs):
+    def test(self, operators: Operators, frozen: FrozenInput | None = None) -> Net:
+        return finding_net(self.architecture, operators)
+
+    def _network(self, operators: Operators, training: bool) -> Network:
+        frozen = self.config.frozen_stages, self.config.freeze_bn
+        return finder_of(self.architecture, operators, *frozen, training)
+
+    def _loss(self, features: Value) -> Net:
+        return Net(box_loss(features, paddle.static.data("labels", [*features.shape[:2], 6])))
 
 
 def _loss_outputs(objective: Objective, features: Value, batch_size: int) -> dict[str, Value]:

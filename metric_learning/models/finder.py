@@ -77,17 +77,21 @@ class FinderNetwork(Network):
     def __init__(self, network: Network, entry: ModelEntry, training: bool) -> None:
         backbone, used = network.backbone, entry.finder_stages
         super().__init__(backbone, network.neck, network.pooling, min(network.frozen_stages, used))
-        self._used, self._trains = used, training
+        self._used = used
         self._grid = entry.finder_grid(backbone.image_shape)
-        self.finder: BoxHead | None = None
+        in_use = {id(each) for stage in backbone.stages[:used] for each in stage.parameters()}
+        for parameter in backbone.parameters():
+            parameter.stop_gradient |= id(parameter) not in in_use
+        filters = [each for each in backbone.stages[used - 1].parameters() if each.ndim == 4]
+        self.finder = BoxHead(
+            backbone.operators, filters[-1].shape[0] if filters else backbone.width
+        )
+        if not training:
+            freeze(self.finder)
 
     def trained_part(self, x: Value) -> Value:
-        """It makes the head, whose input's width is known only now."""
         for stage in self.backbone.stages[self.frozen_stages : self._used]:
             x = stage(x)
         if x.ndim == 3:  # tokens, of which the patches come last
             x = x[:, -math.prod(self._grid) :].reshape([-1, *self._grid, x.shape[2]])
-        self.finder = BoxHead(self.backbone.operators, x.shape[3])
-        if not self._trains:
-            freeze(self.finder)
         return self.finder(x)

@@ -16,7 +16,7 @@ from metric_learning.report.failures import Answers
 
 _CURVES = (
     ("Loss", "Means since the log line before.", ("loss",)),
-    ("Scores during training", "On the held-out images.", ("recall@1", "map@r")),
+    ("Scores during training", "On the held-out images.", ("recall@1", "map@r", "ap50")),
 )
 _MAP_CLASSES, _MAP_IMAGES_EACH = 20, 15
 _BINS = 60

@@ -27,13 +27,13 @@ class Card:
     right: bool | None = None
 
 
-def thumbnail(open_image: Callable[[], Image.Image]) -> str | None:
+def thumbnail(open_image: Callable[[], Image.Image], side: int = THUMBNAIL_SIDE) -> str | None:
     """A data URL, or None when the image can no longer be read."""
     try:
         image = open_image().convert("RGB")
     except (InputError, OSError):
         return None
-    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    image.thumbnail((side, side))
     encoded = io.BytesIO()
     image.save(encoded, "JPEG", quality=85)
     return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()

@@ -12,7 +12,7 @@ from metric_learning.training.observers.events import Observers, Step
 from metric_learning.training.planning import schedule
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.saving.saver import Saver
-from metric_learning.training.testing.tester import Tester, with_loss_and_collapse
+from metric_learning.training.testing.tester import AnyTester, with_loss_and_collapse
 from metric_learning.training.trainer import Trainer
 
 
@@ -21,7 +21,7 @@ class Loop:
     plan: Plan
     feed: Iterator[list[Tensors]]
     trainer: Trainer
-    tester: Tester
+    tester: AnyTester
     saver: Saver
     observers: Observers
     ranks: Ranks
@@ -48,7 +48,7 @@ class Loop:
         lr = schedule.learning_rate(config, progress)
         values, probes = self.trainer.step(progress.iteration, batches, lr)
         schedule.record_step(progress, values)
-        self.spread = probes["spread"]
+        self.spread = probes.get("spread", math.inf)
         seconds = time.perf_counter() - started
         step = Step(progress.iteration, lr, values, probes, batches, seconds, waited)
         self.observers.on_step(step)

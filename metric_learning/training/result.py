@@ -15,7 +15,7 @@ class TrainResult:
     """The last iteration's checkpoint, unless saving was off. With `final`, the final model's."""
     best: Path | None
     recall_before: float | None
-    """recall@1 on the test part at the first test; None without tests."""
+    """recall@1, or a finder's ap50, on the test part at the first test; None without tests."""
     recall: float | None
     """The same at the last test."""
 

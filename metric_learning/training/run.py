@@ -8,7 +8,6 @@ from metric_learning.graph.ranks import Ranks
 from metric_learning.threads import limit_threads, thread_count
 from metric_learning.training.class_means import start_from_class_means
 from metric_learning.training.data.feed import feed
-from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.data.views import ViewCache
 from metric_learning.training.distributed.agreement import check_agreement
 from metric_learning.training.environment import environment_of
@@ -19,20 +18,19 @@ from metric_learning.training.observers.callbacks import Callbacks
 from metric_learning.training.observers.console import (
     CollapseWarning,
     Console,
-    LogLines,
     ProgressBar,
 )
 from metric_learning.training.observers.events import Observer, Observers
-from metric_learning.training.observers.files import MetricsFile, Report
-from metric_learning.training.observers.opening import Opening
+from metric_learning.training.observers.files import MetricsFile
 from metric_learning.training.observers.pace import Pace
-from metric_learning.training.observers.summary import KpiLines, Summary
+from metric_learning.training.observers.summary import KpiLines
 from metric_learning.training.observers.tensorboard import TensorBoard
 from metric_learning.training.observers.wandb import WeightsAndBiases
 from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.result import TrainResult, result_of
 from metric_learning.training.saving.saver import Saver
+from metric_learning.training.tasks import TASKS
 from metric_learning.training.testing.tester import Tester
 from metric_learning.training.trainer import Trainer
 
@@ -56,11 +54,13 @@ def _run(plan: Plan, folder: Path | None) -> None:
 def _train(plan: Plan, folder: Path | None, executor: Executor, ranks: Ranks) -> None:
     interrupts = Interrupts()
     check_agreement(plan, ranks)
-    reading = BatchReader(plan, executor.reader_threads)
+    task = TASKS[plan.config.task]
+    reading = task.reader(plan, executor.reader_threads)
     views = ViewCache(plan, executor, reading, ranks, interrupts)
     trainer = Trainer(plan, executor, ranks, views)
-    tester = Tester(plan, executor, trainer, reading, ranks, interrupts)
-    start_from_class_means(plan, trainer, tester)
+    tester = task.tester(plan, executor, trainer, reading, ranks, interrupts)
+    if isinstance(tester, Tester):
+        start_from_class_means(plan, trainer, tester)
     environment = environment_of(executor, plan.devices) if folder else {}
     observers = Observers(
         choose_observers(plan, folder, executor, trainer, environment) if folder else []
@@ -77,18 +77,19 @@ def choose_observers(
 ) -> list[Observer]:
     """In the order in which they get each event. The KPI lines must be the last on stdout."""
     config, console, pace = plan.config, Console(folder), Pace(plan, executor)
+    task = TASKS[config.task]
     return [
         MetricsFile(plan, folder),
         console,
-        Opening(plan, folder, console, trainer, environment),
+        task.opening(plan, folder, console, trainer, environment),
         pace,
-        LogLines(plan, console, pace),
+        task.log_lines(plan, console, pace),
         ProgressBar(plan),
         CollapseWarning(),
         *([TensorBoard(plan, folder, pace, trainer)] if config.tensorboard else []),
         *([WeightsAndBiases(plan, folder, pace)] if config.wandb_project else []),
         Callbacks(plan),
-        Report(plan, folder, console),
-        Summary(plan, folder, console),
+        task.report(plan, folder, console),
+        task.summary(plan, folder, console),
         *([KpiLines(plan, console)] if config.enable_ce else []),
     ]

@@ -90,6 +90,17 @@ def read_photos(
     return found
 
 
+def read_training_pictures(
+    path: Place, image_root: Place | None = None, ignore_label: Iterable = (), **options: Any
+) -> Images:
+    """The training part, or else the gallery. Labels are optional."""
+    source, reading = _existing(path, "--data"), Reading(False, _root(image_root), **options)
+    parts = labels.ignoring(_read(source, reading)[1], ignore_label)
+    if not (pictures := parts.get("train") or parts.get("gallery")):
+        raise InputError(f"{source} has no training part, only {' and '.join(parts)}. Add one.")
+    return pictures
+
+
 def _read(source: Path, reading: Reading) -> tuple[str, Parts]:
     """The layout's name, and the parts."""
     if is_index(source):

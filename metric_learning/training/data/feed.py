@@ -44,12 +44,13 @@ def _batches(
             rng = np.random.default_rng([config.seed, _VIEW_STREAM, number])
             chosen = rng.integers(views.count, size=len(indices))
             inputs = features[chosen[own], indices[own]].astype(np.float32)
-            yield {"inputs": inputs, "labels": reading.classes[indices]}
+            yield {"inputs": inputs, "labels": views.labels[chosen, indices]}
         return
     batches = reading.augmented(phase, sampler, numbers, config.seed, ranks.rank, ranks.count)
     with closing(batches):
         for number, batch in zip(numbers, batches, strict=True):
-            labels = batch.labels if ranks.count == 1 else reading.classes[sampler(number)]
+            is_whole = len(batch.labels) == config.train_batch_size
+            labels = batch.labels if is_whole else reading.classes[sampler(number)]
             images = batch.images
             if config.turned_classes and can_turn_classes(config):
                 rng = np.random.default_rng([config.seed, _TURN_STREAM, number])

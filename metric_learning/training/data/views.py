@@ -39,6 +39,8 @@ class ViewCache:
         self._programs = {
             shape: executor.build(plan.nets(phase).frozen_part) for shape, phase in by_shape.items()
         }
+        self.labels = np.empty(0)
+        """[view, image, ...], once `features` has been called."""
         self.count = 0
         if is_wanted:
             largest = max(math.prod(self._shape_of(shape)) for shape in by_shape)
@@ -79,7 +81,10 @@ class ViewCache:
         )
         watched = self._interrupts.watching(batches, self._ranks)
         bar = tqdm(watched, "caching views", len(starts), leave=False, disable=None)
+        labels = []
         for index, batch in enumerate(bar):
+            labels.append(batch.labels)
             frozen = self._executor.run(self._programs[image_shape], {"inputs": batch.images})
             features[index * _CHUNK :][:_CHUNK] = frozen["frozen"].clip(-_HALF_MAX, _HALF_MAX)
+        self.labels = np.concatenate(labels).reshape(self.count, images, *labels[0].shape[1:])
         return features.reshape(self.count, images, *features.shape[1:])

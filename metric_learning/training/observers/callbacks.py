@@ -43,11 +43,9 @@ class Callbacks(Observer):
         self._call(Event("epoch", iteration, {}))
 
     def on_test(self, test: Test) -> None:
-        for name, part in test.parts.items():
+        for name, values in test.values.items():
             self._call(
-                Event(
-                    "test" if name == "test" else "validation", test.tested.iteration, part.values
-                )
+                Event("test" if name == "test" else "validation", test.tested.iteration, values)
             )
 
     def on_save(self, iteration: int, folder: Path) -> None:

@@ -119,7 +119,7 @@ class CollapseWarning(Observer):
         self._streak, self._has_warned = 0, False
 
     def on_step(self, step: Step) -> None:
-        self._streak = self._streak + 1 if step.probes["spread"] < LEAST_SPREAD else 0
+        self._streak = self._streak + 1 if step.probes.get("spread", 1) < LEAST_SPREAD else 0
         if self._streak == STEPS_IN_A_ROW and not self._has_warned:
             self._has_warned = True
             logging.getLogger(__name__).warning(

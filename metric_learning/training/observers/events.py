@@ -1,10 +1,11 @@
 """The events of the loop, and what observes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from metric_learning.checkpoint.format import Tensors, Tested
+from metric_learning.evaluation.finders import BoxScores
 from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.metrics.scores import Scores
 from metric_learning.readers.dataset import Retrieval
@@ -41,6 +42,14 @@ class Test:
     tested: Tested
     parts: dict[str, PartScores]
     """`validation`, then `test`, where the data has them. Only rank 0 has any."""
+    found: dict[str, BoxScores] = field(default_factory=dict)
+    """A finder has these in their place."""
+
+    @property
+    def values(self) -> dict[str, dict[str, float]]:
+        """Each part's figures."""
+        figures = {name: part.values for name, part in self.parts.items()}
+        return figures | {name: part.values for name, part in self.found.items()}
 
 
 class Observer:

@@ -27,8 +27,8 @@ class MetricsFile(Observer):
         self._add(iteration, "train", values)
 
     def on_test(self, test: Test) -> None:
-        for name, part in test.parts.items():
-            self._add(test.tested.iteration, name, part.values)
+        for name, values in test.values.items():
+            self._add(test.tested.iteration, name, values)
 
     def _add(self, iteration: int, part: str, values: dict[str, float]) -> None:
         with self._path.open("a") as file:

@@ -70,13 +70,17 @@ class Opening(Observer):
         for note in dataset.notes():
             say(f"note: {note}")
 
-    def _describe_training(self) -> None:
+    def _losses(self) -> str:
         config = self._plan.config
         losses = " + ".join(term.name for term in config.terms())
         if self._plan.own.loss:
             losses = f"{losses} + your loss" if config.losses else "your loss"
+        return losses
+
+    def _describe_training(self) -> None:
+        config = self._plan.config
         values = {
-            "losses" if config.losses else "loss_name": losses,
+            "losses" if config.losses else "loss_name": self._losses(),
             "total_iter_num": f"{config.total_iter_num:,} iterations",
             "train_batch_size": f"batches of {config.train_batch_size}",
             "optimizer": config.optimizer,

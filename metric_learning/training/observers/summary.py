@@ -16,7 +16,7 @@ from metric_learning.training.observers.console import Console
 from metric_learning.training.observers.events import Observer, Test
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import ran_out_of_patience
-from metric_learning.training.result import result_of
+from metric_learning.training.result import TrainResult, result_of
 
 
 class Summary(Observer):
@@ -27,7 +27,7 @@ class Summary(Observer):
     def on_test(self, test: Test) -> None:
         self._last_scores = [*test.parts.values()][-1].scores
 
-    def on_end(self) -> None:
+    def _length(self) -> None:
         config, progress = self._plan.config, self._plan.progress
         if ran_out_of_patience(config, progress):
             self._say(
@@ -37,6 +37,18 @@ class Summary(Observer):
         else:
             self._say(f"\nTrained for {progress.iteration} of {config.total_iter_num} iterations.")
         self._say(f"Total time: {tqdm.format_interval(time.time() - self._plan.started)}")
+
+    def _model(self, result: TrainResult) -> Path | None:
+        if result.checkpoint is None:
+            self._say("No model was saved, since --save_iter_step is 0.")
+        else:
+            best = f" (best: {result.best})" if result.best else ""
+            self._say(f"Model: {result.checkpoint}{best}")
+        return result.checkpoint
+
+    def on_end(self) -> None:
+        config, progress = self._plan.config, self._plan.progress
+        self._length()
         self._blend()
         if progress.first and progress.last:
             self._scores(progress.first, progress.best, progress.last)
@@ -55,19 +67,14 @@ class Summary(Observer):
             said = verdict(scores.recall[1], scores.classes, interval, tried_best, question.kind)
             self._say("\n".join([question.sentence, *said]))
         result = result_of(progress, self._folder)
-        if result.checkpoint is None:
-            self._say("No model was saved, since --save_iter_step is 0.")
-            return
-        self._say(
-            f"Model: {result.checkpoint}" + (f" (best: {result.best})" if result.best else "")
-        )
-        if config.final and not self._plan.measured:
+        checkpoint = self._model(result)
+        if checkpoint is None or (config.final and not self._plan.measured):
             return
         self._name_final()
         is_improved = progress.best and progress.best.iteration > 0
         trusts_best = self._plan.dataset.validation is not None or not is_improved
         trusts_best |= bool(progress.last and progress.last.is_collapsed)
-        self._next_command(result.best if result.best and trusts_best else result.checkpoint)
+        self._next_command(result.best if result.best and trusts_best else checkpoint)
 
     def _blend(self) -> None:
         progress = self._plan.progress
@@ -88,7 +95,7 @@ class Summary(Observer):
             return
         classes, photos = split.test + split.validation, split.test_photos + split.validation_photos
         held = counted(len(classes), "class") if classes else counted(len(photos), "photo")
-        how = f"run {_command('train', '--checkpoint', str(self._folder), '--final')}"
+        how = f"run {command_line('train', '--checkpoint', str(self._folder), '--final')}"
         if plan.own.data or plan.own.backbone or plan.own.loss or plan.own.transform:
             how = "train with final=True"
         self._say(f"This model has not learnt from the {held} held out. For one that has, {how}")
@@ -143,10 +150,10 @@ class Summary(Observer):
                 values = value if isinstance(value, tuple) else [value] * (value is not None)
                 words += [f"--{name}={each}" for each in values]
             words += ["--skip_unreadable"] if config.skip_unreadable else []
-        self._say(f"Next: {_command(*words)}")
+        self._say(f"Next: {command_line(*words)}")
 
 
-def _command(*words: str) -> str:
+def command_line(*words: str) -> str:
     name = os.environ.get("METRIC_LEARNING_COMMAND", "metric-learning")  # run.sh sets its own
     return shlex.join([name, *words])
 
@@ -154,6 +161,7 @@ def _command(*words: str) -> str:
 class KpiLines(Observer):
     def __init__(self, plan: Plan, console: Console) -> None:
         self._progress, self._say = plan.progress, console.say
+        self._name = "test_ap50" if plan.config.task == "find" else "test_recall"
         self._scored = plan.measured.record.progress if plan.measured else plan.progress
 
     def on_end(self) -> None:
@@ -161,4 +169,4 @@ class KpiLines(Observer):
         if cost is not None:
             self._say(f"kpis\ttrain_cost\t{cost:.6f}")
         if last is not None:
-            self._say(f"kpis\ttest_recall\t{last.test_recall:.6f}")
+            self._say(f"kpis\t{self._name}\t{last.test_recall:.6f}")

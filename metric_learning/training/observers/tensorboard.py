@@ -48,8 +48,9 @@ class TensorBoard(Observer):
         self._histograms(iteration)
         # The writer refuses to replace the vectors of an earlier run of this iteration.
         shutil.rmtree(self._folder / f"{iteration:05}", ignore_errors=True)
+        for name, values in test.values.items():
+            self._scalars(f"{name}/", values, iteration)
         for name, part in test.parts.items():
-            self._scalars(f"{name}/", part.values, iteration)
             every = -(-len(part.query) // PROJECTED_VECTORS)
             shown = part.query.take(np.arange(0, len(part.query), every))
             labels = [_tsv_field(label) for label in shown.labels]

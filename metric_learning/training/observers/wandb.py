@@ -38,8 +38,8 @@ class WeightsAndBiases(Observer):
         self._log("pace", self._pace.figures, iteration)
 
     def on_test(self, test: Test) -> None:
-        for name, part in test.parts.items():
-            self._log(name, part.values, test.tested.iteration)
+        for name, values in test.values.items():
+            self._log(name, values, test.tested.iteration)
 
     def on_end(self) -> None:
         self._has_ended = True

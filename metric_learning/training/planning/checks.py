@@ -4,6 +4,9 @@ import logging
 from importlib.util import find_spec
 from pathlib import Path
 
+from metric_learning.checkpoint.format import Checkpoint
+from metric_learning.checkpoint.model import FINDING_FILE
+from metric_learning.config.loss import LossOptions
 from metric_learning.config.training import Config, can_turn_classes
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
@@ -13,6 +16,13 @@ from metric_learning.training.git import commit_of
 from metric_learning.training.planning.layers import Layer
 
 log = logging.getLogger(__name__)
+_OF_A_FINDER = {"resize_mode": "stretch", "split": "photos"}
+_EMBEDDING_ONLY = (
+    *(*LossOptions.model_fields, *_OF_A_FINDER, "embedding_size", "pooling", "bn_neck", "final"),
+    *("class_dim", "classifier_from_means", "classifier_lr_scale", "whitening", "blend_holdout"),
+    *("tuned_share", "samples_each_class", "classes_by_size", "turned_classes", "best_by"),
+    *("recall_k", "rotation", "zoom", "shift", "random_erasing", "reset_classifier"),
+)
 
 
 def check_options(given: Layer, options: Layer, config: Config) -> None:
@@ -28,6 +38,26 @@ def check_options(given: Layer, options: Layer, config: Config) -> None:
     for name, need in _unmet_needs(given, config).items():
         if name in given and given[name] != Config.model_fields[name].default:
             log.warning("--%s has no effect without %s (from %s).", name, need, given.sources[name])
+
+
+def require_same_task(config: Config, parent: Checkpoint) -> None:
+    if parent.has(FINDING_FILE) != (config.task == "find"):
+        kind = "a finder" if parent.has(FINDING_FILE) else "an embedding model"
+        raise InputError(
+            f"--pretrained_model: {parent.folder} is {kind}, which --task {config.task} cannot "
+            "start from. Give other weights, or the other --task."
+        )
+
+
+def check_finder_options(given: Layer, own_parts: list[str]) -> None:
+    if own_parts:
+        raise InputError(f"`{own_parts[0]}=` is not for a finder. Leave it out.")
+    for name in _EMBEDDING_ONLY:
+        usual = _OF_A_FINDER.get(name, Config.model_fields[name].default)
+        if given.get(name, usual) != usual:
+            raise InputError(
+                f"--{name} (from {given.sources[name]}) is not for --task find. Leave it out."
+            )
 
 
 def _unmet_needs(given: Layer, config: Config) -> dict[str, str]:

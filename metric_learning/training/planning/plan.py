@@ -22,8 +22,14 @@ from metric_learning.config.training import MUTUALLY_EXCLUSIVE, NETWORK, Config
 from metric_learning.errors import InputError
 from metric_learning.messages import messages_shown
 from metric_learning.readers.dataset import Dataset, Images
+from metric_learning.readers.photos import BoxedPhotos
 from metric_learning.training.planning import resolving, resuming
-from metric_learning.training.planning.checks import check_options
+from metric_learning.training.planning.boxed_data import prepare_photos
+from metric_learning.training.planning.checks import (
+    check_finder_options,
+    check_options,
+    require_same_task,
+)
 from metric_learning.training.planning.choosing import Choice, choose
 from metric_learning.training.planning.devices import device_count
 from metric_learning.training.planning.layers import Layer, fold
@@ -34,6 +40,8 @@ from metric_learning.training.planning.training_data import fed_images, prepare_
 
 if TYPE_CHECKING:
     from metric_learning.graph.net_configs import NetConfigs
+
+_OWN_PARTS = ("data", "transform", "backbone", "loss")
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,8 @@ class Plan:
     pretrained: Tensors = field(repr=False)
     parent_whitening: Tensors | None = field(repr=False)
     """Of the checkpoint that a new run starts from, if it is the same network."""
+    boxed: dict[str, BoxedPhotos]
+    """For a finder: the data set's parts, with their boxes."""
     measured: Checkpoint | None = None
     """In the second run of `--final`: the last checkpoint of the first."""
 
@@ -80,15 +90,17 @@ class Plan:
         return question_of(part.query, self.data) if part else None
 
     def nets(self, phase: Phase | None = None) -> "NetConfigs":
-        from metric_learning.graph.net_configs import NetConfigs  # imports Paddle
+        from metric_learning.graph.net_configs import FinderConfigs, NetConfigs  # imports Paddle
 
         config = phase.config if phase else self.config
         architecture = self.architecture.at(config.image_shape)
-        return NetConfigs(config, architecture, self.own.backbone, self.own.loss)
+        kind = FinderConfigs if config.task == "find" else NetConfigs
+        return kind(config, architecture, self.own.backbone, self.own.loss)
 
     @property
     def class_numbers(self) -> np.ndarray:
-        assert self.images.labels is not None
+        if self.images.labels is None:  # a finder's photos
+            return np.zeros(len(self.images), int)
         return np.searchsorted(self.data.class_rows, self.images.labels)
 
 
@@ -103,11 +115,18 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
     for_new_run = partial(resolving.for_new_run, given, has_own_data, inherited)
     options = resuming.resumed_options(given, resumed) if resumed else for_new_run()
     config = resolving.config_of(options)
+    if parent:
+        require_same_task(config, parent)
+    if config.task == "find":
+        check_finder_options(given, [name for name in _OWN_PARTS if getattr(own, name) is not None])
     check_options(given, options, config)
     for model in [config.model] if resumed or parent else models:
         check_named_folder(config.model_copy(update={"model": model}), resumed)
 
-    data = prepare_data(config, given, own.data, resumed, parent)
+    if config.task == "find":
+        data = prepare_photos(config, given, resumed, parent)
+    else:
+        data = prepare_data(config, given, own.data, resumed, parent)
     devices = device_count(config, is_given="devices" in given)
     fixed, choice = set(given), None
     if resumed:
@@ -141,6 +160,7 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
         started=started,
         pretrained=pretrained,
         parent_whitening=_deployed_whitening(config, parent),
+        boxed=data.boxed,
     )
 
 

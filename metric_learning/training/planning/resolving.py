@@ -15,6 +15,7 @@ from metric_learning.store.location import is_url
 from metric_learning.training.planning.layers import Layer, fold
 
 DEFAULTS = RECIPES / "defaults"
+FINDER_MODEL = "DINOv2-small"
 FLAGS, START = "the flags", "the pretrained checkpoint"
 MOMENTUM_LR_FACTOR, RESNET_LR_FACTOR = 10, 200
 """The defaults' rates are for AdamW. Momentum takes them times these."""
@@ -45,7 +46,8 @@ def _user_layer(source: str, values: dict[str, Any]) -> Layer:
 
 def models_of(given: Layer, has_own_data: bool) -> list[str]:
     """Those that a new run may come to have, the usual one first."""
-    usual = (_recipe(given, has_own_data) | given).get("model", "Conv4")
+    default = FINDER_MODEL if given.get("task") == "find" else "Conv4"
+    usual = (_recipe(given, has_own_data) | given).get("model", default)
     choices = open_choices(given, has_own_data)
     is_free = choices and not given.keys() & {"model", "pretrained_model"}
     return [*choices.sides] if choices and is_free else [usual]
@@ -67,6 +69,8 @@ def for_new_run(
         kept = (*NETWORK, "image_shape", "resize_mode")
         given = fold(Layer(START, {name: getattr(start, name) for name in kept}), given)
     recipe, chosen = _recipe(given, has_own_data), chosen or Layer()
+    if given.get("task") == "find":
+        return fold(_finder_defaults(given), chosen, *_implied_by(given), given)
     model = (recipe | chosen | given).get("model", "Conv4")
     recipe = fold(_for_model(recipe, model), chosen)
     if "image_shape" in given:  # the recipe's stages would train at another size than that
@@ -98,7 +102,20 @@ def for_resume(given: Layer, saved: Config) -> Layer:
     return fold(Layer("the checkpoint", dict(saved)).without(NOT_PERSISTED), given)
 
 
+def _finder_defaults(given: Layer) -> Layer:
+    model = given.get("model", FINDER_MODEL)
+    weights = given.get("pretrained_model", MODELS[model].pretrained or "none")
+    own: dict[str, Any] = {"model": model, "pretrained_model": weights}
+    if weights.lower() != "none":
+        own["tuned_stages"] = 0
+    return Layer("a finder's defaults", own | read_options(DEFAULTS / "finder.yaml"))
+
+
 def _recipe_path(given: Layer, has_own_data: bool) -> Path | None:
+    if given.get("task") == "find":
+        if "config" in given:
+            raise InputError(f"the recipe {given['config']} is not for --task find. Leave it out.")
+        return None
     if "config" in given:
         return find_recipe(given["config"])
     if not has_own_data:
@@ -187,17 +204,19 @@ def config_of(options: Layer) -> Config:
     for shape in (config.image_shape, *(stage.image_shape for stage in config.stages)):
         entry.check_shape(shape or config.image_shape)
     name = "frozen_stages" if config.tuned_stages is None else "tuned_stages"
-    if getattr(config, name) > entry.stages:
+    stages = entry.finder_stages if config.task == "find" else entry.stages
+    if getattr(config, name) > stages:
         raise InputError(
             f"--{name} {options[name]} (from {options.sources[name]}): {config.model} has "
-            f"{entry.stages} stages."
+            f"{stages} stages{' in a finder' * (config.task == 'find')}."
         )
     if config.tuned_stages is not None:
-        values |= {"frozen_stages": entry.stages - config.tuned_stages, "tuned_stages": None}
+        values |= {"frozen_stages": stages - config.tuned_stages, "tuned_stages": None}
     # Absolute, so that the run can be resumed or repeated from anywhere.
     for name in ("data", "image_root", "mirror_dir"):
         if (path := getattr(config, name)) and not is_url(path):
             values[name] = path.expanduser().absolute()
     if config.pretrained_model and Path(config.pretrained_model).exists():
         values["pretrained_model"] = str(Path(config.pretrained_model).absolute())
-    return validated(Config, values | config.resolved_loss_options(), prefix="--")
+    losses = config.resolved_loss_options() if config.task == "embed" else {}
+    return validated(Config, values | losses, prefix="--")

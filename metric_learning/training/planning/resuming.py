@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 RESETS = ("reset_optimizer", "reset_counter", "reset_classifier")
 
 _SPLITS = (*SplitOptions.model_fields, "blend_holdout")
-_OF_THE_RUN = (*NETWORK, *_SPLITS, "made_views", "pretrained_model", "seed", "tuned_share")
+_OF_THE_RUN = ("task", *NETWORK, *_SPLITS, "made_views", "pretrained_model", "seed", "tuned_share")
 _NEEDS_RESET = {
     "reset_optimizer": ("optimizer", "frozen_stages"),
     "reset_classifier": ("loss_name", "losses", "class_dim", "sub_centers", "memory_size"),

@@ -70,6 +70,8 @@ def test_is_due(config: Config, progress: Progress, is_last: bool) -> bool:
         return False
     if is_last:
         return bool(config.test_iter_step or config.enable_ce)
+    if config.task == "find" and progress.iteration == 0:  # its head is still random
+        return False
     return is_due(config.test_iter_step, progress.iteration)
 
 

@@ -29,7 +29,7 @@ def sized(config: Config, dataset: Dataset, fed: Images, fixed: set[str], device
             f"--class_dim {config.class_dim} is too small for the {classes} training classes. "
             "Leave it out."
         )
-    update(class_dim=config.class_dim or classes)
+    update(class_dim=config.class_dim or classes or None)
     update(samples_each_class=_samples_each_class(config, fixed))
     if "train_batch_size" not in fixed:
         unit = math.lcm(config.samples_each_class or 1, devices)
@@ -53,6 +53,8 @@ def sized(config: Config, dataset: Dataset, fed: Images, fixed: set[str], device
         update(lr_steps=tuple(sorted({total // 2, total * 5 // 6} - {0})))
     if config.save_iter_step is None:
         update(save_iter_step=_round_up(total / 10, 100))
+    if config.test_iter_step is None and config.task == "find":
+        update(test_iter_step=max(total, 1))  # a test may cost more than all the steps
     if config.test_iter_step is None:
         tested = sum(map(len, dataset.parts().values())) - len(dataset.train or ())
         between = TRAINED_IMAGES_PER_TESTED * tested / config.train_batch_size
@@ -110,7 +112,7 @@ def _samples_each_class(config: Config, fixed: set[str]) -> int | None:
 
 
 def _check_batches(config: Config, classes: int, devices: int) -> None:
-    if classes < 2:
+    if classes < 2 and config.task == "embed":
         raise InputError(
             "the training part has one class, so there is nothing to tell apart. "
             "Give each class a folder or a label of its own."

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from metric_learning.checkpoint.format import NOT_TRAINED, Checkpoint, DataRecord
 from metric_learning.checkpoint.lineage import lineage, trained_photos
@@ -18,6 +18,7 @@ from metric_learning.readers.catalogue import (
 from metric_learning.readers.dataset import Dataset, Images
 from metric_learning.readers.digits import embedded_digits
 from metric_learning.readers.layouts import read_dataset
+from metric_learning.readers.photos import BoxedPhotos
 from metric_learning.readers.split import Split, apply_split, choose_split
 from metric_learning.readers.verify import verified
 from metric_learning.training.blending import UNJUDGED_SHARE
@@ -35,6 +36,8 @@ class TrainingData:
     record: DataRecord
     options: Layer
     """The defaults that follow from the kind of data and the split."""
+    boxed: dict[str, BoxedPhotos] = field(default_factory=dict)
+    """For a finder: the same parts, with their boxes."""
 
 
 def prepare_data(
@@ -89,7 +92,7 @@ def prepare_data(
 def fed_images(config: Config, dataset: Dataset) -> Images:
     """What the batches are drawn from: the training part, or a catalogue's views of it."""
     assert dataset.train is not None
-    if not config.made_views:
+    if not config.made_views or config.task == "find":
         return dataset.train
     side = round(math.sqrt(math.prod(config.image_shape[1:])))
     return training_views(dataset.train, max(side, min(2 * side, VIEW_SIDE)))

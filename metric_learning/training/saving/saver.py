@@ -18,6 +18,7 @@ from metric_learning.checkpoint.format import (
     read_checkpoint,
     write_checkpoint,
 )
+from metric_learning.checkpoint.model import USUAL_BOX_THRESHOLD, finding_files
 from metric_learning.config.training import NOT_PERSISTED, Config
 from metric_learning.metrics.calibration import CALIBRATION_FILE, calibrate_on_held_out
 from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
@@ -86,7 +87,10 @@ class Saver:
         )
         tensors = self._trainer.state() | groups
         files = {METRICS: (self._folder / METRICS).read_bytes()}
-        if test is not self._calibrated:  # `best` and its iteration's folder share one test
+        if config.task == "find":
+            chosen = next(iter(test.found.values())).threshold if test else USUAL_BOX_THRESHOLD
+            files |= finding_files(chosen)
+        elif test is not self._calibrated:  # `best` and its iteration's folder share one test
             self._calibration = calibration_files(test, record.data.classes) if test else {}
             self._calibrated = test
         self._mirror.wait()  # it may be reading what is about to be replaced

@@ -1,8 +1,10 @@
 """Tests during training: the ranks share the images, and rank 0 scores the vectors."""
 
 import math
+from collections.abc import Sized
 from dataclasses import replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -26,6 +28,16 @@ from metric_learning.training.testing.frozen_outputs import FrozenOutputs
 from metric_learning.training.testing.held_out import held_out_parts
 from metric_learning.training.testing.validation_loss import ValidationLoss
 from metric_learning.training.trainer import Trainer
+
+
+class AnyTester(Protocol):
+    """What the loop needs of a task's test."""
+
+    @property
+    def parts(self) -> Sized: ...
+    def overlay(self) -> Tensors: ...
+    def test(self, iteration: int, overlay: Tensors, on_batch: OnBatch) -> Test: ...
+    def close(self) -> None: ...
 
 
 class Tester:
