@@ -27,7 +27,8 @@ _MORE_NEIGHBOURS = 100
 class OpenQuestions:
     """Each unnamed identity, and each photo with a suspect label, has at most one question."""
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: Tables, verified: Iterable[Link] = ()) -> None:
+        """`verified` are the pairs of ids that local features match."""
         ids, vectors, labels = tables.everything()
         self.labels: dict[int, str] = {}
         self.members: dict[Identity, set[int]] = defaultdict(set)
@@ -45,6 +46,8 @@ class OpenQuestions:
         self._ordered: list[Link] = []
         for id, label in zip(ids, labels, strict=True):
             self._place(id, label)
+        for link in verified:
+            self._add(link)
         for link in find_links(vectors, labels) if ids else []:
             self._add(link._replace(first=ids[link.first], second=ids[link.second]))
         decisions = tables.reviews.listed()
