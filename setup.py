@@ -78,6 +78,7 @@ setup(
             "httpx>=0.27",
             "httptools>=0.6",
             "playwright>=1.45",
+            "pycocotools>=2.0.7",
             "wandb>=0.19",
         ],
         "lint": [

@@ -14,6 +14,7 @@ _EXPORTS = {
     "Event": "training.observers.callbacks",
     "Findings": "audit.findings",
     "check": "audit.api",
+    "Finder": "inference.finder",
     "Index": "index.index",
     "InputError": "errors",
     "Loss": "losses.result",

@@ -16,6 +16,8 @@ class Arguments(ServingOptions, DataOptions):
     """The .csv file to write, with `path` and `label`."""
     overwrite: bool = False
     """Replace that file if it exists."""
+    local_features: bool = True
+    """Also match keypoints, which tells covers, packets and documents apart. It takes longer."""
 
 
 def run(arguments: Arguments) -> None:
@@ -44,7 +46,9 @@ def run(arguments: Arguments) -> None:
             f"{arguments.data} holds images that are no files. Give a folder or a list."
         )
     options = given_among(arguments, ServingOptions)
-    found = group(images, options.pop("checkpoint", None), **options)
+    found = group(
+        images, options.pop("checkpoint", None), local_features=arguments.local_features, **options
+    )
     records = [
         Record(row, os.path.abspath(images.paths[row]), label, [*(images.box(row) or ())], {})
         for row, label in enumerate(found.labels)

@@ -3,6 +3,7 @@
 The first call makes the index and fixes its model; later calls need none.
 """
 
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
@@ -10,8 +11,10 @@ from pydantic import Field
 from metric_learning.config.data import DataOptions
 from metric_learning.config.serving import (
     IndexLocation,
+    RuntimeOptions,
     SearchMethod,
     ServingOptions,
+    given_among,
     key_values,
 )
 from metric_learning.errors import InputError
@@ -26,22 +29,33 @@ class Arguments(IndexLocation, DataOptions, ServingOptions, SearchMethod):
     """One label for all these images, in place of those in the data."""
     set: tuple[str, ...] = ()
     """KEY=VALUE: an attribute for all these images. It may be repeated."""
+    finder: Path | None = None
+    """A finder's checkpoint or export, which the index keeps for `search --find`."""
 
 
 def run(arguments: Arguments) -> None:
     sources = [*arguments.image, *([str(arguments.data)] if arguments.data else [])]
-    if not sources:
+    if not (sources or arguments.finder):
         raise InputError("which images? Name them, or give --data with a folder or a list.")
     attributes = key_values(arguments.set, "--set")
+    for_images = {"label", "set", *DataOptions.model_fields, *SearchMethod.model_fields}
+    if not sources and (idle := arguments.model_fields_set & for_images):
+        raise InputError(f"--{min(idle)} goes with images. Name some, or leave it out.")
     from metric_learning.cli.indexes import holdings, open_index
+    from metric_learning.inference.finder import Finder
 
     index = open_index(arguments.index, arguments)
-    added = index.add(
-        sources,
-        arguments.label,
-        attributes=attributes,
-        approximate=arguments.approximate,
-        skip_unreadable=arguments.skip_unreadable,
-        **arguments.reading(),
-    )
-    print(f"{added}. {holdings(index)}")
+    runtime = given_among(arguments, RuntimeOptions)
+    finder = Finder.load(arguments.finder, **runtime) if arguments.finder else None
+    if sources:
+        added = index.add(
+            sources,
+            arguments.label,
+            attributes=attributes,
+            skip_unreadable=arguments.skip_unreadable,
+            **given_among(arguments, SearchMethod),
+            **arguments.reading(),
+        )
+        print(f"{added}. {holdings(index)}")
+    if finder:
+        print(index.set_finder(finder).summary)

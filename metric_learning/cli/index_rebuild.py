@@ -17,6 +17,7 @@ def run(arguments: Arguments) -> None:
     index.rebuild(
         open_embedder(arguments),
         approximate=arguments.approximate,
+        local_features=arguments.local_features,
         skip_unreadable=arguments.skip_unreadable,
     )
     print(f"Rebuilt with {index.info()['model']}. {holdings(index)}")

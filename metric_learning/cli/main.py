@@ -29,6 +29,7 @@ COMMANDS = {
     "index purge": "Empty a gallery's trash for good.",
     "index info": "Say what a gallery holds.",
     "index labels": "List a gallery's labels, and which each is most easily taken for.",
+    "index calibrate": "Store how a gallery decides, and teach it with sample queries.",
     "index rebuild": "Move a gallery to another model.",
     "index copy": "Back a gallery up, or move it to another folder or database.",
     "index dump": "Write a gallery's original photos and a table of their labels.",
@@ -41,7 +42,7 @@ COMMANDS = {
 
 
 def _overview() -> str:
-    rows = "\n".join(f"  {name:15}{summary}" for name, summary in COMMANDS.items())
+    rows = "\n".join(f"  {name:17}{summary}" for name, summary in COMMANDS.items())
     return (
         "usage: metric-learning COMMAND [options]\n\n"
         f"Trains, scores and searches image embeddings.\n\ncommands:\n{rows}\n\n"

@@ -1,4 +1,4 @@
-"""Prints each query's nearest gallery images, and its likeliest label or "no match"."""
+"""Prints each query's nearest gallery images, and its verdict: a label, unsure or no match."""
 
 import atexit
 import gc
@@ -33,17 +33,25 @@ class Arguments(IndexLocation, MatchOptions, ResultFiles, DataOptions, ServingOp
     """A query: an image, or a folder or a list of them."""
     where: tuple[str, ...] = ()
     """KEY=VALUE: search only the images with this attribute. It may be repeated."""
+    find: bool = False
+    """Answer for each thing that the index's finder sees in a photo."""
+    box: tuple[str, ...] = ()
+    """LEFT,TOP,RIGHT,BOTTOM in pixels: answer for this part of each photo. It may be repeated."""
 
 
 def run(arguments: Arguments) -> None:
     sources = [*arguments.image, *([str(arguments.data)] if arguments.data else [])]
     if not sources:
         raise InputError("search for what? Name images, folders or lists after the options.")
-    where = key_values(arguments.where, "--where")
+    where, boxes = key_values(arguments.where, "--where"), list(map(_box, arguments.box))
+    if boxes and arguments.find:
+        raise InputError("--box and --find each say where the things are. Give one.")
     # Looking for garbage among Paddle's modules, as they load and at exit, is a fifth of the time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     from metric_learning.cli.indexes import open_index
+    from metric_learning.index.arguments import cut_to
+    from metric_learning.index.finding import count_by_label, pictures_of
     from metric_learning.index.results import write_csv
     from metric_learning.inference.inputs import as_parts, readable
     from metric_learning.writable import check_writable
@@ -56,14 +64,27 @@ def run(arguments: Arguments) -> None:
         check_writable(arguments.html, "--html", (".html", ".htm"))
     index = open_index(arguments.index, arguments)
     queries = readable(as_parts(sources, **arguments.reading()), arguments.skip_unreadable)
-    results = index.search(queries, where=where, **given_among(arguments, MatchOptions))
+    queries = cut_to(queries, boxes or None)
+    options = given_among(arguments, MatchOptions)
+    results = index.search(queries, where=where, find=arguments.find, **options)
     if arguments.csv:
         write_csv(arguments.csv, results)
     if arguments.html:
         from metric_learning.index.matches_page import write_matches_page  # imports Jinja
 
-        write_matches_page(arguments.html, index, queries, results)
+        write_matches_page(arguments.html, index, pictures_of(queries, results), results)
     if arguments.json:
         print(json.dumps([result.as_dict() for result in results]))
     else:
-        print("\n".join(map(str, results)))
+        lines = [*map(str, results), *(count_by_label(queries, results) if arguments.find else ())]
+        print("\n".join(lines))
+
+
+def _box(text: str) -> list[int]:
+    try:
+        edges = [round(float(edge)) for edge in text.split(",")]
+    except (ValueError, OverflowError):
+        edges = []
+    if len(edges) not in (4, 5):
+        raise InputError(f"--box {text!r}: write LEFT,TOP,RIGHT,BOTTOM, such as 10,20,200,300.")
+    return edges

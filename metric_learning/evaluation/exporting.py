@@ -1,7 +1,9 @@
 """An export with what labelled images add to it: a threshold, and the recall that int8 loses."""
 
 import logging
+from collections.abc import Callable
 
+from metric_learning.checkpoint.model import AnyModel
 from metric_learning.config.data import DataOptions
 from metric_learning.config.serving import ExportOptions
 from metric_learning.errors import InputError
@@ -21,26 +23,35 @@ def export_measured(
     embedder: Embedder,
     options: ExportOptions,
     data: DataOptions,
-    calibration: Calibration | None = None,
+    write: Callable[[], Exported] | None = None,
 ) -> Exported:
+    """`write` stands in for the export of the model alone."""
     model = model_of(embedder)
     check_export(model, options)
     part = _labelled_images(embedder, options, data)
-    task = part and part.embedded_by(embedder)
-    if calibration is None and task and data.model_fields_set:
-        calibration = calibrate_on_held_out(task, model.data.classes)
-    elif calibration is None:
-        calibration = model.calibration
-    if calibration is None and (data.data or "false_match_rate" in options.model_fields_set):
-        raise InputError(
-            "there is nothing to calibrate a threshold on. Give --data with labelled images of "
-            "several classes that the model was not trained on."
-        )
-    exported = export_model(model, options, calibration)
+    task = part.embedded_by(embedder) if part else None
+    exported = (
+        write() if write else export_model(model, options, _calibration(model, task, options, data))
+    )
     if part and task and options.precision == "int8":
         rounded = part.embedded_by(Embedder(read_export(options.output)))
         report_loss(_recall(task) - _recall(rounded), part.description)
     return exported
+
+
+def _calibration(
+    model: AnyModel, task: Task | None, options: ExportOptions, data: DataOptions
+) -> Calibration | None:
+    is_given = task and data.model_fields_set
+    found = (
+        calibrate_on_held_out(task, model.data.classes) if task and is_given else model.calibration
+    )
+    if found is None and (data.data or "false_match_rate" in options.model_fields_set):
+        raise InputError(
+            "there is nothing to calibrate a threshold on. Give --data with labelled images of "
+            "several classes that the model was not trained on."
+        )
+    return found
 
 
 def _labelled_images(

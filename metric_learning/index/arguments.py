@@ -1,17 +1,23 @@
 """A caller's labels, attributes and ids, checked."""
 
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Number
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.inference.inputs import boxed
+from metric_learning.inference.tiles import MOST_THINGS
 from metric_learning.readers.dataset import label_array
+from metric_learning.readers.images import Images
 from metric_learning.readers.wording import quoted
 from metric_learning.store.records import encoded
 
 MOST_LABEL_BYTES, MOST_ATTRIBUTES, LONGEST_ATTRIBUTE = 2000, 200, 10_000
 
+Boxes = Sequence[int] | Sequence[Sequence[int]] | None
 Ids = int | Iterable[int]
 
 
@@ -73,3 +79,13 @@ def checked_count(given: Any, name: str, least: int = 0) -> int:
     if not hasattr(given, "__index__") or given < least:
         raise InputError(f"{name} {given!r}: give a whole number of {least} or more.")
     return min(operator.index(given), 2**62)
+
+
+def cut_to(parts: list[Images], box: Boxes) -> list[Images]:
+    """One box for each image, or each of several boxes of one image after another."""
+    if not (isinstance(box, Sequence | np.ndarray) and len(box) and np.ndim(box[0])):
+        return boxed(parts, cast(Sequence[int] | None, box))
+    if len(box) > MOST_THINGS:
+        raise InputError(f"box: give at most {MOST_THINGS:,} boxes.")
+    photos = [part.take([row]) for part in parts for row in range(len(part))]
+    return [boxed([photo], cast(Sequence[int], each))[0] for photo in photos for each in box]

@@ -4,11 +4,12 @@ from typing import Any
 
 from PIL import Image
 
-from metric_learning.config.serving import DEFAULT_FALSE_MATCH_RATE
+from metric_learning.index.calibration.stored_rule import policy_of
 from metric_learning.index.changes.editing import present
 from metric_learning.index.changes.history import timestamp
-from metric_learning.index.deciding.rule import Rule
+from metric_learning.index.decision.rule import Rule
 from metric_learning.index.results import Record
+from metric_learning.index.retrieval.local import LocalUse
 from metric_learning.readers.stored import StoredImages, require_unreplaced
 from metric_learning.store.base import Store
 from metric_learning.store.labels import folded
@@ -17,7 +18,9 @@ from metric_learning.store.tables import Tables
 
 
 def info(tables: Tables, rule: Rule) -> dict[str, Any]:
-    state, sizes, calibration = tables.state, tables.labels.sizes(), rule.calibration
+    state, sizes = tables.state, tables.labels.sizes()
+    policy, local = policy_of(tables), LocalUse.read(tables)
+    finder = tables.bundles.listed().get(state.finder_name)
     return {
         "images": state.images,
         "classes": len(sizes.keys() - {""}),
@@ -26,10 +29,15 @@ def info(tables: Tables, rule: Rule) -> dict[str, Any]:
         "search": "approximate" if state.approximate and not state.search_failure else "exact",
         "model": state.description,
         "fingerprint": state.fingerprint,
+        "finder": finder and finder.description,
+        "local_features": bool(local.weight),
+        "local_features_reason": local.reason,
         "rule": str(rule),
-        "threshold": calibration and calibration.threshold(DEFAULT_FALSE_MATCH_RATE),
-        "false_match_rate": calibration and DEFAULT_FALSE_MATCH_RATE,
-        "calibrated_on": calibration and str(calibration),
+        "threshold": rule.threshold(policy.false_match_rate),
+        "false_match_rate": policy.false_match_rate,
+        "closed_set": policy.closed_set,
+        "samples": len(tables.samples.listed()),
+        "calibrated_on": str(rule.basis),
     }
 
 

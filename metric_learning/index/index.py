@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,34 +16,51 @@ from metric_learning.config.serving import (
     DecisionOptions,
     ExportOptions,
     MatchOptions,
+    PolicyOptions,
     RuntimeOptions,
 )
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 from metric_learning.index import browsing, dump
-from metric_learning.index.arguments import Ids, checked_attributes, checked_count, checked_ids
-from metric_learning.index.assessment import assessment, estimated_outcomes, outcomes_of
+from metric_learning.index.arguments import (
+    Boxes,
+    Ids,
+    checked_attributes,
+    checked_count,
+    checked_ids,
+    cut_to,
+)
+from metric_learning.index.calibration import assessment
+from metric_learning.index.calibration.local_index import (
+    allow_local_features,
+    choose_local_features,
+)
+from metric_learning.index.calibration.refitting import Refitter
+from metric_learning.index.calibration.stored_rule import StoredRule, policy_of
 from metric_learning.index.changes import editing, history
 from metric_learning.index.changes.adding import Added, AddOutcome, add_images, warn_after_adding
 from metric_learning.index.changes.history import Edit, Receipt
-from metric_learning.index.changes.incoming import Attributes, digested, images_to_add
+from metric_learning.index.changes.incoming import Attributes, ImageToAdd, digested, images_to_add
 from metric_learning.index.changes.planning import AddMode
 from metric_learning.index.changes.rebuilding import rebuild, undo_rebuild
+from metric_learning.index.changes.samples import Calibrate, add_samples, require_labels
 from metric_learning.index.changes.sync import settle, sync
 from metric_learning.index.changes.undoing import Undo
-from metric_learning.index.deciding.rate import check_rate
+from metric_learning.index.exporting import export_index
+from metric_learning.index.finding import search_things
 from metric_learning.index.labelling.pairs import DecidePair, past_decisions
 from metric_learning.index.labelling.review import ReviewQueue
 from metric_learning.index.model import IndexModel
-from metric_learning.index.refitting import Refitter
 from metric_learning.index.results import Match, Record, SearchResult
 from metric_learning.index.retrieval.vectors import neighbours_of
-from metric_learning.index.search import search
-from metric_learning.index.stored_rule import StoredRule
+from metric_learning.index.search import Searcher
+from metric_learning.index.verification.verified import points_between
+from metric_learning.inference.bundle import write_bundle
 from metric_learning.inference.embedder import Embedder, as_embedder, model_of
-from metric_learning.inference.export import export_model
-from metric_learning.inference.inputs import Pictures, as_parts, boxed, labelled
-from metric_learning.metrics.calibration import Calibration
+from metric_learning.inference.export import Exported
+from metric_learning.inference.finder import Finder
+from metric_learning.inference.inputs import Pictures, as_parts, labelled
+from metric_learning.readers.images import Images
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import State
 from metric_learning.store.tables import Tables
@@ -66,7 +85,9 @@ class Index:
         given = None if model is None else as_embedder(model, **options)
         self._model = IndexModel(self._store, given, runtime)
         self._rule = StoredRule(self._store, self._model)
-        self._refitter, self._review = Refitter(self._store, self._rule), ReviewQueue(self._store)
+        self._searcher = Searcher(self._store, self._model, self._rule)
+        self._refitter = Refitter(self._store, self._rule)
+        self._review = ReviewQueue(self._store, self._searcher.nominator)
         self._model.given_for(self._store.state())
 
     # Changes
@@ -79,6 +100,7 @@ class Index:
         attributes: Attributes = None,
         box: Sequence[int] | None = None,
         approximate: bool | None = None,
+        local_features: bool | None = None,
         skip_unreadable: bool = False,
         match_files: bool = False,
         label_exists: bool = False,
@@ -97,6 +119,9 @@ class Index:
         def also(tables: Tables) -> None:
             for label in {x.row.label for x in incoming if label_exists and x.row.label}:
                 editing.require_label(tables, label)
+            if not tables.exists:
+                allow_local_features(tables)
+            choose_local_features(tables, local_features)
             tables.sources.add(replace(source, home=tables.home) for source in sources)
 
         outcome = add_images(
@@ -174,6 +199,7 @@ class Index:
         model: ModelSource,
         *,
         approximate: bool | None = None,
+        local_features: bool | None = None,
         skip_unreadable: bool = False,
         **options: Any,
     ) -> None:
@@ -185,8 +211,60 @@ class Index:
         embedder = as_embedder(model, **inherited | options)
         self._state()
         self._prepare_to_write()
-        rebuild(self._store, self._model, embedder, approximate, skip_unreadable)
+
+        def also(tables: Tables) -> None:
+            allow_local_features(tables)
+            choose_local_features(tables, local_features)
+
+        rebuild(self._store, self._model, embedder, approximate, skip_unreadable, also)
         self._refitter.after_write(len(self))
+
+    def set_finder(self, finder: Finder | Place) -> Receipt:
+        """Stores the finder with which `search(find=True)` looks for things."""
+        loaded = finder if isinstance(finder, Finder) else Finder.load(finder, **self._options)
+        with TemporaryDirectory() as scratch:
+            write_bundle(loaded, folder := Path(scratch, "finder"))
+            model = model_of(loaded)
+            return self.apply(editing.SetFinder(folder, model.fingerprint, model.description))
+
+    def calibrate(
+        self,
+        images: Pictures | None = None,
+        labels: Iterable | str | None = None,
+        *,
+        clear_samples: bool = False,
+        skip_unreadable: bool = False,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """Stores sample queries and how the index decides. Returns the shares to expect.
+
+        `options` are `false_match_rate` or `closed_set`, and how to read a list or a table.
+        """
+        given = {name: options.pop(name) for name in PolicyOptions.model_fields & options.keys()}
+        edit = Calibrate(validated(PolicyOptions, given), clear_samples)
+        if images is None:
+            _reading(options)
+            self.apply(edit)
+        else:
+            incoming = images_to_add(images, labels, None, None, _reading(options))[0]
+            require_labels(incoming)
+            self._add_samples(incoming, skip_unreadable=skip_unreadable, also=edit.apply)
+        rule = self._rule.current()
+        with self._store.reading() as tables:
+            return assessment.expectation(rule, policy_of(tables))
+
+    def add_samples(
+        self,
+        images: Pictures,
+        labels: Iterable | str,
+        *,
+        box: Sequence[int] | None = None,
+        key: str | None = None,
+    ) -> Receipt:
+        """As `calibrate`, for a confirmed or corrected answer. The label "" means unknown."""
+        return self._add_samples(
+            images_to_add(images, None if labels == "" else labels, None, box, {})[0], key=key
+        )
 
     def follow_rebuilds(self, **options: Any) -> None:
         """From now on it takes up whichever model a rebuild brings, and runs it with `options`."""
@@ -218,17 +296,21 @@ class Index:
         """Every image's path, label, box and attributes, as CSV."""
         return dump.table_of(self._store)
 
-    def export(self, output: Place, **options: Any) -> None:
-        """As `Embedder.export`, with a threshold that is calibrated on this gallery."""
+    def export(self, output: Place, **options: Any) -> Exported:
+        """As `Embedder.export`, with the gallery's vectors, its labels and its rule."""
         chosen = validated(ExportOptions, {"output": output, **options})
-        calibration, embedder = calibration_and_model(self)
-        export_model(model_of(embedder), chosen, calibration)
+        return export_index(self._store, self.embedder, self._rule.current(), chosen)
 
     # Searching
 
+    @property
+    def embedder(self) -> Embedder:
+        """The index's own model."""
+        return self._model.current()[0]
+
     def embed(self, images: Pictures) -> np.ndarray:
         """float32 [N, D], by the index's model."""
-        return self._model.current()[0].embed(images)
+        return self.embedder.embed(images)
 
     def search(
         self,
@@ -236,20 +318,35 @@ class Index:
         top_k: int = 5,
         *,
         where: Mapping[str, Any] | None = None,
-        box: Sequence[int] | None = None,
+        box: Boxes = None,
+        find: bool = False,
         **options: Any,
     ) -> list[SearchResult]:
-        """A result for each image, or for this box (left, top, right, bottom) of each.
+        """A result for each image, for each box (left, top, right, bottom), or each thing found.
 
-        Only images with all the attributes in `where` answer. `options` are `false_match_rate` or
-        `threshold`.
+        Only images with all the attributes in `where` answer. `options` are `false_match_rate`,
+        `closed_set` or `threshold`.
         """
         chosen = validated(MatchOptions, {"top_k": top_k, **options})
         wanted = checked_attributes(where, "where")
         if not self._state().images:
             raise InputError(f"the index {self} is empty. `index add` fills it.")
-        parts = boxed(as_parts(images), box)
-        return search(self._store, self._model, self._rule.current, parts, chosen, wanted)
+        if find and box is not None:
+            raise InputError("box and find each say where the things are. Give one.")
+        parts = cut_to(as_parts(images), box)
+        search = partial(self._searcher.search, options=chosen, where=wanted)
+        return list(search_things(self._model.finder(), search, parts)) if find else search(parts)
+
+    def matched_points(
+        self, image: Pictures, id: int, *, box: Sequence[int] | None = None
+    ) -> dict[str, list[list[float]]]:
+        """The same spots in a query and in a gallery image, as shares of their width and height."""
+        (part, *others), (chosen,) = cut_to(as_parts(image), box), checked_ids([id])
+        if others or len(part) != 1:
+            raise InputError("matched points are those of one image. Give one.")
+        with self._store.reading() as tables:
+            editing.present(tables, [chosen])
+            return points_between(tables, part, chosen)
 
     def evaluate(
         self, images: Pictures | None = None, labels: Iterable | str | None = None, **options: Any
@@ -257,22 +354,35 @@ class Index:
         """What `eval --index --json` prints. Without `images`, it is estimated from the gallery."""
         chosen = validated(DecisionOptions, options)
         if images is None:
-            rule = self._rule.current()
+            rule, nominator = self._rule.current(), self._searcher.nominator
             with self._store.searching() as tables:
-                _, vectors, own = tables.everything()
-            check_rate(rule.calibration, chosen, len(own))
-            return assessment(estimated_outcomes(rule, vectors, own, chosen), estimated=True)
-        parts = labelled(as_parts(images), labels)
-        truth = [
-            label for part in parts if part.labels is not None for label in part.labels.tolist()
-        ]
-        if not any(truth) or len(truth) < sum(map(len, parts)):
-            raise InputError("the queries have no labels. Give class folders, a list or a table.")
+                policy = policy_of(tables, chosen)
+                outcomes = assessment.estimated_outcomes(tables, rule, policy, nominator)
+            return assessment.summary(outcomes, estimated=True)
+        parts, truth = _labelled_queries(images, labels)
         results = self.search(parts, **options)
         with self._store.reading() as tables:
-            known, successors = tables.labels.sizes(), tables.labels.successors(truth)
-        outcomes = outcomes_of([successors.get(x) or x for x in truth], results, known)
-        return assessment(outcomes, estimated=False)
+            outcomes = assessment.outcomes_of(tables, truth, results)
+        return assessment.summary(outcomes, estimated=False)
+
+    def compare(
+        self,
+        models: ModelSource | Iterable[ModelSource],
+        images: Pictures | None = None,
+        labels: Iterable | str | None = None,
+        *,
+        false_match_rate: float | None = None,
+    ) -> list[dict[str, Any]]:
+        """Scores other models on this gallery beside its own, and changes nothing."""
+        from metric_learning.index.calibration.comparison import compare_models
+
+        given = {} if false_match_rate is None else {"false_match_rate": false_match_rate}
+        with self._store.reading() as tables:
+            rate = policy_of(tables, validated(PolicyOptions, given)).false_match_rate
+        listed = [models] if isinstance(models, Embedder | str | os.PathLike) else models
+        others = [x if isinstance(x, Embedder) else as_embedder(x, **self._options) for x in listed]
+        parts = [] if images is None else _labelled_queries(images, labels)[0]
+        return compare_models(self._store, self.embedder, others, parts, rate)
 
     def neighbours(
         self, ids: Ids, top_k: int = 5, *, where: Mapping[str, Any] | None = None
@@ -390,22 +500,31 @@ class Index:
         self._store.check_writable()
         settle(self._store)
 
+    def _add_samples(self, incoming: list[ImageToAdd], **options: Any) -> Receipt:
+        self._state()
+        self._prepare_to_write()
+        receipt = add_samples(self._store, self._model, digested(self._store, incoming), **options)
+        self._refitter.after_write(len(incoming))
+        return receipt
+
     def _refitted(self, outcome: AddOutcome) -> Added:
         changed = sum(each.kind != "unchanged" for each in outcome.plan.images)
-        self._refitter.after_write(changed + outcome.added.removed, outcome.new_labels)
+        ids = {
+            *outcome.added.new_ids,
+            *(x.new.id for x in outcome.plan.images if x.needs_vector and x.new),
+        }
+        self._refitter.after_write(changed + outcome.added.removed, outcome.new_labels, ids)
         return outcome.added
 
 
-def calibration_and_model(index: Index) -> tuple[Calibration, Embedder]:
-    """For an export: the cosine threshold that suits this very gallery."""
-    embedder = index._model.current()[0]
-    calibration = index._rule.current().calibration
-    if calibration is None or calibration == model_of(embedder).calibration:
-        raise InputError(
-            f"{index} has too few labelled images to calibrate a threshold on. Add images of "
-            "more classes, or export the checkpoint without the index."
-        )
-    return calibration, embedder
+def _labelled_queries(
+    images: Pictures, labels: Iterable | str | None
+) -> tuple[list[Images], list[str]]:
+    parts = labelled(as_parts(images), labels)
+    truth = [label for part in parts if part.labels is not None for label in part.labels.tolist()]
+    if not any(truth) or len(truth) < sum(map(len, parts)):
+        raise InputError("the queries have no labels. Give class folders, a list or a table.")
+    return parts, truth
 
 
 def _reading(options: Mapping[str, Any]) -> dict[str, Any]:

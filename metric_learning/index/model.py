@@ -7,8 +7,9 @@ from functools import partial
 
 from metric_learning.config.serving import RuntimeOptions
 from metric_learning.errors import InputError
-from metric_learning.inference.bundle import open_bundle, write_bundle
+from metric_learning.inference.bundle import open_bundle, open_finder_bundle, write_bundle
 from metric_learning.inference.embedder import Embedder, model_of
+from metric_learning.inference.finder import Finder
 from metric_learning.store.base import NoIndex, Store
 from metric_learning.store.files import Bundle
 from metric_learning.store.records import State
@@ -21,6 +22,7 @@ class IndexModel:
         self._given = [given] if given else []  # two during a rebuild
         self.follows_rebuilds = given is None
         self._bundled: tuple[str, Embedder] | None = None
+        self._finder: tuple[str, Finder] | None = None
         self._opening = threading.Lock()
 
     def given_for(self, state: State | None) -> Embedder | None:
@@ -49,6 +51,20 @@ class IndexModel:
             if self._bundled is None or self._bundled[0] != state.model_name:
                 self._bundled = state.model_name, self.open(state.model_name)
             return self._bundled[1], state.fingerprint
+
+    def finder(self) -> Finder:
+        if not (name := (self._store.state() or State()).finder_name):
+            raise InputError(
+                f"the index {self._store.name} has no finder. Train one with `train --task find`, "
+                "and store it with `index add --finder`."
+            )
+        with self._opening:
+            if self._finder is None or self._finder[0] != name:
+                self._finder = (
+                    name,
+                    open_finder_bundle(self._store.bundle_folder(name), self.runtime),
+                )
+            return self._finder[1]
 
     def open(self, bundle_name: str) -> Embedder:
         return open_bundle(self._store.bundle_folder(bundle_name), self.runtime)

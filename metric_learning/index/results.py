@@ -5,18 +5,18 @@ import io
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from metric_learning.atomic import replacing
-from metric_learning.index.deciding.decision import UNSURE
 from metric_learning.readers.cells import guarded
 from metric_learning.readers.wording import printable
 from metric_learning.store.records import Row
 
+Verdict = Literal["match", "unsure", "no_match"]
 NO_MATCH = "no match"
 _CSV_COLUMNS = (
     *("query", "answer", "matched", "rank", "path", "label", "score"),
-    *("id", "box", "confidence", "query_box"),
+    *("id", "box", "confidence", "query_box", "verdict"),
 )
 
 
@@ -47,34 +47,49 @@ class Match:
     box: list[int] | None = None
     id: int = 0
     attributes: dict[str, str] = field(default_factory=dict, hash=False)
+    matched_points: int | None = None
+    """Of local features, where those were compared."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            key: x for key, x in asdict(self).items() if x is not None or key != "matched_points"
+        }
 
 
 @dataclass(frozen=True)
 class SearchResult:
     query: str
     matches: list[Match]
-    """The nearest gallery images, best first, whether or not they reach the threshold."""
-    threshold: float | None
-    """The cosine that the nearest image needed. None when there was nothing to calibrate on."""
-    matched: bool
+    """The nearest gallery images, best first, whatever the verdict."""
+    threshold: float
+    """The cosine that would keep the false match rate by itself."""
+    verdict: Verdict
     label: str | None
-    """The most likely label; None for no match, or when the match has no label."""
+    """None unless the verdict is a match with an image that has a label."""
     confidence: float
     """The chance that the first candidate is right."""
     candidates: list[str]
     """The likeliest labels, best first, whether or not there is a match."""
     box: list[int] | None = None
     """The part of the query that was asked about."""
+    found: float | None = None
+    """The finder's score, for a thing that it found."""
+
+    @property
+    def matched(self) -> bool:
+        return self.verdict == "match"
 
     def as_dict(self) -> dict[str, Any]:
-        keys = ("query", "box", "label", "matched", "confidence", "candidates", "threshold")
-        matches = [asdict(match) for match in self.matches]
-        return {**{key: getattr(self, key) for key in keys}, "matches": matches}
+        keys = ("query", "box", "verdict", "label", "matched", "confidence", "candidates")
+        facts = {key: getattr(self, key) for key in (*keys, "threshold")}
+        facts |= {} if self.found is None else {"found": self.found}
+        return facts | {"matches": [match.as_dict() for match in self.matches]}
 
     def __str__(self) -> str:
         lines = [printable(f"{_with_box(self.query, self.box)}: {answer_text(self)}")]
         for match in self.matches:
-            fields = (f"{match.score:.4f}", match.label, _with_box(match.path, match.box))
+            points = f"{match.matched_points} points" if match.matched_points else ""
+            fields = (f"{match.score:.4f}", match.label, _with_box(match.path, match.box), points)
             lines.append("  " + "  ".join(printable(text) for text in fields if text))
         return "\n".join(lines)
 
@@ -91,9 +106,12 @@ def answer_text(result: SearchResult) -> str:
     confidence = f"confidence {result.confidence:.2f}"
     if result.matched:
         return f"{result.label} ({confidence})" if result.label else "a match without a label"
-    if result.candidates and result.confidence >= UNSURE:
-        return f"{NO_MATCH}; perhaps {result.candidates[0]} ({confidence})"
-    return NO_MATCH
+    if result.verdict == "no_match":
+        return NO_MATCH
+    if not result.candidates:
+        return "unsure"
+    others = "".join(f", or {label}" for label in result.candidates[1:3])
+    return f"unsure; perhaps {result.candidates[0]} ({confidence}){others}"
 
 
 def write_csv(path: Path, results: Sequence[SearchResult]) -> None:
@@ -104,7 +122,7 @@ def write_csv(path: Path, results: Sequence[SearchResult]) -> None:
     for result in results:
         answer = (result.label or "") if result.matched else NO_MATCH
         start = [guarded(result.query), guarded(answer), int(result.matched)]
-        end = [round(result.confidence, 4), _edges(result.box)]
+        end = [round(result.confidence, 4), _edges(result.box), result.verdict]
         if not result.matches:
             writer.writerow([*start, "", "", "", "", "", "", *end])
         for rank, match in enumerate(result.matches, 1):

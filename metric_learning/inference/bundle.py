@@ -13,7 +13,13 @@ from metric_learning.checkpoint.model import AnyModel, Model, finding_files, mod
 from metric_learning.config.serving import ExportOptions, RuntimeOptions
 from metric_learning.inference.embedder import Embedder, LoadedModel, model_of, runtime_of
 from metric_learning.inference.export import export_model
-from metric_learning.inference.export_format import KNOWN_FILES, Export, export_at, read_export
+from metric_learning.inference.export_format import (
+    GALLERY,
+    KNOWN_FILES,
+    Export,
+    export_at,
+    read_export,
+)
 from metric_learning.inference.finder import Finder
 from metric_learning.metrics.calibration import CALIBRATION_FILE
 from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
@@ -24,7 +30,7 @@ def write_bundle(loaded: LoadedModel, folder: Path) -> None:
     model = model_of(loaded)
     if isinstance(model, Export):
         folder.mkdir(exist_ok=True)
-        for name in KNOWN_FILES:
+        for name in KNOWN_FILES - {GALLERY}:
             if (model.folder / name).exists():
                 shutil.copyfile(model.folder / name, folder / name)
         return

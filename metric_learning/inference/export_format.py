@@ -20,11 +20,11 @@ from metric_learning.metrics.impostors import IMPOSTORS_FILE, unpack_impostors
 from metric_learning.readers.fit import Fit
 
 FORMAT_VERSION = 1
-CARD, HISTORY = "embedder.json", "provenance.json"
+CARD, HISTORY, GALLERY = "embedder.json", "provenance.json", "gallery.npz"
 CARDS = {"embed": CARD, "find": "finder.json"}
 OUTPUTS = {"embed": "embeddings", "find": "boxes"}
 MODEL_FILES = {"paddle": ("inference.json", "inference.pdiparams"), "onnx": ("model.onnx",)}
-_CHECKED_FILES = {HISTORY, IMPOSTORS_FILE, *MODEL_FILES["paddle"], *MODEL_FILES["onnx"]}
+_CHECKED_FILES = {HISTORY, GALLERY, IMPOSTORS_FILE, *MODEL_FILES["paddle"], *MODEL_FILES["onnx"]}
 KNOWN_FILES = {*CARDS.values(), *_CHECKED_FILES}
 
 

@@ -10,7 +10,6 @@ from starlette.exceptions import HTTPException
 
 from metric_learning.config.server import ServerOptions
 from metric_learning.errors import InputError, RunError
-from metric_learning.index.deciding.decision import UNSURE
 from metric_learning.index.index import Index
 from metric_learning.server import schema
 from metric_learning.server.gallery_routes import image_routes, label_routes
@@ -98,7 +97,7 @@ def _page_routes(
     async def settings() -> Json:
         pictures = [base64.b64encode(example).decode() for example in examples]
         shown = options.model_dump(include={"read_only", "max_upload_mb"})
-        return Json(shown | {"examples": pictures, "unsure": UNSURE})
+        return Json(shown | {"examples": pictures})
 
     @routes.get("/page/{name}")
     async def page_file(name: str) -> Response:

@@ -7,7 +7,7 @@ import numpy as np
 
 from metric_learning.store.history import SAMPLE, HistoryTable
 from metric_learning.store.images import packed_vector, unpacked_vector
-from metric_learning.store.records import box_columns, box_of, decoded, encoded
+from metric_learning.store.records import Row, box_columns, box_of, box_suffix, decoded, encoded
 from metric_learning.store.schema import BOX_COLUMNS
 from metric_learning.store.sql import Sql, marks
 
@@ -25,6 +25,11 @@ class SampleQuery:
     box: list[int] | None = None
     removed_at: int | None = None
     """When it was cleared. It stays as long as the trash does."""
+
+    def as_row(self) -> Row:
+        """For reading its picture, as that of an upload is read."""
+        identity = f"bytes:{self.digest}{box_suffix(self.box)}"
+        return Row(self.id, identity, self.name, self.label, self.box, digest=self.digest)
 
 
 class SampleTable:

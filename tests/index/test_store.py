@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
-from metric_learning.index.changes.editing import ChooseSetting, SetFinder
+from metric_learning.config.serving import PolicyOptions
+from metric_learning.index.calibration.stored_rule import policy_of
+from metric_learning.index.changes.editing import SetFinder
 from metric_learning.index.changes.incoming import digested, images_to_add
-from metric_learning.index.changes.samples import ClearSamples, add_samples
+from metric_learning.index.changes.samples import Calibrate, add_samples
 from metric_learning.store.opening import open_store
 from tests.index.checks import png
 
@@ -54,19 +56,25 @@ def test_features_follow_their_images(index, store, photos, run, new_location):
 
 def test_settings_last_as_they_were_told_to(index, store, location, run, new_location):
     def settings(place):
-        return read(place, lambda tables: [tables.setting(x) for x in ("codebook", "fit", "rate")])
+        return read(
+            place,
+            lambda tables: [
+                *map(tables.setting, ("large", "fit")),
+                policy_of(tables).false_match_rate,
+            ],
+        )
 
     codebook = np.random.default_rng(0).bytes(3_000_000)
     with store.writing() as tables:
-        tables.set_setting("codebook", codebook, lasting=True)
+        tables.set_setting("large", codebook, lasting=True)
         tables.set_setting("fit", b"1")
-    chosen = index.apply(ChooseSetting("rate", b"0.01", "Set the rate.")).change
+    chosen = index.apply(Calibrate(PolicyOptions(false_match_rate=0.01))).change
     index.copy(copy := new_location())
     index.rebuild(run.folder / "3")
-    assert settings(copy) == [codebook, b"1", b"0.01"]
-    assert settings(location) == [codebook, None, b"0.01"]
+    assert settings(copy) == [codebook, b"1", 0.01]
+    assert settings(location) == [codebook, None, 0.01]
     index.undo(chosen)
-    assert settings(location) == [codebook, None, None]
+    assert settings(location) == [codebook, None, 0.05]
 
 
 def test_sample_queries_stay_out_of_the_gallery_and_follow_it(
@@ -87,7 +95,7 @@ def test_sample_queries_stay_out_of_the_gallery_and_follow_it(
     index.rename("class 0", "mug")
     expected = [("mug", None), ("unknown", None), ("class 1", [0, 0, 9, 9])]
     assert (samples(), len(index)) == (expected, 60)
-    cleared = index.apply(ClearSamples()).change
+    cleared = index.apply(Calibrate(PolicyOptions(), clears_samples=True)).change
     assert samples() == []
     index.rebuild(run.folder / "3")
     index.copy(copy := new_location()).undo(cleared)

@@ -1,15 +1,12 @@
 import numpy as np
 import pytest
-from PIL import Image
 
 from metric_learning.index.verification.fusion import (
     USUAL_WEIGHT,
     fit_weight,
     fused_scores,
     linked_pairs,
-    views_are_recognised,
 )
-from tests.local_features.pictures import pattern
 
 
 def queries(seed, count=200):
@@ -44,9 +41,3 @@ def test_a_shared_background_does_not_link_two_things():
     evidence = np.array([[90, 40], [88, 30], [40, 70], [0, 0], [30, 6], [6, 0]])
     assert linked_pairs(candidates, evidence).tolist() == [[0, 1], [2, 3]]
     assert linked_pairs(candidates, 0 * evidence).shape == (0, 2)
-
-
-def test_made_views_tell_textured_pictures_from_smooth_ones():
-    assert views_are_recognised([Image.fromarray(pattern(seed)) for seed in range(3)])
-    assert not views_are_recognised([Image.radial_gradient("L"), Image.new("RGB", (1, 1))])
-    assert not views_are_recognised([])

@@ -15,7 +15,7 @@ from metric_learning.index.changes.planning import AddMode, AddPlan, plan, told_
 from metric_learning.index.model import IndexModel, keep_model
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.inputs import readable
-from metric_learning.readers.wording import counted, examples
+from metric_learning.readers.wording import counted, examples, quoted
 from metric_learning.store.base import NoIndex, Store
 from metric_learning.store.disk import is_gone
 from metric_learning.store.records import MISSING, Source
@@ -113,7 +113,9 @@ def add_images(
                 added, new_labels = _carry_out(tables, planned, mode, incoming, vectors, pictures)
                 added = replace(added, skipped=count_given - len(wanted))
                 action = "sync" if mode.syncing else "add"
-                done = Done(action, f"{action.capitalize()}ed images: {added}.", vars(added))
+                label, *others = set(added.labels) or {None}
+                under = f" under {quoted(label)}" if label and not (others or mode.syncing) else ""
+                done = Done(action, f"{action.capitalize()}ed images{under}: {added}.", vars(added))
                 return AddOutcome(_added(record(tables, done, request)), planned, new_labels)
         if (latest := model.current())[1] != fingerprint:
             (embedder, fingerprint), vectors = latest, {}

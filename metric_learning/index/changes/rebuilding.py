@@ -15,7 +15,7 @@ from metric_learning.readers.wording import counted
 from metric_learning.store.base import Store
 from metric_learning.store.disk import is_gone
 from metric_learning.store.files import Bundle
-from metric_learning.store.records import MISSING, Row, box_suffix
+from metric_learning.store.records import MISSING, Row
 from metric_learning.store.samples import SampleQuery
 from metric_learning.store.tables import Tables
 
@@ -26,9 +26,11 @@ def rebuild(
     embedder: Embedder,
     approximate: bool | None,
     skip_unreadable: bool,
+    also: Callable[[Tables], object],
 ) -> Receipt:
     def finish(tables: Tables, dropped: int) -> Receipt:
         tables.set_approximate(approximate)
+        also(tables)
         summary = f"Rebuilt with {tables.state.description}."
         summary += f" {counted(dropped, 'unreadable image')} went to the trash." * bool(dropped)
         return record(tables, Done("rebuild", summary, {}))
@@ -108,11 +110,7 @@ class NewVectors:
         replaced = {row.id for row in replaced_files(spare)}
         spare = [x for x in spare if x.kept or not (x.id in replaced or is_gone(x.path))]
         self._images |= self._vectors(spare, True, True)
-        as_rows = [
-            Row(x.id, f"bytes:{x.digest}{box_suffix(x.box)}", x.name, box=x.box, digest=x.digest)
-            for x in samples
-        ]
-        self._samples |= self._vectors(as_rows, False, True)
+        self._samples |= self._vectors([sample.as_row() for sample in samples], False, True)
 
     def _vectors(self, rows: list[Row], skip: bool, others_remain: bool) -> dict[int, np.ndarray]:
         vectors: dict[int, np.ndarray] = {}

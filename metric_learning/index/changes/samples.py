@@ -5,11 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
+from metric_learning.config.serving import PolicyOptions
+from metric_learning.errors import InputError
+from metric_learning.index.calibration.assessment import current_spellings
+from metric_learning.index.calibration.stored_rule import choose_policy
 from metric_learning.index.changes.adding import embedded
 from metric_learning.index.changes.history import Done, Edit, KeyedRequest, Receipt, record
 from metric_learning.index.changes.incoming import ImageToAdd
 from metric_learning.index.model import IndexModel
-from metric_learning.readers.wording import counted
+from metric_learning.readers.wording import counted, examples
 from metric_learning.store.base import Store
 from metric_learning.store.samples import SampleQuery
 from metric_learning.store.tables import Tables
@@ -26,7 +30,7 @@ def add_samples(
 ) -> Receipt:
     """`incoming` have their digests. A photo that comes again, with its box, takes the new label.
 
-    It is one entry of the history, which `also` joins.
+    It is one entry of the history, which `also` joins first.
     """
     wanted = {(x.row.digest, str(x.row.box)): x for x in incoming}
     request = KeyedRequest(key, [(*place, _label(x)) for place, x in wanted.items()])
@@ -38,12 +42,12 @@ def add_samples(
                 return receipt
             if tables.state.fingerprint != fingerprint:
                 continue
+            also(tables)
             images = [image for image in wanted.values() if image.row.identity in vectors]
             tables.samples.put(samples := _as_samples(tables, images))
             for image, sample in zip(images, samples, strict=True):
                 tables.originals.keep(sample.digest, image.content())
                 tables.samples.set_vectors({sample.id: vectors[image.row.identity]})
-            also(tables)
             summary = f"Stored {counted(len(samples), 'sample query')}."
             return record(
                 tables, Done("samples", summary, {"ids": [x.id for x in samples]}), request
@@ -51,11 +55,27 @@ def add_samples(
 
 
 @dataclass(frozen=True)
-class ClearSamples(Edit):
+class Calibrate(Edit):
+    """What `index calibrate` changes besides adding samples."""
+
+    policy: PolicyOptions
+    clears_samples: bool = False
+
     def apply(self, tables: Tables) -> Done:
-        samples = tables.samples.listed()
-        tables.samples.put([replace(x, removed_at=int(time.time())) for x in samples])
-        return Done("samples", f"Cleared {counted(len(samples), 'sample query')}.", {})
+        cleared = tables.samples.listed() if self.clears_samples else []
+        tables.samples.put([replace(x, removed_at=int(time.time())) for x in cleared])
+        choose_policy(tables, self.policy)
+        tables.set_state(changes_at_fit=None)
+        summary = f", and cleared {counted(len(cleared), 'sample query')}" * bool(cleared)
+        return Done("calibrate", f"Chose how the index decides{summary}.", {})
+
+
+def require_labels(incoming: Sequence[ImageToAdd]) -> None:
+    if unlabelled := [image.row.path for image in incoming if not _label(image)]:
+        raise InputError(
+            f"sample queries need labels, and {examples(unlabelled)} came without. Give class "
+            "folders, a list or a table. Any label that the gallery lacks marks an unknown query."
+        )
 
 
 def _label(image: ImageToAdd) -> str:
@@ -66,12 +86,11 @@ def _as_samples(tables: Tables, images: list[ImageToAdd]) -> list[SampleQuery]:
     held = tables.samples.by_digest(image.row.digest for image in images)
     ids, fresh = {(x.digest, str(x.box)): x.id for x in held}, count(tables.samples.last_id() + 1)
     labels = {_label(image) for image in images}
-    current = tables.labels.look_alikes(labels)
-    current |= {old: new for old, new in tables.labels.successors(labels).items() if new}
+    current = current_spellings(tables, labels)
     return [
         SampleQuery(
             ids.get((row.digest, str(row.box))) or next(fresh),
-            *(row.digest, current.get(label, label), row.path, row.box),
+            *(row.digest, current[label], row.path, row.box),
         )
         for row, label in ((image.row, _label(image)) for image in images)
     ]

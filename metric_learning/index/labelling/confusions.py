@@ -59,14 +59,14 @@ def confusions_of(tables: Tables, labels: Collection[str]) -> dict[str, Confusio
     """For a few labels, at the cost of one search each."""
     found: dict[str, Confusion] = {}
     for label in labels:
-        if not len(own := vectors_of(tables, label, _MOST_IMAGES)):
+        if not len(own := vectors_of(tables, _MOST_IMAGES, None, label)):
             continue
         mean = unit_length(own.mean(axis=0, keepdims=True))
         ids = tables.nearest(mean, len(own) + _MOST_IMAGES).ids[0].tolist()
         around = tables.images.labels_by_id(ids)
         others = [x for x in dict.fromkeys(map(around.get, ids)) if x and x != label][:_COMPARED]
         if others:
-            groups = [own, *(vectors_of(tables, other, _MOST_IMAGES) for other in others)]
+            groups = [own, *(vectors_of(tables, _MOST_IMAGES, None, other) for other in others)]
             members = rows_by_class(np.arange(len(groups)).repeat([len(x) for x in groups]))
             means = unit_length(np.stack([group.sum(axis=0) for group in groups]))
             compared = np.arange(1, len(groups))[None]

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.index.labelling.verified_pairs import verified_pairs
 from metric_learning.inference.embedder import Embedder, as_embedder
-from metric_learning.inference.inputs import Pictures
+from metric_learning.inference.inputs import Pictures, as_parts
 from metric_learning.metrics.embeddings import unit_length
 from metric_learning.metrics.neighbour_graph import nearest_others
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR
@@ -16,7 +17,7 @@ from metric_learning.metrics.task import rows_by_class
 from metric_learning.readers.wording import counted
 
 DEFAULT_MODEL = "DINOv2-small"
-_NEIGHBOURS = 10
+_NEIGHBOURS, _AGREEING_NEIGHBOURS, _AGREEMENT = 10, 3, 0.7
 _GROUPING_CUT, _COUNTING_CUT = 0.25, 0.4
 """Shares of the way from a nearest neighbour's usual distance to that of any two photos."""
 
@@ -44,7 +45,11 @@ class Grouping:
 
 
 def group(
-    images: Pictures, model: Embedder | str | os.PathLike | None = None, **options: Any
+    images: Pictures,
+    model: Embedder | str | os.PathLike | None = None,
+    *,
+    local_features: bool = True,
+    **options: Any,
 ) -> Grouping:
     """Sorts photos into likely identities, and ignores any labels that they have.
 
@@ -52,10 +57,43 @@ def group(
     """
     if model is None:
         model, options = Embedder.load(model=options.pop("model", DEFAULT_MODEL), **options), {}
-    vectors = as_embedder(model, **options).embed(images)
+    vectors = as_embedder(model, **options).embed(parts := as_parts(images))
     if len(vectors) < 2:
         raise InputError("there is nothing to sort. Give at least two photos.")
-    return group_vectors(vectors)
+    if not local_features:
+        return group_vectors(vectors)
+    nearest = nearest_others(vectors, min(_AGREEING_NEIGHBOURS, len(vectors) - 1)).indices
+    return with_verified_pairs(group_vectors(vectors), verified_pairs(parts, nearest), nearest)
+
+
+def with_verified_pairs(by_vectors: Grouping, pairs: np.ndarray, nearest: np.ndarray) -> Grouping:
+    """Where most photos have a verified partner that their vectors miss, only the pairs count.
+
+    Elsewhere the vectors' groups stand, and a pair only finds a group for a photo that has none.
+    """
+    from scipy.sparse import csr_matrix
+    from scipy.sparse.csgraph import connected_components
+
+    if not len(pairs):
+        return by_vectors
+    (first, second), groups = pairs.T, by_vectors.groups
+    is_seen = (nearest[first] == second[:, None]) | (nearest[second] == first[:, None])
+    vectors_miss = (
+        2 * len(np.unique(pairs)) > len(groups) and is_seen.any(axis=1).mean() < _AGREEMENT
+    )
+    if vectors_miss:
+        groups = np.arange(len(groups))
+    else:
+        pairs = pairs[(np.bincount(groups)[groups[pairs]] == 1).any(axis=1)]
+    graph = csr_matrix((np.ones(len(pairs)), tuple(groups[pairs].T)), (groups.max() + 1,) * 2)
+    count, joined = connected_components(graph, directed=False)
+    return _numbered(joined[groups], count if vectors_miss else by_vectors.identities)
+
+
+def _numbered(branches: np.ndarray, identities: int) -> Grouping:
+    _, groups, sizes = np.unique(branches, return_inverse=True, return_counts=True)
+    order = np.argsort(np.argsort(-sizes, kind="stable"))
+    return Grouping(order[groups], min(identities, len(sizes)))
 
 
 def group_vectors(vectors: np.ndarray) -> Grouping:
@@ -78,11 +116,9 @@ def group_vectors(vectors: np.ndarray) -> Grouping:
     for members in rows_by_class(connected_components(graph, directed=False)[1]):
         cut = _cut_tree(vectors[members], graph[members][:, members], limits)
         branches[members] = members[cut]
-    _, groups, sizes = np.unique(branches[:, 0], return_inverse=True, return_counts=True)
     shares = np.unique(branches[:, 1], return_counts=True)[1] / count
     # The perplexity of the sizes, since stray photos would inflate a plain count.
-    identities = min(round(float(np.exp(-shares @ np.log(shares)))), len(sizes))
-    return Grouping(np.argsort(np.argsort(-sizes, kind="stable"))[groups], identities)
+    return _numbered(branches[:, 0], round(float(np.exp(-shares @ np.log(shares)))))
 
 
 def _cut_tree(vectors: np.ndarray, graph: object, limits: np.ndarray) -> np.ndarray:

@@ -6,16 +6,18 @@ import time
 from typing import Any
 
 from metric_learning.errors import InputError
-from metric_learning.index.labelling.links import KINDS
+from metric_learning.index.labelling.links import GROUP, KINDS, Link
 from metric_learning.index.labelling.pairs import REVIEW
 from metric_learning.index.labelling.questions import Identity, OpenQuestions
+from metric_learning.index.labelling.verified_pairs import verified_partner
 from metric_learning.index.results import Record
+from metric_learning.index.retrieval.local import LocalUse, Nominator
 from metric_learning.store import history
 from metric_learning.store.base import Store
 from metric_learning.store.tables import Tables
 
 DISPUTED = "disputed"
-_RESERVED_SECONDS = 120
+_RESERVED_SECONDS, _MOST_VERIFIED = 120, 200
 _LOCAL_ACTIONS = (REVIEW, "remove")
 """These, and their undoing, bring no photo that needs links of its own."""
 
@@ -23,8 +25,9 @@ _LOCAL_ACTIONS = (REVIEW, "remove")
 class ReviewQueue:
     """Decisions live in the index, so anyone may carry on. Reservations live only here."""
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
+    def __init__(self, store: Store, nominator: Nominator) -> None:
+        self._store, self._nominator, self._lock = store, nominator, threading.Lock()
+        self._partners: dict[int, tuple[int, float] | None] = {}
         self._questions: OpenQuestions | None = None
         self._first_change = self._last_change = 0
         self._reserved: dict[str, tuple[float, list[int]]] = {}
@@ -91,9 +94,29 @@ class ReviewQueue:
             pairs = [json.loads(x.subject) for x in edits if x.kind == history.REVIEW]
             questions.update(tables, images, {(low, high) for low, high, _ in pairs})
         else:
-            questions, self._first_change = OpenQuestions(tables), newest
+            questions, self._first_change = OpenQuestions(tables, self._verified(tables)), newest
         self._questions, self._last_change = questions, newest
         return questions
+
+    def _verified(self, tables: Tables) -> list[Link]:
+        """Where the gallery has local features, they link its newest unlabelled photos first."""
+        if not LocalUse.read(tables).weight:
+            return []
+        ids = tables.images.newest_ids("", None, _MOST_VERIFIED)
+        known, self._partners = self._partners, {}
+        for id in ids:
+            self._partners[id] = (
+                known[id] if id in known else verified_partner(tables, self._nominator, id)
+            )
+        found = [(id, *partner) for id, partner in self._partners.items() if partner]
+        present = tables.images.labels_by_id(other for _, other, _ in found)
+        return [
+            Link.of(
+                GROUP, id, other, float(tables.vectors([id, other]).prod(axis=0).sum()), evidence
+            )
+            for id, other, evidence in found
+            if other in present
+        ]
 
     def _is_local(self, tables: Tables, change: int) -> bool:
         entry = tables.history.entry(change)

@@ -1,7 +1,7 @@
 """The gallery images whose vectors lie nearest to a query's."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -18,12 +18,19 @@ _QUERIES_AT_ONCE = 1024
 
 @dataclass(frozen=True)
 class Retrieved:
-    """A query's nearest gallery images, best first."""
+    """A query's nearest gallery images, best first, and then those that were nominated."""
 
     query: DescribedQuery
     ids: list[int]
     scores: list[float]
     labels: list[str]
+    to_verify: list[int] = field(default_factory=list)
+    """The rows whose local features are worth comparing."""
+
+    def without(self, ids: Collection[int]) -> "Retrieved":
+        rows = [row for row, id in enumerate(self.ids) if id not in ids]
+        columns: list[list] = [self.ids, self.scores, self.labels]
+        return Retrieved(self.query, *([column[row] for row in rows] for column in columns))
 
 
 def retrieve(
@@ -39,23 +46,25 @@ def retrieve(
             yield Retrieved(query, own, best, [labels[id] for id in own])
 
 
-def matches_of(tables: Tables, found: Retrieved, count: int) -> list[Match]:
-    rows = _all_of(ids := found.ids[:count], tables.images.by_id)
+def matches_of(
+    tables: Tables, found: Retrieved, rows: Sequence[int], points: Mapping[int, int]
+) -> list[Match]:
+    stored = _all_of([found.ids[row] for row in rows], tables.images.by_id)
+    images = ((stored[found.ids[row]], found.scores[row], points.get(row)) for row in rows)
     return [
-        Match(row.path, row.label or None, score, row.box, row.id, row.attributes)
-        for row, score in zip(map(rows.__getitem__, ids), found.scores, strict=False)
+        Match(x.path, x.label or None, score, x.box, x.id, x.attributes, count)
+        for x, score, count in images
     ]
 
 
 def neighbours_of(tables: Tables, ids: list[int], k: int, where: Where) -> list[list[Match]]:
     queries = [DescribedQuery("", None, vector) for vector in tables.vectors(ids)]
-    return [
-        [match for match in matches_of(tables, found, k + 1) if match.id != own][:k]
-        for own, found in zip(ids, retrieve(tables, queries, k + 1, where), strict=True)
-    ]
+    found = zip(ids, retrieve(tables, queries, k + 1, where), strict=True)
+    others = (each.without({own}) for own, each in found)
+    return [matches_of(tables, each, range(min(k, len(each.ids))), {}) for each in others]
 
 
-def vectors_of(tables: Tables, label: str, most: int, where: Where | None = None) -> np.ndarray:
+def vectors_of(tables: Tables, most: int, where: Where | None, label: str) -> np.ndarray:
     """Those of the label's newest images."""
     return tables.vectors(tables.images.newest_ids(label, where, most))
 

@@ -1,14 +1,6 @@
 """How much local evidence adds to the cosine in one gallery, and whether it is worth its cost."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from PIL import Image
-
-from metric_learning.index.verification.local_evidence import local_evidence
-from metric_learning.index.verification.matching import match_points
-from metric_learning.inference.local_features import describe_locally
-from metric_learning.readers.made_views import made_view
 
 USUAL_WEIGHT = 0.2
 """For a gallery that has no queries of known label to fit a weight to."""
@@ -16,8 +8,7 @@ USUAL_WEIGHT = 0.2
 _WEIGHTS = (USUAL_WEIGHT, 0.3, 0.15, 0.1, 0.5, 0.05, 0.025)
 """Those nearest to the usual one come first, and win a tie."""
 _FEW_POINTS = 4
-_VIEW_SIZE = 400, 300
-_CLEAR_EVIDENCE, _TEXTURED_SHARE, _NEARLY_STRONGEST = 10, 0.25, 0.9
+CLEAR_EVIDENCE, _NEARLY_STRONGEST = 10, 0.9
 
 
 def fused_scores(cosines: np.ndarray, evidence: np.ndarray, weight: float) -> np.ndarray:
@@ -50,25 +41,9 @@ def linked_pairs(candidates: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     Without labels a shared background cannot be discounted, and would chain all the photos that
     were taken in one place. So a pair must be about the strongest that either photo has.
     """
-    rows, columns = np.nonzero(evidence >= _CLEAR_EVIDENCE)
+    rows, columns = np.nonzero(evidence >= CLEAR_EVIDENCE)
     pairs, strengths = np.column_stack([rows, candidates[rows, columns]]), evidence[rows, columns]
     strongest = np.zeros(len(candidates))
     np.maximum.at(strongest, pairs, strengths[:, None])
     linked = strengths >= _NEARLY_STRONGEST * strongest[pairs].max(axis=1)
     return np.unique(np.sort(pairs[linked], axis=1), axis=0)
-
-
-def views_are_recognised(pictures: Sequence[Image.Image]) -> bool:
-    """For a gallery of one picture a label: whether enough of a sample have texture to match.
-
-    A made view shows the very same surface, so this cannot tell what real photos would gain. It
-    only spares the galleries in which even such a view is not recognised.
-    """
-    random, recognised = np.random.default_rng(0), 0
-    for picture in pictures:
-        small = picture.convert("RGB")
-        small.thumbnail((2 * max(_VIEW_SIZE),) * 2)
-        view = made_view(np.asarray(small), _VIEW_SIZE, random)
-        matches = match_points(describe_locally(Image.fromarray(view)), [describe_locally(picture)])
-        recognised += local_evidence(matches, [None])[0] >= _CLEAR_EVIDENCE
-    return bool(recognised > _TEXTURED_SHARE * len(pictures))

@@ -1,4 +1,4 @@
-"""When a gallery's rule, its confusable labels and its approximate search are fitted again.
+"""When a gallery's rule, local features, confusable labels and approximate search are fitted again.
 
 They are fitted from one state, while others read and write, and stored for every later search.
 """
@@ -8,13 +8,15 @@ import threading
 from collections.abc import Collection
 
 from metric_learning.errors import InputError, RunError
+from metric_learning.index.calibration.local_index import describe_gallery, refit_local_features
+from metric_learning.index.calibration.stored_rule import StoredRule, is_rule_due, keep_rule
 from metric_learning.index.labelling.confusions import (
     Confusion,
     confusions,
     confusions_of,
     warn_of_confusions,
 )
-from metric_learning.index.stored_rule import StoredRule, is_rule_due, keep_rule
+from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.store.base import Store
 
 # A change to less than this share of a large gallery does not wait for the fit that it makes due.
@@ -30,10 +32,14 @@ class Refitter:
         self._fitting = threading.Lock()
         self._background: threading.Thread | None = None
 
-    def after_write(self, images: int, new_labels: Collection[str] = ()) -> None:
+    def after_write(
+        self, images: int, new_labels: Collection[str] = (), embedded: Collection[int] = ()
+    ) -> None:
         """`images` were changed. That is durable already, so a failure here is only a warning."""
         try:
             found = self._fit_what_is_due(images, new_labels)
+            if embedded:
+                describe_gallery(self._store, embedded)
         except RunError as error:
             logger.warning("The change is saved, but not the fit that follows it: %s", error)
         else:
@@ -71,15 +77,18 @@ class Refitter:
     def _refit(self) -> dict[str, Confusion]:
         with self._fitting:
             with self._store.searching() as tables:
-                state, (_, vectors, labels) = tables.state, tables.everything()
-            rule, found = self._rule.fitted(vectors, labels), confusions(vectors, labels)
-            del vectors
+                state, (ids, vectors, labels) = tables.state, tables.everything()
+            images = Embeddings(vectors, labels)
+            (rule, stand_ins), found = self._rule.fitted(ids, images), confusions(vectors, labels)
             with self._store.writing() as tables:
                 now = tables.state
                 if now.model_name != state.model_name or (now.changes_at_fit or 0) > state.changes:
                     return found  # another writer's fit is newer
                 keep_rule(tables, rule, state.changes)
+                stand_ins.keep(tables)
                 tables.labels.set_confusions({label: each.other for label, each in found.items()})
+            refit_local_features(self._store, ids, images)
+            del vectors, images
             if now.approximate:
                 self._store.fit_search_structure()
             return found

@@ -1,0 +1,142 @@
+"""Keeps a gallery's local features in step with its images, where it uses them."""
+
+import json
+import uuid
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from metric_learning.index.description.pictures import local_features_of
+from metric_learning.index.retrieval.local import CODEBOOK, CODES, KEYPOINTS, LocalUse
+from metric_learning.index.retrieval.local_votes import TRAINING_IMAGES, LocalVotes, train_codebook
+from metric_learning.inference.local_features import LocalFeatures
+from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.readers.decode import UnreadableImage
+from metric_learning.readers.images import Images
+from metric_learning.readers.parallel import for_each_image
+from metric_learning.readers.stored import StoredImages, replaced_files
+from metric_learning.store.base import Store
+from metric_learning.store.records import Row
+from metric_learning.store.sql import batches
+from metric_learning.store.tables import Tables
+
+_CHOICE, _MAY_TRY = "local features chosen", "local features may be tried"
+_SETTLED_IMAGES, _SETTLED_SAMPLES, _WRITTEN_AT_ONCE = 1000, 300, 256
+
+
+def allow_local_features(tables: Tables) -> None:
+    """For a new or rebuilt index. In an earlier release's, one more image must not start it."""
+    tables.set_setting(_MAY_TRY, b"", lasting=True)
+
+
+def choose_local_features(tables: Tables, choice: bool | None) -> None:
+    """None leaves it as it is."""
+    if choice is not None:
+        tables.choose_setting(_CHOICE, json.dumps(bool(choice)).encode())
+
+
+def refit_local_features(store: Store, ids: list[int], images: Embeddings) -> None:
+    """Tries them again if the gallery or its samples have doubled, and describes what is new."""
+    with store.reading() as tables:
+        use, fingerprint = LocalUse.read(tables), tables.state.fingerprint
+        choice, samples = json.loads(tables.setting(_CHOICE) or "null"), tables.samples.listed()
+        if choice is None and tables.setting(_MAY_TRY) is None:
+            return
+    facts = {"fingerprint": fingerprint, "images": len(ids), "samples": len(samples)}
+    has_grown = (use.images < _SETTLED_IMAGES and len(ids) >= 2 * use.images) or (
+        use.samples < _SETTLED_SAMPLES and len(samples) >= 2 * use.samples + 10
+    )
+    described: Mapping[int, LocalFeatures] = {}
+    if ids and (has_grown or (use.fingerprint, use.choice) != (fingerprint, choice)):
+        found, described = (
+            (LocalUse(), {}) if choice is False else _tried(store, ids, images, choice)
+        )
+        reason = found.reason if choice is None else "as --local_features chose"
+        with store.writing() as tables:
+            held = LocalUse.read(tables) if found.weight else LocalUse()
+            use = replace(found, **facts, choice=choice, reason=reason)  # type: ignore[arg-type]
+            replace(use, codebook=held.codebook, codebook_images=held.codebook_images).keep(tables)
+            if not use.weight:
+                tables.features.drop_kind(KEYPOINTS)
+                tables.features.drop_kind(CODES)
+                tables.set_setting(CODEBOOK, None)
+    describe_gallery(store, None, described)
+
+
+def describe_gallery(
+    store: Store, ids: Collection[int] | None, described: Mapping[int, LocalFeatures] | None = None
+) -> None:
+    """Gives these images, or all, the features that they lack, if the gallery uses any."""
+    with store.reading() as tables:
+        if not LocalUse.read(tables).weight:
+            return
+        lacking = (
+            tables.features.lacking(CODES)
+            if ids is None
+            else sorted(set(ids) - tables.features.by_id(CODES, ids).keys())
+        )
+    for some in batches(lacking, _WRITTEN_AT_ONCE):
+        _describe(store, some, described or {})
+
+
+def _tried(
+    store: Store, ids: list[int], images: Embeddings, choice: bool | None
+) -> tuple[LocalUse, dict[int, LocalFeatures]]:
+    from metric_learning.index.calibration.local_trial import LocalTrial
+
+    with store.reading() as tables:
+        samples = tables.samples.listed()
+        vectors = tables.samples.vectors([sample.id for sample in samples])
+
+    def picture_of(row: int) -> Images:
+        with store.reading() as tables:
+            found = list(tables.images.by_id([ids[row]]).values())
+        if not found or replaced_files(found):
+            raise UnreadableImage(str(ids[row]), "is gone or has changed")
+        return StoredImages.of(store, found)
+
+    trial = LocalTrial(images, picture_of)
+    use = trial.run(
+        Embeddings(vectors, [sample.label for sample in samples]) if samples else None,
+        lambda row: StoredImages.of(store, [samples[row].as_row()]),
+        is_forced=bool(choice),
+    )
+    return use, {ids[row]: features for row, features in trial.described.items() if features}
+
+
+def _describe(store: Store, ids: list[int], described: Mapping[int, LocalFeatures]) -> None:
+    with store.reading() as tables:
+        rows = [row for row in tables.images.by_id(ids).values() if not row.removed]
+        stored = tables.features.by_id(KEYPOINTS, ids)
+    known = {**described, **{id: LocalFeatures.from_bytes(x) for id, x in stored.items()}}
+    # A file that has changed may show another thing. It is described when `sync` has seen it.
+    changed = {row.id for row in replaced_files([row for row in rows if row.id not in stored])}
+    rows = [row for row in rows if row.id not in changed]
+    pictures = StoredImages.of(store, rows)
+
+    def features_of(place: int) -> LocalFeatures | None:
+        try:
+            return known.get(rows[place].id) or local_features_of(pictures, place)
+        except UnreadableImage:
+            return None
+
+    found = zip(rows, for_each_image(features_of, len(rows), "finding keypoints"), strict=True)
+    if new := [(row, features) for row, features in found if features is not None]:
+        with store.writing() as tables:
+            _keep(tables, new)
+
+
+def _keep(tables: Tables, new: list[tuple[Row, LocalFeatures]]) -> None:
+    if not (use := LocalUse.read(tables)).weight:
+        return
+    now = tables.images.by_id(row.id for row, _ in new)
+    features = {row.id: x for row, x in new if row.id in now and now[row.id].digest == row.digest}
+    tables.features.put(KEYPOINTS, {id: each.to_bytes() for id, each in features.items()})
+    count = use.codebook_images
+    if count < TRAINING_IMAGES and tables.state.images >= min(2 * count, TRAINING_IMAGES):
+        features = {id: LocalFeatures.from_bytes(x) for id, x in tables.features.each(KEYPOINTS)}
+        sample = [*features.values()][:: max(1, len(features) // TRAINING_IMAGES)]
+        tables.features.drop_kind(CODES)
+        tables.set_setting(CODEBOOK, train_codebook(sample), lasting=True)
+        replace(use, codebook=uuid.uuid4().hex, codebook_images=tables.state.images).keep(tables)
+    votes = LocalVotes(tables.setting(CODEBOOK) or b"")
+    tables.features.put(CODES, {id: votes.encode(each) for id, each in features.items()})

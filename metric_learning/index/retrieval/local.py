@@ -1,0 +1,111 @@
+"""The gallery images that a query's local features vote for."""
+
+import json
+import threading
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from metric_learning.index.retrieval.local_votes import LocalVotes
+from metric_learning.index.retrieval.vectors import Retrieved
+from metric_learning.inference.local_features import LocalFeatures
+from metric_learning.store.sql import batches
+from metric_learning.store.tables import Tables
+
+KEYPOINTS, CODES = "keypoints", "keypoint codes"
+"""Kinds of feature in the store."""
+CODEBOOK, _USE = "codebook", "local features"
+"""Settings in the store."""
+VERIFIED_NEAREST, _VERIFIED = 5, 10
+_LOADED_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class LocalUse:
+    """Whether and how much a gallery's local features count, and what that was found on."""
+
+    weight: float = 0
+    """0 if they are not used."""
+    impostor_evidence: float = 0
+    """The evidence that few unknown queries exceed."""
+    is_proven: bool = False
+    """Whether real queries gained by it. If not, only evidence beyond the impostors' counts."""
+    reason: str = "not tried; `index rebuild` tries them"
+    fingerprint: str = ""
+    images: int = 0
+    samples: int = 0
+    choice: bool | None = None
+    codebook: str = ""
+    """Its name, which changes with it."""
+    codebook_images: int = 0
+
+    @classmethod
+    def read(cls, tables: Tables) -> "LocalUse":
+        return cls(**json.loads(tables.setting(_USE) or "{}"))
+
+    def keep(self, tables: Tables) -> None:
+        tables.set_setting(_USE, json.dumps(asdict(self)).encode(), lasting=True)
+
+
+class Nominator:
+    """Holds the gallery's keypoint codes in memory, and follows the store's changes."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._votes: LocalVotes | None = None
+        self._codebook, self._revision = "", 0
+
+    def with_nominees(
+        self,
+        tables: Tables,
+        found: Retrieved,
+        allowed: Iterable[int] | None = None,
+        excluded: Collection[int] = (),
+    ) -> Retrieved:
+        """Adds the nominees to the retrieved images, and says which rows are worth verifying."""
+        if not found.query.local:
+            return found
+        voted = self._vote(tables, found.query.local, allowed, excluded)
+        labels = tables.images.labels_by_id(voted)  # the votes may be of a later state than these
+        ranked = dict.fromkeys([*found.ids[:VERIFIED_NEAREST], *filter(labels.__contains__, voted)])
+        chosen, rows = [*ranked][:_VERIFIED], {id: row for row, id in enumerate(found.ids)}
+        new = [id for id in chosen if id not in rows]
+        rows |= {id: row for row, id in enumerate(new, len(rows))}
+        cosines = np.clip(tables.vectors(new) @ found.query.vector, -1, 1) if new else ()
+        return replace(
+            found,
+            ids=[*found.ids, *new],
+            scores=[*found.scores, *map(float, cosines)],
+            labels=[*found.labels, *(labels[id] for id in new)],
+            to_verify=[rows[id] for id in chosen],
+        )
+
+    def _vote(
+        self,
+        tables: Tables,
+        query: LocalFeatures,
+        allowed: Iterable[int] | None,
+        excluded: Collection[int],
+    ) -> list[int]:
+        with self._lock:
+            votes = self._current(tables)
+            return votes.vote(query, _VERIFIED, allowed, excluded).ids.tolist() if votes else []
+
+    def _current(self, tables: Tables) -> LocalVotes | None:
+        revision, name = tables.state.revision, LocalUse.read(tables).codebook
+        votes, self._votes = self._votes, None  # it stays None if the update fails
+        if votes is None or name != self._codebook:
+            if (codebook := tables.setting(CODEBOOK)) is None:
+                return None
+            votes, self._codebook, self._revision = LocalVotes(codebook), name, revision
+            for some in batches(tables.features.each(CODES), _LOADED_AT_ONCE):
+                votes.add([id for id, _ in some], [codes for _, codes in some])
+        elif revision > self._revision:
+            changed, removed = tables.features.changes(CODES, self._revision)
+            codes = tables.features.by_id(CODES, changed)
+            votes.remove(removed)
+            votes.add([*codes], [*codes.values()])
+            self._revision = revision
+        self._votes = votes
+        return votes

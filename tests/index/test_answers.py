@@ -1,0 +1,168 @@
+"""The rule in a stored gallery: calibrating it, filters, measuring it and comparing models."""
+
+import json
+
+import numpy as np
+import pytest
+
+from metric_learning import Embedder, Index, InputError
+from metric_learning.config.serving import MatchOptions
+from metric_learning.index.calibration.stored_rule import policy_of
+from tests.commands import output_of, refusal, run_command
+from tests.index.test_decisions import KEPT, kept, photos_of
+
+
+def split(photos):
+    """Four photos each of nine classes, and all the others."""
+    files = sorted(photos.glob("*/*.png"))
+    stored = [x for x in files if x.parent.name != "class 9" and int(x.stem) < 4]
+    return stored, sorted(set(files) - set(stored))
+
+
+def labels_of(files):
+    return [file.parent.name for file in files]
+
+
+@pytest.fixture
+def small(embedder, photos, tmp_path):
+    index, (stored, _) = Index(tmp_path / "small", embedder), split(photos)
+    index.add(stored, labels_of(stored))
+    return index
+
+
+def test_eval_gives_the_shares_that_search_gives(embedder, photos, location):
+    index, (stored, asked) = Index(location, embedder), split(photos)
+    index.add(stored, labels_of(stored))
+    out, err = run_command("eval", "--index", location, "--data", photos, "--json")
+    assert "Left out 36 queries" in err
+    found, given = json.loads(out), dict(zip(asked, index.search(asked), strict=True))
+    known = [given[x].label == x.parent.name for x in asked if x.parent.name != "class 9"]
+    assert (found["queries"], found["right"]) == (18, pytest.approx(np.mean(known)))
+    unknown = [given[x] for x in asked if x.parent.name == "class 9"]
+    own = found["unknown"]["by_label"]["class 9"]
+    assert own["unanswered"] == pytest.approx(np.mean([x.label is None for x in unknown]))
+    assert own["no_match"] == pytest.approx(np.mean([x.verdict == "no_match" for x in unknown]))
+    estimate = index.evaluate()
+    assert estimate["estimated"] and estimate["unknown"]["queries"] == 36
+    assert sum(estimate[kind] for kind in ("right", "wrong", "unanswered")) == pytest.approx(1)
+    assert "Estimated from" in output_of("eval", "--index", location)
+    assert "leave out --recall_k" in refusal("eval", "--index", location, "--recall_k=1")
+
+
+def test_the_stored_decision_holds_everywhere_until_a_flag_or_an_undo(small, photos, run):
+    asked = split(photos)[1]
+
+    def verdicts(*flags):
+        printed = json.loads(output_of("search", "--index", small, "--json", *flags, *asked))
+        assert all(x["matched"] == (x["verdict"] == "match") == bool(x["label"]) for x in printed)
+        return [answer["verdict"] for answer in printed]
+
+    usual = verdicts()
+    assert set(usual) != {"match"}
+    assert "always a match" in output_of("index", "calibrate", "--index", small, "--closed_set")
+    assert set(verdicts()) == {x.verdict for x in small.search(asked)} == {"match"}
+    assert verdicts("--closed_set", "False") == verdicts("--false_match_rate=0.05") == usual
+    small.undo()
+    assert verdicts() == usual
+    small.calibrate(false_match_rate=0.6)
+    assert verdicts().count("match") > usual.count("match")
+    small.rebuild(run.folder / "3")
+    with small._store.reading() as tables:
+        assert policy_of(tables, MatchOptions()).false_match_rate == 0.6
+    assert "Give one" in refusal(
+        "search", "--index", small, "--closed_set", "--threshold=0", *asked
+    )
+
+
+def test_sample_queries_are_kept_apart_and_outlast_their_files(small, photos, run, tmp_path):
+    asked = split(photos)[1]
+    (listed := tmp_path / "samples.txt").write_text(
+        "".join(f"{x}\t{x.parent.name.upper()}\n" for x in asked)
+    )
+    words = "index", "calibrate", "--index", small, "--json"
+    expected = json.loads(output_of(*words, "--data", listed))
+    assert expected["samples"] == small.info()["samples"] == 24
+    assert sum(expected[kind] for kind in ("right", "wrong", "unanswered")) == pytest.approx(1)
+    assert len(small) == 36
+    with pytest.raises(InputError, match="need labels"):
+        small.calibrate(asked[0])
+    for file in asked:
+        file.unlink()
+    small.rebuild(run.folder / "3")
+    assert "24 sample queries" in small.info()["calibrated_on"]
+    assert json.loads(output_of(*words, "--clear_samples"))["samples"] == 0
+
+
+@pytest.fixture
+def made_up(tmp_path, monkeypatch):
+    """An index whose images are numbers, which stand for the rows of a table of vectors."""
+    gallery, queries = kept(photos_of(5, seed=1)), photos_of(4, seed=2)
+    vectors = np.vstack([gallery.vectors, queries.vectors])
+    pictures = [np.array([divmod(row, 256)], np.uint8) for row in range(len(vectors))]
+
+    def looked_up(self, parts):
+        pixels = [np.asarray(x.open(n).convert("L"), int)[0] for x in parts for n in range(len(x))]
+        return vectors[[256 * high + low for high, low in pixels]]
+
+    monkeypatch.setattr(Embedder, "embed", looked_up)
+    index = Index(tmp_path / "index", Embedder.load(model="Conv4", embedding_size=64))
+    numbers = gallery.labels.astype(int)
+    shelves = [{"shelf": n // 3, "kind": n % 2 if n < KEPT // 4 else 2} for n in numbers]
+    index.add(pictures[: len(gallery)], gallery.labels, attributes=shelves, local_features=False)
+    return index, pictures[len(gallery) :], queries.labels
+
+
+@pytest.mark.parametrize("where", [{"shelf": 0}, {"shelf": 7}, {"kind": 0}, {"kind": 1}])
+def test_under_a_filter_the_false_match_rate_holds(made_up, where):
+    index, pictures, truth = made_up
+    is_known = np.isin(truth, [record.label for record in index.records(where=where)])
+    labels = np.array([each.label or "" for each in index.search(pictures, where=where)])
+    assert (labels == truth)[is_known].mean() > 0.6
+    assert (labels != "")[~is_known].mean() < 0.1
+
+
+def test_a_catalogue_makes_views_once_and_judges_plain_queries_apart(embedder, tmp_path, embedded):
+    rng, pictures = np.random.default_rng(0), np.full((7, 60, 60, 3), 255, np.uint8)
+    pictures[:, 12:48, 12:48] = rng.integers(200, size=(7, 3, 3, 3)).repeat(12, 1).repeat(12, 2)
+    index = Index(tmp_path / "index", embedder)
+    index.add(pictures[:5], list("abcde"), local_features=False)
+    assert "15 made views" in index.info()["calibrated_on"]
+    embedded.clear()
+    index.add(pictures[5], "f")
+    assert len(embedded) == 1 + 3
+    rule = index._rule.current()
+    assert rule.judge_for(is_plain=True) is not rule.judge_for(is_plain=False)
+    index.remove(label="f")
+    assert "15 made views" in index.info()["calibrated_on"]
+
+
+def test_queries_far_from_the_gallery_are_remarked_on_once(made_up, monkeypatch, caplog):
+    index, pictures, _ = made_up
+    index.search(pictures[:20])
+    assert "index calibrate" not in caplog.text
+    centre = index._rule.current().usual.scale.centre
+    far = -centre[None] / np.linalg.norm(centre)
+    monkeypatch.setattr(Embedder, "embed", lambda self, parts: far)
+    index.search(pictures[0])
+    index.search(pictures[1])
+    assert caplog.text.count("`index calibrate --data`") == 1
+
+
+def test_comparing_models_changes_nothing_and_leaves_out_what_they_trained_on(small, photos, run):
+    revision, other = small.revision, run.folder / "3"
+    words = "eval", "--index", small, "--compare", run.checkpoint, "--compare", other
+    out, err = run_command(*words, "--json")
+    same, earlier = json.loads(out)
+    assert "that a model was trained on" in err
+    assert 0 < same["queries"] == earlier["queries"] < 36
+    assert same["first_right"]["index"] == pytest.approx(same["first_right"]["model"])
+    assert same["better"] == same["worse"] == []
+    gain = earlier["first_right"]["model"] - earlier["first_right"]["index"]
+    assert gain == 0 or earlier["better" if gain > 0 else "worse"]
+    assert "first candidate right" in output_of(*words, "--data", photos)
+    assert small.revision == revision
+
+
+def test_a_page_of_matches_claims_nothing_about_being_right(index, photos, location, tmp_path):
+    output_of("search", "--index", location, "--html", tmp_path / "out.html", photos / "class 0")
+    assert not {"✓", "✗"} & set((tmp_path / "out.html").read_text())

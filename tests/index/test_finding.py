@@ -1,0 +1,58 @@
+"""A finder in the index, and boxes that the caller gives."""
+
+import json
+
+import pytest
+from PIL import Image
+
+from metric_learning import Index, InputError
+from tests.commands import output_of, refusal
+from tests.tiny_finder import photo_with, write_bright_finder
+
+COLOURS = {"yellow": (255, 255, 0), "cyan": (0, 255, 255), "pink": (255, 120, 255)}
+
+
+@pytest.fixture
+def shop(embedder, location, tmp_path):
+    index = Index(location, embedder)
+    index.add([Image.new("RGB", (32, 32), colour) for colour in COLOURS.values()], list(COLOURS))
+    pixels, boxes = photo_with(
+        [(1, 1), (5, 2), (3, 6)], colours=[COLOURS[x] for x in ("cyan", "pink", "cyan")]
+    )
+    Image.fromarray(pixels).save(tmp_path / "basket.png")
+    Image.fromarray(0 * pixels).save(tmp_path / "empty.png")
+    return index, dict(zip(boxes, ("cyan", "pink", "cyan"), strict=True))
+
+
+def test_each_thing_gets_an_answer_and_the_command_counts_them(shop, location, tmp_path):
+    (index, things), photos = shop, [tmp_path / "basket.png", tmp_path / "empty.png"]
+    assert "index add --finder" in refusal("search", "--index", location, "--find", *photos)
+    output_of("index", "add", "--index", location, "--finder", write_bright_finder(tmp_path / "f"))
+    printed = json.loads(output_of("search", "--index", location, "--find", "--json", *photos))
+    assert {tuple(x["box"]): x["label"] for x in printed} == things
+    assert {(x["query"], 0.5 <= x["found"] <= 1) for x in printed} == {(str(photos[0]), True)}
+    page = tmp_path / "page.html"
+    lines = output_of("search", "--index", location, "--find", "--html", page, *photos).splitlines()
+    assert lines[-4:] == [
+        f"{photos[1]}: nothing was found",
+        "Found 3 things:",
+        "     2  cyan",
+        "     1  pink",
+    ]
+    assert page.read_text().count("<section") == 3
+    assert output_of("search", "--index", location, "--find", photos[1]).endswith(
+        "Found 0 things.\n"
+    )
+    index.undo()
+    with pytest.raises(InputError, match="has no finder"):
+        index.search(photos[0], find=True)
+
+
+def test_each_given_box_gets_an_answer(shop, location, tmp_path):
+    (index, things), photo = shop, tmp_path / "basket.png"
+    flags = [word for box in things for word in ("--box", ",".join(map(str, box)))]
+    printed = json.loads(output_of("search", "--index", location, photo, "--json", *flags))
+    assert [(tuple(x["box"]), x["label"]) for x in printed] == [*things.items()]
+    assert [x.label for x in index.search([photo, photo], box=[*things])] == 2 * [*things.values()]
+    assert "LEFT,TOP" in refusal("search", "--index", location, photo, "--box", "1,2,3")
+    assert "Give one" in refusal("search", "--index", location, photo, "--find", *flags)
