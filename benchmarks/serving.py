@@ -118,10 +118,10 @@ def speed(options, folder):
             (seconds(index.search, [path.read_bytes()]), seconds(ask, connection, request))
             for path, request in both[:WARM_UP] + both
         ]
-        python, served = np.array(turns[WARM_UP:]).T
+        python, over_http = np.array(turns[WARM_UP:]).T
         print(f"one search in Python: {percentiles(python)}")
-        print(f"one client: {percentiles(served)}")
-        print(f"  {1000 * (np.median(served) - np.median(python)):+.1f} ms at the median")
+        print(f"one client: {percentiles(over_http)}")
+        print(f"  {1000 * (np.median(over_http) - np.median(python)):+.1f} ms at the median")
         load = [(request, 200) for request in searches]
         together(port, load[: 2 * CLIENTS], CLIENTS)
         embedding, serving, latencies = 0, 0, []

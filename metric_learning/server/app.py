@@ -34,7 +34,7 @@ _MEDIA = {
 def create_app(
     index: Index, options: ServerOptions, token: str | None, examples: Sequence[bytes] = ()
 ) -> FastAPI:
-    """`examples` are PNG files that the page suggests as queries."""
+    """`examples` are the demonstration's: PNG files that the page suggests as queries."""
     app = FastAPI(
         title="paddle-metric-learning",
         version=version("paddle-metric-learning"),
@@ -96,8 +96,8 @@ def _page_routes(
     @routes.get("/page/settings")
     async def settings() -> Json:
         pictures = [base64.b64encode(example).decode() for example in examples]
-        shown = options.model_dump(include={"read_only", "max_upload_mb"})
-        return Json(shown | {"examples": pictures})
+        shown = options.model_dump(include={"read_only", "max_upload_mb", "max_images"})
+        return Json(shown | {"examples": pictures, "demonstration": bool(examples)})
 
     @routes.get("/page/{name}")
     async def page_file(name: str) -> Response:

@@ -1,6 +1,5 @@
 """The routes that read and change the gallery's images and labels."""
 
-import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -15,7 +14,7 @@ from metric_learning.index.changes.history import Edit
 from metric_learning.index.index import Index
 from metric_learning.server import schema
 from metric_learning.server.queues import turn
-from metric_learning.server.responses import Json
+from metric_learning.server.responses import Json, jpeg
 from metric_learning.server.schema import IdempotencyKey
 
 
@@ -35,11 +34,9 @@ def applied(index: Index, edit: Edit, key: str | None) -> Json:
 def jpeg_of(index: Index, id: int, size: int, in_trash: bool = False) -> Response:
     try:
         with known_ids():
-            picture = index.picture(id, size, in_trash=in_trash)
+            return jpeg(index.picture(id, size, in_trash=in_trash))
     except InputError as error:
         raise HTTPException(404, str(error)) from None
-    picture.save(jpeg := io.BytesIO(), "JPEG", quality=88, comment=b"")
-    return Response(jpeg.getvalue(), media_type="image/jpeg")
 
 
 def _expected(given: schema.Expectation | None) -> dict | None:

@@ -71,7 +71,7 @@ class Gate:
             check_token(headers, self.token)
         kind = kind_of(method, path)
         if kind == CHANGES and self.options.read_only:
-            raise HTTPException(403, "This server is read-only: it was started with --read_only.")
+            raise HTTPException(403, "This server is read-only, so nothing was changed.")
         return self.queues[kind]
 
     def _bounded(self, receive: Receive, headers: Headers) -> Receive:

@@ -1,13 +1,15 @@
-"""JSON answers, and the one shape of every error: a status and a sentence."""
+"""JSON and JPEG answers, and the one shape of every error: a status and a sentence."""
 
+import io
 import json
 import logging
 from collections.abc import Mapping
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from PIL import Image
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
@@ -23,6 +25,11 @@ class Json(JSONResponse):
     def render(self, content: Any) -> bytes:
         # Escaped, because a file's name need not be valid UTF-8.
         return json.dumps(content, allow_nan=False).encode("ascii")
+
+
+def jpeg(picture: Image.Image, headers: Mapping[str, str] | None = None) -> Response:
+    picture.save(file := io.BytesIO(), "JPEG", quality=88, comment=b"")
+    return Response(file.getvalue(), headers=headers, media_type="image/jpeg")
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Json:

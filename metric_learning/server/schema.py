@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import Header, UploadFile
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -63,24 +63,41 @@ class SearchFields(Fields):
     top_k: Annotated[int, Field(ge=1, le=1000)] | None = None
     """Gallery images to give for each query. Left out: 5."""
     false_match_rate: Rate | None = None
-    """Of the queries whose class is not in the gallery, the share that may still get a label."""
+    """The share of unknown queries that may get a label. Left out: as the index was calibrated."""
     threshold: float | None = None
     """The least cosine similarity of a match, in place of the calibrated decision."""
+    closed_set: bool | None = None
+    """True: the first candidate is always a match. Left out: as the index was calibrated."""
     where: PairTexts = Field([])
     """Search only images with these attributes: KEY=VALUE, repeated, or a JSON object."""
+    box: list[BoxText] = Field([])
+    """left,top,right,bottom, in pixels of the upright image. Each box gets an answer."""
+    find: bool | None = None
+    """True: an answer for each thing that the index's finder finds."""
+
+
+class BoxField(Fields):
     box: BoxText | None = None
     """left,top,right,bottom, in pixels of the upright image."""
 
 
-class AddFields(Fields):
+class PointFields(BoxField):
+    id: Id | None = None
+    """The gallery image to compare with. Required, in the form or in the URL."""
+
+
+class SampleFields(BoxField):
+    label: LabelText | None = None
+    """What the photos show. Empty, or a label that the gallery lacks: an unknown thing."""
+
+
+class AddFields(BoxField):
     label: LabelText | None = None
     """Left out: the images have no label."""
     label_exists: bool | None = None
     """True: refuse with 409 if the gallery no longer has this label."""
     attributes: PairTexts = Field([])
     """KEY=VALUE, repeated, or a JSON object."""
-    box: BoxText | None = None
-    """left,top,right,bottom, in pixels of the upright image."""
 
 
 class EmbedForm(Fields):
@@ -92,6 +109,14 @@ class SearchForm(EmbedForm, SearchFields):
 
 
 class AddForm(EmbedForm, AddFields):
+    pass
+
+
+class PointForm(EmbedForm, PointFields):
+    pass
+
+
+class SampleForm(EmbedForm, SampleFields):
     pass
 
 
@@ -216,17 +241,35 @@ class ImageReply(BaseModel):
 
 class MatchReply(ImageReply):
     score: float
+    matched_points: int | None = None
+    """Only where local features were compared."""
 
 
 class AnswerReply(BaseModel):
     query: str
     box: list[int] | None
+    found: float | None = None
+    """The finder's score. Only with `find`."""
+    verdict: Literal["match", "unsure", "no_match"]
     label: str | None
     matched: bool
-    threshold: float | None
+    threshold: float
     confidence: float
     candidates: list[str]
     matches: list[MatchReply]
+
+
+class PointReply(BaseModel):
+    """Each point is x and y, as shares of its upright picture as cut to its box."""
+
+    query: list[tuple[float, float]]
+    match: list[tuple[float, float]]
+
+
+class SampleReply(BaseModel):
+    ids: list[int]
+    change: int | None
+    summary: str
 
 
 class EmbedReply(BaseModel):

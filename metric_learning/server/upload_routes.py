@@ -1,18 +1,24 @@
-"""The routes that take images: search, embed and add."""
+"""The routes that take images: to search, to compare, to add and to keep as sample queries."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Form, Query
+from fastapi import APIRouter, Depends, Form, Query, Response
+from starlette.exceptions import HTTPException
 
 from metric_learning.config.server import Limits
+from metric_learning.errors import InputError
 from metric_learning.index.index import Index
+from metric_learning.readers.decode import decode, pixel_size
 from metric_learning.server import schema
+from metric_learning.server.gallery_routes import known_ids
 from metric_learning.server.metrics import Metrics
 from metric_learning.server.queues import turn
-from metric_learning.server.responses import Json
+from metric_learning.server.responses import Json, jpeg
 from metric_learning.server.uploads import Uploads, given_fields, one_value_each
 
 _MULTIPART = "multipart/form-data"
+_MOST_BOXES = 1000
+_PREVIEW_SIDE = 2048
 
 
 def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
@@ -24,12 +30,27 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
         form: Annotated[schema.SearchForm, Form(media_type=_MULTIPART)],
         in_url: Annotated[schema.SearchFields, Query()],
     ) -> Json:
-        """An answer for each image, as `search --json` prints it."""
+        """An answer for each image, box or thing found, as `search --json` prints it."""
+        fields = given_fields(form, in_url)
+        if len(form.image) * len(fields.get("box", ())) > _MOST_BOXES:
+            raise HTTPException(413, f"The request has more than the limit of {_MOST_BOXES} boxes.")
         with uploads.images(form.image) as images:
-            results = index.search(images, **given_fields(form, in_url))
+            results = index.search(images, **fields)
         for result in results:
             metrics.answers.labels(str(result.matched).lower()).inc()
         return Json([result.as_dict() for result in results])
+
+    @routes.post("/v1/matched_points", response_model=schema.PointReply)
+    def matched_points(
+        form: Annotated[schema.PointForm, Form(media_type=_MULTIPART)],
+        in_url: Annotated[schema.PointFields, Query()],
+    ) -> Json:
+        """The points that one photo has in common with a gallery image, pair by pair."""
+        fields = given_fields(form, in_url)
+        if "id" not in fields:
+            raise InputError("id is missing. Give that of the gallery image to compare with.")
+        with uploads.images(form.image) as images, known_ids():
+            return Json(index.matched_points(_only(images), **fields))
 
     @routes.post("/v1/embed", response_model=schema.EmbedReply)
     def embed(
@@ -53,4 +74,33 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
             added = index.add(images, label, match_files=True, key=idempotency_key, **fields)
         return Json({name: getattr(added, name) for name in schema.AddReply.model_fields}, 201)
 
+    @routes.post("/v1/samples", status_code=201, response_model=schema.SampleReply)
+    def add_samples(
+        form: Annotated[schema.SampleForm, Form(media_type=_MULTIPART)],
+        in_url: Annotated[schema.SampleFields, Query()],
+        idempotency_key: schema.IdempotencyKey = None,
+    ) -> Json:
+        """Keeps photos as sample queries, which calibrate the answers but never give one."""
+        fields = given_fields(form, in_url)
+        label = fields.pop("label", "")
+        with uploads.images(form.image) as images:
+            receipt = index.add_samples(images, label, key=idempotency_key, **fields)
+        return Json(receipt.as_dict(), 201)
+
+    @routes.post("/page/preview", include_in_schema=False)
+    def preview(form: Annotated[schema.EmbedForm, Form(media_type=_MULTIPART)]) -> Response:
+        """The photo as the model sees it. Browsers turn some formats otherwise, or lack them."""
+        with uploads.images(form.image) as images:
+            name, content = _only(images)
+            picture = decode(content, None, lambda *sides: _PREVIEW_SIDE / max(sides), name)
+            picture.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
+        width, height = pixel_size(content, name)
+        return jpeg(picture, {"Upright-Size": f"{width},{height}"})
+
     return routes
+
+
+def _only(images: list[tuple[str, bytes]]) -> tuple[str, bytes]:
+    if len(images) > 1:
+        raise InputError(f"This route takes one image, and {len(images)} came.")
+    return images[0]

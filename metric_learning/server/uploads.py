@@ -14,7 +14,7 @@ from metric_learning.readers.decode import TOO_LARGE, UnreadableImage, pixel_siz
 from metric_learning.server.schema import Fields, edges_in, pairs_in
 
 _LARGE_PIXELS = 25_000_000
-_REPEATABLE = ("image", "where", "attributes")
+_PAIRS = ("where", "attributes")
 
 
 class Uploads:
@@ -48,20 +48,24 @@ class Uploads:
 async def one_value_each(request: Request) -> None:
     """A route's dependency. Of two values for one field, FastAPI would take the last."""
     seen: dict[str, object] = {}
+    repeatable = {"image", *_PAIRS, *(["box"] if request.scope["path"] == "/v1/search" else [])}
     for name, value in (*request.query_params.multi_items(), *(await request.form()).multi_items()):
-        if name not in _REPEATABLE and seen.setdefault(name, value) != value:
+        if name not in repeatable and seen.setdefault(name, value) != value:
             raise InputError(f"{name} has two values. Give one, for all the images.")
 
 
 def given_fields(in_form: Fields, in_url: Fields) -> dict[str, Any]:
-    """As `Index` takes them."""
+    """As `Index` takes them. One that is absent stays so, and the index's own choice holds."""
     given: dict[str, Any] = {}
     for name, value in in_url:
-        if name in _REPEATABLE:
+        if name in _PAIRS:
             try:
                 given[name] = pairs_in([*value, *getattr(in_form, name)])
             except ValueError as error:
                 raise InputError(f"{name}: {error}.") from None
+        elif isinstance(value, list):
+            if boxes := [edges_in(text) for text in (*value, *getattr(in_form, name))]:
+                given[name] = boxes
         elif (value := getattr(in_form, name) if value is None else value) is not None:
             given[name] = edges_in(value) if name == "box" else value
     return given

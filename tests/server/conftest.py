@@ -14,7 +14,7 @@ def no_token_from_outside(monkeypatch):
 
 @pytest.fixture(scope="session")
 def filled_folder(embedder, patterns, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("served") / "index"
+    folder = tmp_path_factory.mktemp("server") / "index"
     with closing(Index(folder, embedder)) as index:
         index.add(patterns)
     return folder
@@ -34,5 +34,5 @@ def index(folder, embedder):
 
 @pytest.fixture
 def client(index):
-    with serving(index) as served:
-        yield served
+    with serving(index) as client:
+        yield client

@@ -15,6 +15,7 @@ from metric_learning import Index
 from metric_learning.server import schema
 from tests.commands import output_of
 from tests.server.servers import noise, ok, refused, send, serving
+from tests.tiny_finder import photo_with, write_bright_finder
 
 
 def labels_of(client, **query):
@@ -26,8 +27,8 @@ def test_search_info_and_labels_are_what_the_commands_print(client, folder, tmp_
     (printed,) = json.loads(output_of("search", "--index", folder, tmp_path / "q.png", "--json"))
     first, second = ok(send(client, "search", ("q.png", noise(0)), ("ü.png", noise(1))))
     assert (first["query"], second["query"]) == ("q.png", "ü.png")
-    assert first.keys() == printed.keys() == schema.AnswerReply.model_fields.keys()
-    assert first["matches"][0].keys() == schema.MatchReply.model_fields.keys()
+    assert first.keys() == printed.keys() == schema.AnswerReply.model_fields.keys() - {"found"}
+    assert {*first["matches"][0], "matched_points"} == schema.MatchReply.model_fields.keys()
     schema.AnswerReply.model_validate(first)
     assert (first["label"], first["candidates"]) == (printed["label"], printed["candidates"])
     for ours, theirs in zip(first["matches"], printed["matches"], strict=True):
@@ -54,6 +55,38 @@ def test_a_box_asks_about_that_part_alone(client, patterns):
         assert answer["box"] == [30, 10, 50, 30]
         assert answer["matches"][0]["path"].endswith("2.png")
         assert answer["matches"][0]["score"] == pytest.approx(1, abs=1e-4)
+
+
+def test_each_box_and_each_found_thing_gets_an_answer(client, index, tmp_path):
+    pixels, boxes = photo_with([(1, 1), (5, 3)])
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    texts = [",".join(map(str, box)) for box in boxes]
+    given = ok(send(client, f"search?box={texts[0]}", file.getvalue(), box=texts[1]))
+    assert [tuple(answer["box"]) for answer in given] == boxes
+    index.set_finder(write_bright_finder(tmp_path / "finder"))
+    found = ok(send(client, "search", file.getvalue(), find=True))
+    np.testing.assert_allclose(sorted(answer["box"] for answer in found), boxes, atol=1)
+    assert all(0.5 <= answer["found"] <= 1 for answer in found)
+    Image.new("RGB", (64, 64)).save(dark := io.BytesIO(), "PNG")
+    assert ok(send(client, "search", dark.getvalue(), find=True)) == []
+
+
+def test_only_a_flag_that_is_given_overrides_the_stored_decision(client, folder):
+    def verdicts(**flags):
+        return {x["verdict"] for x in ok(send(client, "search", *map(noise, range(8)), **flags))}
+
+    at_first = verdicts()
+    assert at_first != {"match"} == verdicts(closed_set=True)
+    output_of("index", "calibrate", "--index", folder, "--closed_set")
+    assert (verdicts(), verdicts(closed_set=False)) == ({"match"}, at_first)
+
+
+def test_a_sample_stays_out_of_the_gallery_and_can_be_undone(client):
+    kept = ok(send(client, "samples", noise(0), noise(1), label="class 1", box="0,0,9,9"), 201)
+    ok(send(client, "samples", noise(2)), 201)
+    assert [ok(client.get("/v1/index"))[key] for key in ("images", "samples")] == [60, 3]
+    ok(client.post(f"/v1/changes/{kept['change']}/undo"))
+    assert ok(client.get("/v1/index"))["samples"] == 1
 
 
 def test_fields_may_come_in_the_form_or_the_url(client):

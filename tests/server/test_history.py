@@ -85,7 +85,7 @@ def test_a_server_with_a_given_model_follows_a_rebuild(client, folder, run):
 
 
 @pytest.mark.parametrize("chunked", [False, True])
-def test_an_upload_is_read_despite_an_offer_of_http_2(client, chunked):
+def test_an_upload_is_read_despite_an_upgrade_to_http_2(client, chunked):
     whole = client.build_request("POST", "/v1/search", files={"image": noise(0, (200, 200))})
     headers = {"Content-Type": whole.headers["Content-Type"], "HTTP2-Settings": "AAMAAABk"}
     headers |= {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"}

@@ -41,6 +41,12 @@ def test_bad_input_gets_a_sentence_that_names_it_and_changes_nothing(client, ind
         (send(client, "search", photo, box="1,2,3"), 400, "box"),
         (send(client, "search", photo, box="90,90,99,99"), 400, "box"),
         (send(client, "search", photo, box="9,9,2,2"), 400, "box"),
+        (send(client, "search", photo, photo, box=["0,0,9,9"] * 501), 413, "1000 boxes"),
+        (send(client, "search", photo, find=True), 400, "finder"),
+        (send(client, "images", photo, box=["0,0,9,9", "1,1,9,9"]), 400, "two values"),
+        (send(client, "matched_points", photo), 400, "id is missing"),
+        (send(client, "matched_points", photo, id=999), 404, "999"),
+        (send(client, "matched_points", photo, photo, id=1), 400, "one image"),
         (send(client, "search", photo, where="colour"), 400, "KEY=VALUE"),
         (send(client, "search", photo, where='{"a":' * 10_000), 400, "where"),
         (send(client, "embed", photo, label="a"), 400, "label"),
@@ -131,6 +137,8 @@ def test_read_only_refuses_every_change(index):
         for method, path in routes(client):
             if path in ("/v1/search", "/v1/embed"):
                 ok(send(client, path.removeprefix("/v1/"), noise(0)))
+            elif path == "/v1/matched_points":
+                ok(send(client, "matched_points", noise(0), id=1))
             elif path == "/v1/trash/1/picture":
                 refused(client.get(path), 404)
             elif method == "get":

@@ -1,4 +1,4 @@
-"""Changes that need no model: labels, attributes, removal, the trash and settings."""
+"""Changes that need no model: labels, attributes, removal, the trash and the finder."""
 
 import os
 import shutil
@@ -152,17 +152,6 @@ class Purge(Edit):
     def apply(self, tables: Tables) -> Done:
         count = tables.purge(until=int(time.time()) + 10**9)  # whatever the other clocks said
         return Done(PURGE, f"Erased {counted(count, 'image')} for good.", {"purged": count})
-
-
-@dataclass(frozen=True)
-class ChooseSetting(Edit):
-    name: str
-    content: bytes | None
-    summary: str
-
-    def apply(self, tables: Tables) -> Done:
-        tables.choose_setting(self.name, self.content)
-        return Done("setting", self.summary, {})
 
 
 @dataclass(frozen=True)

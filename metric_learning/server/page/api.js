@@ -1,52 +1,119 @@
 // Requests to the server. URLs are relative, so that a proxy may put the page under any path.
+import { sleep } from "./dom.js";
+import { askToken, token } from "./signin.js";
 
-const TOKEN = "metric-learning token";
-const BUSY_TRIES = 3;
+const TRIES = 3;
+const SLOW_MS = 10_000;
+const PATIENCE_MS = 120_000;
+const SLOWEST_BYTES_A_MS = 20;
 
-export const setToken = (token) => sessionStorage.setItem(TOKEN, token);
-export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
+const randomName = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
-/** The name under which the server keeps this tab's pairs from other reviewers. */
-export const reviewer = (sessionStorage.reviewer ??= crypto.getRandomValues(new Uint32Array(2)).join("-"));
+/** The name under which the server knows this tab's pairs and decisions. */
+export const reviewer = (sessionStorage.reviewer ??= randomName());
 
 /** What the server allows; filled in once, at the start. */
 export const settings = {};
 
-async function request(method, url, body, triesLeft = BUSY_TRIES) {
-  const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {};
-  const isJson = body && !(body instanceof FormData);
-  if (isJson) headers["Content-Type"] = "application/json";
-  let response;
+const slowRequests = new Set();
+const tellSlowness = () => dispatchEvent(new CustomEvent("slow", { detail: slowRequests.size > 0 }));
+
+/** One try. Resolves to the response and its body, or to no response. */
+async function attempt(url, init) {
+  const files = init.body instanceof FormData ? init.body.getAll("image") : [];
+  const sending = files.reduce((bytes, file) => bytes + file.size, 0) / SLOWEST_BYTES_A_MS;
+  const stopper = new AbortController();
+  const timers = [
+    setTimeout(() => (slowRequests.add(stopper), tellSlowness()), SLOW_MS),
+    setTimeout(() => stopper.abort(), PATIENCE_MS + sending),
+  ];
   try {
-    response = await fetch(url, { method, headers, body: isJson ? JSON.stringify(body) : body });
+    const response = await fetch(url, { ...init, signal: stopper.signal });
+    const isJson = response.headers.get("Content-Type") === "application/json";
+    return { response, content: await (isJson ? response.json() : response.blob()) };
   } catch {
-    throw new Error("The server cannot be reached. Check that it is running, and your connection.");
+    if (!stopper.signal.aborted) return {};
+    throw new Error(
+      "The server did not answer in time. If you were changing something, History shows whether it was done.",
+    );
+  } finally {
+    timers.forEach(clearTimeout);
+    if (slowRequests.delete(stopper)) tellSlowness();
   }
-  if (response.ok) return response;
-  if (response.status === 503 && triesLeft > 1) {
-    await new Promise((resolve) => setTimeout(resolve, 1000 * (response.headers.get("Retry-After") ?? 1)));
-    return request(method, url, body, triesLeft - 1);
-  }
-  if (response.status === 401) dispatchEvent(new Event("unauthorized"));
-  const { error } = await response.json().catch(() => ({}));
-  throw new Error(error ?? `The server answered with an error (${response.status}).`);
 }
 
-const withQuery = (path, query) => (query ? `${path}?${new URLSearchParams(query)}` : path);
-
-export const get = async (path, query) => (await request("GET", withQuery(path, query))).json();
-export const getBlob = async (path, query) => (await request("GET", withQuery(path, query))).blob();
-export const post = async (path, body) => (await request("POST", path, body)).json();
-export const patch = async (path, body) => (await request("PATCH", path, body)).json();
-
-export async function upload(path, file, fields) {
-  if (file.size > settings.max_upload_mb * 1e6) {
-    throw new Error(`“${file.name}” is larger than the limit of ${settings.max_upload_mb} MB.`);
+/** Its key makes a change take effect once, however often it is sent. */
+async function request(method, url, given) {
+  const headers = method === "GET" ? {} : { "Idempotency-Key": randomName() };
+  const isJson = given && !(given instanceof FormData);
+  if (isJson) headers["Content-Type"] = "application/json";
+  for (let tries = 1; ; tries += 1) {
+    const sent = token();
+    if (sent) headers.Authorization = `Bearer ${sent}`;
+    const { response, content } = await attempt(url, {
+      method,
+      headers,
+      body: isJson ? JSON.stringify(given) : given,
+    });
+    if (response?.ok) return { response, content };
+    if (response?.status === 401) await askToken(sent);
+    else if ((!response || response.status === 503) && tries < TRIES) await sleep(response ? 1000 : 200);
+    else if (!response)
+      throw new Error("The server cannot be reached. Check your connection, and that it is running.");
+    else
+      throw Object.assign(
+        new Error(plain(content.error ?? "") || `The server refused this (error ${response.status}).`),
+        { status: response.status },
+      );
   }
+}
+
+/** Without the sentences that are meant for someone at a command line. */
+export function plain(message) {
+  const sentences = message.match(/(?:"[^"]*"|[^.]|\.(?=\S))+\.?/g) ?? [];
+  const isAdvice = (sentence) => /`|(^|\s)--[a-z]|out of the data/.test(sentence.replace(/"[^"]*"/g, ""));
+  const text = sentences
+    .filter((sentence) => !isAdvice(sentence))
+    .join("")
+    .trim();
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+async function contentOf(method, url, body) {
+  const { content } = await request(method, url, body);
+  if (!(content instanceof Blob)) dispatchEvent(new Event("answered"));
+  return content;
+}
+
+/** Resolves to JSON, or else to a blob. */
+export const get = (path, query) => contentOf("GET", query ? `${path}?${new URLSearchParams(query)}` : path);
+export const post = (path, body) => contentOf("POST", path, body);
+export const patch = (path, body) => contentOf("PATCH", path, body);
+
+/** A field that is null is left out. `boxes` become as many fields named box. */
+function formOf(files, { boxes = [], ...fields } = {}) {
   const form = new FormData();
-  form.append("image", file);
-  for (const [name, value] of Object.entries(fields)) if (value) form.append(name, value);
-  return post(path, form);
+  for (const file of files) {
+    if (file.size > settings.max_upload_mb * 1e6) {
+      throw Object.assign(
+        new Error(`"${file.name}" is larger than the limit of ${settings.max_upload_mb} MB.`),
+        { status: 413 },
+      );
+    }
+    form.append("image", file, file.name);
+  }
+  for (const [name, value] of [...Object.entries(fields), ...boxes.map((box) => ["box", box])]) {
+    if (value != null) form.append(name, value);
+  }
+  return form;
+}
+
+export const upload = async (path, files, fields) => post(path, formOf(files, fields));
+
+/** The server's upright picture of a file, and the size in which the server counts its boxes. */
+export async function preview(file) {
+  const { response, content } = await request("POST", "page/preview", formOf([file]));
+  return { blob: content, size: response.headers.get("Upright-Size").split(",").map(Number) };
 }
 
 export async function allRecords(label) {

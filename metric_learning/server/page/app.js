@@ -1,86 +1,111 @@
 // Shows the section that the address names, and hands it files, keys and news of changes.
-// A section is { element, refresh?, onFiles?, keys? }.
+// A section is { element, refresh, onFiles?, keys? }.
 import { get, settings } from "./api.js";
+import { decisionsSection } from "./decisions.js";
 import { counted, fill } from "./dom.js";
 import { gallerySection } from "./gallery.js";
+import { historySection, trashSection } from "./history.js";
 import { labelSection } from "./label.js";
 import { currentPlace } from "./links.js";
-import { undoLast } from "./notices.js";
+import { showError, undoShown } from "./notices.js";
 import { reviewSection } from "./review.js";
 import { searchSection } from "./search.js";
-import { signinSection } from "./signin.js";
 import { failure } from "./states.js";
+import { addFolders, droppedFiles, isInFolder } from "./uploads.js";
 
+/** Each with the link of the header that it belongs to. */
 const SECTIONS = new Map([
-  ["search", searchSection],
-  ["gallery", (label) => (label === null ? gallerySection() : labelSection(label))],
-  ["review", reviewSection],
+  ["search", [searchSection, "#search"]],
+  ["gallery", [(label) => (label === null ? gallerySection() : labelSection(label)), "#gallery"]],
+  ["review", [reviewSection, "#review"]],
+  ["decisions", [decisionsSection, "#review"]],
+  ["history", [historySection, "#history"]],
+  ["trash", [trashSection, "#history"]],
 ]);
+const LABELS_KEPT = 5;
 const main = document.querySelector("main");
-let section = {};
-let state = "starting"; // then "open", or "locked" until a token is given
+const visited = new Map(); // sections are kept, so that Back finds each as it was left
+let section = null;
 
-function show(next) {
-  section = next;
-  fill(main, section.element);
+function sectionAt(name, label = null) {
+  const key = label === null ? name : `${name}?${label}`;
+  const found = visited.get(key) ?? SECTIONS.get(name)[0](label);
+  visited.delete(key);
+  visited.set(key, found);
+  for (const old of [...visited.keys()].filter((each) => each.includes("?")).slice(0, -LABELS_KEPT))
+    visited.delete(old);
+  return found;
 }
 
 function navigate() {
-  if (state !== "open") return;
   const { name, label } = currentPlace();
   const known = SECTIONS.has(name) ? name : "search";
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${known}` ? "page" : null;
-  show(SECTIONS.get(known)(label));
-  scrollTo(0, 0);
-  showHoldings();
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.hash === SECTIONS.get(known)[1] ? "page" : null;
+  if (section)
+    Object.assign(section, {
+      scrolled: scrollY,
+      focused: main.contains(document.activeElement) && document.activeElement,
+    });
+  const isFirst = !section;
+  section = sectionAt(known, label);
+  fill(main, section.element);
+  scrollTo(0, section.scrolled ?? 0);
+  if (!isFirst) (section.focused || main).focus({ preventScroll: true });
+  refresh();
 }
 
-async function showHoldings() {
+async function refresh() {
+  section.refresh();
   const facts = await get("v1/index").catch(() => null); // the section says what is wrong
   const holdings = facts && `${counted(facts.images, "photo")} · ${counted(facts.classes, "label")}`;
   fill(document.getElementById("holdings"), holdings, facts && settings.read_only && " · read-only");
 }
 
 async function start() {
-  state = "starting";
   try {
     Object.assign(settings, await get("page/settings"));
-    state = "open";
-    navigate();
   } catch (error) {
-    if (state !== "locked") show({ element: failure(error, start) });
+    return fill(main, failure(error, start));
   }
+  document.getElementById("demonstration").hidden = !settings.demonstration;
+  navigate();
 }
 
-const isBusy = (event) => document.querySelector("dialog") || event.target.matches?.("input:not([type=checkbox])");
+const hasDialog = () => document.querySelector("dialog") !== null;
 
-/** A section that takes no photos leaves them to the search. */
-function receive(event, files) {
-  if (!files.length) return;
-  event.preventDefault();
-  if (state !== "open" || document.querySelector("dialog")) return;
+/** Folders fill the gallery. A section that takes no photos leaves them to the search. */
+function receive(files) {
+  if (!files.length || !section || hasDialog()) return;
+  if (files.some(isInFolder) && !settings.read_only) return addFolders(files);
   if (!section.onFiles) location.hash = "#search";
-  (section.onFiles ?? searchSection().onFiles)([...files]);
+  (section.onFiles ?? sectionAt("search").onFiles)(files);
 }
 
-addEventListener("hashchange", () => (navigate(), main.focus({ preventScroll: true })));
-addEventListener("changed", () => (section.refresh?.(), showHoldings()));
-addEventListener("unauthorized", () => {
-  if (state !== "locked") show(signinSection(start));
-  state = "locked";
-});
-addEventListener("paste", (event) => receive(event, event.clipboardData.files));
+history.scrollRestoration = "manual";
+addEventListener("hashchange", () => section && navigate());
+addEventListener("changed", refresh);
+addEventListener(
+  "paste",
+  (event) =>
+    event.clipboardData.files.length && (event.preventDefault(), receive([...event.clipboardData.files])),
+);
 addEventListener("dragover", (event) => (event.preventDefault(), document.body.classList.add("dropping")));
 addEventListener("dragleave", () => document.body.classList.remove("dropping"));
 addEventListener("drop", (event) => {
   event.preventDefault();
   document.body.classList.remove("dropping");
-  receive(event, event.dataTransfer.files);
+  droppedFiles(event.dataTransfer).then(receive, showError);
 });
 addEventListener("keydown", (event) => {
-  if (isBusy(event) || event.repeat || event.altKey) return;
+  const isTyping = event.target.matches?.("input:not([type=checkbox]), select");
+  if (!section || hasDialog() || isTyping || event.repeat || event.altKey) return;
   const key = event.key.toLowerCase();
-  if (!event.ctrlKey && !event.metaKey) section.keys?.[key]?.();
-  else if (key === "z" && !event.shiftKey) undoLast();
+  if (!event.ctrlKey && !event.metaKey) {
+    if (section.keys?.[key]) (event.preventDefault(), section.keys[key]());
+  } else if (key === "z") {
+    if (section.keys?.u) section.keys[event.shiftKey ? "r" : "u"]();
+    else undoShown(event.shiftKey ? "Redo" : "Undo");
+  }
 });
 start();

@@ -1,95 +1,89 @@
-// Every change that the page can make to the gallery. The server's history undoes them.
-import { patch, post, reviewer, upload } from "./api.js";
-import { counted, quoted } from "./dom.js";
-import { change, showWait } from "./notices.js";
-
-/** Undoes these replies' entries, newest first, and resolves to what the server left alone. */
-function undoing(...replies) {
-  const entries = replies.map((reply) => reply.change).filter(Boolean);
-  if (!entries.length) return null;
-  return async () => {
-    const skipped = [];
-    while (entries.length) {
-      skipped.push(...(await post(`v1/changes/${entries.at(-1)}/undo`)).skipped);
-      entries.pop();
-    }
-    return skipped;
-  };
-}
+// The changes that the page can make to the gallery. Each says what it has seen, so that the server
+// refuses it if someone else got there first. A `target` is { label, exists }.
+import { patch, post, upload } from "./api.js";
+import { askLabel, confirm } from "./dialogs.js";
+import { counted, quoted, under } from "./dom.js";
+import { change } from "./notices.js";
 
 const photos = (list) => counted(list.length, "photo");
-const under = (label) => (label ? `under ${quoted(label)}` : "without a label");
+const idsOf = (records) => records.map((record) => record.id);
 
-/** One file a request, so that a broken one does not keep the others out. */
-export function addPhotos(files, label, box) {
-  return change("Adding…", async () => {
-    const added = [];
-    const problems = [];
-    const replies = [];
-    for (const [done, file] of files.entries()) {
-      showWait(`Adding photo ${done + 1} of ${files.length}…`);
-      await upload("v1/images", file, { label, box }).then(
-        (answer) => (added.push(...answer.new_ids), replies.push(answer)),
-        (error) => problems.push(error),
-      );
-    }
-    if (problems.length === files.length) throw problems[0];
-    const known = files.length - added.length - problems.length;
-    const sentences = [
-      added.length && `Added ${photos(added)} ${under(label)}.`,
-      known && `${counted(known, "photo was", "photos were")} already in the gallery`,
-      known && (label ? `(now ${under(label)}).` : "(not added again)."),
-      problems.length && `${counted(problems.length, "file")} failed: ${problems[0].message}`,
-    ];
-    return [sentences.filter(Boolean).join(" "), undoing(...replies)];
-  });
-}
-
-export function movePhotos(ids, from, to) {
+/** The records have one label. */
+export function movePhotos(records, { label, exists }) {
   return change("Moving…", async () => {
-    const reply = await patch("v1/images", { ids, label: to, expected: { label: from } });
-    const text = to ? `Moved ${photos(ids)} to ${quoted(reply.label)}.` : `Took the label off ${photos(ids)}.`;
-    return [text, undoing(reply)];
+    const reply = await patch("v1/images", {
+      ids: idsOf(records),
+      label,
+      label_exists: exists,
+      expected: { label: records[0].label },
+    });
+    if (!reply.change) return { text: `Already ${under(label)}.` };
+    const text = label
+      ? `Moved ${photos(records)} to ${quoted(reply.label)}.`
+      : `Took the label off ${photos(records)}.`;
+    return { text, changes: [reply.change] };
   });
 }
 
-export function deletePhotos(ids, label) {
+export async function askAndMove(records, title = `Move ${photos(records)} to…`, action = "Move") {
+  const target = await askLabel(title, { action, none: records[0].label && "Take the label off" });
+  return target && movePhotos(records, target);
+}
+
+export function deletePhotos(records) {
   return change("Deleting…", async () => {
-    const reply = await post("v1/images/remove", { ids, expected: { label } });
-    return [`Deleted ${photos(ids)}.`, undoing(reply)];
+    const reply = await post("v1/images/remove", {
+      ids: idsOf(records),
+      expected: { label: records[0].label },
+    });
+    return { text: `Deleted ${photos(records)}.`, changes: [reply.change] };
   });
 }
 
-/** `attributes` has null for a key to delete. */
-export function setAttributes(records, attributes) {
+/** `attributes` has null for a key to delete; `seen` has the values that were shown. */
+export function setAttributes(records, attributes, seen) {
   return change("Saving…", async () => {
-    const reply = await patch("v1/images", { ids: records.map((record) => record.id), attributes });
-    return [`Saved the attributes of ${photos(records)}.`, undoing(reply)];
+    const reply = await patch("v1/images", {
+      ids: idsOf(records),
+      attributes,
+      expected: { attributes: seen },
+    });
+    return { text: `Saved the attributes of ${photos(records)}.`, changes: [reply.change] };
   });
 }
 
-export function renameLabel(old, name, merge) {
-  return change("Renaming…", async () => {
-    const reply = await post("v1/labels/rename", { old, new: name, merge: Boolean(merge) });
-    const text = reply.merged ? `Merged ${quoted(old)} into` : `Renamed ${quoted(old)} to`;
-    return [`${text} ${quoted(reply.label)}.`, undoing(reply)];
+/** Resolves to the new name, if there is one. */
+export async function askAndRename(old, action = "Rename") {
+  const note = "Type a new name, or choose another label to merge the two.";
+  const target = await askLabel(`${action} ${quoted(old)}`, { action, value: old, note });
+  if (!target || target.label === old) return null;
+  const warning = `The gallery already has ${quoted(target.label)}. The photos of ${quoted(old)} will join it.`;
+  if (target.exists && !(await confirm("Merge the two labels?", warning, "Merge"))) return null;
+  const done = await change("Renaming…", async () => {
+    const reply = await post("v1/labels/rename", { old, new: target.label, merge: target.exists });
+    const start = reply.merged ? `Merged ${quoted(old)} into` : `Renamed ${quoted(old)} to`;
+    return { text: `${start} ${quoted(reply.label)}.`, changes: [reply.change], label: reply.label };
   });
+  return done?.label;
 }
 
-/** `ids` are the photos that the page shows under it. */
-export function deleteLabel(label, ids) {
+/** `records` are the photos that the page shows under it. */
+export async function askAndDeleteLabel(label, records) {
+  const warning = `Its ${photos(records)} will go to the trash, and can be restored from there.`;
+  if (!(await confirm(`Delete ${quoted(label)}?`, warning, `Delete ${photos(records)}`, ".danger")))
+    return null;
   return change("Deleting…", async () => {
-    const reply = await post("v1/labels/remove", { label, ids });
-    return [`Deleted ${quoted(label)} and its ${photos(reply.ids)}.`, undoing(reply)];
+    const reply = await post("v1/labels/remove", { label, ids: idsOf(records) });
+    return { text: `Deleted ${quoted(label)} and its ${photos(reply.ids)}.`, changes: [reply.change] };
   });
 }
 
-export function decidePair({ kind, first, second }, same) {
-  const seen = { first: first.id, second: second.id, labels: [first.label, second.label] };
+/** The empty label says that the gallery lacks the thing. `onKept` gets the history's entry. */
+export function keepSample(file, box, label, onKept) {
   return change("Saving…", async () => {
-    const reply = await post("v1/review", { ...seen, same, reviewer, settle: kind === "disputed" });
-    const saved = reply.disputed ? "another reviewer disagrees" : "saved";
-    const effect = reply.ids.length ? `${photos(reply.ids)} now ${under(reply.after)}` : saved;
-    return [`${same ? "Same" : "Different"}: ${effect}.`, undoing(reply)];
+    const reply = await upload("v1/samples", [file], { label, box });
+    onKept(reply.change);
+    const text = `Noted that this is ${label ? quoted(label) : "not in the gallery"}. Later answers learn from it.`;
+    return { text, changes: [reply.change] };
   });
 }

@@ -1,9 +1,13 @@
 // Elements are made only here. Children are appended as text, so nothing typed becomes markup.
 
+const SVG_TAGS = ["svg", "circle"];
+
 /** `h("p.quiet", { title: "…", onclick }, "text", element)`. False and null children are left out. */
 export function h(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag || "div");
+  const element = SVG_TAGS.includes(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag || "div");
   element.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
@@ -17,13 +21,32 @@ export function fill(element, ...children) {
   return element;
 }
 
-export function button(text, onclick, classes = "", attributes = {}) {
+/** It takes no second click until `action` has finished. */
+export function button(text, action, classes = "", attributes = {}) {
+  let isBusy = false;
+  async function onclick(event) {
+    if (isBusy || event.currentTarget.ariaDisabled === "true") return;
+    isBusy = true;
+    try {
+      await action();
+    } finally {
+      isBusy = false;
+    }
+  }
   return h(`button${classes}`, { type: "button", onclick, ...attributes }, text);
 }
 
+/** A button that is `disabled` would lose the focus. */
+export const enable = (element, isEnabled) => (element.ariaDisabled = String(!isEnabled));
+
 /** A button that opens the device's files, or with `capture` its camera. */
 export function fileButton(text, onFiles, classes = "", attributes = {}) {
-  const input = h("input", { type: "file", accept: "image/*,.heic,.heif", hidden: true, ...attributes });
+  const input = h("input", {
+    type: "file",
+    accept: "image/*,.heic,.heif,.tif,.tiff",
+    hidden: true,
+    ...attributes,
+  });
   input.addEventListener("change", () => {
     if (input.files.length) onFiles([...input.files]);
     input.value = "";
@@ -31,10 +54,28 @@ export function fileButton(text, onFiles, classes = "", attributes = {}) {
   return [button(text, () => input.click(), classes), input];
 }
 
+/** Calls `onText` when the typing pauses. */
+export function searchField(name, onText) {
+  const field = h("input.grow", { type: "search", placeholder: name, "aria-label": name });
+  let pause;
+  field.addEventListener("input", () => {
+    clearTimeout(pause);
+    pause = setTimeout(onText, 150);
+  });
+  return field;
+}
+
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
 export function counted(count, one, many = `${one}s`) {
   return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 }
 
 export const quoted = (label) => `“${label}”`;
+export const under = (label) => (label ? `under ${quoted(label)}` : "without a label");
+export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const fileName = (record) => record.path.split(/[\\/]/).pop();
-export const attributesOf = (record) => Object.entries(record.attributes).map((pair) => pair.join(": ")).join(" · ");
+export const attributesOf = (record) =>
+  Object.entries(record.attributes)
+    .map((pair) => pair.join(": "))
+    .join(" · ");

@@ -1,85 +1,186 @@
-// One label's photos, and what can be done with the label and with a selection of them.
+// One label's photos: finding, sorting and selecting them, and changing them or the label.
 import { allRecords, settings } from "./api.js";
 import { editAttributes } from "./attributes.js";
-import { addPhotos, deleteLabel, deletePhotos, movePhotos, renameLabel } from "./changes.js";
-import { askLabel, modal } from "./dialogs.js";
-import { attributesOf, button, counted, fileButton, fileName, fill, h, quoted } from "./dom.js";
+import { askAndDeleteLabel, askAndMove, askAndRename, deletePhotos } from "./changes.js";
+import { modal } from "./dialogs.js";
+import {
+  attributesOf,
+  button,
+  counted,
+  enable,
+  fileButton,
+  fileName,
+  fill,
+  h,
+  quoted,
+  searchField,
+} from "./dom.js";
 import { labelLink } from "./links.js";
 import { picture } from "./pictures.js";
 import { empty, endless, load } from "./states.js";
+import { addPhotos } from "./uploads.js";
 import { zoomableRecord } from "./zoom.js";
 
 const PAGE = 60;
+const { compare } = new Intl.Collator([], { numeric: true });
 
 export function labelSection(label) {
   const body = h("div");
-  let seen = [];
-  // As many as before, so that a change far down the list does not lose the place.
-  const show = (records) => {
-    seen = records.map((record) => record.id);
-    return photos(label, records, Math.max(PAGE, body.querySelectorAll(".photo").length));
-  };
-  const refresh = () => load(body, "Loading the photos…", () => allRecords(label), show);
-  const onFiles = settings.read_only ? null : (files) => addPhotos(files, label);
+  let records = []; // all of the label's
+  let listed = []; // those that the filter lets through, in order
+  let orders = ordersFor([]);
+  const field = searchField("Name or attribute", () => fill(body, list()));
+  const order = h("select", { "aria-label": "Order", onchange: () => fill(body, list()) });
+  const selection = selector(
+    () => listed,
+    () => records.length,
+    body,
+  );
+
+  function list(count = PAGE) {
+    const words = field.value.toLowerCase().split(/\s+/);
+    const fits = (text) => words.every((word) => text.includes(word));
+    listed = records
+      .filter((record) => fits(`${fileName(record)} ${attributesOf(record)}`.toLowerCase()))
+      .sort(orders.get(order.value));
+    selection.update();
+    if (!records.length)
+      return empty("No photos here", "They may have been moved or deleted, or the label renamed.");
+    if (!listed.length) return empty(`No photo has ${quoted(field.value.trim())} in its name or attributes`);
+    const page = (before) => listed.slice(before.length, before.length + PAGE);
+    return endless(h(".grid"), PAGE, listed.slice(0, count), page, (record) => tile(record, selection));
+  }
+
+  /** As many as before, so that a change far down the list does not lose the place. */
+  function show(fetched) {
+    [records, orders] = [fetched, ordersFor(fetched)];
+    const chosen = order.value;
+    fill(
+      order,
+      [...orders.keys()].map((name) => h("option", { value: name, selected: name === chosen }, name)),
+    );
+    return list(Math.max(PAGE, body.querySelectorAll(".photo").length));
+  }
+
+  async function rename() {
+    const name = await askAndRename(label);
+    if (name) location.replace(labelLink(name));
+  }
+
+  async function remove() {
+    if (records.length && (await askAndDeleteLabel(label, records))) location.replace("#gallery");
+  }
+
+  const onFiles = settings.read_only ? null : (files) => addPhotos(files, { label, exists: Boolean(label) });
   const actions = onFiles && [
     fileButton("Add photos", onFiles, ".primary", { multiple: true }),
-    label && button("Rename or merge…", () => rename(label)),
-    label && button("Delete label", async () => (await deleteLabel(label, seen)) && (location.hash = "#gallery"), ".danger"),
+    label && [button("Rename or merge…", rename), button("Delete label…", remove, ".danger")],
   ];
-  const title = h("h1.grow.title", {}, label || "Without a label");
-  refresh();
-  const element = h("section", {}, h("a", { href: "#gallery" }, "‹ All labels"), h(".bar.heading", {}, title, actions), body);
-  return { element, refresh, onFiles };
+  const heading = h(".bar.heading", {}, h("h1.grow.title", {}, label || "Without a label"), actions);
+  const element = h(
+    "section",
+    {},
+    h("a", { href: "#gallery" }, "‹ All labels"),
+    heading,
+    h(".bar.unbroken.finding", {}, field, order),
+    selection.toolbar,
+    body,
+  );
+  return {
+    element,
+    onFiles,
+    refresh: () => load(body, "Loading the photos…", () => allRecords(label), show),
+  };
 }
 
-async function rename(label) {
-  const note = "Type a new name, or choose another label to merge the two.";
-  const chosen = await askLabel(`Rename ${quoted(label)}`, { action: "Rename", value: label, note });
-  if (!chosen || chosen.label === label) return;
-  if (await renameLabel(label, chosen.label, chosen.exists)) location.replace(labelLink(chosen.label));
+function ordersFor(records) {
+  const keys = [...new Set(records.flatMap((record) => Object.keys(record.attributes)))].sort(compare);
+  const by = (textOf) => (one, other) =>
+    !textOf(one) - !textOf(other) || compareValues(textOf(one) ?? "", textOf(other) ?? "");
+  return new Map([
+    ["Oldest first", (one, other) => one.id - other.id],
+    ["Newest first", (one, other) => other.id - one.id],
+    ["By file name", by(fileName)],
+    ...keys.map((key) => [`By ${quoted(key)}`, by((record) => record.attributes[key])]),
+  ]);
 }
 
-function photos(label, records, shown) {
-  if (!records.length) return empty("No photos here", h("a", { href: "#gallery" }, "Back to all labels"));
-  const selected = new Set();
-  const toolbar = h(".bar.selection");
-  const grid = h(".grid");
-  const invitation = counted(records.length, "photo") + (settings.read_only ? "" : " · tick some to change them");
+/** As text, 1.5 would come before 1.25. */
+const compareValues = (one, other) => (Number.isNaN(one - other) ? compare(one, other) : one - other);
 
-  function select(some, on) {
-    for (const record of some) on ? selected.add(record) : selected.delete(record);
-    grid.querySelectorAll("input").forEach((box, position) => (box.checked = selected.has(records[position])));
-    all.textContent = selected.size ? "Select none" : "Select all";
-    count.textContent = selected.size ? `${selected.size} of ${records.length} selected` : invitation;
-    for (const action of actions) action.disabled = !selected.size;
+function tile(record, selection) {
+  const name = fileName(record);
+  const onclick = (event) => selection.tick(record, event.target.checked, event.shiftKey);
+  const box = h("input", {
+    type: "checkbox",
+    value: record.id,
+    checked: selection.has(record),
+    onclick,
+    "data-key": `tick ${record.id}`,
+  });
+  const look = () => modal(name, () => zoomableRecord(record), ".wide");
+  const text = h("span.grow", {}, h("span.lines", {}, name), h("span.quiet.line", {}, attributesOf(record)));
+  const caption = h("label.caption", { title: name }, !settings.read_only && box, text);
+  return h(
+    ".card.photo",
+    {},
+    button(picture(record.id), look, ".tile", { "aria-label": `Enlarge ${name}`, "data-key": record.id }),
+    caption,
+  );
+}
+
+/** Only photos that are listed can be selected, so that nothing is done to one that is hidden. */
+function selector(listed, total, body) {
+  let ids = new Set();
+  let lastTicked;
+  const has = (record) => ids.has(record.id);
+  const chosen = () => listed().filter(has);
+
+  function set(records, isOn) {
+    for (const { id } of records) isOn ? ids.add(id) : ids.delete(id);
+    update();
   }
 
-  function tile(record) {
-    const name = fileName(record);
-    const onchange = (event) => select([record], event.target.checked);
-    const box = h("input", { type: "checkbox", checked: selected.has(record), onchange });
-    const look = () => modal(name, () => zoomableRecord(record), ".wide");
-    const text = h("span.grow", {}, h("span.lines", {}, name), h("span.quiet.line", {}, attributesOf(record)));
-    const caption = h("label.caption", { title: name }, !settings.read_only && box, text);
-    return h(".card.photo", {}, button(picture(record.id), look, ".tile", { "aria-label": `Enlarge ${name}` }), caption);
+  function tick(record, isOn, isRange) {
+    const ends = [record.id, isRange ? lastTicked : record.id].map((id) =>
+      listed().findIndex((each) => each.id === id),
+    );
+    lastTicked = record.id;
+    set(ends.includes(-1) ? [record] : listed().slice(Math.min(...ends), Math.max(...ends) + 1), isOn);
   }
 
-  async function move() {
-    const wording = { action: "Move", note: "Choose a label, or type a new one.", none: label && "Take the label off" };
-    const chosen = await askLabel(`Move ${counted(selected.size, "photo")} to…`, wording);
-    if (chosen) await movePhotos(ids(), label, chosen.label);
+  const span = () => listed().slice(listed().findIndex(has), listed().findLastIndex(has) + 1);
+
+  function update() {
+    ids = new Set(chosen().map((record) => record.id));
+    for (const box of body.querySelectorAll("input")) box.checked = ids.has(Number(box.value));
+    const shown =
+      listed().length < total()
+        ? `${listed().length} of ${counted(total(), "photo")}`
+        : counted(total(), "photo");
+    fill(count, ids.size ? `${ids.size} of ${listed().length} selected` : shown);
+    fill(all, ids.size ? "Select none" : "Select all");
+    between.hidden = span().length === ids.size;
+    for (const action of actions) enable(action, ids.size > 0);
   }
 
-  const ids = () => [...selected].map((record) => record.id);
-  const count = h("span.quiet.grow", { role: "status" });
-  const all = button("", () => select(records, !selected.size));
+  const count = h("span.quiet", { role: "status" });
+  const all = button("Select all", () => set(listed(), !ids.size));
+  const between = button("Select between", () => (set(span(), true), all.focus()), "", {
+    hidden: true,
+    title: "Or click with Shift",
+  });
   const actions = [
-    button("Move…", move),
-    button("Attributes…", () => editAttributes([...selected])),
-    button("Delete", () => deletePhotos(ids(), label), ".danger"),
+    button("Move…", () => askAndMove(chosen())),
+    button("Attributes…", () => editAttributes(chosen())),
+    button("Delete", () => deletePhotos(chosen()), ".danger"),
   ];
-  select([], false);
-  fill(toolbar, count, !settings.read_only && [all, actions]);
-  const page = (before) => records.slice(before.length, before.length + PAGE);
-  return [toolbar, endless(grid, PAGE, records.slice(0, shown), page, tile)];
+  for (const action of actions) enable(action, false);
+  const toolbar = h(
+    ".bar.selection",
+    {},
+    h(".bar.unbroken.grow", {}, count, h("span.grow"), !settings.read_only && [between, all]),
+    !settings.read_only && h(".bar", {}, actions),
+  );
+  return { toolbar, has, tick, update };
 }

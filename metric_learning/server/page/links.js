@@ -1,4 +1,4 @@
-// Addresses within the page: #search, #gallery, #gallery?label=… and #review.
+// Addresses within the page, such as #search and #gallery?label=…
 
 /** The empty label stands for the photos that have none. */
 export const labelLink = (label) => `#gallery?${new URLSearchParams({ label })}`;

@@ -1,5 +1,5 @@
 // The gallery's pictures. They are fetched by script, since an <img> cannot send the token.
-import { getBlob } from "./api.js";
+import { get } from "./api.js";
 import { h } from "./dom.js";
 
 export const THUMBNAIL = 320;
@@ -17,7 +17,8 @@ async function inTurn(work) {
   try {
     return await work();
   } finally {
-    if (queue.length) queue.pop()(); // the newest first: it is the one on the screen
+    if (queue.length)
+      queue.pop()(); // the newest first: it is the one on the screen
     else running -= 1;
   }
 }
@@ -26,7 +27,10 @@ export function fetchPicture(id, size) {
   const key = `${id} ${size}`;
   if (!blobs.has(key)) {
     if (blobs.size >= KEPT) blobs.delete(blobs.keys().next().value);
-    blobs.set(key, inTurn(() => getBlob(`v1/images/${id}/picture`, { size })));
+    blobs.set(
+      key,
+      inTurn(() => get(`v1/images/${id}/picture`, { size })),
+    );
     blobs.get(key).catch(() => blobs.delete(key));
   }
   return blobs.get(key);
@@ -39,24 +43,25 @@ export async function imageOf(blob, alt) {
   return image;
 }
 
-/** A frame that fills itself once it is near the screen. `fetch` resolves to a blob. */
-export function frame(fetch, alt) {
+/**
+ * A frame that fills itself once it is near the screen. `fetch` resolves to a blob.
+ * The frame's `shown` resolves to its <img>, or to null if there is none to be had.
+ */
+export function frame(fetch, alt = "") {
   const element = h("span.picture.loading");
-  const watcher = new IntersectionObserver(
-    async (entries) => {
-      if (!entries.some((entry) => entry.isIntersecting)) return;
-      watcher.disconnect();
-      try {
-        element.append(await imageOf(await fetch(), alt));
-      } catch (error) {
-        element.append(h("span.quiet", { title: error.message }, "This photo cannot be shown"));
-      }
-      element.classList.remove("loading");
-    },
-    { rootMargin: "200px" },
-  );
-  watcher.observe(element);
+  const nearScreen = new Promise((resolve) => {
+    const watcher = new IntersectionObserver(
+      (entries) => entries.some((entry) => entry.isIntersecting) && (watcher.disconnect(), resolve()),
+      { rootMargin: "200px" },
+    );
+    watcher.observe(element);
+  });
+  element.shown = nearScreen
+    .then(async () => element.appendChild(await imageOf(await fetch(), alt)))
+    .catch((error) => (element.append(h("span.quiet", { title: error.message }, "No picture")), null))
+    .finally(() => element.classList.remove("loading"));
   return element;
 }
 
 export const picture = (id, alt = "", size = THUMBNAIL) => frame(() => fetchPicture(id, size), alt);
+export const fetchFromTrash = (id) => inTurn(() => get(`v1/trash/${id}/picture`, { size: THUMBNAIL }));

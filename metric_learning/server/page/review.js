@@ -1,99 +1,181 @@
 // The Review section: one pair at a time, judged the same or different.
-import { get, getBlob, reviewer, settings } from "./api.js";
-import { decidePair } from "./changes.js";
-import { button, counted, fill, h, quoted } from "./dom.js";
+import { get, reviewer, settings } from "./api.js";
+import { canRedo, decide, isIdentity, nameButton, redoDecision, undoDecision } from "./decisions.js";
+import { button, counted, enable, fill, h, quoted } from "./dom.js";
 import { labelLink } from "./links.js";
-import { showError, undoLast } from "./notices.js";
-import { LARGE, fetchPicture } from "./pictures.js";
+import { showError } from "./notices.js";
+import { LARGE, fetchPicture, picture } from "./pictures.js";
 import { empty, load } from "./states.js";
 import { zoomableRecord } from "./zoom.js";
 
-const KINDS = { "": "All", group: "Proposed groups", unlabelled: "Unlabelled", suspect: "Suspect labels" };
+const KINDS = {
+  "": "All",
+  group: "Proposed groups",
+  unlabelled: "Unlabelled",
+  suspect: "Suspect labels",
+  disputed: "Disputed",
+};
+const IDENTITIES_SHOWN = 60;
 const keyOf = ({ first, second }) => [first.id, second.id].sort().join();
-const sum = (counts) => Object.values(counts).reduce((total, count) => total + count, 0);
 
 export function reviewSection() {
   const [progress, stage] = [h(".progress.grow"), h(".pairs")];
   const skipped = new Set();
   let kind = "";
-  let pair = null; // null while the next is on its way, so that no key is taken for it unseen
+  let pair = null; // null while the next is on its way
+  let isSeen = false; // no key counts for a pair until both its photos have appeared
+
+  function setPair(next, seen = false) {
+    [pair, isSeen] = [next, seen];
+    for (const each of verdicts) enable(each, isSeen);
+    enable(skip, Boolean(pair));
+    enable(redo, canRedo());
+  }
 
   function refresh() {
-    pair = null;
-    const query = { reviewer, limit: skipped.size + 2, ...(kind && { kind }) };
-    load(stage, "Finding pairs to compare…", () => get("v1/review", query), show);
+    setPair(null);
+    async function fetch() {
+      const queue = await get("v1/review", { reviewer, limit: skipped.size + 2, ...(kind && { kind }) });
+      return {
+        ...queue,
+        unnamed: queue.to_go
+          ? []
+          : await get("v1/labels", { containing: "identity ", limit: IDENTITIES_SHOWN }),
+      };
+    }
+    return load(stage, "Finding pairs to compare…", fetch, show);
   }
 
   function show(queue) {
-    const [next, following] = queue.pairs.filter((each) => !skipped.has(keyOf(each)));
+    const [next, afterNext] = queue.pairs.filter((each) => !skipped.has(keyOf(each)));
+    const left = { ...queue.left, disputed: queue.disputed, "": queue.to_go };
     for (const [name, chip] of chips) {
-      const left = name ? queue.left[name] : sum(queue.left);
-      fill(chip, KINDS[name], h("span.count", {}, left));
+      fill(chip, KINDS[name], h("span.count", {}, left[name]));
       chip.setAttribute("aria-pressed", name === kind);
-      chip.classList.toggle("none", !left && name !== kind);
+      chip.classList.toggle("none", !left[name] && name !== kind);
     }
     fill(progress, progressOf(queue));
-    pair = next;
-    choices.hidden = !pair;
-    if (!pair) return finished(queue);
-    if (following) for (const { id } of [following.first, following.second]) fetchPicture(id, LARGE);
-    return [h("h1.question", {}, question(pair)), h(".pair", {}, zoomableRecord(pair.first), zoomableRecord(pair.second))];
+    setPair(next);
+    if (!next) return finished(queue, left[kind]);
+    const figures = [next.first, next.second].map((record) => zoomableRecord(record, nameButton(record)));
+    Promise.all(figures.map((figure) => figure.shown)).then((images) => {
+      if (pair === next) setPair(next, images.every(Boolean));
+      if (afterNext) for (const { id } of [afterNext.first, afterNext.second]) fetchPicture(id, LARGE);
+    });
+    return [h("h1.question", {}, question(next)), h(".pair", {}, figures)];
   }
 
-  function finished({ left, unlabelled }) {
-    if (kind ? left[kind] : sum(left)) {
-      return empty("Only skipped pairs are left", button("Show them again", () => (skipped.clear(), refresh())));
-    }
-    if (sum(left)) return empty("No pairs of this kind", button("Show the others", () => choose("")));
-    const rest = h("a", { href: labelLink("") }, `${counted(unlabelled, "photo")} without a label`);
-    return empty(
-      "Nothing to review",
-      unlabelled ? ["You can name the ", rest, " in the gallery."] : "Photos without a label, or with a doubtful one, appear here.",
+  function finished({ pairs, to_go, unlabelled, unnamed }, leftOfKind) {
+    if (pairs.length)
+      return empty(
+        "Only skipped pairs are left",
+        button("Show them again", () => (skipped.clear(), refresh())),
+      );
+    if (leftOfKind) return empty("Other reviewers have the remaining pairs", button("Look again", refresh));
+    if (to_go)
+      return empty(
+        "No pairs of this kind",
+        button("Show the others", () => choose("")),
+      );
+    const identities = unnamed.filter(({ label }) => isIdentity(label));
+    const rest = unlabelled > 0 && [
+      "You can name the ",
+      h("a", { href: labelLink("") }, `${counted(unlabelled, "photo")} without a label`),
+      " in the gallery.",
+    ];
+    const advice = identities.length
+      ? "These identities have no name yet."
+      : "Photos without a label, or with a doubtful one, appear here.";
+    return h(
+      ".finished",
+      {},
+      empty("Nothing to review", rest, advice),
+      h(".grid", {}, identities.map(identityCard)),
     );
   }
 
-  async function decide(same) {
-    if (!pair || settings.read_only) return;
-    const judged = pair;
-    pair = null;
-    if (!(await decidePair(judged, same))) pair = judged;
+  /** The pair on the screen is out of use until the server has answered. */
+  async function holding(work) {
+    setPair(null);
+    if (!(await work())) refresh();
   }
 
+  const judge = (same) => {
+    const judged = pair;
+    return isSeen && holding(() => decide(judged, same, judged.kind === "disputed"));
+  };
   const keys = {
-    s: () => decide(true),
-    d: () => decide(false),
     k: () => pair && (skipped.add(keyOf(pair)), refresh()),
-    u: undoLast,
+    ...(!settings.read_only && {
+      s: () => judge(true),
+      d: () => judge(false),
+      u: () => holding(undoDecision),
+      r: () => holding(redoDecision),
+    }),
   };
   const choose = (name) => ((kind = name), refresh());
   const chips = Object.keys(KINDS).map((name) => [name, button(KINDS[name], () => choose(name), ".chip")]);
-  const choice = (text, key, classes) => button([text, h("kbd", {}, key.toUpperCase())], keys[key], classes);
-  const decisions = settings.read_only
-    ? h("span.quiet", {}, "This gallery is read-only, so decisions cannot be saved.")
-    : [choice("Same", "s", ".primary"), choice("Different", "d")];
   // Made once, so that a button keeps the focus from pair to pair.
-  const choices = h(".bar.centred.choices", { hidden: true }, decisions, choice("Skip", "k"));
-  const csv = button("Download CSV", () => download().catch(showError));
-  const top = h(".bar.overview", {}, h(".bar.chips", {}, chips.map(([, chip]) => chip)), progress, csv);
-  refresh();
-  return { element: h("section.review", {}, top, stage, choices), refresh, keys };
+  const choice = (text, key, classes) =>
+    button([text, h("kbd", { "aria-hidden": "true" }, key.toUpperCase())], keys[key], classes, {
+      "aria-keyshortcuts": key,
+    });
+  const verdicts = [choice("Same", "s", ".primary.verdict-key"), choice("Different", "d", ".verdict-key")];
+  const [skip, redo] = [choice("Skip", "k"), choice("Redo", "r")];
+  const choices = settings.read_only
+    ? [h("span.quiet", {}, "This gallery is read-only, so decisions cannot be saved."), skip]
+    : [verdicts, skip, choice("Undo", "u"), redo];
+  const links = [
+    h("a.small", { href: "#decisions" }, "Past decisions"),
+    button("Download CSV", () => download().catch(showError), ".small"),
+  ];
+  const top = h(
+    ".bar.overview",
+    {},
+    h(
+      ".bar.chips",
+      {},
+      chips.map(([, chip]) => chip),
+    ),
+    progress,
+    h(".bar", {}, links),
+  );
+  return {
+    element: h("section.review", {}, top, stage, h(".bar.centred.choices", {}, choices)),
+    refresh,
+    keys,
+  };
 }
 
 function question({ kind, first, second }) {
   if (kind === "disputed") return "Reviewers disagree. Do these show the same thing?";
-  if (kind === "suspect") return `The first is labelled ${quoted(first.label)}. Is it the same as this ${quoted(second.label)}?`;
-  if (first.label !== null && second.label !== null) return `Are ${quoted(first.label)} and ${quoted(second.label)} the same?`;
+  if (kind === "suspect")
+    return `The first is labelled ${quoted(first.label)}. Is it the same as this ${quoted(second.label)}?`;
+  if (first.label !== null && second.label !== null)
+    return `Are ${quoted(first.label)} and ${quoted(second.label)} the same?`;
   return "Do these show the same thing?";
 }
 
-function progressOf({ decided, left, identities }) {
-  const facts = `${decided} decided, ${sum(left)} to go · ${counted(identities, "identity", "identities")} so far`;
-  const bar = h("progress", { value: decided, max: decided + sum(left) || 1, "aria-label": "Progress" });
-  return [h("span.quiet", {}, facts), bar];
+function progressOf({ decided, to_go, identities }) {
+  const facts = `${decided} decided, ${to_go} to go · ${counted(identities, "identity", "identities")}`;
+  return [
+    h("span.quiet", {}, facts),
+    h("progress", { value: decided, max: decided + to_go || 1, "aria-label": "Progress" }),
+  ];
+}
+
+function identityCard({ label, images, example }) {
+  const words = h(
+    "span.grow",
+    {},
+    h("a.line", { href: labelLink(label) }, label),
+    h("span.quiet", {}, counted(images, "photo")),
+  );
+  return h(".card.photo", {}, picture(example), h(".caption", {}, words, nameButton({ id: example, label })));
 }
 
 async function download() {
-  const link = h("a", { href: URL.createObjectURL(await getBlob("v1/images.csv")), download: "labels.csv" });
+  const link = h("a", { href: URL.createObjectURL(await get("v1/images.csv")), download: "labels.csv" });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }

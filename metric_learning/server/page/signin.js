@@ -1,18 +1,45 @@
-// Asks for the server's token. It is kept until the browser's tab is closed.
-import { hasToken, setToken } from "./api.js";
-import { h } from "./dom.js";
+// Asks for the server's token, over whatever is on the screen. It is kept until the tab is closed.
+import { fill, h } from "./dom.js";
 
-export function signinSection(onToken) {
-  const field = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", "aria-label": "Token" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    setToken(field.value.trim());
-    onToken();
-  };
-  const note = hasToken()
-    ? h("p.failure", { role: "alert" }, "That token was not accepted. Check it and try again.")
-    : h("p.quiet", {}, "Whoever runs the server can give it to you.");
-  const row = h(".bar.unbroken", {}, field, h("button.primary", {}, "Open"));
-  setTimeout(() => field.focus());
-  return { element: h("form.card.signin", { onsubmit }, h("h1", {}, "This gallery needs a token"), note, row) };
+const KEY = "metric-learning token";
+let asking = null;
+
+export const token = () => sessionStorage.getItem(KEY);
+
+/** Resolves once there is another token than the one that was `refused`. */
+export function askToken(refused) {
+  if (token() !== refused) return Promise.resolve();
+  return (asking ??= new Promise((resolve) => {
+    const field = h("input", {
+      type: "password",
+      required: true,
+      autofocus: true,
+      pattern: "\\s*[!-~]+\\s*",
+      "aria-label": "Token",
+    });
+    const dialog = h("dialog", {
+      "aria-label": "Token",
+      onclose: () => dialog.isConnected && dialog.showModal(),
+    });
+    function onsubmit(event) {
+      event.preventDefault();
+      sessionStorage.setItem(KEY, field.value.trim());
+      dialog.close();
+      dialog.remove();
+      asking = null;
+      resolve();
+    }
+    const note = refused
+      ? h(
+          "p.failure",
+          { role: "alert" },
+          "The token was not accepted. Enter the current one, and the page carries on where it was.",
+        )
+      : h("p.quiet", {}, "Whoever runs the server can give it to you.");
+    const row = h(".bar.unbroken", {}, field, h("button.primary", {}, "Open"));
+    document.body.append(
+      fill(dialog, h("form.signin", { onsubmit }, h("h2", {}, "This gallery needs a token"), note, row)),
+    );
+    dialog.showModal();
+  }));
 }

@@ -9,24 +9,41 @@ export function failure(error, retry) {
   return h(".state.failure", { role: "alert" }, paragraph(error.message), button("Try again", retry));
 }
 
-const newest = new WeakMap();
+const loading = new WeakMap();
+const nameOf = (control) => control.dataset.key ?? control.ariaLabel ?? control.textContent;
 
 /**
- * Shows `text` in `place` until `fetch` answers. An answer that was overtaken is dropped.
- * What was there stays meanwhile, out of use, so that the page neither flashes nor jumps.
+ * Shows `text` in `place` until `fetch` answers. An answer that was overtaken is dropped, and
+ * `fetch` can ask whether it is. What was there stays meanwhile, out of use, so that the page
+ * neither flashes nor jumps. The focus goes back to the control that had it.
  */
 export async function load(place, text, fetch, render) {
-  const turn = {};
-  newest.set(place, turn);
+  const focused = place.contains(document.activeElement)
+    ? nameOf(document.activeElement)
+    : loading.get(place)?.focused;
+  const turn = { focused };
+  const isNewest = () => loading.get(place) === turn;
+  loading.set(place, turn);
   place.classList.add("loaded");
   place.querySelector(":scope > .waiting")?.remove();
   for (const old of place.children) old.inert = true;
   place.append(waiting(text));
   try {
-    const answer = await fetch();
-    if (newest.get(place) === turn) fill(place, render(answer));
+    const answer = await fetch(isNewest);
+    if (isNewest()) fill(place, render(answer));
   } catch (error) {
-    if (newest.get(place) === turn) fill(place, failure(error, () => load(place, text, fetch, render)));
+    if (isNewest())
+      fill(
+        place,
+        failure(error, () => load(place, text, fetch, render)),
+      );
+  }
+  if (!isNewest()) return;
+  loading.delete(place);
+  if (focused !== undefined && document.activeElement === document.body) {
+    const controls = [...place.querySelectorAll("a, button, input")];
+    place.tabIndex = -1;
+    (controls.find((control) => nameOf(control) === focused) ?? place).focus({ preventScroll: true });
   }
 }
 
@@ -46,4 +63,26 @@ export function endless(grid, pageSize, first, fetch, render) {
   }
   take(first);
   return [grid, end];
+}
+
+/**
+ * A list that the server gives in pages. Returns the function that loads it into `place`, with as
+ * many items as were there, so that the place in it is kept. `fetch(before, limit)` gives a page.
+ */
+export function pagedList(place, { classes, text, fetch, render, nothing, pageSize = 60 }) {
+  let list = h(classes);
+  return () => {
+    const limit = Math.min(10_000, pageSize * Math.max(1, Math.ceil(list.children.length / pageSize)));
+    return load(
+      place,
+      text,
+      () => fetch([], limit),
+      (first) => {
+        list = h(classes);
+        return first.length
+          ? endless(list, pageSize, first, (before) => fetch(before, pageSize), render)
+          : nothing();
+      },
+    );
+  };
 }

@@ -5,10 +5,16 @@ import { LARGE, picture } from "./pictures.js";
 const STEP = 1.5;
 const MOST = 12;
 const clamp = (value, limit) => Math.max(-limit, Math.min(limit, value));
+const distance = (one, other) =>
+  Math.max(1, Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY));
 
-/** A figure around a frame of pictures.js, with wheel, drag, double click, keys and buttons. */
-export function zoomable(frame, title, detail) {
-  const view = h(".view", { tabindex: 0, role: "group", "aria-label": `${title}. Plus and minus zoom, arrows move.` }, frame);
+/** A figure around a frame of pictures.js, with wheel, drag, pinch, double click, keys and buttons. */
+export function zoomable(frame, title, detail, action) {
+  const view = h(
+    ".view",
+    { tabindex: 0, role: "group", "aria-label": `${title}. Plus and minus zoom, arrows move.` },
+    frame,
+  );
   let [scale, x, y] = [1, 0, 0];
 
   function move(right, down) {
@@ -21,7 +27,9 @@ export function zoomable(frame, title, detail) {
   /** The spot under `pointer`, or the centre, stays where it is. */
   function zoom(factor, pointer) {
     const { left, top, width, height } = view.getBoundingClientRect();
-    const [spotX, spotY] = pointer ? [pointer.clientX - left - width / 2, pointer.clientY - top - height / 2] : [0, 0];
+    const [spotX, spotY] = pointer
+      ? [pointer.clientX - left - width / 2, pointer.clientY - top - height / 2]
+      : [0, 0];
     const growth = Math.max(1, Math.min(MOST, scale * factor)) / scale;
     scale *= growth;
     move((x - spotX) * (growth - 1), (y - spotY) * (growth - 1));
@@ -43,12 +51,20 @@ export function zoomable(frame, title, detail) {
   };
   view.onwheel = (event) => (event.preventDefault(), zoom(Math.exp(-event.deltaY / 400), event));
   view.ondblclick = (event) => zoom(scale > 1 ? 0 : 3, event);
-  let last;
-  view.onpointerdown = (event) => event.isPrimary && (view.setPointerCapture(event.pointerId), (last = event));
+  const pointers = new Map();
+  view.onpointerdown = (event) => (
+    view.setPointerCapture(event.pointerId),
+    pointers.set(event.pointerId, event)
+  );
+  view.onpointerup = view.onpointercancel = (event) => pointers.delete(event.pointerId);
   view.onpointermove = (event) => {
-    if (!view.hasPointerCapture(event.pointerId)) return;
-    move(event.clientX - last.clientX, event.clientY - last.clientY);
-    last = event;
+    const last = pointers.get(event.pointerId);
+    if (!last) return;
+    const other = [...pointers.values()].find((each) => each !== last);
+    if (other)
+      zoom(distance(event, other) / distance(last, other), other); // the still finger holds its spot
+    else move(event.clientX - last.clientX, event.clientY - last.clientY);
+    pointers.set(event.pointerId, event);
   };
   const controls = h(
     ".controls",
@@ -56,11 +72,22 @@ export function zoomable(frame, title, detail) {
     button("+", keys["+"], ".square", { "aria-label": "Zoom in" }),
     button("−", keys["-"], ".square", { "aria-label": "Zoom out" }),
   );
-  const caption = h("figcaption.line", { title: `${title}\n${detail}` }, h("strong", {}, title), h("span.quiet", {}, detail));
-  return h("figure.zoom", {}, view, controls, caption);
+  const words = h(
+    "span.line",
+    { title: `${title}\n${detail}` },
+    h("strong", {}, title),
+    h("span.quiet", {}, detail),
+  );
+  const figure = h("figure.zoom", {}, view, controls, h("figcaption", {}, words, action));
+  return Object.assign(figure, { shown: frame.shown });
 }
 
-export function zoomableRecord(record) {
+export function zoomableRecord(record, action) {
   const title = record.label ?? "No label";
-  return zoomable(picture(record.id, title, LARGE), title, [attributesOf(record), fileName(record)].filter(Boolean).join(" · "));
+  return zoomable(
+    picture(record.id, title, LARGE),
+    title,
+    [attributesOf(record), fileName(record)].filter(Boolean).join(" · "),
+    action,
+  );
 }
