@@ -222,7 +222,7 @@ def test_found_things_are_opened_corrected_removed_and_filed(phone, client, inde
     click(phone, "Add to the gallery…")
     type_label(phone, "ice")
     says(phone, "Added 1 photo")
-    click(phone, "‹ All things")
+    phone.get_by_role("button", name="All things").click()
     click(phone, "Add 1 named thing to the gallery")
     says(phone, "under “lemon”")
     (ice,), (lemon,) = index.records("ice"), index.records("lemon")
