@@ -143,16 +143,17 @@ def test_trained_classes_are_known_to_be_too_easy():
         )
 
     gallery = photos(np.eye(30, 64), 5, 0)
-    new = photos(unit_length(np.pad(rng.dirichlet([0.3] * 30, 100), [(0, 0), (0, 34)])), 3, 100)
-    sides = photos(np.eye(30, 64), 2, 0), kept(new, 130, 70)
+    new = photos(unit_length(np.pad(rng.dirichlet([0.3] * 30, 400), [(0, 0), (0, 34)])), 3, 100)
+    sides = photos(np.eye(30, 64), 2, 0), kept(new, 200, 300)
     queries = Embeddings(
         np.vstack([x.vectors for x in sides]), np.hstack([x.labels for x in sides])
     )
     unaware = fit_rule(gallery, ModelPrior(0.8))
-    aware = fit_rule(gallery, ModelPrior(0.8, kept(new, 100, 30), True, set(gallery.labels)))
+    aware = fit_rule(gallery, ModelPrior(0.8, kept(new, 100, 100), True, set(gallery.labels)))
     assert right_and_false(unaware, gallery, queries)[1] > 0.15
     right, false = right_and_false(aware, gallery, queries)
-    assert (right > 0.9, false < 0.1) == (True, True)
+    assert right > 0.9
+    assert false < 0.1
 
 
 def from_a_phone(photos, seed):

@@ -105,8 +105,8 @@ def _asked(gallery: ProbedGallery, queries: Embeddings, are_its_own: bool = Fals
 
 def _prior(gallery: ProbedGallery, model: ModelPrior) -> ImpostorScores:
     """The impostors' scores in galleries of this shape that are drawn from the held-out vectors."""
-    labels = max(len(gallery.members), 1) if gallery.members else len(gallery.vectors)
-    usual, held_out = ImpostorScores.usual(labels), model.held_out
+    labels = len(gallery.members) or len(gallery.vectors)
+    usual, held_out = ImpostorScores.usual(labels, gallery.scale.sparseness), model.held_out
     if not held_out or not gallery.members:
         return usual
     members = list(ProbedGallery(held_out.vectors, held_out.labels, 1).members.values())

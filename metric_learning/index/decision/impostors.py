@@ -15,10 +15,10 @@ RISE = 0.075
 """Of the impostors' mean score, for each factor of e in the number of labels."""
 
 _GUMBEL = -(np.log(-np.log1p(-RATES)) + np.euler_gamma) * math.sqrt(6) / math.pi
-_MEAN_FOR_ONE_LABEL, _DEVIATION = 0.2, 0.12
+_MEAN_FOR_ONE_LABEL, _FALL_WITH_SPARSENESS, _DEVIATION = 0.27, 0.12, 0.12
 # How many impostors a prior is worth. The mean differs much between galleries, the deviation
 # little, and the shape of the tail shows only once several impostors lie in it.
-_MEAN_WORTH, _DEVIATION_WORTH, _TAIL_WORTH = 5, 20, 4
+_MEAN_WORTH, _DEVIATION_WORTH, _TAIL_WORTH = 6, 20, 4
 _DOUBT = 3
 
 
@@ -32,8 +32,9 @@ class ImpostorScores:
     """How many independent impostors this rests on."""
 
     @classmethod
-    def usual(cls, labels: int) -> "ImpostorScores":
-        return cls(_MEAN_FOR_ONE_LABEL + RISE * math.log(max(labels, 1)), _DEVIATION, _GUMBEL)
+    def usual(cls, labels: int, sparseness: float = 0.5) -> "ImpostorScores":
+        mean = _MEAN_FOR_ONE_LABEL - _FALL_WITH_SPARSENESS * sparseness
+        return cls(mean + RISE * math.log(max(labels, 1)), _DEVIATION, _GUMBEL)
 
     def updated(self, scores: np.ndarray, weights: np.ndarray) -> "ImpostorScores":
         """With this as the prior. A weight is the share of an independent case that a score is."""
