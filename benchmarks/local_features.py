@@ -75,9 +75,8 @@ def accuracy(name, embedder, queries, gallery, folder, options):
         named = np.array([result.matched for result in results])
         cells.append(f"{first[is_known].mean():.3f}")
         if options.unknown:
-            cells[-1] += (
-                f"; {(first & named)[is_known].mean():.1%} named, {named[~is_known].mean():.1%} false"
-            )
+            right, false = (first & named)[is_known].mean(), named[~is_known].mean()
+            cells[-1] += f"; {right:.1%} named, {false:.1%} false"
     choice = f"{'on' if facts['local_features'] else 'off'}: {facts['local_features_reason']}"
     print(f"| {name} | {is_known.sum()} | {' | '.join(cells)} | {choice} |", flush=True)
 

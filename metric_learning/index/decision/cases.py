@@ -8,6 +8,7 @@ import numpy as np
 
 from metric_learning.index.decision.evidence import CANDIDATES, USUAL_WEIGHTS, evidence_in
 from metric_learning.index.decision.probes import Probe, ProbedGallery
+from metric_learning.metrics.embeddings import Embeddings
 
 FOLDS = 3
 _ALIKE = 0.4
@@ -54,6 +55,13 @@ class Cases:
             np.ones(count, bool),
         )
         return cls(*facts, np.array(cosines), columns, is_present, is_right)
+
+    @classmethod
+    def both_ways(
+        cls, gallery: ProbedGallery, queries: Embeddings, are_its_own: bool = False
+    ) -> "Cases":
+        probes = list(gallery.probes(queries, are_its_own))
+        return cls.joined([cls.of(gallery, probes, known) for known in (True, False)]).weighted()
 
     @classmethod
     def joined(cls, parts: Sequence["Cases"]) -> "Cases":

@@ -7,21 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metric_learning.index.decision.cases import Cases, independent_shares
-from metric_learning.index.decision.correction import Correction
-from metric_learning.index.decision.evidence import MOST_A_LABEL, remoteness
+from metric_learning.index.decision.cases import Cases
 from metric_learning.index.decision.impostors import RISE, ImpostorScores
 from metric_learning.index.decision.judging import WEIGHTS, fit_judge
 from metric_learning.index.decision.probes import ProbedGallery
 from metric_learning.index.decision.rule import Basis, Judge, Rule
+from metric_learning.index.decision.samples import with_samples
 from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.metrics.task import sample
 
 MOST_PROBES, _PROBES_UNDER_A_FILTER = 1000, 300
 _PRIOR_PROBES, _PRIOR_WORTH, _HELD_OUT_PROBES = 200, 0.5, 400
 _TRAINED_ALLOWANCE, _ALLOWANCE_WORTH = 0.06, 3
-_SAMPLES_TO_HALVE_STAND_INS, _GAP, _FOLDS = 8, (0.02, 0.07), 10
-_ENOUGH_LABELS = 100
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,10 @@ def fit_rule(
     real, is_plain = samples or (nothing, np.zeros(0, bool))
     made, plain_share = views or (nothing, 0.0)
     gallery = ProbedGallery(images.vectors, images.labels, model.spread)
-    prior, own = _prior(gallery, model), _asked(gallery, gallery.images(most_probes), True)
+    prior, own = (
+        _prior(gallery, model),
+        Cases.both_ways(gallery, gallery.images(most_probes), are_its_own=True),
+    )
     own, allowance = _allowing_for_training(gallery, own, model)
     inner = prior
     if filtered_out:
@@ -76,7 +76,7 @@ def fit_rule(
 
     def judge(rows: np.ndarray, made: Embeddings, own_worth: float) -> Judge:
         asking = _at_most(real.take(np.flatnonzero(rows)), most_probes)
-        corrected, cases = _cases(gallery, own.scaled(own_worth), asking, made)
+        corrected, cases = with_samples(gallery, own.scaled(own_worth), asking, made)
         is_trained = np.isin(cases.labels, list(model.trained_classes))
         # The filtered-out images stand for queries only where the gallery's own do.
         is_like_own = own_worth > 0.5 and not len(corrected.correction.damped)
@@ -96,11 +96,6 @@ def fit_rule(
 
 def _at_most(queries: Embeddings, most: int) -> Embeddings:
     return queries.take(sample(np.arange(len(queries)), most))
-
-
-def _asked(gallery: ProbedGallery, queries: Embeddings, are_its_own: bool = False) -> Cases:
-    probes = list(gallery.probes(queries, are_its_own))
-    return Cases.joined([Cases.of(gallery, probes, known) for known in (True, False)]).weighted()
 
 
 def _prior(gallery: ProbedGallery, model: ModelPrior) -> ImpostorScores:
@@ -146,51 +141,6 @@ def _allowing_for_training(
     return Cases.joined(
         [own.scaled(np.where(is_trained, doubt, 1)), new.weighted(share)]
     ), allowance
-
-
-def _cases(
-    gallery: ProbedGallery, own: Cases, samples: Embeddings, views: Embeddings
-) -> tuple[ProbedGallery, Cases]:
-    """As far as the samples differ from the gallery, they replace its images and views."""
-    count = independent_shares(samples.labels).sum()
-    gap = float(np.interp(remoteness(gallery.scale, samples.vectors), _GAP, [0, 1]))
-    stand_in_worth = 1 / (1 + (count / _SAMPLES_TO_HALVE_STAND_INS) ** 2)
-    own = own.scaled(1 - gap + gap * stand_in_worth)
-    made = _asked(gallery, views).weighted(stand_in_worth)
-    made = replace(made, is_real=np.zeros(len(made), bool))
-    if not (strength := gap * _coverage(gallery, samples)):
-        return gallery, Cases.joined([own, made, _asked(gallery, samples)])
-    corrected = gallery.corrected(_correction(gallery, samples, strength))
-    return corrected, Cases.joined([own, made, _asked_corrected(gallery, samples, strength)])
-
-
-def _coverage(gallery: ProbedGallery, samples: Embeddings) -> float:
-    """A correction fitted on a few labels would draw the others' queries to those."""
-    covered = len(gallery.members.keys() & set(samples.labels.tolist()))
-    wanted = min(max(len(gallery.members), 3), _ENOUGH_LABELS)
-    return float(np.interp(covered / wanted, [0.45, 0.85], [0, 1]))
-
-
-def _correction(gallery: ProbedGallery, samples: Embeddings, strength: float) -> Correction:
-    known = samples.take(np.flatnonzero([label in gallery.members for label in samples.labels]))
-    if not len(known):
-        return Correction.none(gallery.vectors.shape[1])
-    means = [gallery.vectors[gallery.members[x][-MOST_A_LABEL:]].mean(axis=0) for x in known.labels]
-    shares = independent_shares(known.labels)
-    shares *= strength / shares.sum()
-    return Correction.fitted(known.vectors - means, shares, gallery.scale.spread)
-
-
-def _asked_corrected(gallery: ProbedGallery, samples: Embeddings, strength: float) -> Cases:
-    """Each asks under a correction that was fitted without it; as unknown, without its label."""
-    probes, found = list(gallery.probes(samples)), []
-    by_label = np.unique(samples.labels, return_inverse=True)[1]
-    for as_known, folds in ((True, np.arange(len(samples)) % 3), (False, by_label % _FOLDS)):
-        for fold in np.unique(folds):
-            correction = _correction(gallery, samples.take(np.flatnonzero(folds != fold)), strength)
-            asking = [probes[row] for row in np.flatnonzero(folds == fold)]
-            found.append(Cases.of(gallery.corrected(correction), asking, as_known))
-    return Cases.joined(found).weighted()
 
 
 def _cosine_bars(

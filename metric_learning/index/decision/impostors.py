@@ -15,11 +15,11 @@ RISE = 0.075
 """Of the impostors' mean score, for each factor of e in the number of labels."""
 
 _GUMBEL = -(np.log(-np.log1p(-RATES)) + np.euler_gamma) * math.sqrt(6) / math.pi
-_MEAN_FOR_ONE_LABEL, _FALL_WITH_SPARSENESS, _DEVIATION = 0.27, 0.12, 0.12
+_MEAN_FOR_ONE_LABEL, _FALL_WITH_SPARSENESS, _DEVIATION = 0.33, 0.21, 0.14
 # How many impostors a prior is worth. The mean differs much between galleries, the deviation
 # little, and the shape of the tail shows only once several impostors lie in it.
-_MEAN_WORTH, _DEVIATION_WORTH, _TAIL_WORTH = 6, 20, 4
-_DOUBT = 3
+_MEAN_WORTH, _DEVIATION_WORTH, _TAIL_WORTH = 6, 40, 8
+_DOUBT = 2.5
 
 
 @dataclass(frozen=True, eq=False)
