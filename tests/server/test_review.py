@@ -9,6 +9,7 @@ from metric_learning.index.changes.undoing import Undo
 from metric_learning.index.labelling import questions
 from metric_learning.index.labelling.pairs import DecidePair, past_decisions
 from metric_learning.index.labelling.review import ReviewQueue
+from metric_learning.index.retrieval.local import Nominator
 from metric_learning.metrics.embeddings import unit_length
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import Row
@@ -32,6 +33,10 @@ def gallery(tmp_path):
     return make
 
 
+def queue_of(store):
+    return ReviewQueue(store, Nominator())
+
+
 def labels_in(store):
     with store.reading() as tables:
         return [row.label or None for row in tables.images.listed()]
@@ -47,7 +52,7 @@ def is_same(first, second):
 
 
 def answer_all(store, judge=is_same):
-    queue, asked = ReviewQueue(store), []
+    queue, asked = queue_of(store), []
     while pairs := pairs_of(queue, limit=1000):
         assert len(pairs) == queue.pending(None, 0, "")["to_go"]
         assert set(pairs[0]) not in asked
@@ -66,10 +71,22 @@ def test_true_answers_sort_photos_into_their_identities(gallery, seed, monkeypat
     assert 48 <= end["decided"] <= 48 + 3 * 12
 
 
+@pytest.mark.parametrize(("named", "seed"), [(0, 1), (4, 2), (12, 3)])
+def test_the_count_to_go_foretells_the_answers_that_are_needed(gallery, named, seed):
+    labels = [f"name {x // 5}" if x // 5 < named and x % 5 < 3 else None for x in range(60)]
+    store = gallery(labels, seed)
+    queue, counts = queue_of(store), []
+    while pairs := pairs_of(queue):
+        progress = queue.pending(None, 0, "")
+        counts.append(progress["to_go"] + progress["later"])
+        apply(store, DecidePair(*pairs[0], is_same(*pairs[0])))
+    assert counts == pytest.approx(range(len(counts), 0, -1), rel=0.15, abs=5)
+
+
 def test_loose_photos_take_the_names_there_are_and_a_wrong_label_is_fixed(gallery):
     names = [name for name in "abcdef" for _ in range(5)]
     store = gallery(["b", *(None if row % 5 > 3 else x for row, x in enumerate(names) if row)])
-    (suspect,) = pairs_of(ReviewQueue(store), kind="suspect")
+    (suspect,) = pairs_of(queue_of(store), kind="suspect")
     assert suspect[0] == 1 and is_same(*suspect)
     answer_all(store)
     assert labels_in(store) == names
@@ -80,27 +97,27 @@ def test_different_changes_no_label_and_is_not_asked_again_with_another_photo(ga
     end = answer_all(store, lambda *_: False)
     assert labels_in(store) == labels
     assert end["decided"] == 1 + 3  # the suspect once, and the loose photo with each label
-    assert ReviewQueue(store).pending(None, 10, "") == end
+    assert queue_of(store).pending(None, 10, "") == end
 
 
 def test_a_change_by_someone_else_shows_at_once(gallery):
-    queue = ReviewQueue(store := gallery(["a"] * 5 + ["b"] * 4 + [None]))
+    queue = queue_of(store := gallery(["a"] * 5 + ["b"] * 4 + [None]))
     assert [first for first, _ in pairs_of(queue)] == [10]
     apply(store, Update(1, ""))
     assert {first for first, _ in pairs_of(queue)} == {1, 10}
 
 
 def test_a_rejected_pair_stays_rejected_when_one_photo_is_deleted(gallery):
-    queue = ReviewQueue(store := gallery(["a"] * 5 + ["b"] * 4 + [None]))
+    queue = queue_of(store := gallery(["a"] * 5 + ["b"] * 4 + [None]))
     ((loose, other),) = pairs_of(queue)
     for edit in (DecidePair(loose, other, False), Remove(other), Purge()):
         apply(store, edit)
-        for asking in (queue, ReviewQueue(store)):
+        for asking in (queue, queue_of(store)):
             assert [second <= 5 for _, second in pairs_of(asking)] == [True]
 
 
 def test_reviewers_get_their_own_pairs(gallery):
-    queue = ReviewQueue(store := gallery([None] * 60))
+    queue = queue_of(store := gallery([None] * 60))
     for _ in range(15):
         first, second = (pairs_of(queue, name, limit=2) for name in "AB")
         assert first and second and not {*np.ravel(first)} & {*np.ravel(second)}
@@ -109,7 +126,7 @@ def test_reviewers_get_their_own_pairs(gallery):
 
 
 def test_a_disagreement_is_shown_and_a_decision_can_be_changed(gallery):
-    queue = ReviewQueue(store := gallery(["a"] * 5 + ["b"] * 4 + [None]))
+    queue = queue_of(store := gallery(["a"] * 5 + ["b"] * 4 + [None]))
     start, (pair,) = queue.pending(None, 10, ""), pairs_of(queue)
     apply(store, Undo(apply(store, DecidePair(*pair, True, "A")).change))
     assert queue.pending(None, 10, "") == start

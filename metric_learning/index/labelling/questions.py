@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from metric_learning.index.labelling.links import (
+    GROUP,
     KINDS,
     SUSPECT,
     TRIES,
@@ -22,6 +23,8 @@ Identity = str | int
 """A label, or the id of a photo without one."""
 Pair = tuple[int, int]
 _MORE_NEIGHBOURS = 100
+_PAIRS_A_TRY = 2 / 3
+"""Below 1, because a pair is often a try for both its identities."""
 
 
 class OpenQuestions:
@@ -36,6 +39,8 @@ class OpenQuestions:
         self.verdicts: dict[Pair, set[bool]] = {}
         self.disputed: set[Pair] = set()
         self.counts = Counter[str]()
+        self._tries_left = 0
+        self._tries_left_of: dict[Identity, int] = {}
         self._removed: dict[int, str] = {}  # the last labels of photos that left the gallery
         self._different: dict[int, set[int]] = defaultdict(set)
         self._links: dict[int, list[Link]] = defaultdict(list)
@@ -50,6 +55,7 @@ class OpenQuestions:
             self._add(link)
         for link in find_links(vectors, labels) if ids else []:
             self._add(link._replace(first=ids[link.first], second=ids[link.second]))
+        self._group_leaders = self._one_of_each_group()
         decisions = tables.reviews.listed()
         for each in decisions:
             self._removed |= {each.low: each.low_label, each.high: each.high_label}
@@ -60,6 +66,11 @@ class OpenQuestions:
         self._removed = {id: successors.get(x) or x for id, x in self._removed.items()}
         for subject in {self.subject(id) for id in self._links}:
             self._ask(tables, subject)
+
+    @property
+    def later(self) -> int:
+        """About how many more will open, as new identities are tried against their neighbours."""
+        return round(self._tries_left * _PAIRS_A_TRY)
 
     def in_order(self, kind: str | None) -> Iterator[Link]:
         start = bisect_left(self._ordered, (KINDS.index(kind),)) if kind else 0
@@ -111,6 +122,16 @@ class OpenQuestions:
         if link.kind == SUSPECT:
             self._suspected[link.first] = self.labels[link.first]
 
+    def _one_of_each_group(self) -> set[int]:
+        from scipy.cluster.hierarchy import DisjointSet
+
+        groups = DisjointSet()
+        for link in (x for links in self._links.values() for x in links if x.kind == GROUP):
+            groups.add(link.first)
+            groups.add(link.second)
+            groups.merge(link.first, link.second)
+        return set(map(min, groups.subsets()))
+
     def _read_verdicts(self, verdicts: Iterable[tuple[int, int, bool]]) -> None:
         for low, high, same in verdicts:
             self.verdicts.setdefault((low, high), set()).add(same)
@@ -124,9 +145,22 @@ class OpenQuestions:
         """Works out its question again. Two identities that ask about each other are one pair."""
         if subject in self._question_of:
             self._count(*self._question_of.pop(subject), is_open=False)
-        if link := self._next_link(tables, subject):
+        self._tries_left -= self._tries_left_of.pop(subject, 0)
+        link, tried = self._next_link(tables, subject)
+        if link:
             self._question_of[subject] = frozenset([subject, self.identity(link.second)]), link
             self._count(*self._question_of[subject], is_open=True)
+            self._tries_left_of[subject] = self._tries_to_come(subject, link, tried)
+            self._tries_left += self._tries_left_of[subject]
+
+    def _tries_to_come(self, subject: Identity, link: Link, tried: int) -> int:
+        """If each proposed group is a new identity, and all else joins its nearest label."""
+        tries = min(TRIES, len(self.members) - 1)
+        if link.kind == GROUP:
+            leads = not self._group_leaders.isdisjoint(self.members[subject])
+            return max(0, tries - tried + 1) if leads else 0
+        joins_a_label = tried == 1 and not is_unnamed(self.labels[link.second])
+        return 0 if isinstance(subject, int) or joins_a_label else max(0, tries - tried)
 
     def _count(self, question: frozenset, link: Link, is_open: bool) -> None:
         askers = self._askers[question]
@@ -138,18 +172,18 @@ class OpenQuestions:
             self.counts[min(askers).kind] += 1
             insort(self._ordered, min(askers))
 
-    def _next_link(self, tables: Tables, subject: Identity) -> Link | None:
+    def _next_link(self, tables: Tables, subject: Identity) -> tuple[Link | None, int]:
         if isinstance(subject, int) and not is_unnamed(label := self.labels.get(subject, "")):
             if self._suspected.get(subject) != label:
-                return None
-            return self._first_open({subject}, label, is_suspect=True)[0]
+                return None, 0
+            return self._first_open({subject}, label, is_suspect=True)
         if not (photos := self.members.get(subject)) or not is_unnamed(self.labels[min(photos)]):
-            return None
+            return None, 0
         link, tried = self._first_open(photos, subject)
         if link is None and tried < min(TRIES, len(self.members) - 1):
             self._look_further(tables, photos)
-            link, _ = self._first_open(photos, subject)
-        return link
+            return self._first_open(photos, subject)
+        return link, tried
 
     def _first_open(
         self, photos: set[int], own: Identity, is_suspect: bool = False

@@ -56,6 +56,7 @@ class ReviewQueue:
                 "left": left,
                 "disputed": len(disputed),
                 "to_go": sum(left.values()) + len(disputed),
+                "later": questions.later,
                 "decided": len(questions.verdicts),
                 "identities": len(questions.members) - questions.unlabelled,
                 "unlabelled": questions.unlabelled,

@@ -58,7 +58,7 @@ function verdict(thing) {
   if (verdict === "no_match")
     return ["absent", "Not in the gallery", "These are the nearest, but none is close enough."];
   if (verdict === "unsure")
-    return ["unsure", "Not sure: perhaps one of these", "Choose a photo below to compare it with yours."];
+    return ["unsure", "Not sure", "It may be one of these. Choose a photo to compare it with yours."];
   if (label === null)
     return ["unsure", "Like a photo that has no label", "Choose a photo below to compare it with yours."];
   const percent = Math.min(Math.round(100 * confidence), 99);
@@ -89,6 +89,9 @@ async function askAndSay(photo, thing) {
   const note = "Your answer makes later ones better. It does not add the photo to the gallery.";
   const target = await askLabel("What is it?", {
     action: "Save",
+    likely: candidates(thing.result)
+      .filter(([label, matches]) => label && matches.length)
+      .map(([label, [best]]) => ({ label, example: best.id })),
     note,
     none: "It is not in the gallery",
     ifNew: "is not in the gallery",

@@ -51,10 +51,18 @@ const folded = (label) => label.normalize().trim().replace(/\s+/g, " ").toLowerC
 /**
  * Resolves to { label, exists }, with the gallery's spelling of a label that it has.
  * `value` is the label to be renamed. `none` is the text of a button that chooses no label.
+ * `likely` are the suggestions until something is typed, each as { label, example }.
  */
 export function askLabel(
   title,
-  { action, value = "", note = "Choose a label, or type a new one.", none, ifNew = "will be a new label" },
+  {
+    action,
+    value = "",
+    note = "Choose a label, or type a new one.",
+    none,
+    likely,
+    ifNew = "will be a new label",
+  },
 ) {
   return modal(title, (close) => {
     const input = h("input", {
@@ -73,7 +81,7 @@ export function askLabel(
     async function suggest() {
       const text = typed();
       try {
-        const labels = await labelsWith(text === value ? "" : text);
+        const labels = !text && likely?.length ? likely : await labelsWith(text === value ? "" : text);
         if (text !== typed()) return;
         const isNew = text && text !== value && !labels.some((each) => folded(each.label) === folded(text));
         fill(list, labels.filter((each) => each.label !== value).map(suggestion));
@@ -87,7 +95,7 @@ export function askLabel(
       const content = [
         picture(example),
         h("span.grow", {}, label),
-        h("span.quiet", {}, counted(images, "photo")),
+        images > 0 && h("span.quiet", {}, counted(images, "photo")),
       ];
       return button(content, () => close({ label, exists: true }), ".suggestion");
     }

@@ -35,7 +35,7 @@ function changeRow({ id, time, action, summary, images, undone_by }) {
   const facts = [`Change ${id}`, when(time), undone_by && `undone by change ${undone_by}`]
     .filter(Boolean)
     .join(" · ");
-  const words = h(".grow", {}, h("span.summary", {}, summary), h("span.quiet.line", {}, facts));
+  const words = h(".grow", {}, h("span.summary", {}, summary), h("p.quiet", {}, facts));
   const undoer =
     !settings.read_only &&
     action !== "purge" &&
@@ -43,7 +43,7 @@ function changeRow({ id, time, action, summary, images, undone_by }) {
   return h(
     undone_by ? ".card.entry.undone" : ".card.entry",
     {},
-    images ? frame(() => firstPicture(id)) : h("span.picture.blank"),
+    images > 0 && frame(() => firstPicture(id)),
     words,
     undoer,
   );

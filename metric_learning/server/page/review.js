@@ -9,7 +9,7 @@ import { empty, load } from "./states.js";
 import { zoomableRecord } from "./zoom.js";
 
 const KINDS = {
-  "": "All",
+  "": "All open",
   group: "Proposed groups",
   unlabelled: "Unlabelled",
   suspect: "Suspect labels",
@@ -156,11 +156,12 @@ function question({ kind, first, second }) {
   return "Do these show the same thing?";
 }
 
-function progressOf({ decided, to_go, identities }) {
-  const facts = `${decided} decided, ${to_go} to go · ${counted(identities, "identity", "identities")}`;
+function progressOf({ decided, to_go, later, identities }) {
+  const left = to_go + later;
+  const facts = `${decided} decided, ${later ? "about " : ""}${left} to go · ${counted(identities, "identity", "identities")}`;
   return [
     h("span.quiet", {}, facts),
-    h("progress", { value: decided, max: decided + to_go || 1, "aria-label": "Progress" }),
+    h("progress", { value: decided, max: decided + left || 1, "aria-label": "Progress" }),
   ];
 }
 

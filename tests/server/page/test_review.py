@@ -67,8 +67,9 @@ def test_naming_and_changing_a_past_decision_on_a_phone(phone, client, index):
     client.post("/v1/review", json=decision | {"same": False, "reviewer": "a third"})
     visit(phone, client, "review")
     ready(phone, 1)
-    open_pairs = index.pairs_to_review(limit=1000)["pairs"]
-    expect(phone.locator(".progress")).to_contain_text(f" {len(open_pairs)} to go")
+    queue = index.pairs_to_review(limit=1000)
+    to_go = len(queue["pairs"]) + queue["later"]
+    expect(phone.locator(".progress")).to_contain_text(f" {to_go} to go")
     assert fits_the_screen(phone)
     expect(button(phone, "Redo")).to_be_in_viewport(ratio=1)
     button(phone, "Name…").first.tap()
