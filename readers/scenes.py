@@ -17,6 +17,7 @@ _VISIBLE_SHARE = 0.35
 """A thing of which a view holds less is no longer asked for."""
 _SMALLEST_USUAL, _CLOSER_CHANCE = 0.08, 0.75
 """Where a photo's things are narrower than this share of it, most views are of a tile."""
+_DARK, _BRIGHTENED = 40, 80
 _SPREAD = 0.2
 """The deviation of a thing's bell of scores, in its own sides."""
 
@@ -24,6 +25,15 @@ _SPREAD = 0.2
 def level_boxes(boxes: list[Box]) -> np.ndarray:
     """[N, 4]. A rotated box becomes the level one around it."""
     return np.array([bounds(x) if len(x) > 4 else x for x in boxes], np.float64).reshape(-1, 4)
+
+
+def finder_view(window: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
+    """Stretched to the model's shape. A dark one gets the gamma that makes its mean a usual one."""
+    view = with_channels(resized(window, shape[2], shape[1]), shape[0])
+    if not 1 <= (mean := view.mean()) < _DARK:
+        return view
+    gamma = math.log(_BRIGHTENED / 255) / math.log(mean / 255)
+    return np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)[view]
 
 
 @dataclass(frozen=True)
@@ -39,10 +49,10 @@ class SceneAugment:
         self, pixels: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The view, and the boxes in shares of its sides."""
-        channels, height, width = self.shape
+        channels = self.shape[0]
         corner, sides = self._window(np.array(pixels.shape[1::-1]), boxes, rng)
         (left, top), (right, bottom) = corner, corner + sides
-        view = with_channels(resized(pixels[top:bottom, left:right], width, height), channels)
+        view = finder_view(pixels[top:bottom, left:right], self.shape)
         whole = (boxes - np.tile(corner, 2)) / np.tile(sides, 2)
         boxes = whole.clip(0, 1)
         boxes = boxes[_areas(boxes) > _VISIBLE_SHARE * _areas(whole)]

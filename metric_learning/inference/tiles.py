@@ -7,8 +7,8 @@ import numpy as np
 
 from metric_learning.metrics.boxes import LEAST_OVERLAP, Found, overlaps, sides, suppress
 from metric_learning.models.table import Shape
-from metric_learning.readers.fit import resized, with_channels
 from metric_learning.readers.images import Images
+from metric_learning.readers.scenes import finder_view
 
 Forward = Callable[[np.ndarray], dict[str, np.ndarray]]
 MOST_THINGS = 1000
@@ -85,7 +85,7 @@ def _in_window(
 ) -> Found:
     """The boxes in the photo's pixels, without those that a tile's edge has cut."""
     left, top, right, bottom = window
-    view = with_channels(resized(pixels[top:bottom, left:right], shape[2], shape[1]), shape[0])
+    view = finder_view(pixels[top:bottom, left:right], shape)
     cells = forward(np.ascontiguousarray(view[None]))["boxes"][0]
     found = _voted(cells, least_score, overlap)
     is_inner = window != (0, 0, *pixels.shape[1::-1])

@@ -25,8 +25,9 @@ from metric_learning.training.planning.training_data import TrainingData
 
 log = logging.getLogger(__name__)
 MOST_SCENES, SCENES_A_PICTURE, TEST_SCENES_A_PICTURE = 600, 20, 5
-CACHED_VIEWS, MOST_VIEWS_A_PHOTO = 600, 16
+CACHED_VIEWS, MOST_VIEWS_A_PHOTO = 1600, 16
 FEW_PHOTOS = 20
+PASTED_ITERATIONS = 500
 
 
 def prepare_photos(
@@ -80,8 +81,10 @@ def prepare_photos(
     held = {role: Retrieval(part.photos) for role, part in parts.items() if role != "train"}
     dataset = Dataset("photos", parts["train"].photos, held.get("validation"), held.get("test"))
     options: dict[str, object] = {"made_views": pastes}
+    if pastes:
+        options["total_iter_num"] = PASTED_ITERATIONS
     if config.frozen_stages:
-        views = round(CACHED_VIEWS / len(parts["train"]))
+        views = 1 if pastes else round(CACHED_VIEWS / len(parts["train"]))
         options["cached_views"] = min(max(views, 1), MOST_VIEWS_A_PHOTO)
     return TrainingData(dataset, record, Layer("the data", options), parts)
 
