@@ -67,6 +67,11 @@ def test_a_resume_and_a_repeat_are_exact(table, tmp_path, more):
     assert tensor_bytes(whole.checkpoint) == tensor_bytes(again.checkpoint)
 
 
+def test_a_resnet_can_be_the_backbone(table, tmp_path):
+    options = {"model": "ResNet18", "pretrained_model": "none", "image_shape": "3,40,56"}
+    assert finder_run(table, tmp_path, total_iter_num=1, **options).recall is not None
+
+
 def test_two_ranks_share_the_batches_and_the_test(table, tmp_path):
     finish(start(flags(table, tmp_path, devices=2, total_iter_num=30), COMMAND))
     rows = (tmp_path / "Conv4" / "metrics.jsonl").read_text().splitlines()

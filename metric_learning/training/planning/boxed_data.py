@@ -25,7 +25,7 @@ from metric_learning.training.planning.training_data import TrainingData
 
 log = logging.getLogger(__name__)
 MOST_SCENES, SCENES_A_PICTURE, TEST_SCENES_A_PICTURE = 600, 20, 5
-CACHED_VIEWS, MOST_VIEWS_A_PHOTO = 1600, 16
+CACHED_VIEWS, MOST_VIEWS_A_PHOTO = 1100, 16
 FEW_PHOTOS = 20
 PASTED_ITERATIONS = 500
 

@@ -53,7 +53,8 @@ def sized(config: Config, dataset: Dataset, fed: Images, fixed: set[str], device
         update(lr_steps=tuple(sorted({total // 2, total * 5 // 6} - {0})))
     if config.save_iter_step is None:
         update(save_iter_step=_round_up(total / 10, 100))
-    if config.test_iter_step is None and config.task == "find":
+    follows_tests = config.patience or config.lr_strategy == "plateau"
+    if config.test_iter_step is None and config.task == "find" and not follows_tests:
         update(test_iter_step=max(total, 1))  # a test may cost more than all the steps
     if config.test_iter_step is None:
         tested = sum(map(len, dataset.parts().values())) - len(dataset.train or ())

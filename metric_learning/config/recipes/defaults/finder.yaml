@@ -10,7 +10,7 @@ weight_decay: 0.05
 warmup_iter_num: 20
 clip_norm: 5
 train_batch_size: 16
-epochs: 40
+epochs: 25
 iter_num_range: [400, 30000]
 display_iter_step: 100
 save_iter_step: 1000
