@@ -42,7 +42,7 @@ _CUSTOM = "backbone.stage."
 
 ModelTask = Literal["embed", "find"]
 FINDING_FILE = "finding.json"
-USUAL_BOX_THRESHOLD = 0.5
+USUAL_BOX_THRESHOLD = 0.45
 """For a finder that was not tested."""
 
 
