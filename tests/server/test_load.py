@@ -73,7 +73,7 @@ def test_past_the_bound_it_answers_503_and_then_recovers(index, monkeypatch):
 
 
 def test_more_stuck_writes_than_threads_do_not_stall_a_search(client, index, monkeypatch):
-    with ThreadPoolExecutor(45) as pool, held(monkeypatch, index, "update"):
+    with ThreadPoolExecutor(45) as pool, held(monkeypatch, index, "apply"):
         writes = [pool.submit(client.patch, "/v1/images/1", json={"label": "a"}) for _ in range(45)]
         wait_for_queue(client, "changes", 45)
         ok(send(client, "search", noise(0)))
