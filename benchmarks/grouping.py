@@ -2,6 +2,8 @@
 
 metric-learning embed --model DINOv2-small --data DATA/test.txt --output test.npz
 python benchmarks/grouping.py birds=test.npz grocery=query.npz,gallery.npz
+
+The photos are read from the paths in those files, for their local features.
 """
 
 import sys
@@ -10,8 +12,9 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics.cluster import pair_confusion_matrix
 
-from metric_learning.index.labelling.grouping import group_vectors
+from metric_learning.index.labelling.grouping import group_embedded
 from metric_learning.metrics.embeddings import load_embeddings
+from metric_learning.readers.images import Images
 
 
 def precision_and_recall(labels, groups):
@@ -26,7 +29,8 @@ def main(sets):
         parts = [load_embeddings(file) for file in files.split(",")]
         vectors = np.concatenate([part.vectors for part in parts])
         labels = np.concatenate([part.labels for part in parts])
-        found, count = group_vectors(vectors), len(set(labels))
+        photos = [Images(part.paths.tolist(), boxes=part.boxes) for part in parts]
+        found, count = group_embedded(photos, vectors), len(set(labels))
         k_means = KMeans(count, n_init=3, random_state=0).fit_predict(vectors)
         sizes = len(labels), count, found.identities, found.groups.max() + 1
         scores = (precision_and_recall(labels, groups) for groups in (found.groups, k_means))

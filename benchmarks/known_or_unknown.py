@@ -24,7 +24,7 @@ from metric_learning.index.calibration.stand_ins import (
 )
 from metric_learning.index.decision.evidence import NEIGHBOURS
 from metric_learning.index.decision.fitting import ModelPrior, Samples, Views, fit_rule
-from metric_learning.index.decision.verdict import Candidates, Decider, Policy
+from metric_learning.index.decision.verdict import Decider, Policy, Shortlist
 from metric_learning.index.description.pictures import cut_out_thing
 from metric_learning.inference.embedder import embed_with_labels
 from metric_learning.metrics.embeddings import Embeddings, load_embeddings, save_embeddings
@@ -111,7 +111,7 @@ def shares(data, labels, size, rng):
     cosines = queries.vectors @ gallery.vectors.T
     nearest = np.argsort(-cosines, axis=1)[:, :NEIGHBOURS]
     found = [
-        decide(Candidates(query, gallery.labels[near].tolist(), gallery.vectors[near], plain))
+        decide(Shortlist(query, gallery.labels[near].tolist(), gallery.vectors[near], plain))
         for query, near, plain in zip(queries.vectors, nearest, data.is_plain[rows], strict=True)
     ]
     verdicts, confidence = (

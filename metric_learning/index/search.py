@@ -7,7 +7,7 @@ from functools import partial
 from metric_learning.config.serving import MatchOptions
 from metric_learning.index.calibration.stored_rule import StoredRule, policy_of
 from metric_learning.index.decision.evidence import MOST_A_LABEL, NEIGHBOURS
-from metric_learning.index.decision.verdict import Candidates, Decider, Decision
+from metric_learning.index.decision.verdict import Decider, Decision, Shortlist
 from metric_learning.index.description.queries import describe
 from metric_learning.index.model import IndexModel
 from metric_learning.index.results import SearchResult
@@ -58,7 +58,7 @@ class Searcher:
             for nearest in retrieve(tables, queries, max(options.top_k, NEIGHBOURS), where):
                 retrieved = self.nominator.with_nominees(tables, nearest, allowed)
                 verified = verify(tables, retrieved, use)
-                decision = decide(Candidates.of(tables, verified))
+                decision = decide(Shortlist.of(tables, verified))
                 results.append(_result(tables, verified, decision, options.top_k))
         self._rule.warn_of_doubts(rule, policy, queries, results)
         return results

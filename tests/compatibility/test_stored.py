@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from metric_learning import Config, Embedder, Index, evaluate, train
 from tests.commands import output_of
@@ -96,3 +97,19 @@ def test_an_index_keeps_its_box_and_its_image_from_memory(stored):
     assert result.matches[0].label == "from memory"
     boxed = [(Path(x.path).name, x.label, list(x.box)) for x in result.matches if x.box]
     assert boxed == [("0.png", "box é", [0, 0, 32, 16])]
+
+
+@pytest.mark.parametrize("stored", ["index-format-3"], indirect=True)
+def test_a_used_index_keeps_its_rule_its_samples_and_its_history(stored):
+    index, expected = Index(stored / "index-used", **EXACTLY), expected_of(stored)["index-used"]
+    assert {key: index.info()[key] for key in expected["info"]} == expected["info"]
+    for result, answer in zip(index.search(stored / "queries"), expected["answers"], strict=True):
+        assert (result.verdict, result.candidates) == (answer["verdict"], answer["candidates"])
+        assert result.confidence == pytest.approx(answer["confidence"], abs=0.01)
+    index.undo()
+    index.rebuild(stored / "export-paddle")
+    assert (len(index.records("070")), index.info()["samples"]) == (4, 2)
+    assert (
+        index.picture(index.records("uploaded")[0].id).size
+        == Image.open(stored / "queries/920.png").size
+    )

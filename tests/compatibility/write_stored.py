@@ -84,6 +84,17 @@ def write_indexes(embedder):
     return {"index-exact": exact, "index-approximate": approximate}
 
 
+def write_used_index(embedder):
+    """With samples, a stored decision, local features, an upload and a trash."""
+    index = Index("index-used", embedder)
+    index.add("photos", local_features=True)
+    index.add(("upload.png", Path("queries/920.png").read_bytes()), "uploaded")
+    index.calibrate(["queries/002.png", "queries/381.png"], ["002", "381"], false_match_rate=0.2)
+    index.remove(label="070")
+    results = index.search("queries", top_k=3)
+    return {"info": index.info(), "answers": [result.as_dict() for result in results]}
+
+
 def write_all():
     write_images()
     embedder = write_models()
@@ -96,6 +107,7 @@ def write_all():
     for name, index in write_indexes(embedder).items():
         answers = [result.as_dict() for result in index.search("queries", top_k=3)]
         expected[name] = {"info": index.info(), "answers": answers}
+    expected["index-used"] = write_used_index(embedder)
     Path("expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 

@@ -7,7 +7,7 @@ from metric_learning.index.decision.evidence import NEIGHBOURS
 from metric_learning.index.decision.fitting import ModelPrior, Samples, fit_rule
 from metric_learning.index.decision.impostors import ImpostorScores, bar_at
 from metric_learning.index.decision.rule import Rule
-from metric_learning.index.decision.verdict import LEAST_CONFIDENCE, Candidates, Decider, Policy
+from metric_learning.index.decision.verdict import LEAST_CONFIDENCE, Decider, Policy, Shortlist
 from metric_learning.metrics.embeddings import Embeddings, unit_length
 
 CLASSES, KEPT = 160, 120
@@ -35,7 +35,7 @@ def answers(rule, gallery, queries, **policy):
     decide = Decider(rule, Policy(**policy), lambda label: gallery.vectors[gallery.labels == label])
     nearest = np.argsort(-queries.vectors @ gallery.vectors.T)[:, :NEIGHBOURS]
     return [
-        decide(Candidates(query, gallery.labels[rows].tolist(), gallery.vectors[rows]))
+        decide(Shortlist(query, gallery.labels[rows].tolist(), gallery.vectors[rows]))
         for query, rows in zip(queries.vectors, nearest, strict=True)
     ]
 

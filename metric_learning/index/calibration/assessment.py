@@ -14,7 +14,7 @@ from metric_learning.index.decision.evidence import MOST_A_LABEL, NEIGHBOURS
 from metric_learning.index.decision.impostors import bar_at
 from metric_learning.index.decision.probes import ProbedGallery
 from metric_learning.index.decision.rule import Rule
-from metric_learning.index.decision.verdict import Candidates, Decider, Decision, Policy
+from metric_learning.index.decision.verdict import Decider, Decision, Policy, Shortlist
 from metric_learning.index.description.queries import DescribedQuery
 from metric_learning.index.results import SearchResult
 from metric_learning.index.retrieval.local import KEYPOINTS, LocalUse, Nominator
@@ -101,7 +101,7 @@ def estimated_outcomes(
             verified = verify(tables, nominator.with_nominees(tables, found, None, hidden), use)
             members = ChainMap({probe.label: own}, gallery.members)
             decide = Decider(rule, policy, partial(_vectors_of, vectors, members))
-            decision = decide(Candidates.of(tables, verified))
+            decision = decide(Shortlist.of(tables, verified))
             outcomes.append(_outcome(probe.label, bool(len(own)), decision))
     return outcomes
 

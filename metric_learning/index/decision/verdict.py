@@ -40,7 +40,7 @@ def least_confidence(policy: Policy) -> float:
 
 
 @dataclass(frozen=True)
-class Candidates:
+class Shortlist:
     """A query with its retrieved images: the nearest by their vectors, and then the nominated."""
 
     query: np.ndarray
@@ -53,7 +53,7 @@ class Candidates:
     """By row: what local features add to an image's cosine in the ranking, and in the verdict."""
 
     @classmethod
-    def of(cls, tables: Tables, verified: Verified) -> "Candidates":
+    def of(cls, tables: Tables, verified: Verified) -> "Shortlist":
         found = verified.retrieved
         rows = sorted({*range(min(NEIGHBOURS, len(found.ids))), *verified.gains})
         return cls(
@@ -89,7 +89,7 @@ class Decider:
         own = rule.threshold(policy.false_match_rate)
         self.threshold = own if policy.threshold is None else policy.threshold
 
-    def __call__(self, found: Candidates) -> Decision:
+    def __call__(self, found: Shortlist) -> Decision:
         if not len(found.labels):
             return Decision("no_match", None, 0.0, [], self.threshold)
         judge = self._rule.judge_for(found.is_plain)
@@ -111,7 +111,7 @@ class Decider:
                 return self._unlabelled(float(fused.max()), confidence, names)
         return Decision(verdict, None, confidence, names, self.threshold)
 
-    def _ranked(self, judge: Judge, found: Candidates) -> tuple[list[str], np.ndarray]:
+    def _ranked(self, judge: Judge, found: Shortlist) -> tuple[list[str], np.ndarray]:
         """The candidates in the order of the ranking, with their scores for the verdict."""
         gains, proofs = found.by_label(found.gains), found.by_label(found.proofs)
         around = Neighbourhood(

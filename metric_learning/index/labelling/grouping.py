@@ -14,6 +14,7 @@ from metric_learning.metrics.embeddings import unit_length
 from metric_learning.metrics.neighbour_graph import nearest_others
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR
 from metric_learning.metrics.task import rows_by_class
+from metric_learning.readers.images import Images
 from metric_learning.readers.wording import counted
 
 DEFAULT_MODEL = "DINOv2-small"
@@ -60,8 +61,10 @@ def group(
     vectors = as_embedder(model, **options).embed(parts := as_parts(images))
     if len(vectors) < 2:
         raise InputError("there is nothing to sort. Give at least two photos.")
-    if not local_features:
-        return group_vectors(vectors)
+    return group_embedded(parts, vectors) if local_features else group_vectors(vectors)
+
+
+def group_embedded(parts: list[Images], vectors: np.ndarray) -> Grouping:
     nearest = nearest_others(vectors, min(_AGREEING_NEIGHBOURS, len(vectors) - 1)).indices
     return with_verified_pairs(group_vectors(vectors), verified_pairs(parts, nearest), nearest)
 
