@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
@@ -77,6 +78,10 @@ def _run(words: list[str]) -> None:
     if "threads" in module.Arguments.model_fields:
         limit_command(getattr(arguments, "threads", None))
     module.run(arguments)
+    # An index may still be fitting, and once Python begins to exit it could start no more threads.
+    for thread in threading.enumerate():
+        if thread.name == "refit":
+            thread.join()
 
 
 def main(words: Sequence[str] | None = None) -> int:

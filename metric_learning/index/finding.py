@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.index.decision.verdict import Policy
 from metric_learning.index.results import SearchResult
 from metric_learning.inference.finder import Finder
 from metric_learning.inference.inputs import HeldImages, boxed
@@ -19,12 +20,16 @@ _ALTERNATIVES_A_THING, _CUT_AT_ONCE = 2, 64
 
 
 def search_things(
-    finder: Finder, search: Callable[[list[Images]], list[SearchResult]], parts: Sequence[Images]
+    finder: Finder,
+    search: Callable[[list[Images]], list[SearchResult]],
+    parts: Sequence[Images],
+    policy: Policy,
 ) -> Iterator[SearchResult]:
     """Of overlapping boxes, one that the gallery knows may win over one that was found better."""
     if any(part.boxes is not None for part in parts):
         raise InputError("--find looks at whole photos, and these have boxes. Leave one out.")
     least = _LEAST_SHARE_OF_THRESHOLD * finder.threshold
+    is_strict = not policy.closed_set and policy.threshold is None  # else anything may match
     for photo in (part.take([row]) for part in parts for row in range(len(part))):
         (found,) = finder.find(photo, least_score=least, overlap=_ALTERNATIVES_OVERLAP)
         found = found.take(_worth_asking(found.boxes, found.scores))
@@ -34,7 +39,7 @@ def search_things(
         for start in range(0, len(boxes), _CUT_AT_ONCE):
             results += search([HeldImages.of(map(picture.crop, boxes[start:][:_CUT_AT_ONCE]))])
         confidences = np.array([result.confidence for result in results])
-        is_thing = (found.scores >= finder.threshold) | [result.matched for result in results]
+        is_thing = (found.scores >= finder.threshold) | [is_strict and x.matched for x in results]
         merits = np.where(is_thing, found.scores * (1 + confidences), 0)
         for row in suppress(found.boxes, merits):
             if is_thing[row]:

@@ -34,6 +34,7 @@ from metric_learning.index.calibration import assessment
 from metric_learning.index.calibration.local_index import (
     allow_local_features,
     choose_local_features,
+    forget_codebook,
 )
 from metric_learning.index.calibration.refitting import Refitter
 from metric_learning.index.calibration.stored_rule import StoredRule, policy_of
@@ -147,8 +148,12 @@ class Index:
         self._prepare_to_write()
         receipt = history.apply(self._store, edit, key)
         if isinstance(edit, editing.Purge):
+            with self._store.writing() as tables:
+                forget_codebook(tables)
             self._store.erase_remains(thoroughly=True)
-        self._refitter.after_write((self._store.state() or State()).changes - before)
+        with self._store.reading() as tables:
+            changes, restored = tables.state.changes, history.restored_by(tables, receipt)
+        self._refitter.after_write(changes - before, embedded=restored)
         return receipt
 
     def update(
@@ -222,6 +227,8 @@ class Index:
     def set_finder(self, finder: Finder | Place) -> Receipt:
         """Stores the finder with which `search(find=True)` looks for things."""
         loaded = finder if isinstance(finder, Finder) else Finder.load(finder, **self._options)
+        if self._store.state() is None:
+            self.add([])
         with TemporaryDirectory() as scratch:
             write_bundle(loaded, folder := Path(scratch, "finder"))
             model = model_of(loaded)
@@ -243,7 +250,7 @@ class Index:
         given = {name: options.pop(name) for name in PolicyOptions.model_fields & options.keys()}
         edit = Calibrate(validated(PolicyOptions, given), clear_samples)
         if images is None:
-            _reading(options)
+            _refuse_without_images(labels=labels, **options)
             self.apply(edit)
         else:
             incoming = images_to_add(images, labels, None, None, _reading(options))[0]
@@ -335,7 +342,11 @@ class Index:
             raise InputError("box and find each say where the things are. Give one.")
         parts = cut_to(as_parts(images), box)
         search = partial(self._searcher.search, options=chosen, where=wanted)
-        return list(search_things(self._model.finder(), search, parts)) if find else search(parts)
+        if not find:
+            return search(parts)
+        with self._store.reading() as tables:
+            policy = policy_of(tables, chosen)
+        return list(search_things(self._model.finder(), search, parts, policy))
 
     def matched_points(
         self, image: Pictures, id: int, *, box: Sequence[int] | None = None
@@ -354,6 +365,7 @@ class Index:
         """What `eval --index --json` prints. Without `images`, it is estimated from the gallery."""
         chosen = validated(DecisionOptions, options)
         if images is None:
+            _refuse_without_images(labels=labels)
             rule, nominator = self._rule.current(), self._searcher.nominator
             with self._store.searching() as tables:
                 policy = policy_of(tables, chosen)
@@ -381,6 +393,8 @@ class Index:
             rate = policy_of(tables, validated(PolicyOptions, given)).false_match_rate
         listed = [models] if isinstance(models, Embedder | str | os.PathLike) else models
         others = [x if isinstance(x, Embedder) else as_embedder(x, **self._options) for x in listed]
+        if images is None:
+            _refuse_without_images(labels=labels)
         parts = [] if images is None else _labelled_queries(images, labels)[0]
         return compare_models(self._store, self.embedder, others, parts, rate)
 
@@ -525,6 +539,11 @@ def _labelled_queries(
     if not any(truth) or len(truth) < sum(map(len, parts)):
         raise InputError("the queries have no labels. Give class folders, a list or a table.")
     return parts, truth
+
+
+def _refuse_without_images(**options: Any) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"{given[0]} is no option here, or goes with images. Leave it out.")
 
 
 def _reading(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -73,7 +73,7 @@ class LocalFeatures:
         if len(stored) % _RECORD.itemsize != _HEADER.size or stored[0] != _FORMAT:
             raise InputError(
                 "An image's local features are damaged, or were written by a later release. "
-                "Upgrade, or run `index rebuild`."
+                "Upgrade, or run `index rebuild` with --local_features False and then True."
             )
         _, width, height = _HEADER.unpack_from(stored)
         return cls((width, height), np.frombuffer(stored, _RECORD, offset=_HEADER.size))

@@ -15,7 +15,7 @@ from metric_learning.readers.layouts import known, unused
 from metric_learning.readers.layouts.folders import is_image
 from metric_learning.readers.layouts.parts import assemble
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.layouts.recognise import Found, recognise
+from metric_learning.readers.layouts.recognise import Recognised, recognise
 from metric_learning.readers.layouts.tables import listed
 from metric_learning.readers.photos import BoxedPhotos
 from metric_learning.readers.stored import is_index, read_index
@@ -112,7 +112,7 @@ def _read(source: Path, reading: Reading) -> tuple[str, Parts]:
     elif fix := _CONVERT_FIRST.get(suffix):
         raise InputError(f"{source} is not a list, a table or an .npz file. {fix}, and give that.")
     else:
-        found = Found(known.layout_of(source), source)
+        found = Recognised(known.layout_of(source), source)
     layout = found.layout
     _check_options(reading, layout.options, f"{source} is read as {layout.name}")
     if source.is_dir() and layout.kind == "pixels":  # first, since it explains a lack of labels

@@ -24,7 +24,7 @@ _DEPTH_SEARCHED, _MOST_SEARCHED = 3, 100
 
 
 @dataclass(frozen=True)
-class Found:
+class Recognised:
     layout: Layout
     source: Path
     """The folder, or the one file, to read."""
@@ -34,7 +34,7 @@ class Found:
         return f"{self.layout.name} ({', '.join(sign.name for sign in self.signs)})"
 
 
-def recognise(folder: Path, reading: Reading) -> Found:
+def recognise(folder: Path, reading: Reading) -> Recognised:
     """A file that describes the images outranks the folders that they lie in."""
     found = _described(folder, reading) or _by_its_folders(folder, reading)
     found = found or _finds(ARRAYS, folder, reading)
@@ -53,14 +53,14 @@ def recognise(folder: Path, reading: Reading) -> Found:
     return found[0]
 
 
-def _finds(layout: Layout, folder: Path, reading: Reading) -> list[Found]:
+def _finds(layout: Layout, folder: Path, reading: Reading) -> list[Recognised]:
     signs = layout.reader.find(folder, reading)
     if layout in (TABLE, ARRAYS):
-        return [Found(layout, file, (file,)) for file in signs]
-    return [Found(layout, folder, tuple(signs))] if signs else []
+        return [Recognised(layout, file, (file,)) for file in signs]
+    return [Recognised(layout, folder, tuple(signs))] if signs else []
 
 
-def _described(folder: Path, reading: Reading) -> list[Found]:
+def _described(folder: Path, reading: Reading) -> list[Recognised]:
     layouts = [layout for layout in LAYOUTS if layout.kind != "pixels"]
     found = [each for layout in layouts for each in _finds(layout, folder, reading)]
     if any(each.layout.kind == "boxes" for each in found):
@@ -70,11 +70,11 @@ def _described(folder: Path, reading: Reading) -> list[Found]:
     return _best(found)
 
 
-def _best(found: list[Found]) -> list[Found]:
+def _best(found: list[Recognised]) -> list[Recognised]:
     return [each for each in found if each.layout.rank == min(x.layout.rank for x in found)]
 
 
-def _by_its_folders(folder: Path, reading: Reading) -> list[Found]:
+def _by_its_folders(folder: Path, reading: Reading) -> list[Recognised]:
     """Its folders are parts or classes, unless annotations lie in them, beside the photos."""
     trial = replace(reading, remarks=[])
     found = _finds(SPLIT_FOLDERS, folder, trial) or _nested(folder, trial)
@@ -82,7 +82,7 @@ def _by_its_folders(folder: Path, reading: Reading) -> list[Found]:
     if found and found[0].layout.kind == "pixels":
         top = found[0].source
         signs = ((x, x.find_below(top, reading)) for x in LAYOUTS if x.find_below)
-        below = _best([Found(layout, top, tuple(sign)) for layout, sign in signs if sign])
+        below = _best([Recognised(layout, top, tuple(sign)) for layout, sign in signs if sign])
         if below and not _is_mostly_annotated(folders.listing(top, reading)):
             reading.passed_over[os.path.abspath(below[0].signs[0])] = (
                 f"It is not read as {below[0].layout.name}, since most of the photos have no such "
@@ -105,7 +105,7 @@ def _is_mostly_annotated(files: list[str]) -> bool:
     return 2 * sum(stem in others for stem in photos) >= len(photos)
 
 
-def _nested(folder: Path, reading: Reading) -> list[Found]:
+def _nested(folder: Path, reading: Reading) -> list[Recognised]:
     """The data set in a folder below, whose own folders must not be taken for classes."""
     found, level, quiet = [], [folder], replace(reading, remarks=[])
     for _ in range(_DEPTH_SEARCHED):
@@ -130,7 +130,7 @@ def _nested(folder: Path, reading: Reading) -> list[Found]:
     return []
 
 
-def _data_set_in(folder: Path, reading: Reading) -> list[Found]:
+def _data_set_in(folder: Path, reading: Reading) -> list[Recognised]:
     try:
         if folders.is_own(folders.entries(folder)):
             return []

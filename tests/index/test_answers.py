@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from metric_learning import Embedder, Index, InputError
 from metric_learning.config.serving import MatchOptions
@@ -166,3 +167,47 @@ def test_comparing_models_changes_nothing_and_leaves_out_what_they_trained_on(sm
 def test_a_page_of_matches_claims_nothing_about_being_right(index, photos, location, tmp_path):
     output_of("search", "--index", location, "--html", tmp_path / "out.html", photos / "class 0")
     assert not {"✓", "✗"} & set((tmp_path / "out.html").read_text())
+
+
+def test_samples_and_trained_labels_follow_a_rename_and_an_undo_takes_samples_out(
+    embedder, photos, tmp_path
+):
+    index = Index(tmp_path / "index", embedder)
+    index.add(photos)
+    before = index.info()
+    assert "7 of them trained on" in before["calibrated_on"]
+    index.calibrate(np.eye(20), "class 1")
+    assert "1 sample query" in index.info()["calibrated_on"]
+    index.undo()
+    assert index.info() == before
+
+    index.calibrate(np.eye(20), "class 1")
+    (photos / "class 1").rename(photos / "mug")
+    index.sync()
+    with index._store.reading() as tables:
+        assert [sample.label for sample in tables.samples.listed()] == ["mug"]
+    trained = index.calibrate()["calibrated_on"]
+    index.rename("class 0", "cup")
+    assert index.calibrate()["calibrated_on"] == trained
+
+
+def test_a_filters_rule_follows_the_attributes(small):
+    small.update(range(1, 9), attributes={"shelf": "a"})
+    small.search(np.eye(20), where={"shelf": "a"})
+    small.update(range(1, 9), attributes={"shelf": None})
+    small.update(range(1, 33, 4), attributes={"shelf": "a"})
+    ours, fresh = (
+        x.search(np.eye(20), where={"shelf": "a"})[0] for x in (small, Index(str(small)))
+    )
+    assert (ours.threshold, ours.confidence) == pytest.approx((fresh.threshold, fresh.confidence))
+
+
+def test_a_picture_under_two_labels_is_unsure_and_without_one_is_itself(small, tmp_path):
+    small.add(np.eye(20))
+    (found,) = small.search(np.eye(20))
+    assert (found.verdict, found.label, found.confidence) == ("match", None, 1)
+    for label in "ab":
+        Image.fromarray(255 * np.tri(20, dtype=np.uint8)).save(tmp_path / f"{label}.png")
+        small.add(tmp_path / f"{label}.png", label)
+    (found,) = small.search(tmp_path / "a.png")
+    assert (found.verdict, found.candidates) == ("unsure", ["a", "b"])

@@ -56,3 +56,9 @@ def test_each_given_box_gets_an_answer(shop, location, tmp_path):
     assert [x.label for x in index.search([photo, photo], box=[*things])] == 2 * [*things.values()]
     assert "LEFT,TOP" in refusal("search", "--index", location, photo, "--box", "1,2,3")
     assert "Give one" in refusal("search", "--index", location, photo, "--find", *flags)
+
+
+def test_a_finder_may_come_before_the_first_image(run, tmp_path):
+    finder, place = write_bright_finder(tmp_path / "finder"), tmp_path / "index"
+    output_of("index", "add", "--index", place, "--checkpoint", run.checkpoint, "--finder", finder)
+    assert (len(Index(place)), bool(Index(place).info()["finder"])) == (0, True)

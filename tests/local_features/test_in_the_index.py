@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from metric_learning import Index, group
-from metric_learning.index.retrieval.local import KEYPOINTS
+from metric_learning.index.retrieval.local import CODEBOOK, CODES, KEYPOINTS
 from tests.commands import output_of
 from tests.local_features.pictures import SIZE, pattern, photo
 
@@ -88,3 +88,22 @@ def test_grouping_joins_the_photos_of_one_cover(embedder):
     groups = group(pictures, embedder).groups
     assert (groups[::2] == groups[1::2]).all()
     assert len(set(groups)) == 6
+
+
+def test_a_purge_renews_a_small_codebook_and_a_restored_image_is_found_again(embedder, tmp_path):
+    def codebook():
+        with index._store.reading() as tables:
+            return tables.setting(CODEBOOK)
+
+    index = Index(tmp_path / "index", embedder)
+    index.add([pattern(0), pattern(1), pattern(2)], ["a", "b", "c"])
+    first = codebook()
+    index.remove(label="a")
+    index.purge()
+    assert codebook() not in (first, None)
+    (id,) = (record.id for record in index.records("b"))
+    index.remove(ids=id)
+    index.add([pattern(n) for n in range(3, 15)], range(3, 15))
+    index.restore(id)
+    with index._store.reading() as tables:
+        assert tables.features.lacking(CODES) == []

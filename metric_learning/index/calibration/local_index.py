@@ -78,13 +78,31 @@ def describe_gallery(
         _describe(store, some, described or {})
 
 
+def still_there(tables: Tables, rows: list[Row]) -> set[int]:
+    """Those that were neither removed nor given another picture since they were read."""
+    now = {
+        x.id: x.digest for x in tables.images.by_id(x.id for x in rows).values() if not x.removed
+    }
+    return {row.id for row in rows if now.get(row.id) == row.digest}
+
+
+def forget_codebook(tables: Tables) -> None:
+    """After a purge. One that was trained on few images holds some of their descriptors."""
+    if (use := LocalUse.read(tables)).codebook and use.codebook_images < TRAINING_IMAGES:
+        tables.features.drop_kind(CODES)
+        tables.set_setting(CODEBOOK, None)
+        replace(use, codebook="", codebook_images=0).keep(tables)
+        tables.set_state(changes_at_fit=None)
+
+
 def _tried(
     store: Store, ids: list[int], images: Embeddings, choice: bool | None
 ) -> tuple[LocalUse, dict[int, LocalFeatures]]:
     from metric_learning.index.calibration.local_trial import LocalTrial
 
     with store.reading() as tables:
-        samples = tables.samples.listed()
+        is_same_width = tables.state.width == images.vectors.shape[1]  # unless rebuilt meanwhile
+        samples = tables.samples.listed() if is_same_width else []
         vectors = tables.samples.vectors([sample.id for sample in samples])
 
     def picture_of(row: int) -> Images:
@@ -128,8 +146,8 @@ def _describe(store: Store, ids: list[int], described: Mapping[int, LocalFeature
 def _keep(tables: Tables, new: list[tuple[Row, LocalFeatures]]) -> None:
     if not (use := LocalUse.read(tables)).weight:
         return
-    now = tables.images.by_id(row.id for row, _ in new)
-    features = {row.id: x for row, x in new if row.id in now and now[row.id].digest == row.digest}
+    same = still_there(tables, [row for row, _ in new])
+    features = {row.id: each for row, each in new if row.id in same}
     tables.features.put(KEYPOINTS, {id: each.to_bytes() for id, each in features.items()})
     count = use.codebook_images
     if count < TRAINING_IMAGES and tables.state.images >= min(2 * count, TRAINING_IMAGES):

@@ -40,7 +40,7 @@ class Refitter:
             found = self._fit_what_is_due(images, new_labels)
             if embedded:
                 describe_gallery(self._store, embedded)
-        except RunError as error:
+        except (InputError, RunError) as error:
             logger.warning("The change is saved, but not the fit that follows it: %s", error)
         else:
             warn_of_confusions(found[label] for label in new_labels if label in found)
@@ -79,7 +79,9 @@ class Refitter:
             with self._store.searching() as tables:
                 state, (ids, vectors, labels) = tables.state, tables.everything()
             images = Embeddings(vectors, labels)
-            (rule, stand_ins), found = self._rule.fitted(ids, images), confusions(vectors, labels)
+            if not (fitted := self._rule.fitted(state.fingerprint, ids, images)):
+                return {}  # the rebuild that came between fits anew
+            (rule, stand_ins), found = fitted, confusions(vectors, labels)
             with self._store.writing() as tables:
                 now = tables.state
                 if now.model_name != state.model_name or (now.changes_at_fit or 0) > state.changes:

@@ -10,9 +10,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from metric_learning.index.calibration.assessment import current_spellings
+from metric_learning.index.calibration.local_index import still_there
 from metric_learning.index.decision.fitting import ModelPrior, Samples, Views
 from metric_learning.index.decision.probes import ProbedGallery
 from metric_learning.index.description.pictures import cut_out_thing
+from metric_learning.index.model import IndexModel
 from metric_learning.inference.embedder import Embedder, model_of, runtime_of
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings, unit_length
 from metric_learning.readers.decode import UnreadableImage
@@ -21,6 +24,7 @@ from metric_learning.readers.made_views import clutter, made_view
 from metric_learning.readers.stored import StoredImages, replaced_files
 from metric_learning.store.base import Store
 from metric_learning.store.records import Row
+from metric_learning.store.samples import SampleQuery
 from metric_learning.store.tables import Tables
 
 _VIEWS, _FACTS = "views", "stand-ins"
@@ -38,59 +42,68 @@ class StandIns:
 
     def keep(self, tables: Tables) -> None:
         tables.set_setting(_FACTS, json.dumps(self._facts).encode())
-        now = tables.images.by_id(row.id for row, _ in self._new_views)
-        same = {
-            row.id: x for row, x in self._new_views if now.get(row.id, row).digest == row.digest
-        }
-        tables.features.put(_VIEWS, {id: x for id, x in same.items() if id in now})
+        same = still_there(tables, [row for row, _ in self._new_views])
+        tables.features.put(_VIEWS, {row.id: x for row, x in self._new_views if row.id in same})
 
 
 def stand_ins(
-    store: Store, embedder: Embedder, ids: Sequence[int], labels: Sequence[str]
-) -> StandIns:
-    """For a gallery with these images. The first image of each of its first labels has views."""
-    firsts: dict[str, int] = {}
+    store: Store, model: IndexModel, fingerprint: str, ids: Sequence[int], labels: Sequence[str]
+) -> StandIns | None:
+    """For a gallery with these images; None if its model is no longer that of `fingerprint`."""
+    firsts: dict[str, int] = {}  # the first image of each of the first labels has views
     for id, label in zip(ids, labels, strict=True):
         if label != NO_LABEL and len(firsts) < LABELS_WITH_VIEWS:
             firsts.setdefault(label, id)
+    embedder, current = model.current()
     with store.reading() as tables:
+        if not tables.state.fingerprint == current == fingerprint:
+            return None
         facts = json.loads(tables.setting(_FACTS) or "{}")
         rows = list(tables.images.by_id(firsts.values()).values())
         kept = tables.features.by_id(_VIEWS, firsts.values())
         samples = tables.samples.listed()
         vectors = tables.samples.vectors([sample.id for sample in samples])
-    mark = model_of(embedder).fingerprint.encode()
-    lacking = [row for row in rows if not kept.get(row.id, b"").startswith(mark)]
-    new = [(row, mark + x.tobytes()) for row, x in _made_views(store, embedder, lacking)]
+        held_out, trained = _classes_known_to(embedder, tables)
+    mark = fingerprint.encode()
+    kept = {id: content for id, content in kept.items() if content.startswith(mark)}
+    made = _made_views(store, embedder, [row for row in rows if row.id not in kept])
+    new = [(row, mark + each.tobytes()) for row, each in made]
     kept |= {row.id: content for row, content in new}
-    views = _views(
-        [(x.label, kept[x.id][len(mark) :]) for x in rows if kept.get(x.id, b"").startswith(mark)]
-    )
-    plain = facts.setdefault("plain samples", {})
-    unseen = [sample for sample in samples if views and str(sample.id) not in plain]
-    pictures = StoredImages.of(store, [sample.as_row() for sample in unseen])
-    plain |= {str(x.id): cut_out_thing(pictures, row) is not None for row, x in enumerate(unseen)}
-    is_plain = np.array([plain.get(str(sample.id), False) for sample in samples])
-    real = (
-        Samples(Embeddings(vectors, [x.label or f"\0{x.id}" for x in samples]), is_plain)
-        if samples
-        else None
-    )
-    if "spread" not in facts:
-        facts["spread"] = spread_of_made_pictures(embedder)
-    return StandIns(_prior(embedder, facts["spread"]), real, views, facts, new)
+    views = _views([(row.label, kept[row.id][len(mark) :]) for row in rows if row.id in kept])
 
+    facts["plain"] = _which_are_plain(store, samples if views else [], facts.get("plain", {}))
+    is_plain = np.array([facts["plain"].get(x.as_row().identity, False) for x in samples])
+    names = [sample.label or f"\0{sample.id}" for sample in samples]  # each unknown is its own
+    real = Samples(Embeddings(vectors, names), is_plain) if samples else None
 
-def _prior(embedder: Embedder, spread: float) -> ModelPrior:
-    model = model_of(embedder)
-    held_out = model.impostors and Embeddings(
-        unit_length(model.impostors.vectors), model.impostors.labels
-    )
+    spread = facts["spread"] = facts.get("spread") or spread_of_made_pictures(embedder)
     if held_out:
-        spread = (
-            spread * ProbedGallery(held_out.vectors, held_out.labels, spread).scale.spread
-        ) ** 0.5
-    return ModelPrior(spread, held_out, not model.data.measured, set(model.data.classes))
+        measured = ProbedGallery(held_out.vectors, held_out.labels, spread).scale.spread
+        spread = (spread * measured) ** 0.5
+    prior = ModelPrior(spread, held_out, not model_of(embedder).data.measured, trained)
+    return StandIns(prior, real, views, facts, new)
+
+
+def _classes_known_to(embedder: Embedder, tables: Tables) -> tuple[Embeddings | None, set[str]]:
+    """Its held-out vectors and its trained classes, under the names that the gallery has now."""
+    held_out, trained = model_of(embedder).impostors, model_of(embedder).data.classes
+    names = held_out.labels.tolist() if held_out else []
+    now = current_spellings(tables, {*trained, *names})
+    renamed = held_out and Embeddings(unit_length(held_out.vectors), [now[x] for x in names])
+    return renamed, {now[label] for label in trained}
+
+
+def _which_are_plain(
+    store: Store, samples: list[SampleQuery], known: dict[str, bool]
+) -> dict[str, bool]:
+    rows = [sample.as_row() for sample in samples]
+    pictures = StoredImages.of(store, rows)
+    return {
+        row.identity: known[row.identity]
+        if row.identity in known
+        else cut_out_thing(pictures, place) is not None
+        for place, row in enumerate(rows)
+    }
 
 
 def spread_of_made_pictures(embedder: Embedder) -> float:

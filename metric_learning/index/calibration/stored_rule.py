@@ -35,32 +35,35 @@ _parsed = lru_cache(maxsize=4)(Rule.from_bytes)
 class StoredRule:
     def __init__(self, store: Store, model: IndexModel) -> None:
         self._store, self._model, self._lock = store, model, threading.Lock()
-        self._unstored: dict[tuple, tuple[int, Rule]] = {}
+        self._unstored: dict[tuple, tuple[int, np.ndarray, Rule]] = {}
         self._warned: set[str] = set()
 
     def current(self, where: Where | None = None) -> Rule:
         """A filtered search is one of a smaller gallery, and gets a rule of its own."""
         with self._store.reading() as tables:
             state, whole = tables.state, _read(tables)
-            size = len(tables.images.ids_with(where)) if where else state.images
+            ids = tables.images.ids_with(where) if where else np.empty(0, np.int64)
+        size = len(ids) if where else state.images
         if whole and size in (0, state.images):
             return whole
         # Without a stored rule the index is an earlier release's, or its writer has not fitted yet.
         key = state.model_name, state.changes_at_fit, *sorted((where or {}).items())
         with self._lock:
-            changes, rule = self._unstored.pop(key, (0, None))
-            if not rule or rule.is_stale(
-                max(state.changes - changes, abs(size - rule.basis.images))
-            ):
-                changes, rule = state.changes, self._fitted_to(where or {}, whole)
-            self._unstored[key] = changes, rule
+            changes, held, rule = self._unstored.pop(key, (0, ids, None))
+            its_share = (state.changes - changes) * size // max(state.images, 1)
+            if not rule or rule.is_stale(max(len(np.setxor1d(ids, held)), its_share)):
+                changes, held, rule = state.changes, ids, self._fitted_to(where or {}, whole)
+            self._unstored[key] = changes, held, rule
             if len(self._unstored) > _FILTERS_KEPT:
                 del self._unstored[next(iter(self._unstored))]
         return rule
 
-    def fitted(self, ids: list[int], images: Embeddings) -> tuple[Rule, StandIns]:
-        found = stand_ins(self._store, self._model.current()[0], ids, images.labels.tolist())
-        return fit_rule(images, found.prior, found.samples, found.views), found
+    def fitted(
+        self, fingerprint: str, ids: list[int], images: Embeddings
+    ) -> tuple[Rule, StandIns] | None:
+        """None if the index has meanwhile been rebuilt with another model than this one."""
+        found = stand_ins(self._store, self._model, fingerprint, ids, images.labels.tolist())
+        return (fit_rule(images, found.prior, found.samples, found.views), found) if found else None
 
     def warn_of_doubts(
         self,
@@ -95,7 +98,7 @@ class StoredRule:
 
     def _fitted_to(self, where: Where, whole: Rule | None) -> Rule:
         with self._store.searching() as tables:
-            labels = tables.images.labels_by_id()
+            labels, fingerprint = tables.images.labels_by_id(), tables.state.fingerprint
             every = sorted(labels)
             chosen = sorted(tables.images.ids_with(where).tolist()) if where else every
             others = sample(np.setdiff1d(every, chosen), _FILTERED_OUT_PROBES).tolist()
@@ -103,7 +106,9 @@ class StoredRule:
                 Embeddings(tables.vectors(ids), [labels[id] for id in ids])
                 for ids in (chosen, others)
             )
-        found = stand_ins(self._store, self._model.current()[0], every, [labels[x] for x in every])
+        found = stand_ins(self._store, self._model, fingerprint, every, [labels[x] for x in every])
+        if found is None:
+            return self._fitted_to(where, None)
         prior = replace(found.prior, spread=whole.usual.scale.spread) if whole else found.prior
         labelled = around.take(np.flatnonzero(around.labels != NO_LABEL))
         return fit_rule(images, prior, found.samples, found.views, labelled if where else None)
@@ -118,6 +123,8 @@ def keep_rule(tables: Tables, rule: Rule, changes: int) -> None:
 def is_rule_due(tables: Tables) -> bool:
     state, rule = tables.state, _read(tables)
     if rule is None or state.changes_at_fit is None:
+        return True
+    if abs(len(tables.samples.listed()) - rule.basis.samples) > max(4, rule.basis.samples / 10):
         return True
     changes = state.changes - state.changes_at_fit
     return changes > 0 and rule.is_stale(changes)

@@ -190,6 +190,7 @@ def _carry_out(
     new_labels = sorted(labels - tables.labels.sizes(labels).keys())
     tables.labels.revive(new_labels)
     tables.put(rows + [replace(row, removed=MISSING) for row in lost.values()], new_vectors)
+    _move_samples_along(tables, planned)
     given = [placed.get(image.row.identity) for image in incoming]
     kinds = Counter(each.kind for each in planned.images if each.kind)
     added = Added(
@@ -200,6 +201,17 @@ def _carry_out(
         labels=[row.label or None if row else None for row in given],
     )
     return added, new_labels
+
+
+def _move_samples_along(tables: Tables, planned: AddPlan) -> None:
+    """A label whose images have all taken one other label was renamed on disk."""
+    went = defaultdict(set)
+    for each in planned.images:
+        if each.old and each.new and each.old.label:
+            went[each.old.label].add(each.new.label)
+    for old in went.keys() - tables.labels.sizes(went).keys():
+        if len(went[old]) == 1 and (new := min(went[old])):
+            tables.samples.put([replace(x, label=new) for x in tables.samples.labelled(old)])
 
 
 def warn_of_spellings(outcome: AddOutcome) -> None:

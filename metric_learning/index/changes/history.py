@@ -88,6 +88,13 @@ def record(tables: Tables, done: Done, request: KeyedRequest | None = None) -> R
     return receipt
 
 
+def restored_by(tables: Tables, receipt: Receipt) -> list[int]:
+    """The images that came back from the trash."""
+    edits = tables.history.edits(receipt.change) if receipt.change else []
+    images = (edit for edit in edits if edit.kind == IMAGE and edit.before and edit.after)
+    return [int(x.subject) for x in images if x.before["removed"] and not x.after["removed"]]
+
+
 def next_change(tables: Tables) -> int:
     return tables.state.last_change + 1
 

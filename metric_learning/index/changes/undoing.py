@@ -184,6 +184,7 @@ def _reverse_sample(tables: Tables, edit: EditedValue) -> str:
     if before["removed"] != edit.after["removed"]:
         sample = replace(sample, removed_at=int(time.time()) if before["removed"] else None)
     tables.samples.put([sample])
+    tables.set_state(changes_at_fit=None)
     return ""
 
 

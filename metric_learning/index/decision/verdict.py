@@ -96,8 +96,10 @@ class Decider:
         cosines = (found.vectors @ found.query).clip(-1, 1)
         names, scores = self._ranked(judge, found)
         nearest = int(cosines.argmax())
-        if cosines[nearest] >= SAME_PICTURE and found.labels[nearest]:
-            return self._match(found.labels[nearest], 1.0, names)
+        if copies := {
+            found.labels[row] for row in np.flatnonzero(cosines >= SAME_PICTURE).tolist()
+        }:
+            return self._itself(sorted(copies - {NO_LABEL}), names)
         verdict, confidence = self._judged(judge, scores)
         if self._policy.threshold is not None:
             if cosines[nearest] >= self.threshold:
@@ -141,9 +143,15 @@ class Decider:
         is_absent = confidence < LEAST_CONFIDENCE and scores[0] < judge.floor
         return "no_match" if is_absent else "unsure", confidence
 
+    def _itself(self, labels: list[str], names: list[str]) -> Decision:
+        """The gallery holds this very picture, under these labels."""
+        if len(labels) < 2 or self._policy.closed_set or self._policy.threshold is not None:
+            return self._match(min(labels, default=NO_LABEL), 1 / max(len(labels), 1), names)
+        return Decision("unsure", None, 1 / len(labels), labels[:CANDIDATES], self.threshold)
+
     def _unlabelled(self, cosine: float, confidence: float, names: list[str]) -> Decision:
         """The best image has no label, so its cosine alone can speak for it."""
-        if cosine >= min(self.threshold, SAME_PICTURE) or self._policy.closed_set:
+        if cosine >= self.threshold or self._policy.closed_set:
             return self._match(NO_LABEL, confidence, names)
         is_remote = cosine < self._rule.cosine_bars[0] and confidence < LEAST_CONFIDENCE
         return Decision(

@@ -80,7 +80,10 @@ class LocalVotes:
         if len(ids) != len(codes):
             raise ValueError(f"{len(ids)} ids came with {len(codes)} codes.")
         if any(len(code) % _CODE_BYTES for code in codes):
-            raise InputError("An image's local features are damaged. Run `index rebuild`.")
+            raise InputError(
+                "An image's local features are damaged. "
+                "Run `index rebuild` with --local_features False and then True."
+            )
         first = len(self._ids)
         if first + len(ids) > len(self._live):
             self._live = np.pad(self._live, (0, first + len(ids)))
@@ -187,7 +190,7 @@ def _index_of(codebook: bytes) -> Any:
     if codebook[:1] != _FORMAT or len(codebook) != 1 + 2 * _CENTROIDS * DIMENSIONS * 4:
         raise InputError(
             "The codebook of local features is damaged, or was written by a later release. "
-            "Upgrade, or run `index rebuild`."
+            "Upgrade, or run `index rebuild` with --local_features False and then True."
         )
     cells, residuals = np.frombuffer(codebook[1:], "<f4").reshape(2, -1)
     index = _empty_index()
