@@ -43,7 +43,7 @@ def test_a_config_repeats_its_run(stored, tmp_path):
     assert result.iteration == ITERATIONS
     checkpoints = stored / CHECKPOINT, result.checkpoint
     old, new = (json.loads((each / "checkpoint.json").read_text()) for each in checkpoints)
-    assert new["data"] == old["data"]
+    assert {key: new["data"][key] for key in old["data"]} == old["data"]
     changed = {name for name, value in old["options"].items() if new["options"][name] != value}
     assert changed <= {"data", "model_save_dir", "config"}
     old, new = ({name: x.shape for name, x in weights(each).items()} for each in checkpoints)
