@@ -25,7 +25,9 @@ from metric_learning.readers.made_views import made_view
 
 _LEAST_QUERIES, _MOST_QUERIES, _MISTAKES_TRIED, _VIEWS_TRIED = 20, 100, 20, 24
 _LEAST_ERROR, _LEAST_RESCUED, _LEAST_RECOGNISED = 0.05, 0.15, 0.25
-_OWN_CANDIDATES, _LEAST_IMPOSTOR_EVIDENCE, _VIEW_SIZE = 2, 5.0, (400, 300)
+_OWN_CANDIDATES, _VIEW_SIZE = 2, (400, 300)
+_IMPOSTOR_EVIDENCE = 5, 80
+"""Its least and its most. More than that is one thing under two labels, and no impostor."""
 _NO_FEATURES = describe_locally(Image.new("L", (1, 1)))
 
 Pictured = Callable[[int], Images]
@@ -136,8 +138,14 @@ class LocalTrial:
             evidence[place, : len(rows)] = local_evidence(matches, labels)
             right[place, len(others) : len(rows)] = True
             alone = local_evidence(matches[: len(others)], labels[: len(others)])
-            impostors.append(alone.max(initial=0))
-        return cosines, evidence, right, max(np.quantile(impostors, 0.97), _LEAST_IMPOSTOR_EVIDENCE)
+            are_labelled = [x[0] != "\0" and probe.label[0] != "\0" for x in labels[: len(others)]]
+            impostors.append(alone[are_labelled].max(initial=0))
+        return (
+            cosines,
+            evidence,
+            right,
+            float(np.clip(np.quantile(impostors, 0.97), *_IMPOSTOR_EVIDENCE)),
+        )
 
 
 def _described(picture_of: Pictured, row: int) -> LocalFeatures:
