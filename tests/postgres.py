@@ -30,6 +30,8 @@ class Server:
             settings.write(
                 f"listen_addresses = '127.0.0.1'\nport = {self.port}\n"
                 "unix_socket_directories = ''\n"
+                # Only processes crash here. With it, recovery first syncs every test's database.
+                "fsync = off\n"
             )
 
     def _run(self, program, *words):

@@ -113,11 +113,11 @@ def test_an_absent_class_gets_no_match(index, photos):
 
 def test_a_rate_that_cannot_be_kept_is_not_promised(index, photos, location, tmp_path):
     words = "search", photos / "class 0" / "0.png", "--false_match_rate=1e-4", "--index"
-    assert "no rate below" in run_command(*words, location)[1]
+    assert "too small to show a false match rate of 0.0001" in run_command(*words, location)[1]
     assert "Give one" in refusal(*words, location, "--threshold=0.5")
     bare = "--index", tmp_path / "bare", "--model=Conv4", "--image_shape=3,16,16"
     output_of("index", "add", *bare, "--data", photos / "class 0")
-    assert "nothing to calibrate" in refusal(*words, tmp_path / "bare")
+    assert "its bar is an extrapolation" in run_command(*words, tmp_path / "bare")[1]
 
 
 def test_csv_and_html_keep_labels_as_text(index, photos, location, tmp_path):
