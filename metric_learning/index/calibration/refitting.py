@@ -52,10 +52,13 @@ class Refitter:
     def _fit_what_is_due(self, images: int, new_labels: Collection[str]) -> dict[str, Confusion]:
         with self._store.reading() as tables:
             state, is_due = tables.state, is_rule_due(tables)
-            is_urgent = state.changes_at_fit is None or tables.lacks_search_structure
+            lacks_structure = tables.lacks_search_structure
+        is_urgent = state.changes_at_fit is None or (is_due and lacks_structure)
         can_wait = state.images > max(_LARGE_GALLERY, images / _SMALL_SHARE)
         if is_urgent or len(new_labels) > _MOST_CHECKED_SINGLY or (is_due and not can_wait):
             return self._refit()
+        if lacks_structure:  # as in a copy, which keeps its rule so that it gives the same answers
+            self._store.fit_search_structure()
         if is_due and not (self._background and self._background.is_alive()):
             background = threading.Thread(target=self._refit_quietly, name="refit")
             background.start()
