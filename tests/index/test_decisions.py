@@ -3,9 +3,16 @@
 import numpy as np
 import pytest
 
+from metric_learning.index.decision.cases import Cases
 from metric_learning.index.decision.evidence import NEIGHBOURS
-from metric_learning.index.decision.fitting import ModelPrior, Samples, fit_rule
+from metric_learning.index.decision.fitting import (
+    ModelPrior,
+    Samples,
+    _allowing_for_training,
+    fit_rule,
+)
 from metric_learning.index.decision.impostors import ImpostorScores, bar_at
+from metric_learning.index.decision.probes import ProbedGallery
 from metric_learning.index.decision.rule import Rule
 from metric_learning.index.decision.verdict import LEAST_CONFIDENCE, Decider, Policy, Shortlist
 from metric_learning.metrics.embeddings import Embeddings, unit_length
@@ -181,3 +188,19 @@ def test_a_closed_set_always_matches_and_a_threshold_takes_the_nearest_images_la
     scores = queries.vectors @ gallery.vectors.T
     expected = np.where(scores.max(axis=1) >= 0.7, gallery.labels[scores.argmax(axis=1)], None)
     assert [x.label for x in answers(rule, gallery, queries, threshold=0.7)] == expected.tolist()
+
+
+def test_held_out_classes_that_resemble_each_other_do_not_count_against_the_trained():
+    rng = np.random.default_rng(0)
+    centres = np.vstack([np.eye(30, 64), unit_length(np.eye(64)[40] + 0.4 * np.eye(64)[41:44])])
+
+    def photos(each):
+        vectors = centres.repeat(each, axis=0) + 0.07 * rng.normal(size=(33 * each, 64))
+        return Embeddings(unit_length(vectors.astype("f")), np.arange(33).repeat(each))
+
+    gallery = photos(4)
+    own = Cases.both_ways(
+        probed := ProbedGallery(gallery.vectors, gallery.labels, 1), gallery, True
+    )
+    model = ModelPrior(0.8, kept(gallery, 30, 3), True, set(kept(gallery, 0, 30).labels))
+    assert _allowing_for_training(probed, own, model)[1] < 0.06

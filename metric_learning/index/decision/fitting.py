@@ -18,7 +18,7 @@ from metric_learning.metrics.task import sample
 
 MOST_PROBES, _PROBES_UNDER_A_FILTER = 1000, 300
 _PRIOR_PROBES, _PRIOR_WORTH, _HELD_OUT_PROBES = 200, 0.5, 400
-_TRAINED_ALLOWANCE, _ALLOWANCE_WORTH = 0.06, 3
+_TRAINED_ALLOWANCE, _ALLOWANCE_WORTH = 0.06, 8
 
 
 @dataclass(frozen=True)
@@ -99,11 +99,15 @@ def _at_most(queries: Embeddings, most: int) -> Embeddings:
 
 
 def _prior(gallery: ProbedGallery, model: ModelPrior) -> ImpostorScores:
-    """The impostors' scores in galleries of this shape that are drawn from the held-out vectors."""
+    """The impostors' scores in galleries of this shape that are drawn from the held-out vectors.
+
+    Classes that the gallery has are left out, since its own probes count them already.
+    """
     labels = len(gallery.members) or len(gallery.vectors)
     usual, held_out = ImpostorScores.usual(labels, gallery.scale.sparseness), model.held_out
     if not held_out or not gallery.members:
         return usual
+    held_out = held_out.take(np.flatnonzero([x not in gallery.members for x in held_out.labels]))
     members = list(ProbedGallery(held_out.vectors, held_out.labels, 1).members.values())
     if (drawn := min(labels, len(members) - 1)) < 1:
         return usual
@@ -131,7 +135,12 @@ def _allowing_for_training(
     if not (is_trained.any() and model.held_out and model.is_comparable):
         return own, _TRAINED_ALLOWANCE
     held_out = _at_most(model.held_out, _HELD_OUT_PROBES)
-    new = Cases.of(gallery, gallery.probes(held_out), as_known=False)
+    # How near they come to each other says nothing of the training, so they meet only trained ones.
+    is_trained_image = np.isin(gallery.labels, list(model.trained_classes))
+    probes = (
+        x._replace(unknown=x.unknown[is_trained_image[x.unknown]]) for x in gallery.probes(held_out)
+    )
+    new = Cases.of(gallery, probes, as_known=False)
     if not len(new):
         return own, _TRAINED_ALLOWANCE
     high, low = (x.first(WEIGHTS)[0].mean() for x in (new, own.take(is_trained)))

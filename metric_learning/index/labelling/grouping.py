@@ -18,7 +18,7 @@ from metric_learning.readers.images import Images
 from metric_learning.readers.wording import counted
 
 DEFAULT_MODEL = "DINOv2-small"
-_NEIGHBOURS, _AGREEING_NEIGHBOURS, _AGREEMENT = 10, 3, 0.7
+_NEIGHBOURS, _AGREEING_NEIGHBOURS, _AGREEMENT, _NEARLY_ALL = 10, 3, 0.7, 0.9
 _GROUPING_CUT, _COUNTING_CUT = 0.25, 0.4
 """Shares of the way from a nearest neighbour's usual distance to that of any two photos."""
 
@@ -70,7 +70,7 @@ def group_embedded(parts: list[Images], vectors: np.ndarray) -> Grouping:
 
 
 def with_verified_pairs(by_vectors: Grouping, pairs: np.ndarray, nearest: np.ndarray) -> Grouping:
-    """Where most photos have a verified partner that their vectors miss, only the pairs count.
+    """Only the pairs count where nearly all photos have one, or most have one that vectors miss.
 
     Elsewhere the vectors' groups stand, and a pair only finds a group for a photo that has none.
     """
@@ -81,16 +81,17 @@ def with_verified_pairs(by_vectors: Grouping, pairs: np.ndarray, nearest: np.nda
         return by_vectors
     (first, second), groups = pairs.T, by_vectors.groups
     is_seen = (nearest[first] == second[:, None]) | (nearest[second] == first[:, None])
-    vectors_miss = (
-        2 * len(np.unique(pairs)) > len(groups) and is_seen.any(axis=1).mean() < _AGREEMENT
+    linked = len(np.unique(pairs)) / len(groups)
+    pairs_suffice = linked > _NEARLY_ALL or (
+        linked > 0.5 and is_seen.any(axis=1).mean() < _AGREEMENT
     )
-    if vectors_miss:
+    if pairs_suffice:
         groups = np.arange(len(groups))
     else:
         pairs = pairs[(np.bincount(groups)[groups[pairs]] == 1).any(axis=1)]
     graph = csr_matrix((np.ones(len(pairs)), tuple(groups[pairs].T)), (groups.max() + 1,) * 2)
     count, joined = connected_components(graph, directed=False)
-    return _numbered(joined[groups], count if vectors_miss else by_vectors.identities)
+    return _numbered(joined[groups], count if pairs_suffice else by_vectors.identities)
 
 
 def _numbered(branches: np.ndarray, identities: int) -> Grouping:
