@@ -40,7 +40,7 @@ def test_kill_9_at_any_moment_ends_on_the_same_bits(patterns, tmp_path):
     run, moments = tmp_path / "killed" / "Conv4", random.Random(0)
     for _ in range(4):
         process = start(words)
-        read_until(process, ", lr ")
+        read_until(process, ", loss ")
         time.sleep(moments.uniform(0, 0.1))
         process.kill()
         finish(process, -signal.SIGKILL)

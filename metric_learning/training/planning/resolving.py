@@ -19,8 +19,8 @@ FINDER_MODEL = "DINOv2-small"
 FLAGS, START = "the flags", "the pretrained checkpoint"
 MOMENTUM_LR_FACTOR, RESNET_LR_FACTOR = 10, 200
 """The defaults' rates are for AdamW. Momentum takes them times these."""
-LOWER_RESNET_LR_FACTORS = {"npairs": 40}
-"""For losses that harm a pretrained ResNet at the usual rate."""
+OWN_RESNET_LR_FACTORS = {"arcmargin": 400, "npairs": 40}
+"""For losses that were measured to need another rate on a pretrained ResNet."""
 RESNET_CLIP_NORM = 1
 """Steps then have one size whatever the loss's scale, as AdamW's have."""
 
@@ -163,7 +163,7 @@ def _optimizer_defaults(model: str, losses: list[str], given: Layer, defaults: L
     source = f"{model}'s defaults" if usual == "momentum" else "--optimizer"
     values = {"optimizer": "momentum", "lr": defaults["lr"] * MOMENTUM_LR_FACTOR}
     if _is_resnet(model) and defaults["pretrained_model"].lower() != "none":
-        factor = min(LOWER_RESNET_LR_FACTORS.get(name, RESNET_LR_FACTOR) for name in losses)
+        factor = min(OWN_RESNET_LR_FACTORS.get(name, RESNET_LR_FACTOR) for name in losses)
         values |= {"lr": defaults["lr"] * factor, "clip_norm": RESNET_CLIP_NORM}
     return Layer(source, values | {"lr": round(values["lr"], 12)})
 
