@@ -79,6 +79,8 @@ class DataRecord(BaseModel):
     photos: str = ""
     """The digests of the photos that this run and its ancestors trained on, end to end."""
     is_catalogue: bool = False
+    teacher: str | None = None
+    """The fingerprint of the model whose vectors it learnt."""
     measured: Measured | None = None
     """Only a final model has this. Its calibration is then the measured model's too."""
 

@@ -119,7 +119,9 @@ class Model:
         Indexes and embeddings files store this, so what goes into it must never change.
         """
         names = ("model", "image_shape", "resize_mode", "embedding_size", "pooling", "bn_neck")
-        digest = hashlib.sha256(json.dumps([getattr(self.architecture, n) for n in names]).encode())
+        values = [getattr(self.architecture, name) for name in names]
+        values += [self.architecture.kept_tokens] * (self.architecture.kept_tokens < 1)
+        digest = hashlib.sha256(json.dumps(values).encode())
         for name in sorted(self.weights):
             digest.update(name.encode())
             digest.update(np.ascontiguousarray(self.weights[name]).data)
@@ -164,6 +166,10 @@ def inference_weights(checkpoint: Checkpoint) -> Tensors:
     weights = checkpoint.tensors("weights") | checkpoint.tensors("averaged")
     network = {name: tensor for name, tensor in weights.items() if not name.startswith("loss.")}
     return network | checkpoint.tensors("blended") | checkpoint.tensors("whitening")
+
+
+def whitening_in(weights: Tensors) -> Tensors:
+    return {name: tensor for name, tensor in weights.items() if name.startswith("whitening.")}
 
 
 def checkpoint_at(source: str | None) -> Checkpoint | None:

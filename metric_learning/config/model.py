@@ -63,6 +63,11 @@ class NetworkOptions(Options):
     """How a ResNet pools its last map: average or gem (generalised mean)."""
     bn_neck: bool = False
     """Put a batch norm after the embedding."""
+    blocks: PositiveInt | None = None
+    """Use only a transformer's first N blocks. Left out: all."""
+    kept_tokens: float = Field(1, ge=0.1, le=1)
+    """After each quarter of DINOv2's blocks, go on with this share of the patches: those that
+    its vector attends to most."""
 
 
 class Architecture(NetworkOptions, FitOptions):
@@ -96,6 +101,8 @@ class ModelOptions(NetworkOptions):
 
     pretrained_model: WeightsSource = None
     """A checkpoint, a weights file, a Hugging Face name, or none. Left out: the model's usual."""
+    teacher: WeightsSource = None
+    """A checkpoint. The run trains a cheaper model to give its vectors."""
 
 
 class TuningOptions(Options):

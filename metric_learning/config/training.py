@@ -31,7 +31,10 @@ MUTUALLY_EXCLUSIVE = [
 """Two ways to say one thing. The one in the stronger layer wins."""
 NOT_PERSISTED = {*ResumeOptions.model_fields, "config", "model_save_dir", "threads"}
 """Options that say how to start, and are not saved for a repeat or a resume."""
-NETWORK = ("model", "block_channels", "block_convs", "embedding_size", "pooling", "bn_neck")
+NETWORK = (
+    *("model", "block_channels", "block_convs", "blocks", "kept_tokens"),
+    *("embedding_size", "pooling", "bn_neck"),
+)
 """Options that the weights depend on, whatever the images."""
 
 

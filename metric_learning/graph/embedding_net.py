@@ -38,14 +38,21 @@ def embedding_net(
             if frozen
             else network(image_input(architecture))
         )
-    weights = dict(network.state_dict())
-    embeddings = normalize(features)
+    head = unit_vectors(features, whitened)
+    weights = dict(network.state_dict()) | head.persistables["weights"]
+    return Net(head.outputs | {"features": features}, {"weights": weights})
+
+
+def unit_vectors(features: Value, whitened: bool) -> Net:
+    """The whitening is fitted or given, and never learns."""
+    embeddings, weights = normalize(features), {}
     if whitened:
-        mean = paddle.create_parameter([network.width], "float32")
-        matrix = paddle.create_parameter([network.width] * 2, "float32")
-        weights |= {"whitening.mean": mean, "whitening.matrix": matrix}
+        layer = paddle.nn.Layer("whitening")  # whose parameters get the same names in each build
+        mean, matrix = (layer.create_parameter(features.shape[1:] * rank) for rank in (1, 2))
+        mean.stop_gradient = matrix.stop_gradient = True
+        weights = {"whitening.mean": mean, "whitening.matrix": matrix}
         embeddings = normalize((embeddings - mean) @ matrix)
-    return Net({"embeddings": embeddings, "features": features}, {"weights": weights})
+    return Net({"embeddings": embeddings}, {"weights": weights})
 
 
 def image_input(architecture: Architecture, batch_size: int = -1) -> Value:

@@ -9,13 +9,20 @@ from paddle.pir import Value
 from metric_learning.checkpoint.model import BackboneFactory
 from metric_learning.config.model import Architecture
 from metric_learning.config.training import Config
-from metric_learning.graph.embedding_net import FrozenInput, embedding_net, image_input, network_of
+from metric_learning.graph.embedding_net import (
+    FrozenInput,
+    embedding_net,
+    image_input,
+    network_of,
+    unit_vectors,
+)
 from metric_learning.graph.executor import Net
 from metric_learning.graph.finding_net import finder_of, finding_net
 from metric_learning.graph.ranks import Ranks
 from metric_learning.graph.update import PROBE, append_average, append_update
 from metric_learning.kernels.stock import Operators
 from metric_learning.losses.boxes import box_loss
+from metric_learning.losses.distillation import distillation_loss
 from metric_learning.losses.masked import detached
 from metric_learning.losses.objective import CustomLoss, Objective
 from metric_learning.models.network import Network
@@ -106,6 +113,23 @@ class FinderConfigs(NetConfigs):
 
     def _loss(self, features: Value) -> Net:
         return Net(box_loss(features, paddle.static.data("labels", [*features.shape[:2], 6])))
+
+
+@dataclass(frozen=True)
+class StudentConfigs(NetConfigs):
+    """A student has its teacher's whitening, so its loss compares the vectors that users get."""
+
+    whitened: bool = False
+
+    def test(self, operators: Operators, frozen: FrozenInput | None = None) -> Net:
+        return embedding_net(self.architecture, self.backbone, operators, self.whitened, frozen)
+
+    def _loss(self, features: Value) -> Net:
+        head, teachers = (
+            unit_vectors(features, self.whitened),
+            paddle.static.data("labels", features.shape),
+        )
+        return Net(distillation_loss(head.outputs["embeddings"], teachers), head.persistables)
 
 
 def _loss_outputs(objective: Objective, features: Value, batch_size: int) -> dict[str, Value]:

@@ -123,3 +123,13 @@ def with_dinov2_names(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         else:
             renamed[name] = tensor[None] if name.endswith("position_embeddings") else tensor
     return renamed
+
+
+def first_blocks(weights: dict[str, np.ndarray], blocks: int | None) -> dict[str, np.ndarray]:
+    """Without the weights of a transformer's later blocks."""
+    numbers = {name: re.match(r"backbone\.encoder\.layer\.(\d+)\.", name) for name in weights}
+    return {
+        name: weights[name]
+        for name, number in numbers.items()
+        if not (blocks and number and int(number[1]) >= blocks)
+    }

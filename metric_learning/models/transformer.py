@@ -3,12 +3,16 @@
 The parameters have the names of Hugging Face's DINOv2.
 """
 
+from itertools import pairwise
+
 import paddle
 from paddle.nn import Layer, LayerDict, LayerList, Sequential, initializer
+from paddle.nn.functional import one_hot, softmax
 from paddle.pir import Value
 
 from metric_learning.kernels.stock import Operators
 from metric_learning.kernels.transformer_stock import (
+    HEAD_WIDTH,
     LayerNorm,
     Linear,
     Positions,
@@ -42,12 +46,14 @@ class Block(Layer):
         self,
         pieces: TransformerOperators,
         width: int,
-        class_token_only: bool,
+        asking: int | None = None,
+        leading: int = 1,
         layer_scale: bool = True,
         tanh_gelu: bool = False,
     ) -> None:
+        """With `asking`, only so many tokens go on: the `leading` ones, and the most attended."""
         super().__init__()
-        self.pieces, self.class_token_only, self.tanh_gelu = pieces, class_token_only, tanh_gelu
+        self.pieces, self.asking, self.leading, self.tanh_gelu = pieces, asking, leading, tanh_gelu
         self.norm1 = LayerNorm(width)
         self.attention = attention_layers(width)
         self.layer_scale1 = LayerScale(width) if layer_scale else None
@@ -57,16 +63,31 @@ class Block(Layer):
 
     def forward(self, x: Value) -> Value:
         pieces, inputs = self.pieces, list(self.attention["attention"].values())
-        if self.class_token_only:
-            others, _ = pieces.normed_projections(x, self.norm1, inputs[1:], forks=False)
-            queries, x = pieces.normed_projections(x[:, :1], self.norm1, inputs[:1])
-            projected = [*queries, *others]
-        else:
+        if self.asking is None:
             projected, x = pieces.normed_projections(x, self.norm1, inputs)
+        else:
+            others, _ = pieces.normed_projections(x, self.norm1, inputs[1:], forks=False)
+            x = x[:, :1] if self.asking == 1 else self._most_attended(x, inputs[0], others[0])
+            queries, x = pieces.normed_projections(x, self.norm1, inputs[:1])
+            projected = [*queries, *others]
         dense = self.attention["output"]["dense"]
         x = pieces.add_branch(x, _scale(self.layer_scale1), pieces.attention(*projected), dense)
         linears, scale = list(self.mlp.values()), _scale(self.layer_scale2)
         return pieces.add_perceptron(x, self.norm2, linears, scale, self.tanh_gelu)
+
+    def _most_attended(self, x: Value, query: Linear, keys: Value) -> Value:
+        """By the class token's attention, summed over the heads (Liang et al., 2022)."""
+        assert self.asking is not None
+        (asked,), _ = self.pieces.normed_projections(x[:, :1], self.norm1, [query], forks=False)
+        _, tokens, width = x.shape
+        by_head = [-1, tokens, width // HEAD_WIDTH, HEAD_WIDTH]
+        products = (keys.astype("float32") * asked.astype("float32")).reshape(by_head)
+        attention = softmax(products.sum(axis=3).transpose([0, 2, 1]) * HEAD_WIDTH**-0.5)
+        # No token can draw more than all of every head's attention.
+        first = (paddle.arange(tokens, dtype="float32") - self.leading).clip(max=0) * -width
+        places = paddle.topk(attention.sum(axis=1) + first, self.asking)[1]
+        places.stop_gradient = True
+        return paddle.matmul(one_hot(places, tokens), x)
 
 
 def _scale(layer: LayerScale | None) -> Value | None:
@@ -133,6 +154,8 @@ class VisionTransformer(Backbone):
         variant: TransformerVariant,
         register_tokens: int = 0,
         own_pixel_statistics: bool = False,
+        blocks: int | None = None,
+        kept_tokens: float = 1,
     ) -> None:
         super().__init__(operators, image_shape)
         pieces, width = operators.transformer, variant.width
@@ -141,22 +164,24 @@ class VisionTransformer(Backbone):
             operators, variant.mean, variant.deviation, own_pixel_statistics
         )
         self.embeddings = PatchEmbedding(operators, variant, register_tokens)
-        blocks = [
+        counts = variant.token_counts(image_shape, register_tokens, blocks, kept_tokens)
+        layers = [
             Block(
                 pieces,
                 width,
-                class_token_only=variant.has_class_token and index == variant.depth - 1,
+                asking=None if given == taken else given,
+                leading=1 + register_tokens,
                 layer_scale=variant.layer_scale,
                 tanh_gelu=variant.tanh_gelu,
             )
-            for index in range(variant.depth)
+            for taken, given in pairwise(counts)
         ]
-        self.encoder = LayerDict({"layer": LayerList(blocks)})
+        self.encoder = LayerDict({"layer": LayerList(layers)})
         self.layernorm = LayerNorm(width)
         self.head = (
             None if variant.has_class_token else AttentionPooling(pieces, width, variant.tanh_gelu)
         )
-        self.stages = [Sequential(self.pixels, self.embeddings), *blocks]
+        self.stages = [Sequential(self.pixels, self.embeddings), *layers]
 
     def pool(self, x: Value) -> Value:
         if self.head is None:

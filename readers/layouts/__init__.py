@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from metric_learning.errors import InputError, suggestion
 from metric_learning.readers import labels
 from metric_learning.readers.dataset import Dataset, Images
@@ -49,6 +51,23 @@ def read_dataset(
     dataset = assemble(layout, labels.ignoring(parts, ignore_label), source, reading.remarks)
     labels.warn_of_catch_all(dataset.parts().values())
     return dataset
+
+
+def read_with_unlabelled(
+    path: Place, image_root: Place | None = None, ignore_label: Iterable = (), **options: Any
+) -> tuple[Dataset, Images | None]:
+    """As `read_dataset`, and beside it the training images of no class. All may be such."""
+    source, reading = _existing(path, "--data"), Reading(False, _root(image_root), **options)
+    layout, parts = _read(source, reading)
+    parts, unlabelled = labels.ignoring(parts, ignore_label), None
+    if train := parts.pop("train", None):
+        if train.labels is None:
+            train = replace(train, labels=np.full(len(train), ""))
+        unlabelled, labelled = train.take(train.labels == ""), train.take(train.labels != "")
+        parts = ({"train": labelled} if labelled else {}) | parts
+    if not parts:
+        return Dataset(layout, has_parts=False, remarks=tuple(reading.remarks)), unlabelled
+    return assemble(layout, parts, source, reading.remarks), unlabelled or None
 
 
 def read_images(

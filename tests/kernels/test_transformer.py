@@ -98,7 +98,7 @@ def test_attention(library, precision, batch, queries, keys, heads, sharpness):
 @given(precisions, batches, token_counts, st.booleans(), st.booleans())
 def test_a_block(library, precision, batch, tokens, class_token_only, gradients):
     def build(operators):
-        return Block(operators.transformer, 128, class_token_only)
+        return Block(operators.transformer, 128, 1 if class_token_only else None)
 
     compare(library, precision, build, {"x": (batch, tokens, 128)}, gradients)
 

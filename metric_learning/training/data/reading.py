@@ -6,6 +6,8 @@ import numpy as np
 
 from metric_learning.config.images import AugmentationOptions
 from metric_learning.config.training import Config
+from metric_learning.graph.executor import Executor
+from metric_learning.graph.ranks import Ranks
 from metric_learning.readers import loader
 from metric_learning.readers.dataset import Images
 from metric_learning.readers.samplers import BalancedSampler, ShuffledSampler
@@ -30,8 +32,9 @@ def make_sampler(config: Config, classes: np.ndarray) -> Sampler:
 
 
 class BatchReader:
-    def __init__(self, plan: Plan, workers: int) -> None:
-        self._plan, self._workers = plan, workers
+    def __init__(self, plan: Plan, executor: Executor, ranks: Ranks) -> None:
+        self._plan, self._executor, self._ranks = plan, executor, ranks
+        self._workers = executor.reader_threads
         self._cache = loader.ImageCache(plan.config.image_cache_mb * 2**20)
         self.classes = plan.class_numbers
 

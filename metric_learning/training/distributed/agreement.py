@@ -11,7 +11,7 @@ from metric_learning.graph.ranks import Ranks
 from metric_learning.training.planning.plan import Plan
 
 _MAY_DIFFER = {
-    *("data", "image_root", "pretrained_model", "mirror_dir"),  # each host has its own paths
+    *("data", "image_root", "pretrained_model", "teacher", "mirror_dir"),  # paths
     *("devices", "num_workers", "kernels", "with_mem_opt", "image_cache_mb"),
 }
 

@@ -79,8 +79,9 @@ class Opening(Observer):
 
     def _describe_training(self) -> None:
         config = self._plan.config
+        loss = "teacher" if config.teacher else "losses" if config.losses else "loss_name"
         values = {
-            "losses" if config.losses else "loss_name": self._losses(),
+            loss: self._losses(),
             "total_iter_num": f"{config.total_iter_num:,} iterations",
             "train_batch_size": f"batches of {config.train_batch_size}",
             "optimizer": config.optimizer,

@@ -66,6 +66,7 @@ class Summary(Observer):
             assert question is not None
             said = verdict(scores.recall[1], scores.classes, interval, tried_best, question.kind)
             self._say("\n".join([question.sentence, *said]))
+        self._comparison()
         result = result_of(progress, self._folder)
         checkpoint = self._model(result)
         if checkpoint is None or (config.final and not self._plan.measured):
@@ -75,6 +76,9 @@ class Summary(Observer):
         trusts_best = self._plan.dataset.validation is not None or not is_improved
         trusts_best |= bool(progress.last and progress.last.is_collapsed)
         self._next_command(result.best if result.best and trusts_best else checkpoint)
+
+    def _comparison(self) -> None:
+        """With another model, where the task has one."""
 
     def _blend(self) -> None:
         progress = self._plan.progress

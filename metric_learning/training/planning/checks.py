@@ -21,7 +21,12 @@ _EMBEDDING_ONLY = (
     *(*LossOptions.model_fields, *_OF_A_FINDER, "embedding_size", "pooling", "bn_neck", "final"),
     *("class_dim", "classifier_from_means", "classifier_lr_scale", "whitening", "blend_holdout"),
     *("tuned_share", "samples_each_class", "classes_by_size", "turned_classes", "best_by"),
-    *("recall_k", "rotation", "zoom", "shift", "random_erasing", "reset_classifier"),
+    *("recall_k", "rotation", "zoom", "shift", "random_erasing", "reset_classifier", "teacher"),
+)
+_NOT_FOR_A_STUDENT = (
+    *(*LossOptions.model_fields, "config", "whitening", "blend_holdout", "tuned_share"),
+    *("class_dim", "classifier_from_means", "classifier_lr_scale", "reset_classifier"),
+    *("samples_each_class", "classes_by_size", "turned_classes"),
 )
 
 
@@ -58,6 +63,19 @@ def check_finder_options(given: Layer, own_parts: list[str]) -> None:
             raise InputError(
                 f"--{name} (from {given.sources[name]}) is not for --task find. Leave it out."
             )
+
+
+def check_student_options(given: Layer, own_parts: list[str]) -> None:
+    """It takes its loss, its whitening and the length of its vectors from the teacher."""
+    if refused := [name for name in own_parts if name in ("backbone", "loss")]:
+        raise InputError(f"`{refused[0]}=` does not go with a teacher. Leave it out.")
+    for name in _NOT_FOR_A_STUDENT:
+        if name in given and given[name] != Config.model_fields[name].default:
+            raise InputError(
+                f"--{name} (from {given.sources[name]}) does not go with --teacher. Leave it out."
+            )
+    if given.get("best_by") == "loss":
+        raise InputError("--best_by loss does not go with --teacher. Give recall@1 or map@r.")
 
 
 def _unmet_needs(given: Layer, config: Config) -> dict[str, str]:

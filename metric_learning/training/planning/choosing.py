@@ -163,10 +163,13 @@ def _vectors(candidate: Candidate, config: Config, sample: Images) -> np.ndarray
     log.info("Trying %s, on %d training images.", candidate, len(sample))
     architecture = Architecture.of(asdict(candidate), weights)
     model = Model(architecture, weights, candidate.pretrained_model, is_pretrained=True)
+    return embedder_for(model, config).embed(sample)
+
+
+def embedder_for(model: Model, config: Config) -> Embedder:
+    """On the run's device."""
     device = {name: getattr(config, name) for name in DeviceOptions.model_fields}
-    return Embedder(model, RuntimeOptions(**device, batch_size=config.test_batch_size)).embed(
-        sample
-    )
+    return Embedder(model, RuntimeOptions(**device, batch_size=config.test_batch_size))
 
 
 def _options(choices: Choices, candidate: Candidate) -> dict[str, Any]:

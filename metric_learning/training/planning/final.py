@@ -33,7 +33,7 @@ def final_plan(plan: Plan, measured: Checkpoint) -> Plan:
     """It goes on from the final run's own checkpoints, if that was stopped."""
     parts = [part for part in plan.dataset.parts().values() if not isinstance(part, MadeViews)]
     everything = each_once(parts)
-    everything = everything.take(everything.labels != "")
+    everything = everything if plan.teacher else everything.take(everything.labels != "")
     dataset = Dataset(plan.dataset.layout, everything, has_parts=False)
     images = fed_images(plan.config, dataset)
     # A small catalogue has more views of each picture, so more pictures may give no more images.
@@ -42,7 +42,7 @@ def final_plan(plan: Plan, measured: Checkpoint) -> Plan:
     data = DataRecord.model_validate(
         {"fingerprint": plan.data.fingerprint, "split": {}, "is_catalogue": plan.data.is_catalogue}
         | lineage(everything, [plan.data])
-        | {"measured": _measurement(plan, measured)}
+        | {"measured": _measurement(plan, measured), "teacher": plan.data.teacher}
     )
     resumed = newest_checkpoint(measured.folder.parent / FINAL)
     if resumed and resumed.record.data != data:
@@ -58,7 +58,7 @@ def final_plan(plan: Plan, measured: Checkpoint) -> Plan:
         progress=resumed.record.progress.model_copy(deep=True) if resumed else Progress(),
         resumed=resumed,
         measured=measured,
-        pretrained={} if resumed else first_weights(config, data, parent),
+        pretrained={} if resumed else first_weights(config, data, parent, plan.teacher, images),
         parent_whitening=None,
     )
 
@@ -97,7 +97,7 @@ def _scaled(config: Config, progress: Progress, growth: float, classes: int) -> 
         "total_iter_num": longer(progress.iteration),
         "lr_steps": tuple(map(longer, config.lr_steps)),
         "stages": tuple(stages),
-        "class_dim": max(config.class_dim or 0, classes),
+        "class_dim": config.class_dim and max(config.class_dim, classes),
         "tuned_share": progress.tuned_share,
         "blend_holdout": 0,
         "patience": 0,

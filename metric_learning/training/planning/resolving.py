@@ -6,6 +6,7 @@ from typing import Any
 
 from metric_learning.config.choices import Choices, choices_of
 from metric_learning.config.files import RECIPES, find_recipe, read_options
+from metric_learning.config.model import Architecture
 from metric_learning.config.training import MUTUALLY_EXCLUSIVE, NETWORK, NOT_PERSISTED, Config
 from metric_learning.config.validation import given_values, validated
 from metric_learning.errors import InputError
@@ -16,6 +17,7 @@ from metric_learning.training.planning.layers import Layer, fold
 
 DEFAULTS = RECIPES / "defaults"
 FINDER_MODEL = "DINOv2-small"
+CONVOLUTIONAL_STUDENT_LR = 1e-3
 FLAGS, START = "the flags", "the pretrained checkpoint"
 MOMENTUM_LR_FACTOR, RESNET_LR_FACTOR = 10, 200
 """The defaults' rates are for AdamW. Momentum takes them times these."""
@@ -94,6 +96,24 @@ def for_new_run(
     if not is_complete:
         defaults = fold(defaults, _optimizer_defaults(model, names, given, defaults))
     return fold(defaults, *_implied_by(given), given)
+
+
+def for_student(given: Layer, teacher: Architecture, chosen: Layer | None = None) -> Layer:
+    """Until there is a choice, the student is the teacher's own network."""
+    model = (given | (chosen or {})).get("model", teacher.model)
+    names = *NETWORK, "image_shape", "resize_mode"
+    network = {name: getattr(teacher, name) for name in names if model == teacher.model}
+    options = fold(
+        Layer("the teacher", dict(MODELS[model].usual_input) | network),
+        Layer("a student's defaults", read_options(DEFAULTS / "student.yaml")),
+        chosen or Layer(),
+    )
+    own: dict[str, Any] = {}
+    if MODELS[model].family == "convolutions" or str(options.get("pretrained_model")) == "none":
+        own = {"frozen_stages": 0, "cached_views": 0, "lr": CONVOLUTIONAL_STUDENT_LR}
+    elif blocks := (options | given).get("blocks"):
+        own = {"tuned_stages": min(blocks, options["tuned_stages"])}
+    return fold(options, Layer("a student's defaults", own), *_implied_by(given), given)
 
 
 def for_resume(given: Layer, saved: Config) -> Layer:
@@ -203,8 +223,10 @@ def config_of(options: Layer) -> Config:
     entry = MODELS[config.model]
     for shape in (config.image_shape, *(stage.image_shape for stage in config.stages)):
         entry.check_shape(shape or config.image_shape)
+    _check_savings(config, options)
     name = "frozen_stages" if config.tuned_stages is None else "tuned_stages"
     stages = entry.finder_stages if config.task == "find" else entry.stages
+    stages = 1 + config.blocks if config.blocks else stages
     if getattr(config, name) > stages:
         raise InputError(
             f"--{name} {options[name]} (from {options.sources[name]}): {config.model} has "
@@ -216,7 +238,21 @@ def config_of(options: Layer) -> Config:
     for name in ("data", "image_root", "mirror_dir"):
         if (path := getattr(config, name)) and not is_url(path):
             values[name] = path.expanduser().absolute()
-    if config.pretrained_model and Path(config.pretrained_model).exists():
-        values["pretrained_model"] = str(Path(config.pretrained_model).absolute())
-    losses = config.resolved_loss_options() if config.task == "embed" else {}
+    for name in ("pretrained_model", "teacher"):
+        if (source := getattr(config, name)) and Path(source).exists():
+            values[name] = str(Path(source).absolute())
+    losses = config.resolved_loss_options() if config.task == "embed" and not config.teacher else {}
     return validated(Config, values | losses, prefix="--")
+
+
+def _check_savings(config: Config, options: Layer) -> None:
+    entry = MODELS[config.model]
+    for name, models in (("blocks", "a transformer"), ("kept_tokens", "DINOv2")):
+        is_set = getattr(config, name) != Config.model_fields[name].default
+        if is_set and (name not in entry.options or config.task == "find"):
+            raise InputError(
+                f"--{name} (from {options.sources[name]}) is for an embedding from {models}. "
+                "Leave it out."
+            )
+    if config.blocks and config.blocks >= entry.stages:
+        raise InputError(f"--blocks {config.blocks}: {config.model} has {entry.stages - 1}.")

@@ -9,6 +9,7 @@ from metric_learning.checkpoint.finding import (
     runs_under,
 )
 from metric_learning.checkpoint.format import METRICS, OPTIMIZER, Checkpoint, DataRecord, Progress
+from metric_learning.checkpoint.model import Model
 from metric_learning.config.split import SplitOptions
 from metric_learning.config.training import NETWORK, Config
 from metric_learning.errors import InputError
@@ -19,6 +20,7 @@ from metric_learning.training.planning.location import (
     is_latest,
 )
 from metric_learning.training.planning.resolving import config_of, for_resume
+from metric_learning.training.planning.students import teacher_at
 
 log = logging.getLogger(__name__)
 RESETS = ("reset_optimizer", "reset_counter", "reset_classifier")
@@ -102,6 +104,18 @@ def resumed_options(given: Layer, checkpoint: Checkpoint) -> Layer:
     return options
 
 
+def same_teacher(named: Model | None, checkpoint: Checkpoint) -> Model | None:
+    """The one that the run began with, which `--teacher` may name at a new place."""
+    saved = checkpoint.config.teacher
+    teacher = named or (teacher_at(saved) if saved else None)
+    if teacher and teacher.fingerprint != checkpoint.record.data.teacher:
+        raise InputError(
+            f"--teacher: {checkpoint.folder} did not learn from {teacher.description}.\nGive the "
+            "teacher that it had, or start a new run from it with --pretrained_model."
+        )
+    return teacher
+
+
 def refuse_changed_data(config: Config, checkpoint: Checkpoint) -> None:
     if not config.allow_changed_data:
         raise InputError(
@@ -114,7 +128,8 @@ def for_classes(config: Config, given: Layer, data: DataRecord, checkpoint: Chec
     """A new classifier is sized to the data again, and a saved one must still fit it."""
     if config.reset_classifier:
         return config if "class_dim" in given else config.model_copy(update={"class_dim": None})
-    if data.class_rows != checkpoint.record.data.class_rows and config.has_classifier:
+    has_classifier = config.has_classifier and not config.teacher
+    if data.class_rows != checkpoint.record.data.class_rows and has_classifier:
         raise InputError(
             f"the training classes are not those of {checkpoint.folder}. Add --reset_classifier."
         )

@@ -29,7 +29,7 @@ def sized(config: Config, dataset: Dataset, fed: Images, fixed: set[str], device
             f"--class_dim {config.class_dim} is too small for the {classes} training classes. "
             "Leave it out."
         )
-    update(class_dim=config.class_dim or classes or None)
+    update(class_dim=None if config.teacher else config.class_dim or classes or None)
     update(samples_each_class=_samples_each_class(config, fixed))
     if "train_batch_size" not in fixed:
         unit = math.lcm(config.samples_each_class or 1, devices)
@@ -113,7 +113,7 @@ def _samples_each_class(config: Config, fixed: set[str]) -> int | None:
 
 
 def _check_batches(config: Config, classes: int, devices: int) -> None:
-    if classes < 2 and config.task == "embed":
+    if classes < 2 and config.task == "embed" and not config.teacher:
         raise InputError(
             "the training part has one class, so there is nothing to tell apart. "
             "Give each class a folder or a label of its own."

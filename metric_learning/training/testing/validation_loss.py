@@ -22,7 +22,8 @@ class ValidationLoss:
         config, known = self._plan.config, self._plan.data.class_rows
         names, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         is_known = np.isin(names, known)
-        if (config.has_classifier or self._plan.own.loss) and not is_known.all():
+        needs_known = config.has_classifier or self._plan.own.loss
+        if config.teacher or (needs_known and not is_known.all()):
             return {}
         numbers = np.where(
             is_known, np.searchsorted(known, names), len(known) + np.arange(len(names))
