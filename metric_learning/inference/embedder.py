@@ -2,7 +2,9 @@
 
 import logging
 import os
+import sys
 import threading
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -13,6 +15,7 @@ from tqdm import tqdm
 from metric_learning.checkpoint.model import (
     AnyModel,
     BackboneFactory,
+    Model,
     ModelTask,
     load_model,
     require_task,
@@ -39,11 +42,15 @@ from metric_learning.inference.runtimes import Runtime, require_onnx, start_runt
 from metric_learning.inference.shared_batches import SharedBatches
 from metric_learning.messages import messages_shown
 from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.models.in_numpy import embedding_in_numpy
 from metric_learning.readers.images import Images
 from metric_learning.readers.loader import test_batches
 from metric_learning.threads import limit_threads, thread_count
 
 logger = logging.getLogger(__name__)
+_FLOAT32 = "auto", "fp32"
+_MOST_COST_IN_NUMPY, _LEAST_COST = 5e10, 1e9
+"""In multiplications. Beyond this many, the time that NumPy loses pays for importing Paddle."""
 
 
 class LoadedModel:
@@ -78,6 +85,7 @@ class Embedder(LoadedModel):
     def __init__(self, model: AnyModel, options: RuntimeOptions | None = None) -> None:
         super().__init__(model, options)
         self._shared = SharedBatches(self._options.batch_size)
+        self._cost_in_numpy = 0.0
 
     @classmethod
     def load(
@@ -107,8 +115,7 @@ class Embedder(LoadedModel):
         ends = np.cumsum([len(part) for part in parts], dtype=int)
         for part, rows in zip(parts, np.split(vectors, ends), strict=False):
             self._embed_into(rows, part)
-        if not np.isfinite(vectors).all():
-            raise RunError(f"{self._model.description} gives NaN. Use an earlier checkpoint.")
+        _require_finite(vectors, self._model)
         if self._checks_int8 and parts:
             self._check_int8(parts[0], vectors[: len(parts[0])])
         return vectors
@@ -151,6 +158,33 @@ def runtime_of(embedder: LoadedModel) -> Runtime:
         if embedder._started is None:
             embedder._started = start_runtime(embedder._model, embedder._options)
         return embedder._started
+
+
+def embed_queries(embedder: Embedder, parts: Sequence[Images]) -> np.ndarray:
+    """As `embed`. A process's first few go through NumPy, so that they need not wait for Paddle."""
+    model, device = embedder._model, embedder._options
+    is_free = not device.use_gpu and device.kernels == "auto" and device.precision in _FLOAT32
+    is_whole = isinstance(model, Model) and not model.is_pretrained and model.name != "Custom"
+    if "paddle" in sys.modules or not (is_free and is_whole):
+        return embedder.embed(parts)
+    assert isinstance(model, Model)
+    own = model.architecture
+    embedder._cost_in_numpy += sum(map(len, parts)) * max(own.cost, _LEAST_COST)
+    if embedder._cost_in_numpy > _MOST_COST_IN_NUMPY:
+        return embedder.embed(parts)
+    options = own.pooling, own.blocks, own.kept_tokens
+    images = (batch[0] for part in parts for batch in test_batches(part, model.fit, 1, workers=0))
+    with np.errstate(all="ignore"):
+        vectors = np.stack(
+            [embedding_in_numpy(own.model, model.weights, x, *options) for x in images]
+        )
+    _require_finite(vectors, model)
+    return vectors
+
+
+def _require_finite(vectors: np.ndarray, model: AnyModel) -> None:
+    if not np.isfinite(vectors).all():
+        raise RunError(f"{model.description} gives NaN. Use an earlier checkpoint.")
 
 
 def embed_with_labels(embedder: Embedder, images: Images) -> Embeddings:

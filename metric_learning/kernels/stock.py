@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TypeAlias
 
+import numpy as np
 import paddle
+from numpy.typing import ArrayLike
 from paddle.nn import functional
 from paddle.pir import Value
 
@@ -96,10 +98,10 @@ def pixel_scale_and_shift(mean: PerChannel, deviation: PerChannel) -> tuple[Valu
         return (255 * deviation).reciprocal(), -mean / deviation
     scale = [1 / (255 * each) for each in deviation]
     shift = [-centre / each for centre, each in zip(mean, deviation, strict=True)]
-    return _constant(scale), _constant(shift)
+    return constant(scale), constant(shift)
 
 
-def _constant(values: Sequence[float]) -> Value:
-    constant = paddle.to_tensor(values, dtype="float32")
-    constant.stop_gradient = True
-    return constant
+def constant(values: ArrayLike) -> Value:
+    tensor = paddle.to_tensor(np.asarray(values, np.float32))
+    tensor.stop_gradient = True
+    return tensor

@@ -10,7 +10,7 @@ from paddle.nn import LayerList
 from paddle.pir import Value
 
 from metric_learning.kernels.layers import BatchNorm, Conv
-from metric_learning.kernels.stock import Operators
+from metric_learning.kernels.stock import Operators, constant
 from metric_learning.kernels.transformer_stock import Linear
 from metric_learning.models.network import Network, freeze
 from metric_learning.models.table import ModelEntry
@@ -54,21 +54,15 @@ class BoxHead(paddle.nn.Layer):
         rows, columns = CELLS_A_SIDE * rows, CELLS_A_SIDE * columns
         distances, logits = paddle.split(cells.reshape([-1, rows * columns, 5]), [4, 1], axis=2)
         distances = _USUAL_DISTANCE * paddle.exp(distances.clip(-8, 4))
-        boxes = _centres(rows, columns) + distances * _constant([-1, -1, 1, 1])
+        boxes = _centres(rows, columns) + distances * constant([-1, -1, 1, 1])
         return paddle.concat([boxes, logits + _FIRST_LOGIT], axis=2)
 
 
 def _centres(rows: int, columns: int) -> Value:
     """[cells, 4]: x, y, x, y."""
-    return _constant(
+    return constant(
         [[(x + 0.5) / columns, (y + 0.5) / rows] * 2 for y in range(rows) for x in range(columns)]
     )
-
-
-def _constant(values: list) -> Value:
-    constant = paddle.to_tensor(values, dtype="float32")
-    constant.stop_gradient = True
-    return constant
 
 
 class FinderNetwork(Network):

@@ -1,16 +1,14 @@
 """Fits a square table of position vectors to another grid of patches."""
 
 import numpy as np
-import paddle
-from paddle.pir import Value
 
 
-def resizing_matrix(old: int, new: int, antialias: bool) -> Value:
+def resizing_matrix(old: int, new: int, antialias: bool) -> np.ndarray:
     """[new, old]: PyTorch's bicubic interpolation along one side.
 
     It is linear, and separable: two small products with constants, which any runtime can fold.
     """
-    return _constant((_antialiased_matrix if antialias else _bicubic_matrix)(old, new))
+    return (_antialiased_matrix if antialias else _bicubic_matrix)(old, new).astype(np.float32)
 
 
 def _cubic(distances: np.ndarray, a: float) -> np.ndarray:
@@ -37,9 +35,3 @@ def _antialiased_matrix(old: int, new: int) -> np.ndarray:
     """The kernel widens as the grid shrinks. Past the edge, it is cut off."""
     weights = _cubic((np.arange(old) - _centres(old, new)) / max(1, old / new), a=-0.5)
     return weights / weights.sum(axis=1, keepdims=True)
-
-
-def _constant(matrix: np.ndarray) -> Value:
-    constant = paddle.to_tensor(matrix.astype(np.float32))
-    constant.stop_gradient = True
-    return constant

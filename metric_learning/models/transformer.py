@@ -10,7 +10,7 @@ from paddle.nn import Layer, LayerDict, LayerList, Sequential, initializer
 from paddle.nn.functional import one_hot, softmax
 from paddle.pir import Value
 
-from metric_learning.kernels.stock import Operators
+from metric_learning.kernels.stock import Operators, constant
 from metric_learning.kernels.transformer_stock import (
     HEAD_WIDTH,
     LayerNorm,
@@ -116,7 +116,9 @@ class PatchEmbedding(Layer):
         # The weights with registers were trained on antialiased positions, and the others not.
         antialias = self.register_tokens is not None
         down, across = (
-            resizing_matrix(self.variant.stored_grid, side // self.variant.patch, antialias)
+            constant(
+                resizing_matrix(self.variant.stored_grid, side // self.variant.patch, antialias)
+            )
             for side in pixels.shape[1:3]
         )
         leading = self.cls_token, self.register_tokens

@@ -1,7 +1,6 @@
 """A block that passes on only the most attended tokens, against a whole block and NumPy."""
 
 import numpy as np
-import paddle
 import pytest
 from scipy.special import erf, softmax
 
@@ -30,7 +29,7 @@ def by_numpy(weights, pixels, depth, kept_tokens):
     pixels = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     patches = pixels.reshape(4, 14, 4, 14, 3).transpose(0, 2, 4, 1, 3).reshape(16, -1)
     table = tensor("embeddings.position_embeddings")[0]
-    resize = np.kron(*[resized_positions()] * 2)
+    resize = np.kron(*[resizing_matrix(37, 4, True)] * 2)
     x = linear(patches, "embeddings.patch_embeddings.projection") + resize @ table[1:]
     first = tensor("embeddings.cls_token")[0] + table[0]
     x = np.vstack([first, tensor("embeddings.register_tokens")[0], x])
@@ -50,11 +49,6 @@ def by_numpy(weights, pixels, depth, kept_tokens):
             count = int(np.ceil((len(x) - 3) * kept_tokens))
             x = x[[0, 1, 2, *(3 + np.argsort(-attention[0, 3:])[:count])]]
     return norm(x, "layernorm")[0]
-
-
-def resized_positions():
-    with paddle.base.dygraph.guard():
-        return np.array(resizing_matrix(37, 4, True))
 
 
 @pytest.mark.parametrize("kernels", ["stock", "auto"])

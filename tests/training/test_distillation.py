@@ -207,9 +207,9 @@ def test_the_fitted_layer_is_a_ridge_regression():
 @given(st.integers(4, 30), st.integers(4, 30), st.floats(0.3, 1))
 def test_a_student_fills_its_budget_in_the_teachers_proportions(rows, columns, share):
     whole = Architecture(model="DINOv2-large", image_shape=(3, 14 * rows, 14 * columns))
-    budget = share * students.cost_of(whole)
+    budget = share * whole.cost
     fitted = students.within_budget(budget, students.Student(whole, "none")).architecture
     _, height, width = fitted.image_shape
-    assert students.cost_of(fitted) <= budget or (height, width) == (28, 28)
-    assert share == 1 or students.cost_of(whole.at((3, height + 14, width + 14))) > budget
+    assert fitted.cost <= budget or (height, width) == (28, 28)
+    assert share == 1 or whole.at((3, height + 14, width + 14)).cost > budget
     assert min(height, width) == 28 or abs(height * columns - width * rows) <= 14 * (rows + columns)

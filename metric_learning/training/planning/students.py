@@ -16,7 +16,6 @@ from metric_learning.checkpoint.model import (
     inference_weights,
     model_in,
     pretrained_weights,
-    whitening_in,
 )
 from metric_learning.config.model import Architecture
 from metric_learning.config.training import NETWORK, Config
@@ -107,11 +106,6 @@ class StudentChoice:
         )
 
 
-def cost_of(architecture: Architecture) -> float:
-    own = architecture
-    return MODELS[own.model].cost(own.image_shape, own.blocks, own.kept_tokens)
-
-
 def models_for(teacher: Model, given: Layer) -> list[str]:
     """The backbones that its student may come to have."""
     if "model" in given or "pretrained_model" in given:
@@ -128,7 +122,7 @@ def choose_student(teacher: Model, given: Layer, config: Config, images: Images)
     if given.keys() & SIZE_OPTIONS:
         return as_given
     ways = [way for start in starts for way in _ways_to_save(start, teacher)]
-    budget, lower_budget = (share * cost_of(teacher.architecture) for share in COST_SHARES)
+    budget, lower_budget = (share * teacher.architecture.cost for share in COST_SHARES)
     sample = _sample(images, TRIED_IMAGES, config.seed)
     if len(sample) <= 2 * NEIGHBOURS:
         return choice(within_budget(budget, ways[0]), [])
@@ -141,7 +135,7 @@ def choose_student(teacher: Model, given: Layer, config: Config, images: Images)
             vectors = embedder_for(_untuned(student, teacher), config).embed(sample)
         found = nearest(vectors, k=NEIGHBOURS).indices
         agreement = (found[:, :, None] == wanted[:, None]).any(axis=2).mean(axis=1)
-        share = cost_of(student.architecture) / cost_of(teacher.architecture)
+        share = student.architecture.cost / teacher.architecture.cost
         trials.append(StudentTrial(student, share, agreement))
         return trials[-1]
 
@@ -228,7 +222,7 @@ def within_budget(budget: float, student: Student) -> Student:
     def shape() -> Shape:
         return channels, rows * step, columns * step
 
-    while cost_of(own.at(shape())) > budget and max(rows, columns) > least:
+    while own.at(shape()).cost > budget and max(rows, columns) > least:
         if columns == least or (rows > least and rows * width >= columns * height):
             rows -= 1
         else:
