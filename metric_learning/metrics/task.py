@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -100,7 +101,8 @@ class Task:
 
 
 def rows_by_class(classes: np.ndarray) -> list[np.ndarray]:
-    return np.split(np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1])
+    rows, ends = np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes, minlength=1))
+    return [rows[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
 
 def sample(rows: np.ndarray, most: int, seed: int = 0) -> np.ndarray:

@@ -10,6 +10,7 @@ from metric_learning.store.records import Damaged, State, sealed, unsealed
 from metric_learning.store.sql import Sql, batches
 
 BLOCK = 64
+_SORTED_AT_ONCE = 32  # blocks, which make a matrix product large enough for several threads
 _SELECT = "SELECT block, content FROM gallery_vectors"
 
 
@@ -62,12 +63,18 @@ class BlockTable:
                 held.pop(id, None)
             held.update((id, vectors[id]) for id in ids if id in vectors)
             matrix = np.array([held[id] for id in sorted(held)], np.float32)
-            self._write(number, sorted(held), matrix.reshape(-1, self._state.width), centroids)
+            matrix = matrix.reshape(-1, self._state.width)
+            self._write(number, VectorBlock(np.array(sorted(held)), _cells(matrix, centroids), matrix))
 
     def sort_into_cells(self, centroids: np.ndarray) -> None:
-        for (number,) in self._sql.query("SELECT block FROM gallery_vectors"):
-            (block,) = self._at([number])
-            self._write(number, block.ids.tolist(), block.vectors, centroids)
+        numbers = [number for (number,) in self._sql.query("SELECT block FROM gallery_vectors")]
+        for some in batches(numbers, _SORTED_AT_ONCE):
+            found = self._sql.among(f"{_SELECT} WHERE block", some)
+            blocks = {number: self._block(content) for number, content in found}
+            cells = _cells(np.concatenate([block.vectors for block in blocks.values()]), centroids)
+            for number, block in blocks.items():
+                self._write(number, block._replace(cells=cells[: len(block.ids)]))
+                cells = cells[len(block.ids) :]
 
     def _at(self, numbers: Iterable[int]) -> Iterator[VectorBlock]:
         for some in batches(numbers, 100):
@@ -80,10 +87,12 @@ class BlockTable:
         vectors = words[2 * count :].view("<f4").reshape(count, width)
         return VectorBlock(words[:count], words[count : 2 * count], vectors)
 
-    def _write(
-        self, number: int, ids: list[int], vectors: np.ndarray, centroids: np.ndarray | None
-    ) -> None:
-        cells = np.zeros(len(ids)) if centroids is None else (vectors @ centroids.T).argmax(axis=1)
-        content = np.array([ids, cells], "<i4").tobytes() + vectors.astype("<f4").tobytes()
+    def _write(self, number: int, block: VectorBlock) -> None:
+        numbers, vectors = np.array(block[:2], "<i4"), np.asarray(block.vectors, "<f4")
         sql = "INSERT OR REPLACE INTO gallery_vectors VALUES ($1, $2, $3)"
-        self._sql.run(sql, number, self._state.revision + 1, sealed(content))
+        content = sealed(numbers.tobytes() + vectors.tobytes())
+        self._sql.run(sql, number, self._state.revision + 1, content)
+
+
+def _cells(vectors: np.ndarray, centroids: np.ndarray | None) -> np.ndarray:
+    return np.zeros(len(vectors)) if centroids is None else (vectors @ centroids.T).argmax(axis=1)

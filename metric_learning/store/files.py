@@ -148,5 +148,12 @@ class BundleTable:
 
 
 def checksums(folder: Path) -> dict[str, str]:
-    files = (file for file in folder.glob("*") if file.is_file())
-    return {file.name: xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in files}
+    return {file.name: _checksum(file) for file in folder.glob("*") if file.is_file()}
+
+
+def _checksum(path: Path) -> str:
+    digest = xxhash.xxh3_64()
+    with path.open("rb") as file:
+        while piece := file.read(2**18):  # which stays in the cache
+            digest.update(piece)
+    return digest.hexdigest()

@@ -102,7 +102,8 @@ class FolderStore(Store):
         with self._explained(), self._translated("read"), self._database.reading(True) as tables:
             if not ((state := tables.state).approximate and state.images):
                 return
-            vectors, centroids = tables.everything()[1], tables.centroids
+            in_memory = tables.in_memory or tables.read_vectors()
+            vectors, centroids = in_memory.vectors_at(in_memory.current_ids()), tables.centroids
         sizes = state.images, state.indexed_images
         is_outgrown = max(sizes) > _GROWTH_BEFORE_RETRAINING * min(sizes)
         if centroids is None or is_outgrown:

@@ -78,6 +78,9 @@ class VectorsInMemory:
             return None
         return replace(self, state=state, count=count, row_of=row_of)
 
+    def current_ids(self) -> np.ndarray:
+        return np.flatnonzero(self.row_of != _ABSENT)
+
     def vectors_at(self, ids: np.ndarray) -> np.ndarray:
         rows = self._rows(ids)
         is_all = len(rows) == self.count and np.array_equal(rows, np.arange(self.count))

@@ -17,6 +17,7 @@ from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.metrics.task import sample
 
 MOST_PROBES, _PROBES_UNDER_A_FILTER = 1000, 300
+_LEAST_PROBES, _MOST_PAIRS = 500, 5 * 10**8  # each probe searches the whole gallery
 _PRIOR_PROBES, _PRIOR_WORTH, _HELD_OUT_PROBES = 200, 0.5, 400
 _TRAINED_ALLOWANCE, _ALLOWANCE_WORTH = 0.06, 8
 
@@ -59,13 +60,14 @@ def fit_rule(
 ) -> Rule:
     """Under a filter, `filtered_out` are some of the gallery's other images."""
     most_probes = MOST_PROBES if filtered_out is None else _PROBES_UNDER_A_FILTER
+    own_probes = min(most_probes, max(_LEAST_PROBES, _MOST_PAIRS // max(len(images), 1)))
     nothing = images.take(np.arange(0))
     real, is_plain = samples or (nothing, np.zeros(0, bool))
     made, plain_share = views or (nothing, 0.0)
     gallery = ProbedGallery(images.vectors, images.labels, model.spread)
     prior, own = (
         _prior(gallery, model),
-        Cases.both_ways(gallery, gallery.images(most_probes), are_its_own=True),
+        Cases.both_ways(gallery, gallery.images(own_probes), are_its_own=True),
     )
     own, allowance = _allowing_for_training(gallery, own, model)
     inner = prior

@@ -51,7 +51,7 @@ def confusions(vectors: np.ndarray, labels: Sequence[str]) -> dict[str, Confusio
     if len(names) < 2:
         return {}
     members = [sample(rows, _MOST_IMAGES) for rows in rows_by_class(classes)[1:]]
-    means = unit_length(np.stack([vectors[rows].sum(axis=0) for rows in members]))
+    means = _means(vectors, members)
     return _worst(vectors, names, members, means, _nearest_labels(means))
 
 
@@ -80,6 +80,14 @@ def warn_of_confusions(found: Iterable[Confusion]) -> None:
         logger.warning("%s", confusion)
     if (more := len(easy) - _MOST_WARNINGS) > 0:
         logger.warning("So are %d more new labels; `index labels` lists all.", more)
+
+
+def _means(vectors: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
+    from scipy.sparse import csr_array  # slow to import
+
+    rows, ends = np.concatenate(members), np.cumsum([0, *map(len, members)])
+    shape = len(members), len(vectors)
+    return unit_length(csr_array((np.ones(len(rows), np.float32), rows, ends), shape) @ vectors)
 
 
 def _nearest_labels(means: np.ndarray) -> np.ndarray:
@@ -132,10 +140,11 @@ def _worst(
             share = (is_nearer & is_real).sum(axis=1) / sizes[labels]
             shares[:, column] = np.where(others == NO_NEIGHBOUR, -1, share)
         cosines = np.einsum("ld,lcd->lc", means[labels], means[compared[labels]])
-        for label, *choices in zip(labels, shares, cosines, compared[labels], strict=True):
-            share, cosine, other = max(zip(*(x.tolist() for x in choices), strict=True))
+        best = np.arange(len(labels)), np.lexsort((compared[labels], cosines, shares))[:, -1]
+        chosen = labels, compared[labels][best], shares[best], cosines[best]
+        for label, other, *figures in zip(*(each.tolist() for each in chosen), strict=True):
             if other != NO_NEIGHBOUR:
-                found[names[label]] = Confusion(names[label], names[other], share, cosine)
+                found[names[label]] = Confusion(names[label], names[other], *figures)
     return found
 
 
