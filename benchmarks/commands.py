@@ -7,6 +7,7 @@ int8 also says how int8 queries do against a float gallery, as when one index is
 """
 
 import argparse
+import compileall
 import json
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import time
 from pathlib import Path
 from statistics import median
 
+import metric_learning
 from metric_learning.metrics.embeddings import load_embeddings
 from metric_learning.metrics.scores import score
 from metric_learning.readers.layouts import read_dataset
@@ -56,6 +58,8 @@ def cold(run, data, folder, _):
     paths = read_dataset(data).train.paths[:101]
     timed(*OURS, "index", "add", "--index", folder / "index", "--checkpoint", run, *paths[1:])
     search = *OURS, "search", "--index", folder / "index", "--json", paths[0]
+    for package in (metric_learning, metric_learning.readers):  # as an install does
+        compileall.compile_dir(Path(package.__file__).parent, quiet=1)
     turns = [(timed(*search), timed("-c", "import paddle")) for _ in range(5)]
     assert json.loads(turns[0][0][1])[0]["matches"]
     ours, paddles = (median(seconds for seconds, _ in side) for side in zip(*turns, strict=True))

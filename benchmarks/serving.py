@@ -15,6 +15,7 @@ The clients run on the server's machine, and so take some of its CPU.
 
 import argparse
 import http.client
+import io
 import os
 import re
 import subprocess
@@ -29,6 +30,7 @@ from unittest.mock import patch
 
 import httpx
 import numpy as np
+from PIL import Image
 from speed_images import photo
 
 from metric_learning import Embedder, Index
@@ -86,6 +88,17 @@ def percentiles(latencies):
     return "p50 {:.1f} ms, p99 {:.1f} ms".format(*1000 * np.percentile(latencies, [50, 99]))
 
 
+def small_and_large(path, rng):
+    """The photo at two sizes. The large one has a sensor's grain, which takes time to decode."""
+    with Image.open(path) as picture:
+        large = np.asarray(picture.convert("RGB").resize((4000, 3000)))
+    grain = rng.integers(-6, 7, (3000, 4000, 1), np.int16)
+    large = Image.fromarray((large + grain).clip(0, 255).astype(np.uint8))
+    for each in (large.resize((640, 480)), large):
+        each.save(file := io.BytesIO(), "JPEG", quality=90)
+        yield file.getvalue()
+
+
 def fill(index, embedder, files, size):
     real, rng = embedder.embed(files), np.random.default_rng(0)
     index.add(files, [f"photo {row // 5}" for row in range(len(files))])
@@ -122,6 +135,15 @@ def speed(options, folder):
         print(f"one search in Python: {percentiles(python)}")
         print(f"one client: {percentiles(over_http)}")
         print(f"  {1000 * (np.median(over_http) - np.median(python)):+.1f} ms at the median")
+        pairs = [
+            [upload("/v1/search", x) for x in small_and_large(path, rng)] for path in files[:8]
+        ]
+        times = [[seconds(ask, connection, request) for request in pair] for pair in 4 * pairs]
+        small, large = 1000 * np.median(times, axis=0)
+        megabytes = np.median([len(request[2]) for _, request in pairs]) / 1e6
+        print(
+            f"a JPEG of 640 x 480: {small:.0f} ms; of 4000 x 3000, {megabytes:.1f} MB: {large:.0f} ms"
+        )
         load = [(request, 200) for request in searches]
         together(port, load[: 2 * CLIENTS], CLIENTS)
         embedding, serving, latencies = 0, 0, []

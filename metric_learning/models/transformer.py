@@ -76,7 +76,7 @@ class Block(Layer):
         return pieces.add_perceptron(x, self.norm2, linears, scale, self.tanh_gelu)
 
     def _most_attended(self, x: Value, query: Linear, keys: Value) -> Value:
-        """By the class token's attention, summed over the heads (Liang et al., 2022)."""
+        """By the class token's attention, summed over the heads."""
         assert self.asking is not None
         (asked,), _ = self.pieces.normed_projections(x[:, :1], self.norm1, [query], forks=False)
         _, tokens, width = x.shape

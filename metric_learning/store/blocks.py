@@ -64,7 +64,9 @@ class BlockTable:
             held.update((id, vectors[id]) for id in ids if id in vectors)
             matrix = np.array([held[id] for id in sorted(held)], np.float32)
             matrix = matrix.reshape(-1, self._state.width)
-            self._write(number, VectorBlock(np.array(sorted(held)), _cells(matrix, centroids), matrix))
+            self._write(
+                number, VectorBlock(np.array(sorted(held)), _cells(matrix, centroids), matrix)
+            )
 
     def sort_into_cells(self, centroids: np.ndarray) -> None:
         numbers = [number for (number,) in self._sql.query("SELECT block FROM gallery_vectors")]

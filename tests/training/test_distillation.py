@@ -1,8 +1,11 @@
 """`--teacher`, with a small stand-in for DINOv2 and with Conv4."""
 
 import json
+import re
 import shutil
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +18,8 @@ from metric_learning import Config, Embedder, Index, train
 from metric_learning.checkpoint.format import read_checkpoint
 from metric_learning.config.model import Architecture
 from metric_learning.models.table import MODELS
+from metric_learning.readers.layouts import read_dataset, read_with_unlabelled
+from metric_learning.training.data.views import ViewCache
 from metric_learning.training.planning import students
 from metric_learning.training.planning.plan import OwnParts, make_plan
 from tests.commands import output_of, refusal
@@ -73,7 +78,7 @@ def test_a_student_is_cheaper_learns_and_is_compared_with_its_teacher(teacher, d
     run = tmp_path / "DINOv2-small"
     choice = json.loads((run / "choice.json").read_text())
     assert len(choice["candidates"]) >= 3
-    assert all(each["cost"] <= 0.37 for each in choice["candidates"])
+    assert all(each["cost"] <= 0.39 for each in choice["candidates"])
     assert "blocks" in str(choice) and "kept_tokens" in str(choice)
     untaught = taught(teacher, data, tmp_path / "untaught", total_iter_num=0).checkpoint
     assert cosine(run, teacher.folder, data) > cosine(untaught, teacher.folder, data) + 0.05
@@ -144,6 +149,32 @@ def test_unlabelled_photos_train_and_are_never_tested(teacher, data, tmp_path):
     assert len(plan.images) == 7 * 6 + 7 and len(plan.dataset.test.query) == 3 * 6
     assert not set(plan.dataset.test.query.labels) & set(plan.teacher.data.classes)
     assert not any("left out" in note for note in plan.dataset.notes())
+
+
+@pytest.mark.parametrize("parts", [[""], ["train", "test"]])
+def test_photos_beside_the_class_folders_are_the_unlabelled_ones(tmp_path, parts):
+    for part in parts:
+        write_classes(tmp_path / part, classes=3, each=2)
+    expected = read_dataset(tmp_path).fingerprint()
+    loose = shutil.copy(tmp_path / parts[0] / "class 0/0.png", tmp_path / parts[0] / "loose.png")
+    dataset, unlabelled = read_with_unlabelled(tmp_path)
+    assert dataset.fingerprint() == expected and unlabelled.paths == [str(loose)]
+
+
+def test_the_wait_for_the_views_is_no_part_of_the_time_left(teacher, data, tmp_path, monkeypatch):
+    clock, compute = SimpleNamespace(now=0), ViewCache._computed
+
+    def slowly(*arguments):
+        clock.now += 3600
+        return compute(*arguments)
+
+    monkeypatch.setattr(ViewCache, "_computed", slowly)
+    timer = SimpleNamespace(perf_counter=lambda: clock.now + time.perf_counter())
+    monkeypatch.setattr("metric_learning.training.loop.time", timer)
+    log = (
+        taught(teacher, data, tmp_path, image_shape=(3, 42, 42)).folder / "train.log"
+    ).read_text()
+    assert clock.now and re.search(r"trainbatch 1, .* left \d\d:\d\d, ", log)
 
 
 def test_a_folder_without_labels_is_enough(teacher, tmp_path):

@@ -14,13 +14,17 @@ class Pace(Observer):
         self._total, self._executor = plan.config.total_iter_num, executor
         self._steps, self._images, self._seconds, self._waited = 0, 0, 0.0, 0.0
         self._process, self._most_bytes = psutil.Process(), 0
+        self._is_first = True
         self.figures: dict[str, float] = {}
 
     def on_step(self, step: Step) -> None:
         self._steps += 1
         self._images += sum(len(batch["labels"]) for batch in step.batches)
-        self._seconds += step.seconds
-        self._waited += step.waited_seconds
+        # The first batch may wait for every view to be cached, which says nothing of the pace.
+        once = step.waited_seconds * self._is_first
+        self._seconds += step.seconds - once
+        self._waited += step.waited_seconds - once
+        self._is_first = False
         self._most_bytes = max(self._most_bytes, self._process.memory_info().rss)
 
     def on_display(self, iteration: int, values: dict[str, float]) -> None:

@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,14 +31,15 @@ from metric_learning.readers.loader import test_batches
 from metric_learning.readers.samplers import sample_with_positives
 from metric_learning.training.planning.candidates import frame
 from metric_learning.training.planning.choosing import embedder_for
-from metric_learning.training.planning.layers import Layer
+from metric_learning.training.planning.layers import Layer, fold
 
 log = logging.getLogger(__name__)
-COST_SHARES = (0.37, 0.22)
+COST_SHARES = (0.39, 0.22)
 """Of the teacher's arithmetic. The first is meant to take 0.4 of its time."""
 SIZE_OPTIONS = {"image_shape", "blocks", "kept_tokens"}
 KEPT_TOKENS, SHARE_OF_BLOCKS = 0.7, 0.75
 TRIED_IMAGES, FITTED_IMAGES, NEIGHBOURS = 160, 1000, 5
+VIEWS, MOST_VIEWS_AN_IMAGE, PASSES_A_VIEW = 3000, 8, 2
 _RIDGE = 0.05  # of the features' mean variance
 _LEAST_SIDE = 16
 _PROJECTION = "neck.projection.weight", "neck.projection.bias"
@@ -117,7 +117,12 @@ def choose_student(teacher: Model, given: Layer, config: Config, images: Images)
     """The one whose neighbours agree best with the teacher's; a cheaper one if it is no worse."""
     starts = list(_starts(teacher, given, config))
     teaching = embedder_for(teacher, config)
-    choice = partial(_choice, teacher=teacher, given=given, width=teaching.width)
+    effort = _effort_for(len(images), config)
+
+    def choice(student: Student, trials: list[StudentTrial]) -> StudentChoice:
+        options = _options_of(student, teacher, given, teaching.width)
+        return StudentChoice(fold(effort, options), student, trials)
+
     as_given = choice(starts[0], [])  # which also refuses before the long work
     if given.keys() & SIZE_OPTIONS:
         return as_given
@@ -151,6 +156,13 @@ def choose_student(teacher: Model, given: Layer, config: Config, images: Images)
     if cheaper != best.student and not best.clearly_beats(tried(cheaper)):
         best = trials[-1]
     return choice(best.student, trials)
+
+
+def _effort_for(images: int, config: Config) -> Layer:
+    """A few images get several views each. Every view costs a pass through the teacher."""
+    views = min(max(round(VIEWS / images), 1), MOST_VIEWS_AN_IMAGE)
+    length = {"epochs": PASSES_A_VIEW * views, "iter_num_range": config.iter_num_range}
+    return Layer("the data", {"cached_views": views, **length})
 
 
 def with_fitted_neck(weights: Tensors, teacher: Model, config: Config, images: Images) -> Tensors:
@@ -238,9 +250,7 @@ def _keeps_neck(student: Student, teacher: Model) -> bool:
     return is_same and student.weights_from == teacher.source
 
 
-def _choice(
-    student: Student, trials: list[StudentTrial], teacher: Model, given: Layer, width: int
-) -> StudentChoice:
+def _options_of(student: Student, teacher: Model, given: Layer, width: int) -> Layer:
     names = *NETWORK, "image_shape", "resize_mode"
     options = {name: getattr(student.architecture, name) for name in names}
     if not _keeps_neck(student, teacher):
@@ -248,8 +258,7 @@ def _choice(
     for name in given.keys() & {"embedding_size", "bn_neck"}:
         if given[name] != options[name]:
             raise InputError(f"--{name}: a student's follows from its teacher. Leave it out.")
-    layer = Layer("that choice", options | {"pretrained_model": student.weights_from})
-    return StudentChoice(layer, student, trials)
+    return Layer("that choice", options | {"pretrained_model": student.weights_from})
 
 
 def _untuned(student: Student, teacher: Model) -> Model:
