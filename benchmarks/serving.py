@@ -141,9 +141,7 @@ def speed(options, folder):
         times = [[seconds(ask, connection, request) for request in pair] for pair in 4 * pairs]
         small, large = 1000 * np.median(times, axis=0)
         megabytes = np.median([len(request[2]) for _, request in pairs]) / 1e6
-        print(
-            f"a JPEG of 640 x 480: {small:.0f} ms; of 4000 x 3000, {megabytes:.1f} MB: {large:.0f} ms"
-        )
+        print(f"640 x 480: {small:.0f} ms; 4000 x 3000, of {megabytes:.1f} MB: {large:.0f} ms")
         load = [(request, 200) for request in searches]
         together(port, load[: 2 * CLIENTS], CLIENTS)
         embedding, serving, latencies = 0, 0, []

@@ -139,7 +139,7 @@ def _resnet(layers: _Layers, x: np.ndarray) -> np.ndarray:
 def _transformer(
     layers: _Layers, x: np.ndarray, variant: TransformerVariant, blocks: int | None, kept: float
 ) -> np.ndarray:
-    shape, patches = (3, *x.shape[:2]), x.shape[0] * x.shape[1] // variant.patch**2
+    shape, patches = (3, x.shape[0], x.shape[1]), x.shape[0] * x.shape[1] // variant.patch**2
     x = _patch_tokens(layers.under("embeddings"), x, variant)
     leading = len(x) - patches
     counts = variant.token_counts(shape, leading - variant.has_class_token, blocks, kept)
