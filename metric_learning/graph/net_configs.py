@@ -27,6 +27,9 @@ from metric_learning.losses.masked import detached
 from metric_learning.losses.objective import CustomLoss, Objective
 from metric_learning.models.network import Network
 
+FINDER_BACKBONE_RATE = 0.03
+"""Of the head's, which starts from nothing. That rate would wipe out pretrained weights."""
+
 
 @dataclass(frozen=True)
 class NetConfigs:
@@ -109,7 +112,11 @@ class FinderConfigs(NetConfigs):
 
     def _network(self, operators: Operators, training: bool) -> Network:
         frozen = self.config.frozen_stages, self.config.freeze_bn
-        return finder_of(self.architecture, operators, *frozen, training)
+        network = finder_of(self.architecture, operators, *frozen, training)
+        if str(self.config.pretrained_model) != "none":
+            for weight in network.backbone.parameters():
+                weight.optimize_attr = {"learning_rate": FINDER_BACKBONE_RATE}
+        return network
 
     def _loss(self, features: Value) -> Net:
         return Net(box_loss(features, paddle.static.data("labels", [*features.shape[:2], 6])))
