@@ -113,8 +113,8 @@ def test_a_pretrained_backbone_learns_slower_than_the_head(table, tmp_path):
     options = {"total_iter_num": 1, "frozen_stages": 0, "weight_decay": 0, "ema_decay": 0}
     second = finder_run(table, tmp_path / "second", pretrained_model=first.checkpoint, **options)
     before, after = weights(first.checkpoint), weights(second.checkpoint)
-    kernels = [name for name in before if before[name].ndim == 4]
-    steps = {name: np.abs(after[name] - before[name]).max() for name in kernels}
+    matrices = [name for name in before if before[name].ndim > 1]
+    steps = {name: np.abs(after[name] - before[name]).max() for name in matrices}
     in_backbone = max(step for name, step in steps.items() if name.startswith("backbone."))
     assert in_backbone / steps["finder.output.weight"] == pytest.approx(0.03, rel=0.05)
 
