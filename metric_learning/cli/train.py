@@ -10,7 +10,7 @@ Arguments = Config
 FROM_RECIPE = set_by_recipes()
 COMMON = (
     *("data", "config", "split", "final", "model", "pretrained_model", "image_shape", "epochs"),
-    *("lr", "teacher", "model_save_dir", "checkpoint", "threads"),
+    *("lr", "model_save_dir", "checkpoint", "threads"),
 )
 
 

@@ -25,8 +25,12 @@ def operators_at(library, precision):
     return FusedOperators(library, precision)
 
 
-def block(operators, x, *variant):
-    return Graph(lambda: Block(operators.transformer, x.shape[2], *variant), {"x": x}, False)
+def block(operators, x, first_only=False, layer_scale=True, tanh_gelu=False):
+    def layer():
+        asking = 1 if first_only else None
+        return Block(operators.transformer, x.shape[2], asking, 1, layer_scale, tanh_gelu)
+
+    return Graph(layer, {"x": x}, False)
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)

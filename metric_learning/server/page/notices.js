@@ -106,6 +106,7 @@ addEventListener(
   },
   true,
 );
+addEventListener("keydown", () => (lastClick = null), true); // what a key changes, no tap did
 
 // An error goes once something that was tried after it has worked.
 for (const type of ["click", "keydown", "drop", "paste", "change", "hashchange"]) {
