@@ -30,6 +30,7 @@ from unittest.mock import patch
 
 import httpx
 import numpy as np
+import psutil
 from PIL import Image
 from speed_images import photo
 
@@ -41,7 +42,8 @@ CLIENTS, WARM_UP = 16, 5
 @contextmanager
 def server(*flags):
     command = [sys.executable, "-m", "metric_learning", "serve", "--port", "0", *map(str, flags)]
-    environment = {name: x for name, x in os.environ.items() if name != "METRIC_LEARNING_TOKEN"}
+    environment = psutil.Process().environ()  # as it was before Paddle set OMP_NUM_THREADS to 1
+    environment.pop("METRIC_LEARNING_TOKEN", None)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
             yield int(process.stdout.readline().rsplit(":", 1)[1])
