@@ -1,11 +1,12 @@
 """recall@1 against the time that one photo takes, for models that are already trained.
 
     python benchmarks/recall_and_time.py --chart chart.svg \\
-        --set birds BIRDS photos=RUN student=RUN "student, int8"=EXPORT \\
+        --set birds BIRDS photos=RUN student=RUN "photos, int8"=RUN@int8 \\
         --set groceries GROCERY photos=RUN student=RUN
 
-A model is a run's folder or an export. All take turns at one photo, from ready pixels. Each is then
-scored on its set's test part, unless --recalls holds its score from an earlier call.
+A model is a run's folder or an export, and may end in @ and a precision. All take turns at one
+photo, from ready pixels. Each is then scored on its set's test part, unless --recalls holds its
+score from an earlier call.
 """
 
 import argparse
@@ -58,6 +59,11 @@ def write_chart(path, sets):
     path.write_text("\n".join([*parts, "</svg>\n"]))
 
 
+def load(place):
+    folder, _, precision = place.partition("@")
+    return Embedder.load(folder, precision=precision or "auto")
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -70,10 +76,10 @@ def main():
     print("| Data | Model | recall@1 | ms a photo | Of the first's time |\n" + "| --- " * 5 + "|")
     for title, data, *pairs in options.set:
         places = dict(pair.split("=", 1) for pair in pairs)
-        times = seconds_a_photo([Embedder.load(place) for place in places.values()])
+        times = seconds_a_photo([load(place) for place in places.values()])
         for (name, place), seconds in zip(places.items(), times, strict=True):
             if (key := f"{place} on {data}") not in recalls:
-                recalls[key] = evaluate(place, data).recall[1]
+                recalls[key] = evaluate(load(place), data).recall[1]
                 options.recalls.write_text(json.dumps(recalls, indent=1))
             sets.setdefault(title, []).append((name, 1000 * seconds, recalls[key]))
             figures = f"{recalls[key]:.3f} | {1000 * seconds:.0f} | {seconds / times[0]:.2f}"
