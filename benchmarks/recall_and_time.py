@@ -1,7 +1,7 @@
 """recall@1 against the time that one photo takes, for models that are already trained.
 
     python benchmarks/recall_and_time.py --chart chart.svg \\
-        --set birds BIRDS photos=RUN student=RUN "photos, int8"=RUN@int8 \\
+        --set birds BIRDS photos=RUN student=RUN int8=RUN@int8 \\
         --set groceries GROCERY photos=RUN student=RUN
 
 A model is a run's folder or an export, and may end in @ and a precision. All take turns at one
@@ -40,12 +40,10 @@ def panel(title, points, left):
         yield f'<text x="{left - 36}" y="{y_of(percent) + 4}">{percent / 100:.2f}</text>'
     for time in range(0, longest + 1, 50 * math.ceil(longest / 300)):
         yield f'<text x="{x_of(time)}" y="{BOTTOM + 20}" text-anchor="middle">{time}</text>'
-    last = -math.inf
-    for name, time, recall in sorted(points, key=lambda point: -point[2]):
+    for name, time, recall in points:
         x, y = x_of(time), y_of(100 * recall)
-        last = max(y, last + 14)  # so that names do not overlap
         yield f'<circle cx="{x}" cy="{y}" r="4" fill="#1f77b4"/>'
-        yield f'<text x="{x + 9}" y="{last + 4}">{escape(name)}</text>'
+        yield f'<text x="{x}" y="{y - 9}" text-anchor="middle">{escape(name)}</text>'
 
 
 def write_chart(path, sets):
