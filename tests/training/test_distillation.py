@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
@@ -90,6 +91,16 @@ def test_a_student_is_cheaper_learns_and_is_compared_with_its_teacher(teacher, d
         weights(run / "60")["whitening.matrix"],
         weights(teacher.checkpoint, "whitening")["whitening.matrix"],
     )
+
+
+@pytest.mark.parametrize(("bound", "lr", "frozen"), [(0, 3e-5, 3), (1.1, 1e-4, 0)])
+def test_a_student_that_starts_far_off_changes_more(
+    teacher, data, tmp_path, monkeypatch, bound, lr, frozen
+):
+    monkeypatch.setattr(students, "FAR_AGREEMENT", bound)
+    monkeypatch.setattr(students, "_ways_to_save", lambda student, _: [student])
+    saved = yaml.safe_load((taught(teacher, data, tmp_path).folder / "config.yaml").read_text())
+    assert (saved["lr"], saved["frozen_stages"]) == (lr, frozen)
 
 
 @pytest.mark.parametrize("cached_views", [0, 1])

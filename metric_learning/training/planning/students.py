@@ -40,6 +40,8 @@ SIZE_OPTIONS = {"image_shape", "blocks", "kept_tokens"}
 KEPT_TOKENS, SHARE_OF_BLOCKS = 0.7, 0.75
 TRIED_IMAGES, FITTED_IMAGES, NEIGHBOURS = 160, 1000, 5
 VIEWS, MOST_VIEWS_AN_IMAGE, PASSES_A_VIEW = 3000, 8, 2
+FAR_AGREEMENT, FAR_EFFORT = 0.65, {"tuned_stages": 9, "lr": 1e-4}
+"""A student that starts with less agreement has much to learn, and changes more of itself."""
 _RIDGE = 0.05  # of the features' mean variance
 _LEAST_SIDE = 16
 _PROJECTION = "neck.projection.weight", "neck.projection.bias"
@@ -155,6 +157,8 @@ def choose_student(teacher: Model, given: Layer, config: Config, images: Images)
     cheaper = within_budget(lower_budget, best.student)
     if cheaper != best.student and not best.clearly_beats(tried(cheaper)):
         best = trials[-1]
+    if best.agreement.mean() < FAR_AGREEMENT:
+        effort = fold(effort, Layer("that choice", FAR_EFFORT))
     return choice(best.student, trials)
 
 
