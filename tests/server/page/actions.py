@@ -1,6 +1,8 @@
 """What a person does in the page."""
 
 import io
+import time
+from weakref import WeakKeyDictionary
 
 import pytest
 from PIL import Image
@@ -8,6 +10,8 @@ from PIL import Image
 expect = pytest.importorskip("playwright.sync_api", reason="needs Playwright").expect
 
 MARKUP = '<img src=x onerror="document.title=1"> & #?/'
+DOUBLE_TAP_SECONDS = 0.5
+_clicked_at = WeakKeyDictionary()
 
 
 def visit(page, client, place=""):
@@ -19,7 +23,10 @@ def button(page, name):
 
 
 def click(page, name):
+    """No sooner after the last than a person would, since the page drops half of a double tap."""
+    time.sleep(max(0, _clicked_at.get(page, 0) + DOUBLE_TAP_SECONDS - time.monotonic()))
     button(page, name).first.click()
+    _clicked_at[page] = time.monotonic()
 
 
 def says(page, text):
