@@ -30,7 +30,7 @@ from metric_learning.readers.images import Images
 from metric_learning.readers.loader import test_batches
 from metric_learning.readers.samplers import sample_with_positives
 from metric_learning.training.planning.candidates import frame
-from metric_learning.training.planning.choosing import embedder_for
+from metric_learning.training.planning.choosing import SOURCE, embedder_for
 from metric_learning.training.planning.layers import Layer, fold
 
 log = logging.getLogger(__name__)
@@ -121,9 +121,10 @@ def choose_student(teacher: Model, given: Layer, config: Config, images: Images)
     teaching = embedder_for(teacher, config)
     effort = _effort_for(len(images), config)
 
-    def choice(student: Student, trials: list[StudentTrial]) -> StudentChoice:
+    def choice(student: Student, trials: list[StudentTrial], is_far: bool = False) -> StudentChoice:
         options = _options_of(student, teacher, given, teaching.width)
-        return StudentChoice(fold(effort, options), student, trials)
+        more_effort = Layer(SOURCE, FAR_EFFORT if is_far else {})
+        return StudentChoice(fold(effort, more_effort, options), student, trials)
 
     as_given = choice(starts[0], [])  # which also refuses before the long work
     if given.keys() & SIZE_OPTIONS:
@@ -157,9 +158,7 @@ def choose_student(teacher: Model, given: Layer, config: Config, images: Images)
     cheaper = within_budget(lower_budget, best.student)
     if cheaper != best.student and not best.clearly_beats(tried(cheaper)):
         best = trials[-1]
-    if best.agreement.mean() < FAR_AGREEMENT:
-        effort = fold(effort, Layer("that choice", FAR_EFFORT))
-    return choice(best.student, trials)
+    return choice(best.student, trials, is_far=best.agreement.mean() < FAR_AGREEMENT)
 
 
 def _effort_for(images: int, config: Config) -> Layer:
@@ -262,7 +261,7 @@ def _options_of(student: Student, teacher: Model, given: Layer, width: int) -> L
     for name in given.keys() & {"embedding_size", "bn_neck"}:
         if given[name] != options[name]:
             raise InputError(f"--{name}: a student's follows from its teacher. Leave it out.")
-    return Layer("that choice", options | {"pretrained_model": student.weights_from})
+    return Layer(SOURCE, options | {"pretrained_model": student.weights_from})
 
 
 def _untuned(student: Student, teacher: Model) -> Model:
