@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics.cluster import pair_confusion_matrix
 
-from metric_learning.index.labelling.grouping import group_embedded, group_vectors
+from metric_learning.index.review.grouping import group_embedded, group_vectors
 from metric_learning.metrics.embeddings import load_embeddings
 from metric_learning.readers.images import Images
 

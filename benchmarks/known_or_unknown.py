@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from metric_learning import Embedder
-from metric_learning.index.calibration.stand_ins import (
+from metric_learning.index.decision.calibration_data import (
     LABELS_WITH_VIEWS,
     spread_of_made_pictures,
     views_of,

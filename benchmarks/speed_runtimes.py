@@ -27,13 +27,12 @@ def speed(run, batch):
 
 def ours(row, export, precision, batch):
     from metric_learning import Embedder
-    from metric_learning.inference.embedder import runtime_of
 
     model = {"model": row.model, "pretrained_model": "none", "image_shape": (3, row.side, row.side)}
     embedder = Embedder.load(**model, precision=precision, kernels="fused", use_gpu=False)
     if not export.exists():
         embedder.export(export, format="onnx")
-    return speed(runtime_of(embedder).run, batch)
+    return speed(embedder.runtime.run, batch)
 
 
 def openvino(row, export, precision, batch):

@@ -21,7 +21,7 @@ _EXPORTS = {
     "RunError": "errors",
     "TrainResult": "training.result",
     "evaluate": "evaluation.evaluate",
-    "group": "index.labelling.grouping",
+    "group": "index.review.grouping",
     "train": "training.api",
 }
 __all__ = sorted(_EXPORTS)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from numpy.typing import ArrayLike
 
 from metric_learning.errors import InputError
+from metric_learning.messages import counted, examples
 from metric_learning.readers.images import Images
 from metric_learning.readers.labels import (
     ignoring,
@@ -16,7 +17,6 @@ from metric_learning.readers.labels import (
     warn_of_catch_all,
     with_classes,
 )
-from metric_learning.readers.wording import counted, examples
 
 __all__ = ["Dataset", "Images", "Retrieval", "label_array"]
 

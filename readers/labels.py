@@ -11,8 +11,8 @@ from statistics import median
 import numpy as np
 
 from metric_learning.errors import InputError, suggestion
+from metric_learning.messages import counted, examples, quoted
 from metric_learning.readers.images import Images
-from metric_learning.readers.wording import counted, examples, quoted
 
 log = logging.getLogger(__name__)
 # Not the joiners U+200C and U+200D, which spell words in Persian and other scripts.

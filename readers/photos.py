@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from metric_learning.messages import counted, examples
 from metric_learning.readers.decode import Box
 from metric_learning.readers.images import Images, joined
-from metric_learning.readers.wording import counted, examples
 
 
 @dataclass(frozen=True, eq=False)

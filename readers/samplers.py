@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.readers.wording import counted
+from metric_learning.messages import counted
 
 _ORDER, _MEMBERS = 1, 2  # keep the random streams of one seed apart
 LARGE_CLASS = 32

@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.messages import counted, examples
 from metric_learning.readers.catalogue import sample_photos
 from metric_learning.readers.dataset import Dataset, Images, Retrieval
 from metric_learning.readers.near_duplicates import near_duplicate_groups, photo_digests
-from metric_learning.readers.wording import counted, examples
 
 _LEAST_CLASSES = 2  # with one class every answer is right, and there is nothing to tell apart
 _LEAST_SAMPLE_PHOTOS = 10  # fewer say less than made views do

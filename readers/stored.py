@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from metric_learning.errors import InputError
+from metric_learning.messages import counted, examples
 from metric_learning.readers.decode import NeededScale, UnreadableImage, decode
 from metric_learning.readers.images import Images, box_array
 from metric_learning.readers.parallel import for_each_image
-from metric_learning.readers.wording import counted, examples
 from metric_learning.store.base import Store
 from metric_learning.store.disk import is_replaced
 from metric_learning.store.location import DATABASE_FILE, FORMAT_1_FILE, is_url

@@ -7,12 +7,12 @@ from typing import TypeVar
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.messages import counted, quoted
 from metric_learning.readers.dataset import Dataset
 from metric_learning.readers.decode import NOT_FOUND, UnreadableImage
 from metric_learning.readers.images import Images
 from metric_learning.readers.parallel import for_each_image
 from metric_learning.readers.photos import BoxedPhotos
-from metric_learning.readers.wording import counted, quoted
 
 Data = TypeVar("Data", Dataset, Images)
 _SHOWN = 20

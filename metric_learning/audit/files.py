@@ -8,11 +8,11 @@ import numpy as np
 from metric_learning.audit import altered, likeness
 from metric_learning.audit.copies import Copies, similar_pairs
 from metric_learning.audit.findings import Problem
+from metric_learning.messages import examples
 from metric_learning.metrics.neighbour_graph import nearest_others
 from metric_learning.readers.decode import NOT_FOUND, UnreadableImage
 from metric_learning.readers.images import Images
 from metric_learning.readers.parallel import for_each_image
-from metric_learning.readers.wording import examples
 
 _SEARCHES = ({"query", "gallery"}, {"validation_query", "validation_gallery"})
 _NEIGHBOURS_COMPARED = 10

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
+from metric_learning.messages import counted, printable
 from metric_learning.readers.decode import Box
 from metric_learning.readers.images import Images
-from metric_learning.readers.wording import counted, printable
 
 _SHOWN = 10
 # For each kind: what is counted, what is wrong with it, and the fix.

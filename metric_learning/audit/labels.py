@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from metric_learning.audit.findings import Problem
+from metric_learning.messages import quoted
 from metric_learning.metrics import suspects
 from metric_learning.readers.dataset import Images, Retrieval
-from metric_learning.readers.wording import quoted
 
 
 def single_images(name: str, part: Images) -> Iterator[Problem]:

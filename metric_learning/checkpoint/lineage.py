@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from metric_learning.checkpoint.format import DataRecord
+from metric_learning.messages import counted
 from metric_learning.metrics.verdict import QuestionKind
 from metric_learning.readers.catalogue import MadeViews
 from metric_learning.readers.images import Images
 from metric_learning.readers.near_duplicates import DIGEST_LENGTH, photo_digests
-from metric_learning.readers.wording import counted
 
 
 def trained_photos(data: DataRecord) -> set[str]:

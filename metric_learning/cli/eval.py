@@ -10,12 +10,8 @@ from typing import TYPE_CHECKING
 
 from metric_learning.config.data import DataOptions
 from metric_learning.config.evaluation import EvalArguments, GalleryOptions
-from metric_learning.config.serving import (
-    DecisionOptions,
-    RuntimeOptions,
-    ServingOptions,
-    given_among,
-)
+from metric_learning.config.search import DecisionOptions
+from metric_learning.config.serving import RuntimeOptions, ServingOptions, given_among
 from metric_learning.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,7 +48,7 @@ def _score_gallery(place: str, arguments: EvalArguments) -> None:
     if not arguments.data and (reading := given_among(arguments, DataOptions)):
         raise InputError(f"--{min(reading)} says how to read --data. Give --data too.")
     from metric_learning.cli.indexes import open_index
-    from metric_learning.index.calibration.assessment import assessment_text
+    from metric_learning.index.evaluation import assessment_text
     from metric_learning.readers.layouts import read_dataset
     from metric_learning.readers.verify import verified
 
@@ -71,7 +67,7 @@ def _score_gallery(place: str, arguments: EvalArguments) -> None:
 
 
 def _compare_on_gallery(index: "Index", queries: "Images | None", arguments: EvalArguments) -> None:
-    from metric_learning.index.calibration.comparison import comparison_text
+    from metric_learning.index.comparison import comparison_text
     from metric_learning.inference.embedder import Embedder
 
     runtime = given_among(arguments, RuntimeOptions)

@@ -32,8 +32,8 @@ def run(arguments: Arguments) -> None:
         )
     from metric_learning.atomic import replacing
     from metric_learning.index.dump import records_csv
-    from metric_learning.index.labelling.grouping import group
     from metric_learning.index.results import Record
+    from metric_learning.index.review.grouping import group
     from metric_learning.readers.layouts import read_images
     from metric_learning.readers.verify import verified
     from metric_learning.writable import check_writable

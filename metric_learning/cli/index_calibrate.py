@@ -7,13 +7,8 @@ the gallery lacks marks an unknown query.
 import json
 
 from metric_learning.config.data import DataOptions
-from metric_learning.config.serving import (
-    IndexLocation,
-    JsonOption,
-    PolicyOptions,
-    RuntimeOptions,
-    given_among,
-)
+from metric_learning.config.search import PolicyOptions
+from metric_learning.config.serving import IndexLocation, JsonOption, RuntimeOptions, given_among
 from metric_learning.errors import InputError
 
 
@@ -25,7 +20,7 @@ class Arguments(IndexLocation, PolicyOptions, DataOptions, RuntimeOptions, JsonO
 def run(arguments: Arguments) -> None:
     if not arguments.data and (reading := given_among(arguments, DataOptions)):
         raise InputError(f"--{min(reading)} says how to read --data. Give --data too.")
-    from metric_learning.index.calibration.assessment import expectation_text
+    from metric_learning.index.evaluation import expectation_text
     from metric_learning.index.index import Index
 
     index = Index(arguments.index, **given_among(arguments, RuntimeOptions))

@@ -12,7 +12,7 @@ class Arguments(IndexLocation):
 
 def run(arguments: Arguments) -> None:
     from metric_learning.index.index import Index
-    from metric_learning.readers.wording import counted
+    from metric_learning.messages import counted
 
     count = Index(arguments.index).dump(arguments.output)
     print(f"Wrote {counted(count, 'image')} and labels.csv to {arguments.output}.")

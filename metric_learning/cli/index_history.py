@@ -14,7 +14,7 @@ class Arguments(IndexLocation, JsonOption):
 
 def run(arguments: Arguments) -> None:
     from metric_learning.index.index import Index
-    from metric_learning.readers.wording import printable
+    from metric_learning.messages import printable
 
     entries = Index(arguments.index).history(limit=arguments.limit)
     if arguments.json:

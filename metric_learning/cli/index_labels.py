@@ -11,8 +11,8 @@ class Arguments(IndexLocation, JsonOption):
 
 def run(arguments: Arguments) -> None:
     from metric_learning.index.index import Index
+    from metric_learning.messages import printable
     from metric_learning.metrics.scores import aligned
-    from metric_learning.readers.wording import printable
 
     labels = Index(arguments.index).labels()
     rows = [

@@ -23,7 +23,7 @@ def run(arguments: Arguments) -> None:
         raise InputError("give one change, by its number in `index history`.")
     from metric_learning.cli.indexes import holdings
     from metric_learning.index.index import Index
-    from metric_learning.readers.wording import printable
+    from metric_learning.messages import printable
 
     index = Index(arguments.index, **given_among(arguments, RuntimeOptions))
     receipt = index.undo(*map(int, arguments.change), skip_unreadable=arguments.skip_unreadable)

@@ -5,7 +5,7 @@ from pathlib import Path
 from metric_learning.config.serving import RuntimeOptions, ServingOptions, given_among
 from metric_learning.index.index import Index
 from metric_learning.inference.embedder import open_embedder
-from metric_learning.readers.wording import counted
+from metric_learning.messages import counted
 
 
 def open_index(location: str | Path, options: ServingOptions) -> Index:

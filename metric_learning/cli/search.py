@@ -6,10 +6,10 @@ import json
 from pathlib import Path
 
 from metric_learning.config.data import DataOptions
+from metric_learning.config.search import MatchOptions
 from metric_learning.config.serving import (
     IndexLocation,
     JsonOption,
-    MatchOptions,
     ServingOptions,
     given_among,
     key_values,

@@ -8,13 +8,8 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 from metric_learning.config.base import Options, comma_separated, one_of
 from metric_learning.config.data import DataOptions
 from metric_learning.config.run import RecallRanks
-from metric_learning.config.serving import (
-    DecisionOptions,
-    IndexPlace,
-    JsonOption,
-    Rate,
-    ServingOptions,
-)
+from metric_learning.config.search import DecisionOptions
+from metric_learning.config.serving import IndexPlace, JsonOption, Rate, ServingOptions
 from metric_learning.errors import InputError
 
 _NEEDS = {

@@ -74,40 +74,6 @@ class SearchMethod(Options):
     """Also match keypoints, or never. Left out: as it is; at first the index tries if they help."""
 
 
-class PolicyOptions(Options):
-    """Known or unknown"""
-
-    false_match_rate: Rate = DEFAULT_FALSE_MATCH_RATE
-    """Of the queries whose class is not in the gallery, the share that may still get a label.
-    Left out: what `index calibrate` stored, if anything."""
-    closed_set: bool | None = None
-    """Every query is in the gallery, so the first candidate is always a match."""
-
-    def given_decision(self) -> dict[str, Any]:
-        names = self.model_fields_set & {"false_match_rate", "closed_set", "threshold"}
-        return {name: x for name in sorted(names) if (x := getattr(self, name)) is not None}
-
-    @model_validator(mode="after")
-    def _one_way_to_decide(self) -> "PolicyOptions":
-        if len(ways := [name for name, x in self.given_decision().items() if x is not False]) > 1:
-            raise ValueError(f"--{ways[1]} and --{ways[0]} set the same thing. Give one")
-        return self
-
-
-class DecisionOptions(PolicyOptions):
-    """Known or unknown"""
-
-    threshold: Annotated[float, Field(ge=-1, le=1)] | None = None
-    """The least cosine similarity of a match, in place of the fitted rule; -1 always answers."""
-
-
-class MatchOptions(DecisionOptions):
-    """Matches"""
-
-    top_k: PositiveInt = 5
-    """Gallery images to give for each query."""
-
-
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # the field hides pydantic's deprecated json()
 

@@ -8,7 +8,7 @@ from metric_learning.config.data import DataOptions
 from metric_learning.config.serving import ExportOptions
 from metric_learning.errors import InputError
 from metric_learning.evaluation.scored_part import ScoredPart, scored_part
-from metric_learning.inference.embedder import Embedder, model_of
+from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.export import Exported, check_export, export_model
 from metric_learning.inference.export_format import read_export
 from metric_learning.inference.int8 import report_loss
@@ -26,7 +26,7 @@ def export_measured(
     write: Callable[[], Exported] | None = None,
 ) -> Exported:
     """`write` stands in for the export of the model alone."""
-    model = model_of(embedder)
+    model = embedder.model
     check_export(model, options)
     part = _labelled_images(embedder, options, data)
     task = part.embedded_by(embedder) if part else None
@@ -60,7 +60,7 @@ def _labelled_images(
     if not data.model_fields_set and options.precision != "int8":
         return None
     try:
-        return scored_part(model_of(embedder), data)
+        return scored_part(embedder.model, data)
     except InputError:
         if data.model_fields_set:
             raise

@@ -15,7 +15,6 @@ from metric_learning.config.data import DataOptions
 from metric_learning.config.evaluation import EvalArguments
 from metric_learning.config.serving import ServingOptions, given_among
 from metric_learning.errors import InputError
-from metric_learning.inference.embedder import model_of
 from metric_learning.inference.finder import Finder
 from metric_learning.metrics.boxes import Found, PrecisionCurve
 from metric_learning.readers.layouts import read_photos
@@ -73,7 +72,7 @@ def evaluate_finder(finder: Finder, options: EvalArguments) -> BoxScores:
         raise InputError(
             f"--{min(idle)} is for embedding models, and this is a finder. Leave it out."
         )
-    model = model_of(finder)
+    model = finder.model
     photos, place = _scored_photos(model, options)
     scores = score_finder(finder, photos)
     if options.report:

@@ -16,7 +16,7 @@ from metric_learning.errors import InputError
 from metric_learning.evaluation.results import Baseline, Trial, check_categories, scores_of
 from metric_learning.evaluation.scored_part import ScoredPart, scored_part
 from metric_learning.evaluation.watch import watch
-from metric_learning.inference.embedder import Embedder, model_and_options, model_of, open_embedder
+from metric_learning.inference.embedder import Embedder, model_and_options, open_embedder
 from metric_learning.inference.finder import Finder
 from metric_learning.models.table import MODELS, Shape
 from metric_learning.readers.dataset import Dataset
@@ -49,7 +49,7 @@ def model_trials(
     )
     part, baselines = None, []
     for iteration, embedder in models:
-        model = model_of(embedder)
+        model = embedder.model
         if part is None:
             opened = [_baseline_model(other, options, model.fit.shape) for other in others]
             part = scored_part(model, options, data)
@@ -57,7 +57,7 @@ def model_trials(
             while opened:  # each is let go before the next is built
                 other = opened.pop(0)
                 scores = scores_of(part.embedded_by(other), options)
-                baselines.append(Baseline(model_of(other).description, scores))
+                baselines.append(Baseline(other.model.description, scores))
         yield Trial(part.embedded_by(embedder), _subject(model, part), baselines, iteration)
 
 

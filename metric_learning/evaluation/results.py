@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from metric_learning.config.evaluation import EvalArguments
 from metric_learning.errors import InputError
+from metric_learning.messages import printable
 from metric_learning.metrics.comparison import Comparison, compare
 from metric_learning.metrics.measure import measure
 from metric_learning.metrics.scores import Scores, aligned, metric_title
 from metric_learning.metrics.task import Task
 from metric_learning.metrics.verdict import few_classes_note
-from metric_learning.readers.wording import printable
 from metric_learning.report.subject import Subject
 
 if TYPE_CHECKING:

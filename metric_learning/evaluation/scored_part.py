@@ -8,7 +8,8 @@ from metric_learning.checkpoint.model import AnyModel
 from metric_learning.config.data import DataOptions
 from metric_learning.config.validation import given_values
 from metric_learning.errors import InputError
-from metric_learning.inference.embedder import Embedder, embed_with_labels, model_of
+from metric_learning.inference.embedder import Embedder, embed_with_labels
+from metric_learning.messages import counted, examples
 from metric_learning.metrics.task import Task
 from metric_learning.readers.catalogue import MadeViews, with_catalogue_tests
 from metric_learning.readers.dataset import Dataset, Retrieval
@@ -16,7 +17,6 @@ from metric_learning.readers.digits import embedded_digits
 from metric_learning.readers.layouts import read_dataset
 from metric_learning.readers.split import Split, apply_split
 from metric_learning.readers.verify import verified
-from metric_learning.readers.wording import counted, examples
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class ScoredPart:
     """On purpose: the model's run held out photos, or trained on a catalogue."""
 
     def embedded_by(self, embedder: Embedder) -> Task:
-        model, query, gallery = model_of(embedder), self.images.query, self.images.gallery
+        model, query, gallery = embedder.model, self.images.query, self.images.gallery
         seen = sorted(query.class_sizes.keys() & set(model.data.classes))
         if seen and not self.is_of_trained_classes:
             logger.warning(

@@ -10,9 +10,9 @@ import numpy as np
 from metric_learning.errors import InputError
 from metric_learning.inference.inputs import boxed
 from metric_learning.inference.tiles import MOST_THINGS
+from metric_learning.messages import quoted
 from metric_learning.readers.dataset import label_array
 from metric_learning.readers.images import Images
-from metric_learning.readers.wording import quoted
 from metric_learning.store.records import encoded
 
 MOST_LABEL_BYTES, MOST_ATTRIBUTES, LONGEST_ATTRIBUTE = 2000, 200, 10_000

@@ -4,12 +4,12 @@ from typing import Any
 
 from PIL import Image
 
-from metric_learning.index.calibration.stored_rule import policy_of
 from metric_learning.index.changes.editing import present
 from metric_learning.index.changes.history import timestamp
 from metric_learning.index.decision.rule import Rule
+from metric_learning.index.decision.stored_rule import policy_of
+from metric_learning.index.local.shortlist import LocalUse
 from metric_learning.index.results import Record
-from metric_learning.index.retrieval.local import LocalUse
 from metric_learning.readers.stored import StoredImages, require_unreplaced
 from metric_learning.store.base import Store
 from metric_learning.store.labels import folded

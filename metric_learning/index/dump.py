@@ -14,8 +14,8 @@ from metric_learning.atomic import new_folder
 from metric_learning.errors import InputError
 from metric_learning.index.results import Record
 from metric_learning.inference.inputs import content_digest
+from metric_learning.messages import counted, examples, printable
 from metric_learning.readers.cells import BOX_COLUMNS, attribute_column, guarded
-from metric_learning.readers.wording import counted, examples, printable
 from metric_learning.store.base import Store
 from metric_learning.store.records import Row
 from metric_learning.writable import check_folder_writable

@@ -5,15 +5,16 @@ import logging
 
 import numpy as np
 
-from metric_learning.config.serving import ExportOptions, PolicyOptions, given_among
+from metric_learning.config.search import PolicyOptions
+from metric_learning.config.serving import ExportOptions, given_among
 from metric_learning.errors import InputError
-from metric_learning.index.calibration.stored_rule import policy_of
 from metric_learning.index.decision.evidence import MOST_A_LABEL, LabelSummary
 from metric_learning.index.decision.impostors import bar_at
 from metric_learning.index.decision.rule import Rule
+from metric_learning.index.decision.stored_rule import policy_of
 from metric_learning.index.decision.verdict import Policy, least_confidence
-from metric_learning.index.retrieval.local import LocalUse
-from metric_learning.inference.embedder import Embedder, model_of
+from metric_learning.index.local.shortlist import LocalUse
+from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.export import Exported, ShippedGallery, export_model
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
 from metric_learning.metrics.task import rows_by_class
@@ -40,7 +41,7 @@ def export_index(store: Store, embedder: Embedder, rule: Rule, options: ExportOp
             "The index also matches local features, and an export does not. It keeps the false "
             "match rate, but may name far fewer queries."
         )
-    rate, model = policy.false_match_rate, model_of(embedder)
+    rate, model = policy.false_match_rate, embedder.model
     gallery = ShippedGallery(
         _gallery_file(images, rule, policy), len(images), rule.threshold(rate), rate
     )

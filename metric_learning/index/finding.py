@@ -11,9 +11,9 @@ from metric_learning.index.decision.verdict import Policy
 from metric_learning.index.results import SearchResult
 from metric_learning.inference.finder import Finder
 from metric_learning.inference.inputs import HeldImages, boxed
+from metric_learning.messages import counted, printable
 from metric_learning.metrics.boxes import overlaps, suppress
 from metric_learning.readers.images import Images
-from metric_learning.readers.wording import counted, printable
 
 _LEAST_SHARE_OF_THRESHOLD, _ALTERNATIVES_OVERLAP = 0.75, 0.7
 _ALTERNATIVES_A_THING, _CUT_AT_ONCE = 2, 64

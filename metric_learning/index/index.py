@@ -12,16 +12,11 @@ import numpy as np
 from PIL import Image
 
 from metric_learning.config.data import DataLocation
-from metric_learning.config.serving import (
-    DecisionOptions,
-    ExportOptions,
-    MatchOptions,
-    PolicyOptions,
-    RuntimeOptions,
-)
+from metric_learning.config.search import DecisionOptions, MatchOptions, PolicyOptions
+from metric_learning.config.serving import ExportOptions, RuntimeOptions
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
-from metric_learning.index import browsing, dump
+from metric_learning.index import browsing, dump, evaluation
 from metric_learning.index.arguments import (
     Boxes,
     Ids,
@@ -30,14 +25,6 @@ from metric_learning.index.arguments import (
     checked_ids,
     cut_to,
 )
-from metric_learning.index.calibration import assessment
-from metric_learning.index.calibration.local_index import (
-    allow_local_features,
-    choose_local_features,
-    forget_codebook,
-)
-from metric_learning.index.calibration.refitting import Refitter
-from metric_learning.index.calibration.stored_rule import StoredRule, policy_of
 from metric_learning.index.changes import editing, history
 from metric_learning.index.changes.adding import Added, AddOutcome, add_images, warn_after_adding
 from metric_learning.index.changes.history import Edit, Receipt
@@ -47,17 +34,24 @@ from metric_learning.index.changes.rebuilding import rebuild, undo_rebuild
 from metric_learning.index.changes.samples import Calibrate, add_samples, require_labels
 from metric_learning.index.changes.sync import settle, sync
 from metric_learning.index.changes.undoing import Undo
+from metric_learning.index.decision.refitting import Refitter
+from metric_learning.index.decision.stored_rule import StoredRule, policy_of
 from metric_learning.index.exporting import export_index
 from metric_learning.index.finding import search_things
-from metric_learning.index.labelling.pairs import DecidePair, past_decisions
-from metric_learning.index.labelling.review import ReviewQueue
+from metric_learning.index.local.upkeep import (
+    allow_local_features,
+    choose_local_features,
+    forget_codebook,
+)
+from metric_learning.index.local.verified import points_between
 from metric_learning.index.model import IndexModel
 from metric_learning.index.results import Match, Record, SearchResult
-from metric_learning.index.retrieval.vectors import neighbours_of
+from metric_learning.index.retrieval import neighbours_of
+from metric_learning.index.review.pairs import DecidePair, past_decisions
+from metric_learning.index.review.queue import ReviewQueue
 from metric_learning.index.search import Searcher
-from metric_learning.index.verification.verified import points_between
 from metric_learning.inference.bundle import write_bundle
-from metric_learning.inference.embedder import Embedder, as_embedder, model_of
+from metric_learning.inference.embedder import Embedder, as_embedder
 from metric_learning.inference.export import Exported
 from metric_learning.inference.finder import Finder
 from metric_learning.inference.inputs import Pictures, as_parts, labelled
@@ -231,7 +225,7 @@ class Index:
             self.add([])
         with TemporaryDirectory() as scratch:
             write_bundle(loaded, folder := Path(scratch, "finder"))
-            model = model_of(loaded)
+            model = loaded.model
             return self.apply(editing.SetFinder(folder, model.fingerprint, model.description))
 
     def calibrate(
@@ -258,7 +252,7 @@ class Index:
             self._add_samples(incoming, skip_unreadable=skip_unreadable, also=edit.apply)
         rule = self._rule.current()
         with self._store.reading() as tables:
-            return assessment.expectation(rule, policy_of(tables))
+            return evaluation.expectation(rule, policy_of(tables))
 
     def add_samples(
         self,
@@ -369,13 +363,13 @@ class Index:
             rule, nominator = self._rule.current(), self._searcher.nominator
             with self._store.searching() as tables:
                 policy = policy_of(tables, chosen)
-                outcomes = assessment.estimated_outcomes(tables, rule, policy, nominator)
-            return assessment.summary(outcomes, estimated=True)
+                outcomes = evaluation.estimated_outcomes(tables, rule, policy, nominator)
+            return evaluation.summary(outcomes, estimated=True)
         parts, truth = _labelled_queries(images, labels)
         results = self.search(parts, **options)
         with self._store.reading() as tables:
-            outcomes = assessment.outcomes_of(tables, truth, results)
-        return assessment.summary(outcomes, estimated=False)
+            outcomes = evaluation.outcomes_of(tables, truth, results)
+        return evaluation.summary(outcomes, estimated=False)
 
     def compare(
         self,
@@ -386,7 +380,7 @@ class Index:
         false_match_rate: float | None = None,
     ) -> list[dict[str, Any]]:
         """Scores other models on this gallery beside its own, and changes nothing."""
-        from metric_learning.index.calibration.comparison import compare_models
+        from metric_learning.index.comparison import compare_models
 
         given = {} if false_match_rate is None else {"false_match_rate": false_match_rate}
         with self._store.reading() as tables:

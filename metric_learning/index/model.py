@@ -8,7 +8,7 @@ from functools import partial
 from metric_learning.config.serving import RuntimeOptions
 from metric_learning.errors import InputError
 from metric_learning.inference.bundle import open_bundle, open_finder_bundle, write_bundle
-from metric_learning.inference.embedder import Embedder, model_of
+from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.finder import Finder
 from metric_learning.store.base import NoIndex, Store
 from metric_learning.store.files import Bundle
@@ -29,14 +29,14 @@ class IndexModel:
         """Refuses a caller's model that is not the index's."""
         given = self._given
         for embedder in given:
-            if state is None or model_of(embedder).fingerprint == state.fingerprint:
+            if state is None or embedder.model.fingerprint == state.fingerprint:
                 return embedder
         if state is None:
             raise NoIndex(self._store.name)
         if not self.follows_rebuilds:
             raise InputError(
                 f"the index {self._store.name} holds vectors of {state.description}, and "
-                f"{model_of(given[0]).description} has other weights or another image shape.\n"
+                f"{given[0].model.description} has other weights or another image shape.\n"
                 "Leave the model out to use the index's own, or move to it with `index rebuild`."
             )
         return None
@@ -45,7 +45,7 @@ class IndexModel:
         """The model, and the fingerprint that the index has or will have. Not in a transaction."""
         state = self._store.state()
         if given := self.given_for(state):
-            return given, model_of(given).fingerprint
+            return given, given.model.fingerprint
         assert state is not None
         with self._opening:
             if self._bundled is None or self._bundled[0] != state.model_name:
@@ -82,5 +82,5 @@ class IndexModel:
 
 
 def keep_model(tables: Tables, embedder: Embedder) -> Bundle:
-    model, write = model_of(embedder), partial(write_bundle, embedder)
+    model, write = embedder.model, partial(write_bundle, embedder)
     return tables.bundles.add(write, model.fingerprint, model.description, embedder.width)

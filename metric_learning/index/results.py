@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from metric_learning.atomic import replacing
+from metric_learning.messages import printable
 from metric_learning.readers.cells import guarded
-from metric_learning.readers.wording import printable
 from metric_learning.store.records import Row
 
 Verdict = Literal["match", "unsure", "no_match"]

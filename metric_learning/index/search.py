@@ -4,18 +4,18 @@ import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from metric_learning.config.serving import MatchOptions
-from metric_learning.index.calibration.stored_rule import StoredRule, policy_of
+from metric_learning.config.search import MatchOptions
 from metric_learning.index.decision.evidence import MOST_A_LABEL, NEIGHBOURS
+from metric_learning.index.decision.stored_rule import StoredRule, policy_of
 from metric_learning.index.decision.verdict import Decider, Decision, Shortlist
 from metric_learning.index.description.queries import describe
+from metric_learning.index.local.shortlist import LocalUse, Nominator
+from metric_learning.index.local.verified import Verified, verify
 from metric_learning.index.model import IndexModel
 from metric_learning.index.results import SearchResult
-from metric_learning.index.retrieval.local import LocalUse, Nominator
-from metric_learning.index.retrieval.vectors import matches_of, retrieve, vectors_of
-from metric_learning.index.verification.verified import Verified, verify
+from metric_learning.index.retrieval import matches_of, retrieve, vectors_of
+from metric_learning.messages import examples
 from metric_learning.readers.images import Images
-from metric_learning.readers.wording import examples
 from metric_learning.store.base import Store
 from metric_learning.store.records import Where
 from metric_learning.store.tables import Tables

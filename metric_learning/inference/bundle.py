@@ -11,7 +11,7 @@ from metric_learning.checkpoint.format import (
 )
 from metric_learning.checkpoint.model import AnyModel, Model, finding_files, model_in
 from metric_learning.config.serving import ExportOptions, RuntimeOptions
-from metric_learning.inference.embedder import Embedder, LoadedModel, model_of, runtime_of
+from metric_learning.inference.embedder import Embedder, LoadedModel
 from metric_learning.inference.export import export_model
 from metric_learning.inference.export_format import (
     GALLERY,
@@ -27,7 +27,7 @@ from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
 
 def write_bundle(loaded: LoadedModel, folder: Path) -> None:
     """`folder` is made, and holds plain files only."""
-    model = model_of(loaded)
+    model = loaded.model
     if isinstance(model, Export):
         folder.mkdir(exist_ok=True)
         for name in KNOWN_FILES - {GALLERY}:
@@ -41,7 +41,7 @@ def write_bundle(loaded: LoadedModel, folder: Path) -> None:
     else:
         from metric_learning.graph.encoder import Encoder  # imports Paddle
 
-        encoder = runtime_of(loaded)
+        encoder = loaded.runtime
         assert isinstance(encoder, Encoder)
         options = model.architecture.model_dump(mode="json")
         record = CheckpointRecord(options=options, data=model.data, progress=Progress())

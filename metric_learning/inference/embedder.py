@@ -60,21 +60,29 @@ class LoadedModel:
 
     def __init__(self, model: AnyModel, options: RuntimeOptions | None = None) -> None:
         require_task(model, self._task)
-        self._model, self._options = model, options or RuntimeOptions()
-        limit_threads(self._options.threads)
+        self.model, self.options = model, options or RuntimeOptions()
+        limit_threads(self.options.threads)
         self._started: Runtime | None = None
         self._starting = threading.Lock()
-        self._checks_int8 = self._options.precision == "int8" and model.format == "weights"
+        self._checks_int8 = self.options.precision == "int8" and model.format == "weights"
         if self._checks_int8:
             require_int8_layers(model)
+
+    @property
+    def runtime(self) -> Runtime:
+        """Paddle is imported, and the program built, only when the first image comes."""
+        with self._starting:
+            if self._started is None:
+                self._started = start_runtime(self.model, self.options)
+            return self._started
 
     def export(self, output: str | os.PathLike, **options: Any) -> None:
         """As the command does; `options` are `format`, `precision` and `false_match_rate`."""
         chosen = validated(ExportOptions, {"output": output, **options})
-        export_model(self._model, chosen, self._model.calibration)
+        export_model(self.model, chosen, self.model.calibration)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self._model.description}>"
+        return f"<{type(self).__name__}: {self.model.description}>"
 
 
 class Embedder(LoadedModel):
@@ -84,7 +92,7 @@ class Embedder(LoadedModel):
 
     def __init__(self, model: AnyModel, options: RuntimeOptions | None = None) -> None:
         super().__init__(model, options)
-        self._shared = SharedBatches(self._options.batch_size)
+        self._shared = SharedBatches(self.options.batch_size)
         self._cost_in_numpy = 0.0
 
     @classmethod
@@ -106,7 +114,7 @@ class Embedder(LoadedModel):
     @property
     def width(self) -> int:
         """The length of the vectors."""
-        return runtime_of(self).width
+        return self.runtime.width
 
     def embed(self, images: Pictures) -> np.ndarray:
         """float32 [N, D] for one image or many: paths, Pillow images, arrays, folders, lists."""
@@ -115,7 +123,7 @@ class Embedder(LoadedModel):
         ends = np.cumsum([len(part) for part in parts], dtype=int)
         for part, rows in zip(parts, np.split(vectors, ends), strict=False):
             self._embed_into(rows, part)
-        _require_finite(vectors, self._model)
+        _require_finite(vectors, self.model)
         if self._checks_int8 and parts:
             self._check_int8(parts[0], vectors[: len(parts[0])])
         return vectors
@@ -126,7 +134,7 @@ class Embedder(LoadedModel):
         """Once, on the first labelled images that are enough to show the allowed loss."""
         if images.labels is None or len(images) < LEAST_IMAGES:
             return
-        floats = Embedder(self._model, self._options.model_copy(update={"precision": "auto"}))
+        floats = Embedder(self.model, self.options.model_copy(update={"precision": "auto"}))
         with messages_shown(logging.WARNING):  # the weights' notices have been given
             loss = loss_on_close_calls(
                 embeddings_of(images, vectors), lambda rows: floats.embed(images.take(rows))
@@ -136,33 +144,21 @@ class Embedder(LoadedModel):
             report_loss(loss, f"these {len(images)} images, judged by their closest calls")
 
     def _embed_into(self, vectors: np.ndarray, images: Images) -> None:
-        size, workers = self._options.batch_size, self._options.num_workers
+        size, workers = self.options.batch_size, self.options.num_workers
         count = -(-len(images) // size)
         if workers is None:  # one batch has nothing to be read ahead of
             workers = 0 if count == 1 else min(8, max(1, thread_count() // 2))
-        with closing(test_batches(images, self._model.fit, size, workers)) as batches:
+        with closing(test_batches(images, self.model.fit, size, workers)) as batches:
             bar = tqdm(batches, "embedding", count, leave=False, disable=None, delay=0.5)
-            fill_rows({"embeddings": vectors}, partial(self._shared.run, runtime_of(self).run), bar)
+            fill_rows({"embeddings": vectors}, partial(self._shared.run, self.runtime.run), bar)
 
 
 # What the package needs of an Embedder, and users do not, is kept off the public class.
 
 
-def model_of(embedder: LoadedModel) -> AnyModel:
-    return embedder._model
-
-
-def runtime_of(embedder: LoadedModel) -> Runtime:
-    """Paddle is imported, and the program built, only when the first image comes."""
-    with embedder._starting:
-        if embedder._started is None:
-            embedder._started = start_runtime(embedder._model, embedder._options)
-        return embedder._started
-
-
 def embed_queries(embedder: Embedder, parts: Sequence[Images]) -> np.ndarray:
     """As `embed`. A process's first few go through NumPy, so that they need not wait for Paddle."""
-    model, device = embedder._model, embedder._options
+    model, device = embedder.model, embedder.options
     is_free = not device.use_gpu and device.kernels == "auto" and device.precision in _FLOAT32
     is_whole = isinstance(model, Model) and not model.is_pretrained and model.name != "Custom"
     if "paddle" in sys.modules or not (is_free and is_whole):
@@ -188,7 +184,7 @@ def _require_finite(vectors: np.ndarray, model: AnyModel) -> None:
 
 
 def embed_with_labels(embedder: Embedder, images: Images) -> Embeddings:
-    return embeddings_of(images, embedder.embed(images), model_of(embedder).fingerprint)
+    return embeddings_of(images, embedder.embed(images), embedder.model.fingerprint)
 
 
 def as_embedder(model: Embedder | str | os.PathLike, /, **options: Any) -> Embedder:

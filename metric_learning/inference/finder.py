@@ -10,7 +10,7 @@ from tqdm import tqdm
 from metric_learning.config.serving import ServingOptions
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
-from metric_learning.inference.embedder import LoadedModel, model_and_options, runtime_of
+from metric_learning.inference.embedder import LoadedModel, model_and_options
 from metric_learning.inference.inputs import Pictures, as_parts
 from metric_learning.inference.tiles import LEAST_SCORE, MOST_THINGS, find_things
 from metric_learning.metrics.boxes import LEAST_OVERLAP, Found
@@ -34,7 +34,7 @@ class Finder(LoadedModel):
     @property
     def threshold(self) -> float:
         """The score from which a box counts. The run chose it on held-out photos."""
-        return self._model.box_threshold
+        return self.model.box_threshold
 
     def find(
         self, images: Pictures, *, least_score: float | None = None, overlap: float = LEAST_OVERLAP
@@ -53,7 +53,7 @@ class Finder(LoadedModel):
         return [self._in_photo(*photo, max(least, LEAST_SCORE), overlap) for photo in bar]
 
     def _in_photo(self, photos: Images, index: int, least_score: float, overlap: float) -> Found:
-        run, shape = runtime_of(self).run, self._model.fit.shape
+        run, shape = self.runtime.run, self.model.fit.shape
         found = find_things(run, shape, photos, index, least_score, overlap)
         if len(found) > MOST_THINGS and found.scores[-1] >= self.threshold:
             logger.warning(

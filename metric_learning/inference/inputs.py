@@ -14,13 +14,13 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from metric_learning.errors import InputError
+from metric_learning.messages import counted
 from metric_learning.readers.arrays import Arrays
 from metric_learning.readers.dataset import label_array
 from metric_learning.readers.decode import NeededScale, decode, flatten
 from metric_learning.readers.images import Images
 from metric_learning.readers.layouts import read_images
 from metric_learning.readers.verify import bad_files, verified
-from metric_learning.readers.wording import counted
 from metric_learning.store.location import is_url
 from metric_learning.store.records import box_suffix
 

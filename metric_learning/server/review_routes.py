@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query
 
 from metric_learning.index.index import Index
-from metric_learning.index.labelling.pairs import DecidePair
+from metric_learning.index.review.pairs import DecidePair
 from metric_learning.server import schema
 from metric_learning.server.gallery_routes import applied
 from metric_learning.server.queues import turn

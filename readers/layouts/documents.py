@@ -9,9 +9,9 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from metric_learning.errors import InputError
+from metric_learning.messages import quoted
 from metric_learning.readers.layouts import text
 from metric_learning.readers.layouts.reading import Reading
-from metric_learning.readers.wording import quoted
 
 MAX_JSON_BYTES = 2 << 30
 MAX_COORDINATE = 2**29

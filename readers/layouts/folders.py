@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.messages import counted, examples
 from metric_learning.readers.decode import EXTENSIONS, UNREAD_EXTENSIONS
 from metric_learning.readers.images import Images
 from metric_learning.readers.labels import GROUP_ADVICE, clean_label
 from metric_learning.readers.layouts.reading import Listing, Reading
-from metric_learning.readers.wording import counted, examples
 from metric_learning.store.location import DATABASE_FILE, FORMAT_1_FILE
 
 MAX_DEPTH = 32

@@ -4,9 +4,9 @@ import cmath
 import math
 from collections.abc import Mapping, Sequence
 
+from metric_learning.messages import counted, quoted
 from metric_learning.readers.decode import Box, UnreadableImage, corners, size_and_orientation
 from metric_learning.readers.layouts.reading import Reading
-from metric_learning.readers.wording import counted, quoted
 
 Region = tuple[float, ...]
 """A box that is not yet in whole pixels and degrees."""

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from metric_learning.messages import quoted
 from metric_learning.readers.decode import EXTENSIONS
 from metric_learning.readers.layouts.reading import Reading
-from metric_learning.readers.wording import quoted
 
 _SAMPLE, _MOST_DROPPED = 20, 32
 _FROM_ELSEWHERE = re.compile(r"/|[A-Za-z]:/|\w+://")

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.messages import examples
 from metric_learning.readers.images import Images
 from metric_learning.readers.labels import label_array
 from metric_learning.readers.layouts.folders import files_ending
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.wording import examples
 
 MAX_BYTES = 64 << 30
 

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from metric_learning.messages import examples
 from metric_learning.readers.layouts import folders
 from metric_learning.readers.layouts.parts import PART_NAMES, by_part
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.wording import examples
 
 
 def part_folders(folder: Path) -> dict[str, Path]:

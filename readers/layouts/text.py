@@ -10,9 +10,9 @@ from typing import TextIO
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.messages import quoted
 from metric_learning.readers.labels import clean_label
 from metric_learning.readers.layouts.reading import Reading
-from metric_learning.readers.wording import quoted
 
 MAX_FILE_BYTES = 4 << 30
 MAX_LINE = 100_000

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from metric_learning.errors import InputError
+from metric_learning.messages import counted, examples
 from metric_learning.readers.cells import OWN_HEADER
 from metric_learning.readers.decode import EXTENSIONS
 from metric_learning.readers.layouts import documents, folders
 from metric_learning.readers.layouts.reading import Kind, Parts, Reading
-from metric_learning.readers.wording import counted, examples
 
 _TEXT = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".geojson", ".xml", ".txt", ".lst", ".list")
 _OPAQUE = (".xlsx", ".xls", ".ods", ".parquet", ".tfrecord")

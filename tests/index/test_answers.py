@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from metric_learning import Embedder, Index, InputError
-from metric_learning.config.serving import MatchOptions
-from metric_learning.index.calibration.stored_rule import policy_of
+from metric_learning.config.search import MatchOptions
+from metric_learning.index.decision.stored_rule import policy_of
 from tests.commands import output_of, refusal, run_command
 from tests.index.test_decisions import KEPT, kept, photos_of
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from metric_learning.index.labelling import confusions as module
+from metric_learning.index.review import confusions as module
 from metric_learning.metrics.embeddings import unit_length
 
 

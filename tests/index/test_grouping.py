@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
 from metric_learning import group
-from metric_learning.index.labelling.grouping import group_vectors
+from metric_learning.index.review.grouping import group_vectors
 from metric_learning.readers.layouts import read_images
 from tests.commands import output_of, refusal
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from metric_learning.config.serving import PolicyOptions
-from metric_learning.index.calibration.stored_rule import policy_of
+from metric_learning.config.search import PolicyOptions
 from metric_learning.index.changes.editing import SetFinder
 from metric_learning.index.changes.incoming import digested, images_to_add
 from metric_learning.index.changes.samples import Calibrate, add_samples
+from metric_learning.index.decision.stored_rule import policy_of
 from metric_learning.store.opening import open_store
 from tests.index.checks import png
 

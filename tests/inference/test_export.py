@@ -11,7 +11,6 @@ from PIL import Image
 
 from metric_learning import Embedder, Index, InputError, RunError
 from metric_learning.inference import export_graph
-from metric_learning.inference.embedder import model_of
 from tests.commands import output_of, refusal, run_command
 from tests.runs import tiny_run
 
@@ -49,7 +48,7 @@ def manuals_lines():
 def test_the_manuals_lines_answer_as_the_exported_index_does(run, photos, tmp_path):
     pytest.importorskip("paddle2onnx")
     index = Index(tmp_path / "index", run.checkpoint, precision="fp32")
-    channels, height, width = model_of(index.embedder).fit.shape
+    channels, height, width = index.embedder.model.fit.shape
     rng, files = np.random.default_rng(0), sorted(photos.glob("*/*.png"))
     for file in files:  # at the model's size, so that no resizing differs
         pixels = np.array(Image.open(file).resize((width, height)))

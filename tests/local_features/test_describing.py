@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from metric_learning.errors import InputError
-from metric_learning.index.retrieval.local_votes import LocalVotes, train_codebook
+from metric_learning.index.local.votes import LocalVotes, train_codebook
 from metric_learning.inference.local_features import MOST_KEYPOINTS, LocalFeatures, describe_locally
 from tests.local_features.pictures import described, pattern, scan
 

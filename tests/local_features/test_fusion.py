@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from metric_learning.index.verification.fusion import (
+from metric_learning.index.local.fusion import (
     USUAL_WEIGHT,
     fit_weight,
     fused_scores,

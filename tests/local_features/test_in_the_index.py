@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from metric_learning import Index, group
-from metric_learning.index.retrieval.local import CODEBOOK, CODES, KEYPOINTS, LocalUse
+from metric_learning.index.local.shortlist import CODEBOOK, CODES, KEYPOINTS, LocalUse
 from tests.commands import output_of
 from tests.local_features.pictures import SIZE, pattern, photo
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from metric_learning.index.verification.local_evidence import local_evidence
-from metric_learning.index.verification.matching import match_points
+from metric_learning.index.local.evidence import local_evidence
+from metric_learning.index.local.matching import match_points
 from metric_learning.inference.local_features import describe_locally
 from tests.local_features.pictures import (
     SIZE,

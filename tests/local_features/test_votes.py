@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from metric_learning.errors import InputError
-from metric_learning.index.retrieval.local_votes import LocalVotes, train_codebook
+from metric_learning.index.local.votes import LocalVotes, train_codebook
 from metric_learning.inference.local_features import describe_locally
 from tests.local_features.pictures import photo_of, scan
 

@@ -7,7 +7,7 @@ from scipy.special import erf, softmax
 from metric_learning.checkpoint.model import Model
 from metric_learning.config.model import Architecture
 from metric_learning.config.serving import RuntimeOptions
-from metric_learning.inference.embedder import Embedder, runtime_of
+from metric_learning.inference.embedder import Embedder
 from metric_learning.models.positions import resizing_matrix
 from metric_learning.models.table import MODELS
 from tests.models.small_transformers import shrunk
@@ -61,7 +61,7 @@ def test_the_most_attended_tokens_go_on(monkeypatch, kernels, kept_tokens):
     embedder = Embedder(model, RuntimeOptions(kernels=kernels, precision="fp32"))
     images = np.random.default_rng(0).integers(256, size=(3, 56, 56, 3), dtype=np.uint8)
     expected = [by_numpy(weights, pixels, 8, kept_tokens) for pixels in images]
-    np.testing.assert_allclose(runtime_of(embedder).run(images)["features"], expected, atol=1e-3)
+    np.testing.assert_allclose(embedder.runtime.run(images)["features"], expected, atol=1e-3)
 
 
 def test_models_that_keep_other_tokens_have_other_fingerprints():

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from metric_learning.inference.embedder import runtime_of
 from metric_learning.server import gate
 from tests.runs import wait_until
 from tests.server.servers import PATIENCE, noise, ok, refused, send, serve_command, serving
@@ -50,7 +49,7 @@ def half_sent(client, route, image):
 def test_requests_that_arrive_together_share_a_batch(client, embedder, monkeypatch):
     images = [noise(seed) for seed in range(12)]
     alone = ok(send(client, "embed", *images))["embeddings"]
-    with ThreadPoolExecutor(13) as pool, held(monkeypatch, runtime_of(embedder), "run") as batches:
+    with ThreadPoolExecutor(13) as pool, held(monkeypatch, embedder.runtime, "run") as batches:
         answers = [pool.submit(send, client, "embed", image) for image in images]
         wait_for_queue(client, "searches", 12)
         refused(send(client, "embed", images[0][:200]), 400)

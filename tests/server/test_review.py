@@ -6,10 +6,10 @@ import pytest
 from metric_learning.index.changes.editing import Purge, Remove, Update
 from metric_learning.index.changes.history import apply
 from metric_learning.index.changes.undoing import Undo
-from metric_learning.index.labelling import questions
-from metric_learning.index.labelling.pairs import DecidePair, past_decisions
-from metric_learning.index.labelling.review import ReviewQueue
-from metric_learning.index.retrieval.local import Nominator
+from metric_learning.index.local.shortlist import Nominator
+from metric_learning.index.review import questions
+from metric_learning.index.review.pairs import DecidePair, past_decisions
+from metric_learning.index.review.queue import ReviewQueue
 from metric_learning.metrics.embeddings import unit_length
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import Row

@@ -8,7 +8,6 @@ import pytest
 from metric_learning import Config, Embedder, InputError, evaluate, train
 from metric_learning.checkpoint.format import read_checkpoint
 from metric_learning.checkpoint.lineage import trained_photos
-from metric_learning.inference.embedder import model_of
 from tests.commands import output_of
 from tests.runs import tensor_bytes, tiny_run, write_classes
 
@@ -51,7 +50,7 @@ def test_final_trains_on_everything_and_carries_the_measurement(patterns, tmp_pa
     assert final.record.data.measured.recall == measured.record.progress.last.test_recall
     for name in ("calibration.json", "strangers.safetensors"):
         assert final.read(name) == measured.read(name)
-    assert model_of(Embedder.load(tmp_path / "Conv4")).data == final.record.data
+    assert Embedder.load(tmp_path / "Conv4").model.data == final.record.data
     printed = output_of("eval", "--checkpoint", run.folder)
     assert "trained on 60 of the 60 photos" in printed and f"was {run.recall:.4f}" in printed
     with pytest.raises(InputError, match="final model"):
@@ -64,7 +63,7 @@ def test_final_can_follow_a_run_resumes_exactly_and_never_goes_stale(patterns, t
     last = train(Config(checkpoint=run.folder, final=True)).checkpoint
     whole = tensor_bytes(last)
     shutil.rmtree(last)
-    assert model_of(Embedder.load(run.folder)).data.measured is None
+    assert Embedder.load(run.folder).model.data.measured is None
     assert "unfinished" in caplog.text
     tiny_run(patterns, tmp_path, checkpoint="latest", final=True)
     assert tensor_bytes(last) == whole and tensor_bytes(run.checkpoint) == measured
@@ -105,7 +104,7 @@ def test_a_child_remembers_what_its_parent_trained_on(run, patterns, tmp_path):
     rest = {"checkpoint": child.folder / "3", "whitening": 0}
     assert data_of(tiny_run(others, tmp_path / "b", **rest).checkpoint) == data
     Embedder.load(child.checkpoint).export(tmp_path / "export")
-    assert model_of(Embedder.load(tmp_path / "export")).data == data
+    assert Embedder.load(tmp_path / "export").model.data == data
 
 
 def test_before_is_the_parent_as_deployed_on_classes_that_it_never_saw(run, patterns, tmp_path):

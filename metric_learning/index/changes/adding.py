@@ -15,7 +15,7 @@ from metric_learning.index.changes.planning import AddMode, AddPlan, plan, told_
 from metric_learning.index.model import IndexModel, keep_model
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.inputs import readable
-from metric_learning.readers.wording import counted, examples, quoted
+from metric_learning.messages import counted, examples, quoted
 from metric_learning.store.base import NoIndex, Store
 from metric_learning.store.disk import is_gone
 from metric_learning.store.records import MISSING, Source

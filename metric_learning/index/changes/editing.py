@@ -19,7 +19,7 @@ from metric_learning.index.arguments import (
 )
 from metric_learning.index.changes.history import PURGE, Conflict, Done, Edit
 from metric_learning.index.changes.incoming import absolute
-from metric_learning.readers.wording import counted, examples, printable, quoted
+from metric_learning.messages import counted, examples, printable, quoted
 from metric_learning.store.records import BY_USER, Row
 from metric_learning.store.tables import Tables
 

@@ -10,8 +10,8 @@ from metric_learning.index.changes.undoing import Undo, earlier_embedder
 from metric_learning.index.model import IndexModel, keep_model
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.inputs import readable
+from metric_learning.messages import counted
 from metric_learning.readers.stored import StoredImages, replaced_files, require_unreplaced
-from metric_learning.readers.wording import counted
 from metric_learning.store.base import Store
 from metric_learning.store.disk import is_gone
 from metric_learning.store.files import Bundle

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from metric_learning.config.serving import PolicyOptions
+from metric_learning.config.search import PolicyOptions
 from metric_learning.errors import InputError
-from metric_learning.index.calibration.assessment import current_spellings
-from metric_learning.index.calibration.stored_rule import choose_policy
 from metric_learning.index.changes.adding import embedded
 from metric_learning.index.changes.history import Done, Edit, KeyedRequest, Receipt, record
 from metric_learning.index.changes.incoming import ImageToAdd
+from metric_learning.index.decision.stored_rule import choose_policy
+from metric_learning.index.evaluation import current_spellings
 from metric_learning.index.model import IndexModel
-from metric_learning.readers.wording import counted, examples
+from metric_learning.messages import counted, examples
 from metric_learning.store.base import Store
 from metric_learning.store.samples import SampleQuery
 from metric_learning.store.tables import Tables

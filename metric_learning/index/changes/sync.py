@@ -15,10 +15,10 @@ from metric_learning.index.changes.adding import AddOutcome, add_images, warn_of
 from metric_learning.index.changes.incoming import ImageToAdd, digested, images_in
 from metric_learning.index.changes.planning import AddMode
 from metric_learning.index.model import IndexModel
+from metric_learning.messages import counted, examples, quoted
 from metric_learning.readers.images import Images, box_array
 from metric_learning.readers.layouts import read_images
 from metric_learning.readers.layouts.unused import UnusedAnnotations
-from metric_learning.readers.wording import counted, examples, quoted
 from metric_learning.store.base import NoIndex, Store
 from metric_learning.store.disk import at_path, carried, is_gone, stamp_and_digest
 from metric_learning.store.records import Row, Source

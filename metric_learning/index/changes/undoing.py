@@ -11,7 +11,7 @@ from typing import Any
 from metric_learning.errors import InputError
 from metric_learning.index.changes.editing import NO_VECTOR, under_current_labels
 from metric_learning.index.changes.history import PURGE, Conflict, Done, Edit, UnknownChange
-from metric_learning.readers.wording import counted, quoted
+from metric_learning.messages import counted, quoted
 from metric_learning.store import history
 from metric_learning.store.history import EditedValue, HistoryEntry
 from metric_learning.store.records import BY_USER, Row, Source

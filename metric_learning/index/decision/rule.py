@@ -10,7 +10,7 @@ from safetensors.numpy import load, save
 from metric_learning.index.decision.correction import Correction
 from metric_learning.index.decision.evidence import GalleryScale
 from metric_learning.index.decision.impostors import bar_at
-from metric_learning.readers.wording import counted
+from metric_learning.messages import counted
 
 _CHANGES_BEFORE_REFITTING = 0.1
 

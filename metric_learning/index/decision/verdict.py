@@ -16,8 +16,8 @@ from metric_learning.index.decision.evidence import (
 )
 from metric_learning.index.decision.impostors import bar_at
 from metric_learning.index.decision.rule import Judge, Rule
+from metric_learning.index.local.verified import Verified
 from metric_learning.index.results import Verdict
-from metric_learning.index.verification.verified import Verified
 from metric_learning.metrics.calibration import SAME_PICTURE
 from metric_learning.metrics.embeddings import NO_LABEL
 from metric_learning.store.tables import Tables

@@ -8,10 +8,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from metric_learning.checkpoint.format import Tested
+from metric_learning.messages import counted
 from metric_learning.metrics.scores import Scores
 from metric_learning.metrics.verdict import verdict
 from metric_learning.readers.split import Split
-from metric_learning.readers.wording import counted
 from metric_learning.training.observers.console import Console
 from metric_learning.training.observers.events import Observer, Test
 from metric_learning.training.planning.plan import Plan

@@ -11,6 +11,7 @@ from metric_learning.checkpoint.lineage import lineage
 from metric_learning.config.training import Config
 from metric_learning.errors import InputError
 from metric_learning.inference.inputs import HeldImages
+from metric_learning.messages import counted
 from metric_learning.readers.dataset import Dataset, Images, Retrieval
 from metric_learning.readers.layouts import read_photos, read_training_pictures
 from metric_learning.readers.near_duplicates import near_duplicate_groups, photo_digests
@@ -18,7 +19,6 @@ from metric_learning.readers.pasted_scenes import pasted_scenes
 from metric_learning.readers.photos import BoxedPhotos, by_role
 from metric_learning.readers.split import Split
 from metric_learning.readers.verify import verified, verified_photos
-from metric_learning.readers.wording import counted
 from metric_learning.training.planning.layers import Layer
 from metric_learning.training.planning.resuming import refuse_changed_data
 from metric_learning.training.planning.training_data import TrainingData

@@ -20,7 +20,6 @@ from metric_learning.config.model import Architecture
 from metric_learning.config.training import NETWORK, Config
 from metric_learning.errors import InputError
 from metric_learning.inference.batches import fill_rows
-from metric_learning.inference.embedder import runtime_of
 from metric_learning.messages import messages_shown
 from metric_learning.metrics.embeddings import unit_length
 from metric_learning.metrics.neighbours import nearest
@@ -286,7 +285,7 @@ def _sample(images: Images, count: int, seed: int) -> Images:
 
 
 def _features(model: Model, config: Config, images: Images) -> np.ndarray:
-    runtime = runtime_of(embedder_for(model, config))
+    runtime = embedder_for(model, config).runtime
     features = np.empty((len(images), runtime.width), np.float32)
     batches = test_batches(images, model.fit, config.test_batch_size, workers=1)
     fill_rows({"features": features}, runtime.run, batches)

@@ -17,12 +17,12 @@ from metric_learning.checkpoint.model import model_in
 from metric_learning.config.training import Config
 from metric_learning.graph.encoder import Encoder
 from metric_learning.inference.batches import embeddings_of
-from metric_learning.inference.embedder import Embedder, model_of, runtime_of
+from metric_learning.inference.embedder import Embedder
+from metric_learning.messages import counted
 from metric_learning.metrics.scores import aligned, score
 from metric_learning.readers.dataset import Retrieval
 from metric_learning.readers.loader import Batch
 from metric_learning.readers.samplers import ShuffledSampler
-from metric_learning.readers.wording import counted
 from metric_learning.training.data.reading import BatchReader, Sampler
 from metric_learning.training.observers.events import Test
 from metric_learning.training.observers.opening import Opening
@@ -123,11 +123,11 @@ def seconds_a_photo(embedders: list[Embedder]) -> list[float]:
     """From ready pixels. The models take turns, so that a busy moment slows them all."""
 
     def timed(embedder: Embedder) -> float:
-        channels, height, width = model_of(embedder).fit.shape
+        channels, height, width = embedder.model.fit.shape
         pixels = np.random.default_rng(0).integers(
             256, size=(1, height, width, channels), dtype="B"
         )
-        run, start = runtime_of(embedder).run, time.perf_counter()
+        run, start = embedder.runtime.run, time.perf_counter()
         run(pixels)
         return time.perf_counter() - start
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.messages import quoted
 from metric_learning.readers.images import Images, joined
 from metric_learning.readers.layouts import text
 from metric_learning.readers.layouts.benchmarks import benchmark
 from metric_learning.readers.layouts.folders import existing, read_folder
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.wording import quoted
 
 _MAX_BYTES = 64 << 20
 _DEVKITS = ("", "devkit/", "car_devkit/", "car_devkit/devkit/")

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from metric_learning.errors import InputError
+from metric_learning.messages import quoted
 from metric_learning.readers.cells import BOX_COLUMNS
 from metric_learning.readers.decode import Box
 from metric_learning.readers.layouts import documents, geometry
 from metric_learning.readers.layouts.tables.header import Header, plain
-from metric_learning.readers.wording import quoted
 
 _PREFIX = re.compile(r"^(?:boundingbox|bndbox|bbox|box|bb|roi|crop|rect)\.?|\(px\)$")
 _STARTS = ("x1 y1", "xmin ymin", "minx miny", "left top", "x0 y0", "xtl ytl", "x y")

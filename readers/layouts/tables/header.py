@@ -8,12 +8,12 @@ from itertools import chain, islice
 from pathlib import Path
 
 from metric_learning.errors import InputError, suggestion
+from metric_learning.messages import examples, quoted
 from metric_learning.readers.cells import OWN_HEADER
 from metric_learning.readers.labels import clean_label
 from metric_learning.readers.layouts import documents, text
 from metric_learning.readers.layouts.folders import is_image
 from metric_learning.readers.layouts.reading import Reading
-from metric_learning.readers.wording import examples, quoted
 
 HANDLES = ("handle", "urlhandle")
 PICTURE_LINKS = ("imagesrc", "productimageurl")

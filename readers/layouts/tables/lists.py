@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.messages import quoted
 from metric_learning.readers.decode import EXTENSIONS
 from metric_learning.readers.images import Images
 from metric_learning.readers.layouts import text
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.reading import Reading
-from metric_learning.readers.wording import quoted
 
 _ENDINGS = "|".join(extension[1:] for extension in EXTENSIONS)
 _LINE = re.compile(rf"""(.*\.(?:{_ENDINGS}))(["']?)((?:[\s,;|].*)?)""", re.IGNORECASE)

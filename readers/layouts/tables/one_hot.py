@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 from metric_learning.errors import InputError
+from metric_learning.messages import quoted
 from metric_learning.readers.layouts.documents import number
 from metric_learning.readers.layouts.tables.header import Header
-from metric_learning.readers.wording import quoted
 
 Column = Sequence[str]
 _WORDS = {"": 0, "false": 0, "true": 1}

@@ -6,9 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.messages import quoted
 from metric_learning.readers.layouts.parts import PART_NAMES
 from metric_learning.readers.layouts.tables.table import Table
-from metric_learning.readers.wording import quoted
 
 Meaning = TypeVar("Meaning")
 _TRUTH = dict.fromkeys(("true", "1", "1.0", "yes", "y", "t"), True) | dict.fromkeys(

@@ -6,12 +6,12 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from metric_learning.errors import InputError
+from metric_learning.messages import examples, quoted
 from metric_learning.readers.labels import clean_label
 from metric_learning.readers.layouts import folders
 from metric_learning.readers.layouts.reading import Reading
 from metric_learning.readers.layouts.tables.header import HANDLES, PICTURE_LINKS, Header
 from metric_learning.readers.layouts.tables.table import Table
-from metric_learning.readers.wording import examples, quoted
 
 _VARIANT_LINKS = ("variantimage", "variantimageurl")
 # Written only in a product's first row. The other columns are of one variant, or long HTML.

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.messages import counted, examples, quoted
 from metric_learning.readers.cells import attribute_key, unguarded
 from metric_learning.readers.images import Images, box_array
 from metric_learning.readers.labels import GROUP_ADVICE
@@ -17,7 +18,6 @@ from metric_learning.readers.layouts.reading import Reading
 from metric_learning.readers.layouts.tables import one_hot
 from metric_learning.readers.layouts.tables.box_columns import BoxColumns, box_like
 from metric_learning.readers.layouts.tables.header import Header, plain
-from metric_learning.readers.wording import counted, examples, quoted
 
 MAX_COLUMNS = 4096
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from metric_learning.errors import InputError
+from metric_learning.messages import examples, quoted
 from metric_learning.readers.decode import Box
 from metric_learning.readers.images import Images, box_array
 from metric_learning.readers.layouts import geometry, text
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.wording import examples, quoted
 
 FOLDER = "folder"
 """As --label_column, it labels each box with the name of its photo's folder."""

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from metric_learning.errors import InputError
+from metric_learning.messages import quoted
 from metric_learning.readers.layouts import documents, geometry, text
 from metric_learning.readers.layouts.documents import Record, as_text, number, numbers, records
 from metric_learning.readers.layouts.folders import files_ending, named_folders
@@ -13,7 +14,6 @@ from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.parts import PART_NAMES, one_for_each_part
 from metric_learning.readers.layouts.reading import Parts, Reading
 from metric_learning.readers.layouts.tools import boxes
-from metric_learning.readers.wording import quoted
 
 _KEYS = re.compile(rb'"(?:annotations|categories|images)"\s*:\s*\[\s*\{')
 _FIELDS = re.compile(rb'"(?:category_id|file_name)"\s*:')

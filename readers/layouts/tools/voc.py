@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from metric_learning.errors import InputError
+from metric_learning.messages import quoted
 from metric_learning.readers.decode import EXTENSIONS
 from metric_learning.readers.layouts import documents, text
 from metric_learning.readers.layouts.documents import number
@@ -13,7 +14,6 @@ from metric_learning.readers.layouts.folders import existing
 from metric_learning.readers.layouts.parts import PART_NAMES, grouped_by_part
 from metric_learning.readers.layouts.reading import Parts, Reading
 from metric_learning.readers.layouts.tools import boxes, per_photo
-from metric_learning.readers.wording import quoted
 
 MAX_BYTES = 16 << 20
 _ROOT = re.compile(rb"<(?:\w+:)?annotation[\s/>]")

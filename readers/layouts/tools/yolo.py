@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from metric_learning.errors import InputError
+from metric_learning.messages import examples, quoted
 from metric_learning.readers.layouts import documents, text
 from metric_learning.readers.layouts.documents import Record
 from metric_learning.readers.layouts.folders import (
@@ -23,7 +24,6 @@ from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.parts import PART_NAMES, grouped_by_part
 from metric_learning.readers.layouts.reading import Parts, Reading
 from metric_learning.readers.layouts.tools import boxes, yolo_lines
-from metric_learning.readers.wording import examples, quoted
 
 MAX_YAML_BYTES = 1 << 20
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from metric_learning.errors import InputError
+from metric_learning.messages import quoted
 from metric_learning.readers.layouts import geometry, text
 from metric_learning.readers.layouts.documents import number
 from metric_learning.readers.layouts.reading import Reading
 from metric_learning.readers.layouts.tools import boxes
-from metric_learning.readers.wording import quoted
 
 _SLACK = 0.5  # an oriented box's corner may lie well outside the photo; pixels lie far outside
 

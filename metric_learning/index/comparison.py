@@ -8,11 +8,12 @@ import numpy as np
 
 from metric_learning.checkpoint.lineage import trained_photos
 from metric_learning.errors import InputError
-from metric_learning.index.calibration.assessment import current_spellings
 from metric_learning.index.decision.cases import Cases
 from metric_learning.index.decision.judging import WEIGHTS
 from metric_learning.index.decision.probes import ProbedGallery
-from metric_learning.inference.embedder import Embedder, model_of
+from metric_learning.index.evaluation import current_spellings
+from metric_learning.inference.embedder import Embedder
+from metric_learning.messages import counted, examples, printable
 from metric_learning.metrics.bootstrap import intervals
 from metric_learning.metrics.comparison import Difference
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
@@ -22,7 +23,6 @@ from metric_learning.readers.images import Images
 from metric_learning.readers.near_duplicates import photo_digests
 from metric_learning.readers.stored import StoredImages, require_unreplaced
 from metric_learning.readers.verify import verified
-from metric_learning.readers.wording import counted, examples, printable
 from metric_learning.store.base import Store
 
 _MOST_QUERIES, _ENOUGH_SAMPLES = 5000, 30
@@ -44,7 +44,7 @@ def compare_models(
     require_unreplaced(rows)
     images = verified(StoredImages.of(store, rows), False)
     labels = np.array([row.label for row in rows], str)
-    seen = set().union(*(trained_photos(model_of(each).data) for each in (own, *others)))
+    seen = set().union(*(trained_photos(each.model.data) for each in (own, *others)))
     given = sum(map(len, queries)) + len(images) * asks_itself
     queries = [part.take(_unseen(part, np.arange(len(part)), seen)) for part in queries]
     truth = [spelt[label] for label in _labels_of(queries)]
@@ -76,7 +76,7 @@ def compare_models(
 
     asked_labels, before = outcomes(own, vectors)
     return [
-        _compared(model_of(each).description, asked_labels, before, outcomes(each, each(images))[1])
+        _compared(each.model.description, asked_labels, before, outcomes(each, each(images))[1])
         for each in others
     ]
 

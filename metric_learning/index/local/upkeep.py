@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from metric_learning.index.description.pictures import local_features_of
-from metric_learning.index.retrieval.local import CODEBOOK, CODES, KEYPOINTS, LocalUse
-from metric_learning.index.retrieval.local_votes import TRAINING_IMAGES, LocalVotes, train_codebook
+from metric_learning.index.local.shortlist import CODEBOOK, CODES, KEYPOINTS, LocalUse
+from metric_learning.index.local.votes import TRAINING_IMAGES, LocalVotes, train_codebook
 from metric_learning.inference.local_features import LocalFeatures
 from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.readers.decode import UnreadableImage
@@ -98,7 +98,7 @@ def forget_codebook(tables: Tables) -> None:
 def _tried(
     store: Store, ids: list[int], images: Embeddings, choice: bool | None
 ) -> tuple[LocalUse, dict[int, LocalFeatures]]:
-    from metric_learning.index.calibration.local_trial import LocalTrial
+    from metric_learning.index.local.trial import LocalTrial
 
     with store.reading() as tables:
         is_same_width = tables.state.width == images.vectors.shape[1]  # unless rebuilt meanwhile

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from metric_learning.index.calibration.assessment import current_spellings
-from metric_learning.index.calibration.local_index import still_there
 from metric_learning.index.decision.fitting import ModelPrior, Samples, Views
 from metric_learning.index.decision.probes import ProbedGallery
 from metric_learning.index.description.pictures import cut_out_thing
+from metric_learning.index.evaluation import current_spellings
+from metric_learning.index.local.upkeep import still_there
 from metric_learning.index.model import IndexModel
-from metric_learning.inference.embedder import Embedder, model_of, runtime_of
+from metric_learning.inference.embedder import Embedder
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings, unit_length
 from metric_learning.readers.decode import UnreadableImage
 from metric_learning.readers.images import Images
@@ -80,13 +80,13 @@ def stand_ins(
     if held_out:
         measured = ProbedGallery(held_out.vectors, held_out.labels, spread).scale.spread
         spread = (spread * measured) ** 0.5
-    prior = ModelPrior(spread, held_out, not model_of(embedder).data.measured, trained)
+    prior = ModelPrior(spread, held_out, not embedder.model.data.measured, trained)
     return StandIns(prior, real, views, facts, new)
 
 
 def _classes_known_to(embedder: Embedder, tables: Tables) -> tuple[Embeddings | None, set[str]]:
     """Its held-out vectors and its trained classes, under the names that the gallery has now."""
-    held_out, trained = model_of(embedder).impostors, model_of(embedder).data.classes
+    held_out, trained = embedder.model.impostors, embedder.model.data.classes
     names = held_out.labels.tolist() if held_out else []
     now = current_spellings(tables, {*trained, *names})
     renamed = held_out and Embeddings(unit_length(held_out.vectors), [now[x] for x in names])
@@ -108,9 +108,9 @@ def _which_are_plain(
 
 def spread_of_made_pictures(embedder: Embedder) -> float:
     """Any model can show this much: how far apart it puts pictures that are much alike."""
-    (channels, height, width), rng = model_of(embedder).fit.shape, np.random.default_rng(0)
+    (channels, height, width), rng = embedder.model.fit.shape, np.random.default_rng(0)
     pictures = [clutter((width, height), rng)[..., :channels] for _ in range(_MADE_PICTURES)]
-    vectors = runtime_of(embedder).run(np.ascontiguousarray(pictures))["embeddings"]
+    vectors = embedder.runtime.run(np.ascontiguousarray(pictures))["embeddings"]
     return max(1 - float((vectors @ vectors.T)[np.triu_indices(len(vectors), 1)].mean()), 1e-4)
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metric_learning.index.retrieval.vectors import vectors_of
+from metric_learning.index.retrieval import vectors_of
+from metric_learning.messages import quoted
 from metric_learning.metrics.embeddings import NO_LABEL, unit_length
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR, nearest
 from metric_learning.metrics.task import rows_by_class, sample
-from metric_learning.readers.wording import quoted
 from metric_learning.store.tables import Tables
 from metric_learning.store.vector_search import exact_search, train_centroids
 

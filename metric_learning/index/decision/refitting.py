@@ -8,9 +8,9 @@ import threading
 from collections.abc import Collection
 
 from metric_learning.errors import InputError, RunError
-from metric_learning.index.calibration.local_index import describe_gallery, refit_local_features
-from metric_learning.index.calibration.stored_rule import StoredRule, is_rule_due, keep_rule
-from metric_learning.index.labelling.confusions import (
+from metric_learning.index.decision.stored_rule import StoredRule, is_rule_due, keep_rule
+from metric_learning.index.local.upkeep import describe_gallery, refit_local_features
+from metric_learning.index.review.confusions import (
     Confusion,
     confusions,
     confusions_of,

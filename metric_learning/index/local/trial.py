@@ -13,10 +13,10 @@ from PIL import Image
 
 from metric_learning.index.decision.probes import Probe, ProbedGallery
 from metric_learning.index.description.pictures import local_features_of, small_picture
-from metric_learning.index.retrieval.local import VERIFIED_NEAREST, LocalUse
-from metric_learning.index.verification.fusion import CLEAR_EVIDENCE, USUAL_WEIGHT, fit_weight
-from metric_learning.index.verification.local_evidence import local_evidence
-from metric_learning.index.verification.matching import match_points
+from metric_learning.index.local.evidence import local_evidence
+from metric_learning.index.local.fusion import CLEAR_EVIDENCE, USUAL_WEIGHT, fit_weight
+from metric_learning.index.local.matching import match_points
+from metric_learning.index.local.shortlist import VERIFIED_NEAREST, LocalUse
 from metric_learning.inference.local_features import LocalFeatures, describe_locally
 from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.readers.decode import UnreadableImage

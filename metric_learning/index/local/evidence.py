@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from metric_learning.index.verification.matching import CHANCE_MATCHES, PointMatches
+from metric_learning.index.local.matching import CHANCE_MATCHES, PointMatches
 
 _NEARBY = 0.03
 """A point this near to a shared one lies on the same shared thing. A share of the picture."""

@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from metric_learning.config.serving import PolicyOptions
-from metric_learning.index.calibration.stand_ins import StandIns, stand_ins
+from metric_learning.config.search import PolicyOptions
+from metric_learning.index.decision.calibration_data import StandIns, stand_ins
 from metric_learning.index.decision.evidence import remoteness
 from metric_learning.index.decision.fitting import fit_rule
 from metric_learning.index.decision.rule import Rule

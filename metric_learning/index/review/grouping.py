@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.index.labelling.verified_pairs import verified_pairs
+from metric_learning.index.review.verified_pairs import verified_pairs
 from metric_learning.inference.embedder import Embedder, as_embedder
 from metric_learning.inference.inputs import Pictures, as_parts
+from metric_learning.messages import counted
 from metric_learning.metrics.embeddings import unit_length
 from metric_learning.metrics.neighbour_graph import nearest_others
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR
 from metric_learning.metrics.task import rows_by_class
 from metric_learning.readers.images import Images
-from metric_learning.readers.wording import counted
 
 DEFAULT_MODEL = "DINOv2-small"
 _NEIGHBOURS, _AGREEING_NEIGHBOURS, _AGREEMENT, _NEARLY_ALL = 10, 3, 0.7, 0.9

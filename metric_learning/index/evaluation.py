@@ -16,16 +16,16 @@ from metric_learning.index.decision.probes import ProbedGallery
 from metric_learning.index.decision.rule import Rule
 from metric_learning.index.decision.verdict import Decider, Decision, Policy, Shortlist
 from metric_learning.index.description.queries import DescribedQuery
+from metric_learning.index.local.shortlist import KEYPOINTS, LocalUse, Nominator
+from metric_learning.index.local.verified import verify
 from metric_learning.index.results import SearchResult
-from metric_learning.index.retrieval.local import KEYPOINTS, LocalUse, Nominator
-from metric_learning.index.retrieval.vectors import Retrieved
-from metric_learning.index.verification.verified import verify
+from metric_learning.index.retrieval import Retrieved
 from metric_learning.inference.local_features import LocalFeatures
+from metric_learning.messages import counted, printable
 from metric_learning.metrics.calibration import SAME_PICTURE
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
 from metric_learning.metrics.scores import aligned
 from metric_learning.metrics.task import sample
-from metric_learning.readers.wording import counted, printable
 from metric_learning.store.tables import Tables
 
 _KINDS = ("right", "wrong", "unanswered")

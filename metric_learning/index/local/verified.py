@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from metric_learning.index.description.pictures import local_features_of
-from metric_learning.index.retrieval.local import KEYPOINTS, LocalUse
-from metric_learning.index.retrieval.vectors import Retrieved
-from metric_learning.index.verification.fusion import fused_scores
-from metric_learning.index.verification.local_evidence import local_evidence
-from metric_learning.index.verification.matching import match_points
+from metric_learning.index.local.evidence import local_evidence
+from metric_learning.index.local.fusion import fused_scores
+from metric_learning.index.local.matching import match_points
+from metric_learning.index.local.shortlist import KEYPOINTS, LocalUse
+from metric_learning.index.retrieval import Retrieved
 from metric_learning.inference.local_features import LocalFeatures
 from metric_learning.readers.images import Images
 from metric_learning.store.tables import Tables

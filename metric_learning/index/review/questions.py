@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from metric_learning.index.labelling.links import (
+from metric_learning.index.review.links import (
     GROUP,
     KINDS,
     SUSPECT,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metric_learning.index.labelling.grouping import group_vectors
+from metric_learning.index.review.grouping import group_vectors
 from metric_learning.metrics.suspects import doubtful_labels
 
 GROUP, UNLABELLED, SUSPECT = KINDS = ("group", "unlabelled", "suspect")

@@ -9,9 +9,9 @@ from metric_learning.index.arguments import checked_ids
 from metric_learning.index.changes.editing import present, relabelled
 from metric_learning.index.changes.history import Done, Edit, next_change, timestamp
 from metric_learning.index.changes.undoing import reverse
-from metric_learning.index.labelling.links import is_unnamed, numbered_label
 from metric_learning.index.results import Record
-from metric_learning.readers.wording import counted, quoted
+from metric_learning.index.review.links import is_unnamed, numbered_label
+from metric_learning.messages import counted, quoted
 from metric_learning.store.history import IMAGE
 from metric_learning.store.records import Row
 from metric_learning.store.reviews import PairDecision

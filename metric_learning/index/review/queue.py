@@ -6,12 +6,12 @@ import time
 from typing import Any
 
 from metric_learning.errors import InputError
-from metric_learning.index.labelling.links import GROUP, KINDS, Link
-from metric_learning.index.labelling.pairs import REVIEW
-from metric_learning.index.labelling.questions import Identity, OpenQuestions
-from metric_learning.index.labelling.verified_pairs import verified_partner
+from metric_learning.index.local.shortlist import LocalUse, Nominator
 from metric_learning.index.results import Record
-from metric_learning.index.retrieval.local import LocalUse, Nominator
+from metric_learning.index.review.links import GROUP, KINDS, Link
+from metric_learning.index.review.pairs import REVIEW
+from metric_learning.index.review.questions import Identity, OpenQuestions
+from metric_learning.index.review.verified_pairs import verified_partner
 from metric_learning.store import history
 from metric_learning.store.base import Store
 from metric_learning.store.tables import Tables

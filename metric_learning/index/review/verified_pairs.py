@@ -6,13 +6,13 @@ import numpy as np
 
 from metric_learning.index.description.pictures import local_features_of
 from metric_learning.index.description.queries import DescribedQuery
-from metric_learning.index.retrieval.local import KEYPOINTS, LocalUse, Nominator
-from metric_learning.index.retrieval.local_votes import TRAINING_IMAGES, LocalVotes, train_codebook
-from metric_learning.index.retrieval.vectors import retrieve
-from metric_learning.index.verification.fusion import linked_pairs
-from metric_learning.index.verification.local_evidence import local_evidence
-from metric_learning.index.verification.matching import match_points
-from metric_learning.index.verification.verified import verify
+from metric_learning.index.local.evidence import local_evidence
+from metric_learning.index.local.fusion import linked_pairs
+from metric_learning.index.local.matching import match_points
+from metric_learning.index.local.shortlist import KEYPOINTS, LocalUse, Nominator
+from metric_learning.index.local.verified import verify
+from metric_learning.index.local.votes import TRAINING_IMAGES, LocalVotes, train_codebook
+from metric_learning.index.retrieval import retrieve
 from metric_learning.inference.local_features import LocalFeatures
 from metric_learning.readers.images import Images
 from metric_learning.readers.parallel import for_each_image

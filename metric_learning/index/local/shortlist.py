@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from metric_learning.index.retrieval.local_votes import LocalVotes
-from metric_learning.index.retrieval.vectors import Retrieved
+from metric_learning.index.local.votes import LocalVotes
+from metric_learning.index.retrieval import Retrieved
 from metric_learning.inference.local_features import LocalFeatures
 from metric_learning.store.sql import batches
 from metric_learning.store.tables import Tables

@@ -1,0 +1,1 @@
+"""Local features: their upkeep, votes, matching and trial."""

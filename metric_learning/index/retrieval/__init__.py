@@ -1,1 +1,0 @@
-"""The second stage of a search: candidates from each kind of feature."""

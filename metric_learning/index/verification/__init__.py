@@ -1,1 +1,0 @@
-"""Checks candidates point by point, and weighs what was found."""
