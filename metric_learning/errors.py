@@ -1,11 +1,35 @@
 """The two kinds of failure that reach the user as one message."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import Any
 
 
 class InputError(ValueError):
-    """The options or the files are wrong. The message names the place, the cause and the fix."""
+    """The options or the files are wrong. The message names the place, the cause and the fix.
+
+    A fix that needs a flag or a command goes in `advice`, which the server's page cannot act on
+    and does not show. `code` and `details` are for the server's clients.
+    """
+
+    code = "bad_input"
+    details: Mapping[str, Any] = {}
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause} {advice}" if advice else cause)
+        self.cause, self.advice = cause, advice
+
+
+class Conflict(InputError):
+    """The request counts on something that is no longer true. Nothing was changed."""
+
+    code = "conflict"
+
+
+class NotFound(InputError):
+    """What the request names is not there, or not any more."""
+
+    code = "not_found"
 
 
 class RunError(RuntimeError):
