@@ -15,7 +15,8 @@ from metric_learning.errors import InputError
 
 logger = logging.getLogger(__name__)
 _HOW_TO_MAKE = "python -c 'import secrets; print(secrets.token_urlsafe())' makes one."
-_SHORT_TOKEN = 16
+_SHORT_TOKEN = 16  # characters
+_PROXY_HEADER = re.compile(r"(x-)?forwarded(-.+)?|via|x-real-ip|.+-(client|connecting)-ip")
 
 
 def read_token(file: Path | None) -> str | None:
@@ -59,8 +60,17 @@ def check_token(headers: Headers, token: str) -> None:
         raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
 
 
-def check_local(headers: Headers) -> None:
+def check_local(headers: Headers, http_version: str) -> None:
     """A page elsewhere shows in Origin, or in Host if it pointed its own name at this machine."""
+    signs = [f"the header {name}" for name in headers if _PROXY_HEADER.fullmatch(name)]
+    if http_version == "1.0":  # the only trace that a bare proxy_pass of nginx leaves
+        signs.append("HTTP/1.0")
+    if signs:
+        raise HTTPException(
+            403,
+            f"This request seems to come through a proxy, since it uses {signs[0]}. "
+            "Behind a proxy, the server needs a token.",
+        )
     host = headers.get("host", "").lower()
     if not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
         raise HTTPException(

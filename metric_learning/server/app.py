@@ -55,7 +55,10 @@ def create_app(
     app.include_router(_status_routes(index, metrics))
     app.include_router(_page_routes(files, options, examples))
     explain_errors(app)
-    app.add_middleware(Gate, options, token, frozenset({"/health", *files}), queues, metrics)
+    open_paths = frozenset({"/health", *files})
+    app.add_middleware(
+        Gate, options=options, token=token, open_paths=open_paths, queues=queues, metrics=metrics
+    )
     return app
 
 

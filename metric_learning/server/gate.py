@@ -52,7 +52,7 @@ class Gate:
             await send(message)
 
         try:
-            queue = self._admit(scope["method"], scope["path"], headers)
+            queue = self._admit(scope, headers)
             scope.setdefault("state", {})["queue"] = queue
             with queue.place():
                 await self.app(scope, self._bounded(receive, headers), send_with_headers)
@@ -64,9 +64,10 @@ class Gate:
             route = f"{scope['method']} {scope['route'].path}" if _routed(scope) else "other"
             self.metrics.count(route, status, time.perf_counter() - started)
 
-    def _admit(self, method: str, path: str, headers: Headers) -> Queue:
+    def _admit(self, scope: Scope, headers: Headers) -> Queue:
+        method, path = scope["method"], scope["path"]
         if self.token is None:
-            check_local(headers)
+            check_local(headers, scope["http_version"])
         elif path not in self.open_paths:
             check_token(headers, self.token)
         kind = kind_of(method, path)

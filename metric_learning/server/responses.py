@@ -1,4 +1,4 @@
-"""JSON and JPEG answers, and the one shape of every error: a status and a sentence."""
+"""JSON and JPEG answers, and the one shape of every error: a status, a code and a sentence."""
 
 import io
 import json
@@ -13,12 +13,24 @@ from PIL import Image
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
-from metric_learning.errors import InputError, RunError
-from metric_learning.index.changes.history import Conflict, UnknownChange
+from metric_learning.errors import Conflict, InputError, NotFound, RunError
+from metric_learning.index.changes import history
 
 logger = logging.getLogger(__name__)
 RETRY_SOON = {"Retry-After": "1"}
 HOW_TO_UPLOAD = "Upload each image as a file in the multipart field `image`: curl -F image=@a.jpg."
+_CODES = {
+    400: InputError.code,
+    401: "wrong_token",
+    403: "forbidden",
+    404: NotFound.code,
+    405: NotFound.code,
+    408: "timeout",
+    409: Conflict.code,
+    413: "too_large",
+    500: "failed",
+    503: "unavailable",
+}
 
 
 class Json(JSONResponse):
@@ -32,8 +44,10 @@ def jpeg(picture: Image.Image, headers: Mapping[str, str] | None = None) -> Resp
     return Response(file.getvalue(), headers=headers, media_type="image/jpeg")
 
 
-def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Json:
-    return Json({"error": message}, status, headers)
+def refusal(
+    status: int, message: str, headers: Mapping[str, str] | None = None, **facts: Any
+) -> Json:
+    return Json({"error": message, "code": _CODES[status], **facts}, status, headers)
 
 
 def explain_errors(app: FastAPI) -> None:
@@ -42,7 +56,7 @@ def explain_errors(app: FastAPI) -> None:
         route = f"{request.method} {request.scope['path']}"
         unknown = error.detail in ("Not Found", "Method Not Allowed")
         message = f"{route} is not a route. /openapi.json lists them." if unknown else error.detail
-        is_too_many = message.startswith("Too many files")  # the form parser's own limit
+        is_too_many = message.startswith("Too many f")  # the form parser's files or fields
         return refusal(413 if is_too_many else error.status_code, message, error.headers)
 
     @app.exception_handler(RequestValidationError)
@@ -51,8 +65,11 @@ def explain_errors(app: FastAPI) -> None:
 
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> Json:
-        status = {Conflict: 409, UnknownChange: 404}.get(type(error), 400)
-        return refusal(status, str(error))
+        is_conflict = isinstance(error, Conflict | history.Conflict)
+        is_missing = isinstance(error, NotFound | history.UnknownChange)
+        status = 409 if is_conflict else 404 if is_missing else 400
+        advice = {"advice": error.advice} if error.advice else {}
+        return refusal(status, error.cause, code=error.code, **advice, **error.details)
 
     @app.exception_handler(RunError)
     async def unavailable(_: Request, error: RunError) -> Json:

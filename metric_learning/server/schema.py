@@ -229,6 +229,11 @@ class PairVerdict(Fields):
 
 class ErrorReply(BaseModel):
     error: str
+    """A sentence that names the cause."""
+    code: str
+    """The kind of error, such as bad_input, unreadable, conflict or too_large."""
+    advice: str | None = None
+    """What someone with the command line can do about it."""
 
 
 class ImageReply(BaseModel):

@@ -14,15 +14,14 @@ from metric_learning.server.gallery_routes import known_ids
 from metric_learning.server.metrics import Metrics
 from metric_learning.server.queues import turn
 from metric_learning.server.responses import Json, jpeg
-from metric_learning.server.uploads import Uploads, given_fields, one_value_each
+from metric_learning.server.uploads import MOST_BOXES, FormRoute, Uploads, given_fields
 
 _MULTIPART = "multipart/form-data"
-_MOST_BOXES = 1000
 _PREVIEW_SIDE = 2048
 
 
 def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
-    routes = APIRouter(dependencies=[Depends(one_value_each), Depends(turn)])
+    routes = APIRouter(dependencies=[Depends(turn)], route_class=FormRoute)
     uploads = Uploads(limits)
 
     @routes.post("/v1/search", response_model=list[schema.AnswerReply])
@@ -32,8 +31,8 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
     ) -> Json:
         """An answer for each image, box or thing found, as `search --json` prints it."""
         fields = given_fields(form, in_url)
-        if len(form.image) * len(fields.get("box", ())) > _MOST_BOXES:
-            raise HTTPException(413, f"The request has more than the limit of {_MOST_BOXES} boxes.")
+        if len(form.image) * len(fields.get("box", ())) > MOST_BOXES:
+            raise HTTPException(413, f"The request has more than the limit of {MOST_BOXES} boxes.")
         with uploads.images(form.image) as images:
             results = index.search(images, **fields)
         for result in results:

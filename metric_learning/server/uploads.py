@@ -1,18 +1,23 @@
 """Images sent as a multipart form, checked against the limits before any is decoded."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from fastapi import Request, UploadFile
+from fastapi import Request, Response, UploadFile
+from fastapi.routing import APIRoute
+from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from metric_learning.config.server import Limits
 from metric_learning.errors import InputError
 from metric_learning.readers.decode import TOO_LARGE, UnreadableImage, pixel_size
 from metric_learning.server.schema import Fields, edges_in, pairs_in
 
+MOST_BOXES = 1000
+_MOST_FIELDS = 2 * MOST_BOXES  # leaves room for attributes, filters and options
 _LARGE_PIXELS = 25_000_000
 _PAIRS = ("where", "attributes")
 
@@ -41,15 +46,35 @@ class Uploads:
                 return width * height
         except UnreadableImage as error:
             if error.reason != TOO_LARGE:
-                raise InputError(f'"{name}" {error.reason}.') from None
+                raise
         raise HTTPException(413, f'"{name}" has more than the limit of {limit:g} million pixels.')
 
 
-async def one_value_each(request: Request) -> None:
-    """A route's dependency. Of two values for one field, FastAPI would take the last."""
+class FormRoute(APIRoute):
+    """Reads the form before FastAPI does, whose own limit is 1,000 fields."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def read_and_handle(request: Request) -> Response:
+            try:
+                form = await request.form(max_fields=_MOST_FIELDS)
+            except (ValueError, ClientDisconnect):
+                raise InputError("The body is not a whole multipart form.") from None
+            try:
+                _refuse_two_values(request, form)
+                return await handle(request)
+            finally:
+                await form.close()
+
+        return read_and_handle
+
+
+def _refuse_two_values(request: Request, form: FormData) -> None:
+    """Of two values for one field, FastAPI would take the last."""
     seen: dict[str, object] = {}
     repeatable = {"image", *_PAIRS, *(["box"] if request.scope["path"] == "/v1/search" else [])}
-    for name, value in (*request.query_params.multi_items(), *(await request.form()).multi_items()):
+    for name, value in (*request.query_params.multi_items(), *form.multi_items()):
         if name not in repeatable and seen.setdefault(name, value) != value:
             raise InputError(f"{name} has two values. Give one, for all the images.")
 

@@ -72,4 +72,6 @@ def ok(response, status=200):
 
 
 def refused(response, status):
-    return ok(response, status)["error"]
+    reply = ok(response, status)
+    assert reply["code"]
+    return reply["error"]

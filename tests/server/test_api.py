@@ -71,6 +71,13 @@ def test_each_box_and_each_found_thing_gets_an_answer(client, index, tmp_path):
     assert ok(send(client, "search", dark.getvalue(), find=True)) == []
 
 
+def test_a_search_takes_the_thousand_boxes_that_it_promises(client):
+    boxes = [[0, 0, 5 + number % 40, 5 + number // 40] for number in range(1000)]
+    texts = [",".join(map(str, box)) for box in boxes]
+    answers = ok(send(client, "search", noise(0, (50, 50)), box=texts, top_k=1))
+    assert [answer["box"] for answer in answers] == boxes
+
+
 def test_only_a_flag_that_is_given_overrides_the_stored_decision(client, folder):
     def verdicts(**flags):
         return {x["verdict"] for x in ok(send(client, "search", *map(noise, range(8)), **flags))}

@@ -42,6 +42,7 @@ def test_bad_input_gets_a_sentence_that_names_it_and_changes_nothing(client, ind
         (send(client, "search", photo, box="90,90,99,99"), 400, "box"),
         (send(client, "search", photo, box="9,9,2,2"), 400, "box"),
         (send(client, "search", photo, photo, box=["0,0,9,9"] * 501), 413, "1000 boxes"),
+        (send(client, "search", photo, box=["0,0,9,9"] * 2001), 413, "fields"),
         (send(client, "search", photo, find=True), 400, "finder"),
         (send(client, "images", photo, box=["0,0,9,9", "1,1,9,9"]), 400, "two values"),
         (send(client, "matched_points", photo), 400, "id is missing"),
@@ -116,8 +117,16 @@ def test_without_a_token_only_this_machine_and_its_own_page_may_ask(client, inde
     assert len(index) == 60
 
 
+def test_without_a_token_nothing_is_answered_through_a_proxy(client):
+    for name in ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Via"):
+        assert "proxy" in refused(client.get("/v1/images.zip", headers={name: "10.0.0.7"}), 403)
+    with socket.create_connection(("127.0.0.1", client.base_url.port)) as as_nginx:
+        as_nginx.sendall(b"GET /v1/labels HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+        assert as_nginx.recv(4096).startswith(b"HTTP/1.1 403")
+
+
 def test_with_a_token_only_health_and_the_pages_files_are_open(index):
-    right = {"Authorization": f"Bearer {TOKEN}", "Host": "shop.example"}
+    right = {"Authorization": f"Bearer {TOKEN}", "Host": "shop.example", "Via": "1.1 proxy"}
     with serving(index, TOKEN) as client:
         others = [("get", "/openapi.json"), ("get", "/page/settings"), ("get", "/absent")]
         for method, path in {*routes(client, **right), *others} - {("get", "/health")}:
