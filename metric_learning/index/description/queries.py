@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metric_learning.index.description.pictures import cut_out_thing, local_features_of
-from metric_learning.inference.embedder import Embedder, embed_queries
+from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.local_features import LocalFeatures
 from metric_learning.readers.images import Images
 
@@ -38,7 +38,7 @@ def describe(
 
     with ThreadPoolExecutor(1) as beside_the_model:
         others = beside_the_model.submit(from_pixels)
-        vectors = embed_queries(embedder, parts)
+        vectors = embedder.embed(parts)
     return [
         DescribedQuery(part.paths[row], [*(part.box(row) or ())] or None, vector, *other)
         for (part, row), vector, other in zip(places, vectors, others.result(), strict=True)
