@@ -41,6 +41,8 @@ class Dataset:
     """False for images that nobody has split yet, which are held in `train`."""
     remarks: tuple[str, ...] = ()
     """What the reader of the layout left out or assumed."""
+    is_benchmark: bool = False
+    """A published benchmark, whose parts and answers are to be scored as they are."""
 
     @classmethod
     def from_paths(

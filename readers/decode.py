@@ -61,8 +61,10 @@ NeededScale = Callable[[int, int], float]
 
 
 class UnreadableImage(InputError):
+    code = "unreadable"
+
     def __init__(self, path: str, reason: str) -> None:
-        super().__init__(f'"{path}" {reason}. Replace it, or leave it out of the data.')
+        super().__init__(f'"{path}" {reason}.', advice="Replace it, or leave it out of the data.")
         self.reason = reason
 
 

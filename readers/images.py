@@ -1,9 +1,11 @@
 """One part of a data set: pictures, and what is known about each."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +16,17 @@ from metric_learning.readers.decode import Box, NeededScale, decode
 
 WHOLE = (-1, -1, -1, -1)
 """The box of an image that has none, in a part where others do."""
-_COLUMNS = ("labels", "groups", "categories", "boxes", "rows", "attributes")
-_BLANKS = {"labels": "", "categories": "", "boxes": WHOLE, "attributes": {}}
+SEQUENCE_NAMES = ("sighting", "sequence", "encounter", "burst", "session", "video")
+"""The columns and attributes that say which images were taken together."""
+_COLUMNS = ("labels", "groups", "taken", "categories", "boxes", "rows", "attributes")
+_BLANKS = {
+    "labels": "",
+    "groups": "",
+    "taken": "",
+    "categories": "",
+    "boxes": WHOLE,
+    "attributes": {},
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +35,7 @@ class Images:
     labels: np.ndarray | None = None
     """An empty one means that the image is of no class."""
     groups: np.ndarray | None = None
-    """A gallery image in the query's group is no answer to it."""
+    """A gallery image in the query's group is no answer to it. An empty one is no group."""
     categories: np.ndarray | None = None
     boxes: np.ndarray | None = None
     """N x 4: left, top, right, bottom. N x 5, with the angle, if any box is rotated."""
@@ -36,6 +47,8 @@ class Images:
     """Each image's index in `arrays`, or its line in `listed_in`."""
     attributes: np.ndarray | None = None
     """For each image, a dict of the text in its table's other columns."""
+    taken: np.ndarray | None = None
+    """When each was taken, as 2026-03-01T08:00:00, where a table or an index says; else empty."""
 
     @classmethod
     def from_arrays(
@@ -101,6 +114,10 @@ class Images:
         """Stands for the picture in a cache. Cheaper than its identity, which asks the disk."""
         return self.paths[index], self.arrays or self.box(index)
 
+    def file(self, index: int) -> str | BinaryIO | None:
+        """The image's file, for its bytes or its EXIF tags. Arrays have none."""
+        return self.paths[index] if self.arrays is None else None
+
     def decode(self, index: int, needed: NeededScale | None = None) -> Image.Image:
         """The picture in mode L or RGB, perhaps reduced as far as `needed` allows."""
         if self.arrays is not None and self.rows is not None:
@@ -110,6 +127,18 @@ class Images:
     def open(self, index: int) -> Image.Image:
         """The picture at its full size, upright and in RGB."""
         return self.decode(index).convert("RGB")
+
+
+def sequences_in(attributes: Sequence[Mapping[str, str]]) -> np.ndarray | None:
+    """For `Images.groups`: each image's value under the first of SEQUENCE_NAMES that it has."""
+    ranks = {
+        key: SEQUENCE_NAMES.index(name)
+        for key in {key for each in attributes for key in each}
+        if (name := re.sub(r"[\W_]*id$", "", key.strip().lower())) in SEQUENCE_NAMES
+    }
+    keys = sorted(ranks, key=lambda key: (ranks[key], key))
+    values = [next(filter(None, map(each.get, keys)), "") for each in attributes] if keys else []
+    return np.array(values) if any(values) else None
 
 
 def box_array(boxes: Iterable[Sequence[int] | None]) -> np.ndarray:

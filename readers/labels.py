@@ -15,6 +15,9 @@ from metric_learning.messages import counted, examples, quoted
 from metric_learning.readers.images import Images
 
 log = logging.getLogger(__name__)
+MAX_LABEL_BYTES = 2000  # in UTF-8; PostgreSQL indexes values of up to 2,700
+MAX_ATTRIBUTES = 200  # of one image
+MAX_ATTRIBUTE_LENGTH = 10_000  # characters, in its name and its value together
 # Not the joiners U+200C and U+200D, which spell words in Persian and other scripts.
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 _PLACEHOLDER = re.compile(
@@ -32,6 +35,14 @@ def clean_label(label: str) -> str:
         return label.strip()
     visible = re.sub(r"[^\S\x00-\x7f]", " ", _INVISIBLE.sub("", label))
     return unicodedata.normalize("NFC", visible).strip()
+
+
+def check_label_length(label: str, place: str = "") -> None:
+    if len(label.encode(errors="surrogatepass")) > MAX_LABEL_BYTES:
+        raise InputError(
+            f"{place}{': ' * bool(place)}the label {quoted(label[:40])}... is over the limit of "
+            f"{MAX_LABEL_BYTES:,} bytes. Shorten it."
+        )
 
 
 def label_array(labels: Iterable, count: int, name: str = "labels") -> np.ndarray:

@@ -1,7 +1,7 @@
 """Whole photos, each with all of its boxes: what a finder learns from and is scored on."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,9 @@ class BoxedPhotos:
     labels: list[list[str]]
     """One for each box, and empty where it has none."""
     is_pasted: bool = False
-    """Whether they are made scenes."""
+    """Whether they are synthetic scenes."""
+    crowds: Mapping[str, list[Box]] = field(default_factory=dict)
+    """By a photo's path, the regions full of unmarked things: neither things nor background."""
 
     @classmethod
     def of(
@@ -50,6 +52,9 @@ class BoxedPhotos:
 
     def __len__(self) -> int:
         return len(self.photos)
+
+    def crowds_of(self, index: int) -> list[Box]:
+        return self.crowds.get(self.photos.paths[index], [])
 
     def take(self, indices: ArrayLike) -> "BoxedPhotos":
         """The photos at these positions, or where this mask is true."""

@@ -63,7 +63,8 @@ def verified(data: Data, skip_unreadable: bool) -> Data:
         ):
             fix += "\nPaths are relative to the list's folder; --image_root sets another, "
             fix += "in which paths from another machine are also sought."
-        raise InputError(f"{counted(len(bad), 'image')} cannot be read:\n{_listing(bad)}\n{fix}")
+        cause = f"{counted(len(bad), 'image')} cannot be read:\n{_listing(bad)}"
+        raise InputError(cause, advice=f"\n{fix}")
     logging.getLogger(__name__).warning(
         "Skipped %s:\n%s", counted(len(bad), "unreadable image"), _listing(bad)
     )
@@ -73,7 +74,8 @@ def verified(data: Data, skip_unreadable: bool) -> Data:
     }
     if isinstance(data, Images):
         return kept["data"]
-    return replace(Dataset.from_parts(data.layout, kept, data.remarks), has_parts=data.has_parts)
+    readable = Dataset.from_parts(data.layout, kept)
+    return replace(data, train=readable.train, validation=readable.validation, test=readable.test)
 
 
 def verified_photos(part: BoxedPhotos, skip_unreadable: bool) -> BoxedPhotos:

@@ -50,7 +50,8 @@ def read_dataset(
         )
     dataset = assemble(layout, labels.ignoring(parts, ignore_label), source, reading.remarks)
     labels.warn_of_catch_all(dataset.parts().values())
-    return dataset
+    benchmarks = {each.name for each in known.LAYOUTS if each.kind == "benchmark"}
+    return replace(dataset, is_benchmark=layout in benchmarks)
 
 
 def read_with_unlabelled(

@@ -17,7 +17,14 @@ from metric_learning.store.location import DATABASE_FILE, FORMAT_1_FILE
 
 MAX_DEPTH = 32
 MAX_LINKS = 100
-_CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+# Recycle bins, snapshots and thumbnails, in lower case. Most others begin with a full stop.
+_SYSTEM_FOLDERS = {
+    *("__macosx", "network trash folder", "temporary items"),  # macOS
+    *("$recycle.bin", "recycler", "system volume information"),  # Windows
+    *("#recycle", "#snapshot", "@eadir", "@sharesnap", "@tmp"),  # Synology
+    *("@recycle", "@recently-snapshot", "@__thumb", "@transcode"),  # QNAP
+    *("~snapshot", "lost+found"),  # NetApp, Linux
+}
 # The files by which a folder of our own is known: an index, a checkpoint, an export or a run.
 _OWN_FOLDERS = (
     *({DATABASE_FILE}, {FORMAT_1_FILE, "writer.lock"}, {"checkpoint.json", "weights.safetensors"}),
@@ -25,11 +32,16 @@ _OWN_FOLDERS = (
 )
 
 
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder of this name is hidden or a storage system's own, and so no data."""
+    return name.startswith(".") or name.lower() in _SYSTEM_FOLDERS
+
+
 def entries(folder: str | Path) -> list[os.DirEntry]:
     """What a file manager shows, by name."""
     try:
         with os.scandir(folder) as found:
-            shown = [e for e in found if not e.name.startswith(".") and e.name not in _CLUTTER]
+            shown = [entry for entry in found if not is_hidden(entry.name)]
     except OSError as error:
         raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
     return sorted(shown, key=lambda entry: entry.name)

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import islice
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from metric_learning.errors import InputError
 from metric_learning.messages import counted, examples, quoted
 from metric_learning.readers.cells import attribute_key, unguarded
-from metric_learning.readers.images import Images, box_array
+from metric_learning.readers.images import Images, box_array, sequences_in
 from metric_learning.readers.labels import GROUP_ADVICE
 from metric_learning.readers.layouts import documents, geometry, text
 from metric_learning.readers.layouts.locate import located
@@ -108,19 +109,17 @@ class Table:
         paths, box = located(names, file, reading), BoxColumns.among(self.header)
         if box is None and not is_own:
             self._name_unread_boxes(reading)
-        sequences = self._text("sequence")
-        if sequences is not None and (blank := sequences == "").any():
-            lines = np.array([f"{file.name}:{row}" for row in self.rows])
-            sequences = np.where(blank, lines, sequences)  # each is a sequence of its own
+        attributes = self._attributes([self.path, self.label, *(box.places if box else ())])
         return Images(
             paths,
             text.label_column(labels, file, self.rows, exact=is_own),
-            groups=sequences,
+            groups=None if attributes is None else sequences_in(attributes.tolist()),
             categories=self._text("category"),
             boxes=self._boxes(box, paths, reading) if box else None,
             listed_in=str(file),
             rows=np.array(self.rows),
-            attributes=self._attributes([self.path, self.label, *(box.places if box else ())]),
+            attributes=attributes,
+            taken=self._times(),
         )
 
     def _boxes(self, columns: BoxColumns, paths: list[str], reading: Reading) -> np.ndarray:
@@ -146,6 +145,14 @@ class Table:
     def _text(self, name: str) -> np.ndarray | None:
         values = self.column(name)
         return text.text_column(values, self.header.file, self.rows, name) if any(values) else None
+
+    def _times(self) -> np.ndarray | None:
+        """A column `taken` that holds something other than ISO times is only an attribute."""
+        try:
+            times = [cell and datetime.fromisoformat(cell) for cell in self.column("taken")]
+        except ValueError:
+            return None
+        return np.array([f"{x:%Y-%m-%dT%H:%M:%S}" if x else "" for x in times]) if times else None
 
     def _attributes(self, used: list[int | None]) -> np.ndarray | None:
         named = zip(self.header.names, self.columns, strict=True)
