@@ -3,6 +3,7 @@ import pytest
 
 from metric_learning.index.review import confusions as module
 from metric_learning.metrics.embeddings import unit_length
+from tests.index.test_review import store_of
 
 
 def gallery(count):
@@ -22,8 +23,8 @@ def test_shares_are_those_of_a_plain_loop():
     assert len(found) == 200
     for each in found.values():
         own, theirs = vectors[labels == each.label], vectors[labels == each.other]
-        bar = nearest_own(own) if len(own) > 1 else np.median(nearest_own(theirs))
-        assert each.share == pytest.approx(np.mean((own @ theirs.T).max(axis=1) >= bar - 1e-6))
+        needed = nearest_own(own) if len(own) > 1 else np.median(nearest_own(theirs))
+        assert each.share == pytest.approx(np.mean((own @ theirs.T).max(axis=1) >= needed - 1e-6))
 
 
 def test_cells_find_nearly_the_same_labels(monkeypatch):
@@ -33,3 +34,17 @@ def test_cells_find_nearly_the_same_labels(monkeypatch):
     monkeypatch.setattr(module, "_LABELS_A_CELL", 20)
     near = module.confusions(vectors, labels.tolist())
     assert np.mean([near[label].other == each.other for label, each in exact.items()]) > 0.95
+
+
+def test_only_labels_whose_images_mingle_are_warned_of(tmp_path, caplog):
+    rng = np.random.default_rng(0)
+    classes = np.r_[np.arange(90).repeat(rng.integers(1, 5, 90)), [90] * 12]
+    spread = np.where(classes == 90, 0.5, 1.3)[:, None]
+    vectors = rng.normal(size=(91, 32))[classes] + spread * rng.normal(size=(len(classes), 32))
+    vectors = unit_length(vectors.astype(np.float32))
+    labels = [*map(str, classes[:-12]), *["mug", "cup"] * 6]
+    found = module.confusions(vectors, labels).values()
+    assert sum(each.share >= 0.2 for each in found) > 10
+    module.warn_of_confusions(store_of(tmp_path / "gallery", vectors, labels), found)
+    (warning,) = caplog.messages
+    assert '"mug"' in warning and '"cup"' in warning

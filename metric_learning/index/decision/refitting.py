@@ -43,7 +43,7 @@ class Refitter:
         except (InputError, RunError) as error:
             logger.warning("The change is saved, but not the fit that follows it: %s", error)
         else:
-            warn_of_confusions(found[label] for label in new_labels if label in found)
+            warn_of_confusions(self._store, (found[x] for x in new_labels if x in found))
 
     def wait(self) -> None:
         if self._background:

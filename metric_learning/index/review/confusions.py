@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -11,12 +12,20 @@ from metric_learning.messages import quoted
 from metric_learning.metrics.embeddings import NO_LABEL, unit_length
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR, nearest
 from metric_learning.metrics.task import rows_by_class, sample
+from metric_learning.store.base import Store
 from metric_learning.store.tables import Tables
 from metric_learning.store.vector_search import exact_search, train_centroids
 
-_MOST_IMAGES, _COMPARED, _EASY_SHARE, _MOST_WARNINGS = 50, 3, 0.2, 5
-_MOST_SEARCHED_EXACTLY, _LABELS_A_CELL, _CELLS_SEARCHED = 10_000, 400, 4
-_LABELS_AT_ONCE = 128
+_MOST_IMAGES = 50  # of a label; more hardly change its share
+_COMPARED = 3  # labels with the nearest means
+_LEAST_MIXED = 4  # images; among many small labels, fewer lie across two of them by chance
+_LEAST_MIXED_SHARE = 1 / 3  # were the two labels one thing, it would be about a half
+_MOST_EXAMINED = 100  # pairs of labels, at one search for each of their images
+_MOST_WARNINGS = 5
+_MOST_SEARCHED_EXACTLY = 10_000  # labels; beyond that, comparing all pairs takes seconds
+_LABELS_A_CELL = 400
+_CELLS_SEARCHED = 4
+_LABELS_AT_ONCE = 128  # bounds the memory
 
 logger = logging.getLogger(__name__)
 
@@ -30,17 +39,6 @@ class Confusion:
     A label's only image counts if `other`'s own images are mostly no nearer to each other."""
     similarity: float
     """The cosine of the two labels' means."""
-
-    @property
-    def is_easy(self) -> bool:
-        return self.share >= _EASY_SHARE
-
-    def __str__(self) -> str:
-        return (
-            f"{quoted(self.label)} is easily taken for {quoted(self.other)}: {self.share:.0%} of "
-            "its images look more like that. If they are one thing, `index rename` merges them; "
-            "if not, add photos that show the difference."
-        )
 
 
 def confusions(vectors: np.ndarray, labels: Sequence[str]) -> dict[str, Confusion]:
@@ -74,12 +72,37 @@ def confusions_of(tables: Tables, labels: Collection[str]) -> dict[str, Confusio
     return found
 
 
-def warn_of_confusions(found: Iterable[Confusion]) -> None:
-    easy = sorted((each for each in found if each.is_easy), key=lambda each: -each.share)
-    for confusion in easy[:_MOST_WARNINGS]:
-        logger.warning("%s", confusion)
-    if (more := len(easy) - _MOST_WARNINGS) > 0:
-        logger.warning("So are %d more new labels; `index labels` lists all.", more)
+def warn_of_confusions(store: Store, found: Iterable[Confusion]) -> None:
+    """Only of labels whose images mingle, as those of one thing under two names would."""
+    likeliest = sorted((x for x in found if x.share), key=lambda x: -x.similarity)[:_MOST_EXAMINED]
+    if not likeliest:
+        return
+    pairs = {frozenset([x.label, x.other]): (x.label, x.other) for x in likeliest}
+    with store.searching() as tables:
+        counts = ((pair, *_mixed_images(tables, *pair)) for pair in pairs.values())
+        mingled = (x for x in counts if x[1] >= max(_LEAST_MIXED, _LEAST_MIXED_SHARE * x[2]))
+        for (label, other), mixed, images in islice(mingled, _MOST_WARNINGS):
+            logger.warning(
+                "%s is easily taken for %s: %d of their %d images look most like one of the other "
+                "label. If they are one thing, `index rename` merges them; if not, add photos that "
+                "show the difference.",
+                *(quoted(label), quoted(other), mixed, images),
+            )
+
+
+def _mixed_images(tables: Tables, label: str, other: str) -> tuple[int, int]:
+    """Of two labels' images: those whose nearest has the other label, and all."""
+    opposite = {
+        id: wanted
+        for own, wanted in ((label, other), (other, label))
+        for id in tables.images.newest_ids(own, None, _MOST_IMAGES)
+    }
+    if len(opposite) < _LEAST_MIXED:
+        return 0, len(opposite)
+    found = tables.nearest(tables.vectors(list(opposite)), 2).ids.tolist()
+    nearest_other = {id: y if x == id else x for id, (x, y) in zip(opposite, found, strict=True)}
+    labels = tables.images.labels_by_id(nearest_other.values())
+    return sum(labels.get(x) == opposite[id] for id, x in nearest_other.items()), len(opposite)
 
 
 def _means(vectors: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
@@ -99,10 +122,12 @@ def _nearest_labels(means: np.ndarray) -> np.ndarray:
     cells = exact_search(means, centroids, _CELLS_SEARCHED).ids
     found = np.full((cells.size, count + 1), NO_NEIGHBOUR)
     scores = np.full(found.shape, -np.inf, np.float32)
-    for held, asking in zip(rows_by_class(cells[:, 0]), rows_by_class(cells.ravel()), strict=False):
-        near = exact_search(means[asking // cells.shape[1]], means[held], count + 1)
-        found[asking, : near.ids.shape[1]] = held[near.ids]
-        scores[asking, : near.ids.shape[1]] = near.scores
+    for held, queries in zip(
+        rows_by_class(cells[:, 0]), rows_by_class(cells.ravel()), strict=False
+    ):
+        near = exact_search(means[queries // cells.shape[1]], means[held], count + 1)
+        found[queries, : near.ids.shape[1]] = held[near.ids]
+        scores[queries, : near.ids.shape[1]] = near.scores
     found, scores = found.reshape(len(means), -1), scores.reshape(len(means), -1)
     itself = found == np.arange(len(means))[:, None]
     found[itself], scores[itself] = NO_NEIGHBOUR, -np.inf
@@ -132,11 +157,11 @@ def _worst(
         shares = np.empty(compared[labels].shape)
         for column, others in enumerate(compared[labels].T):
             theirs, is_theirs = stacked(others)
-            bar = nearest_own.copy()
+            needed = nearest_own.copy()
             if is_alone.any():
                 spread = _nearest_others(theirs[is_alone], is_theirs[is_alone])
-                bar[is_alone, 0] = np.nanmedian(np.where(is_theirs[is_alone], spread, np.nan), 1)
-            is_nearer = (own @ theirs.transpose(0, 2, 1)).max(axis=2) >= bar - 1e-6
+                needed[is_alone, 0] = np.nanmedian(np.where(is_theirs[is_alone], spread, np.nan), 1)
+            is_nearer = (own @ theirs.transpose(0, 2, 1)).max(axis=2) >= needed - 1e-6
             share = (is_nearer & is_real).sum(axis=1) / sizes[labels]
             shares[:, column] = np.where(others == NO_NEIGHBOUR, -1, share)
         cosines = np.einsum("ld,lcd->lc", means[labels], means[compared[labels]])

@@ -15,6 +15,15 @@ from metric_learning.store.opening import open_store
 from metric_learning.store.records import Row
 
 
+def store_of(location, vectors, labels):
+    store = open_store(location)
+    with store.writing() as tables:
+        tables.set_state(width=vectors.shape[1])
+        rows = [Row(id, str(id), str(id), x or "") for id, x in enumerate(labels, 1)]
+        tables.put(rows, dict(enumerate(vectors, 1)))
+    return store
+
+
 @pytest.fixture
 def gallery(tmp_path):
     """Five photos of each identity, near each other."""
@@ -23,12 +32,7 @@ def gallery(tmp_path):
         rng = np.random.default_rng(seed)
         points = rng.normal(size=(len(labels), 64))[np.arange(len(labels)) // 5]
         points = unit_length((points + 0.5 * rng.normal(size=points.shape)).astype(np.float32))
-        store = open_store(tmp_path / "gallery")
-        with store.writing() as tables:
-            tables.set_state(width=64)
-            rows = [Row(id, str(id), str(id), x or "") for id, x in enumerate(labels, 1)]
-            tables.put(rows, dict(enumerate(points, 1)))
-        return store
+        return store_of(tmp_path / "gallery", points, labels)
 
     return make
 
