@@ -56,7 +56,7 @@ class AnyModel(Protocol):
     @property
     def format(self) -> Literal["weights", "paddle", "onnx"]: ...
     @property
-    def is_quantised(self) -> bool: ...
+    def precision(self) -> str | None: ...
     @property
     def description(self) -> str: ...
     @property
@@ -89,7 +89,8 @@ class Model:
     box_threshold: float = USUAL_BOX_THRESHOLD
     """The score from which a finder's box counts."""
     format: Literal["weights"] = "weights"
-    is_quantised = False
+    precision: str | None = None
+    """What `--precision auto` means for it, where that is settled: int8, or auto for floats."""
 
     @property
     def name(self) -> str:
@@ -246,11 +247,12 @@ def load_model(choice: ModelChoice, backbone: BackboneFactory | None = None) -> 
             raise InputError(
                 f"--{name} {given[name]}: {checkpoint.folder} has {saved}. Leave --{name} out."
             )
-    if choice.image_shape is None or choice.image_shape == model.architecture.image_shape:
+    frame = {name: given[name] for name in ("image_shape", "resize_mode") if given.get(name)}
+    resized = model.architecture.model_copy(update=frame)
+    if resized == model.architecture:
         return model
-    MODELS[model.architecture.model].check_shape(choice.image_shape)
-    resized = model.architecture.at(choice.image_shape)
-    # At another image size the scores are other scores.
+    MODELS[resized.model].check_shape(resized.image_shape)
+    # In another frame the scores are other scores.
     return replace(model, architecture=resized, calibration=None, impostors=None)
 
 
@@ -260,7 +262,7 @@ def _by_name(choice: ModelChoice, backbone: BackboneFactory | None) -> Model:
             "which model? Give --checkpoint FOLDER, or --model NAME for an untuned one."
         )
     entry = MODELS[choice.model]
-    options = entry.usual_input | given_values(choice)
+    options = {"image_shape": entry.image_shape, "resize_mode": "stretch"} | given_values(choice)
     entry.check_shape(options["image_shape"])
     source = choice.pretrained_model or entry.pretrained or "none"
     weights = pretrained_weights(source)

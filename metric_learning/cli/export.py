@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from metric_learning.config.data import DataOptions
-from metric_learning.config.model import ModelChoice
+from metric_learning.config.model import ModelChoice, ThreadOption
 from metric_learning.config.serving import ExportOptions, IndexPlace, ServingOptions, given_among
 from metric_learning.errors import InputError
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from metric_learning.inference.export import Exported
 
 
-class Arguments(ModelChoice, ExportOptions, DataOptions):
+class Arguments(ModelChoice, ExportOptions, DataOptions, ThreadOption):
     index: IndexPlace | None = Field(None, repr=False)
     """Export this index's model with its vectors, labels and rule, so that it answers alone."""
     use_gpu: bool | None = None

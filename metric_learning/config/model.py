@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from metric_learning.config.base import Options, comma_separated, one_of
-from metric_learning.config.images import FitOptions
+from metric_learning.config.images import FitOptions, ResizeMode
 from metric_learning.config.validation import validated
 from metric_learning.models.table import FIRST_SHORTCUT, MODELS, PIXEL_MEAN, REGISTER_TOKENS, Shape
 
@@ -147,8 +147,8 @@ class DeviceOptions(ThreadOption):
     use_gpu: bool | None = None
     """Run on a GPU. Left out: if there is one."""
     precision: Annotated[str, one_of(["auto", "fp32", "bf16", "fp16", "int8"])] = "auto"
-    """auto, fp32, bf16, fp16 on a GPU, or int8 to run a trained transformer on a CPU. auto takes
-    bf16 where the CPU has the instructions."""
+    """auto, fp32, bf16, fp16 on a GPU, or int8 for a transformer's frozen layers on a CPU. auto
+    takes the fastest that the CPU has, and int8 only after a check on your photos."""
     kernels: Annotated[str, one_of(["auto", "fused", "stock"])] = "auto"
     """CPU operators: fused (ours), stock (Paddle's), or auto: fused where they can be built."""
     num_workers: Annotated[int, Field(ge=0, le=256)] | None = None
@@ -167,5 +167,8 @@ class ModelChoice(Options):
     """Length of the vectors. Left out: the checkpoint's, or the backbone's width."""
     image_shape: ImageShape | None = None
     """C,H,W of the images that the model sees. Left out: the checkpoint's or the model's."""
+    resize_mode: Annotated[ResizeMode, one_of(get_args(ResizeMode))] | None = None
+    """How an image gets that shape: stretch, pad, crop (the centre) or trim (to a drawing). Left
+    out: the checkpoint's, or stretch."""
     batch_size: PositiveInt = 32
     """Images embedded at a time."""

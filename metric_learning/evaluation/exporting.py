@@ -11,12 +11,13 @@ from metric_learning.evaluation.scored_part import ScoredPart, scored_part
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.export import Exported, check_export, export_model
 from metric_learning.inference.export_format import read_export
-from metric_learning.inference.int8 import report_loss
 from metric_learning.metrics.calibration import Calibration, calibrate_on_held_out
 from metric_learning.metrics.scores import score_task
 from metric_learning.metrics.task import Task
 
 logger = logging.getLogger(__name__)
+_ALLOWED_LOSS = 0.005
+"""Of recall@1."""
 
 
 def export_measured(
@@ -35,7 +36,7 @@ def export_measured(
     )
     if part and task and options.precision == "int8":
         rounded = part.embedded_by(Embedder(read_export(options.output)))
-        report_loss(_recall(task) - _recall(rounded), part.description)
+        _report_loss(_recall(task) - _recall(rounded), part.description)
     return exported
 
 
@@ -66,6 +67,14 @@ def _labelled_images(
             raise
         logger.warning("The recall that int8 loses is not measured. Give labelled --data for that.")
         return None
+
+
+def _report_loss(loss: float, measured_on: str) -> None:
+    change = f"int8 {'gains' if loss < 0 else 'loses'} {abs(loss):.4f} of recall@1 on {measured_on}"
+    if loss > _ALLOWED_LOSS:
+        logger.warning("%s, more than %g. Leave out --precision int8.", change, _ALLOWED_LOSS)
+    else:
+        logger.info("%s.", change)
 
 
 def _recall(task: Task) -> float:

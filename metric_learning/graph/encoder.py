@@ -9,7 +9,7 @@ from metric_learning.checkpoint.format import Tensors
 from metric_learning.checkpoint.model import Model, matching
 from metric_learning.errors import InputError
 from metric_learning.graph.embedding_net import FrozenInput, embedding_net
-from metric_learning.graph.executor import Executor, Program
+from metric_learning.graph.executor import Executor, NetConfig, Program
 from metric_learning.graph.finding_net import finding_net
 
 
@@ -23,12 +23,7 @@ class Encoder:
     @classmethod
     def of(cls, model: Model, executor: Executor, frozen: FrozenInput | None = None) -> "Encoder":
         """Loads the model into the executor's scope."""
-        net = partial(embedding_net, model.architecture, model.backbone, frozen=frozen)
-        program = executor.build(
-            partial(finding_net, model.architecture)
-            if model.task == "find"
-            else partial(net, whitened="whitening.matrix" in model.weights)
-        )
+        program = executor.build(_net_config(model, frozen))
         weights, shapes = model.weights, program.shapes("weights")
         if not model.is_pretrained:
             require_fit(weights, shapes, model.source)
@@ -37,12 +32,24 @@ class Encoder:
         executor.load(program, weights, seed=0)
         return cls(executor, program)
 
+    def in_int8(self, model: Model) -> "Encoder | None":
+        """On the weights that are loaded already; None where int8 would be no faster."""
+        executor = self.executor.in_int8()
+        return executor and Encoder(executor, executor.build(_net_config(model)))
+
     def run(self, inputs: np.ndarray) -> Tensors:
         return self.executor.run(self.program, {"inputs": inputs})
 
     def weights(self) -> Tensors:
         """From the scope, which also has whatever was in no file and began at random."""
         return self.executor.read(self.program.persistables["weights"])
+
+
+def _net_config(model: Model, frozen: FrozenInput | None = None) -> NetConfig:
+    if model.task == "find":
+        return partial(finding_net, model.architecture)
+    net = partial(embedding_net, model.architecture, model.backbone, frozen=frozen)
+    return partial(net, whitened="whitening.matrix" in model.weights)
 
 
 def require_fit(tensors: Tensors, shapes: Mapping[str, tuple[int, ...]], source: str) -> None:

@@ -114,6 +114,14 @@ class Executor:
         other.scope, other._runners = paddle.static.Scope(), WeakKeyDictionary()
         return other
 
+    def in_int8(self) -> "Executor | None":
+        """On the same scope; None where int8 would be no faster."""
+        if (operators := self.operators.in_int8()) is None:
+            return None
+        other = copy(self)
+        other.operators = operators
+        return other
+
     def build(self, net_config: NetConfig) -> Program:
         """Scope names come from counters, so each build starts them afresh and gets the same."""
         with self.in_scope(), paddle.utils.unique_name.guard(), without_call_stacks():

@@ -1,6 +1,8 @@
 """A bundled model: the copy that an index keeps, with nothing that only training needs."""
 
+import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from metric_learning.checkpoint.format import (
@@ -24,6 +26,8 @@ from metric_learning.inference.finder import Finder
 from metric_learning.metrics.calibration import CALIBRATION_FILE
 from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
 
+_PRECISION_FILE = "precision.json"
+
 
 def write_bundle(loaded: LoadedModel, folder: Path) -> None:
     """`folder` is made, and holds plain files only."""
@@ -37,7 +41,7 @@ def write_bundle(loaded: LoadedModel, folder: Path) -> None:
     assert isinstance(model, Model)
     if model.backbone:
         # A caller's backbone is code. Only as an exported program can it be kept.
-        export_model(model, ExportOptions(output=folder), model.calibration)
+        export_model(model, ExportOptions(output=folder), model.calibration, of_index=True)
     else:
         from metric_learning.graph.encoder import Encoder  # imports Paddle
 
@@ -48,6 +52,8 @@ def write_bundle(loaded: LoadedModel, folder: Path) -> None:
         files = {CALIBRATION_FILE: model.calibration.as_json()} if model.calibration else {}
         if model.impostors:
             files[IMPOSTORS_FILE] = pack_impostors(model.impostors)
+        if loaded.precision == "int8":
+            files[_PRECISION_FILE] = json.dumps(loaded.precision).encode()
         if model.task == "find":
             files |= finding_files(model.box_threshold)
         write_checkpoint(folder, record, {"weights": encoder.weights()}, files)
@@ -62,4 +68,9 @@ def open_finder_bundle(folder: Path, options: RuntimeOptions) -> Finder:
 
 
 def _bundled(folder: Path) -> AnyModel:
-    return read_export(folder) if export_at(folder) else model_in(read_checkpoint(folder))
+    if export_at(folder):
+        return read_export(folder)
+    checkpoint = read_checkpoint(folder)
+    is_int8 = checkpoint.has(_PRECISION_FILE)
+    precision = json.loads(checkpoint.read(_PRECISION_FILE)) if is_int8 else "auto"
+    return replace(model_in(checkpoint), precision=precision)

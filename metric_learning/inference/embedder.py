@@ -2,9 +2,7 @@
 
 import logging
 import os
-import sys
 import threading
-from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -33,24 +31,23 @@ from metric_learning.inference.export import export_model
 from metric_learning.inference.export_format import export_at, read_export
 from metric_learning.inference.inputs import Pictures, as_parts
 from metric_learning.inference.int8 import (
-    LEAST_IMAGES,
-    loss_on_close_calls,
-    report_loss,
+    CHECKED_IMAGES,
+    LEAST_CHECKED_IMAGES,
+    MOST_ERROR,
+    has_int8_layers,
+    relative_error,
     require_int8_layers,
 )
 from metric_learning.inference.runtimes import Runtime, require_onnx, start_runtime
 from metric_learning.inference.shared_batches import SharedBatches
-from metric_learning.messages import messages_shown
 from metric_learning.metrics.embeddings import Embeddings
-from metric_learning.models.in_numpy import embedding_in_numpy
 from metric_learning.readers.images import Images
 from metric_learning.readers.loader import test_batches
 from metric_learning.threads import limit_threads, thread_count
 
 logger = logging.getLogger(__name__)
-_FLOAT32 = "auto", "fp32"
-_MOST_COST_IN_NUMPY, _LEAST_COST = 5e10, 1e9
-"""In multiplications. Beyond this many, the time that NumPy loses pays for importing Paddle."""
+_IMAGES_THAT_REPAY_A_CHECK = 128
+"""From so many on, int8 saves more time than its check takes."""
 
 
 class LoadedModel:
@@ -64,9 +61,11 @@ class LoadedModel:
         limit_threads(self.options.threads)
         self._started: Runtime | None = None
         self._starting = threading.Lock()
-        self._checks_int8 = self.options.precision == "int8" and model.format == "weights"
-        if self._checks_int8:
+        if self.options.precision == "int8":
             require_int8_layers(model)
+        given = self.options.precision
+        self.precision = (model.precision or given) if given == "auto" else given
+        """As given, or else as stored or chosen for the model. `auto` is the CPU's best float."""
 
     @property
     def runtime(self) -> Runtime:
@@ -93,7 +92,7 @@ class Embedder(LoadedModel):
     def __init__(self, model: AnyModel, options: RuntimeOptions | None = None) -> None:
         super().__init__(model, options)
         self._shared = SharedBatches(self.options.batch_size)
-        self._cost_in_numpy = 0.0
+        self._is_checked, self._is_fixed = False, model.precision is not None
 
     @classmethod
     def load(
@@ -119,29 +118,45 @@ class Embedder(LoadedModel):
     def embed(self, images: Pictures) -> np.ndarray:
         """float32 [N, D] for one image or many: paths, Pillow images, arrays, folders, lists."""
         parts = as_parts(images)
+        if not self._is_fixed and sum(map(len, parts)) >= _IMAGES_THAT_REPAY_A_CHECK:
+            self.choose_precision(max(parts, key=len))
+        self._is_fixed = True  # so that an image gets the same vector from every call
         vectors = np.empty((sum(map(len, parts)), self.width), np.float32)
         ends = np.cumsum([len(part) for part in parts], dtype=int)
         for part, rows in zip(parts, np.split(vectors, ends), strict=False):
             self._embed_into(rows, part)
         _require_finite(vectors, self.model)
-        if self._checks_int8 and parts:
-            self._check_int8(parts[0], vectors[: len(parts[0])])
         return vectors
 
     __call__ = embed
 
-    def _check_int8(self, images: Images, vectors: np.ndarray) -> None:
-        """Once, on the first labelled images that are enough to show the allowed loss."""
-        if images.labels is None or len(images) < LEAST_IMAGES:
+    def choose_precision(self, images: Images) -> None:
+        """Lets `auto` take int8, if on a sample of these images it gives the floats' vectors."""
+        model, is_open = self.model, self.precision == "auto" and not self._is_checked
+        if not (is_open and isinstance(model, Model) and has_int8_layers(model)):
             return
-        floats = Embedder(self.model, self.options.model_copy(update={"precision": "auto"}))
-        with messages_shown(logging.WARNING):  # the weights' notices have been given
-            loss = loss_on_close_calls(
-                embeddings_of(images, vectors), lambda rows: floats.embed(images.take(rows))
-            )
-        if loss is not None:
-            self._checks_int8 = False
-            report_loss(loss, f"these {len(images)} images, judged by their closest calls")
+        from metric_learning.graph.encoder import Encoder  # imports Paddle
+
+        floats, count = self.runtime, min(len(images), CHECKED_IMAGES)
+        assert isinstance(floats, Encoder)
+        if count < LEAST_CHECKED_IMAGES or (rounded := floats.in_int8(model)) is None:
+            return
+        sample = images.take(np.arange(count) * len(images) // count)
+        batches = list(test_batches(sample, model.fit, self.options.batch_size, workers=0))
+
+        def vectors_from(encoder: Encoder) -> np.ndarray:
+            vectors = np.concatenate([encoder.run(batch)["embeddings"] for batch in batches])
+            encoder.executor.operators.weights_changed()  # frees the weights that it packed
+            return vectors
+
+        error = relative_error(vectors_from(floats), vectors_from(rounded))
+        self._is_checked = True
+        if error <= MOST_ERROR:
+            self._started, self.precision = rounded, "int8"
+        logger.info(
+            "Using %s: on %d photos, int8 moves a vector %.0f%% of the way to its neighbour.",
+            *("int8" if self.precision == "int8" else "floats", count, 100 * error),
+        )
 
     def _embed_into(self, vectors: np.ndarray, images: Images) -> None:
         size, workers = self.options.batch_size, self.options.num_workers
@@ -154,28 +169,6 @@ class Embedder(LoadedModel):
 
 
 # What the package needs of an Embedder, and users do not, is kept off the public class.
-
-
-def embed_queries(embedder: Embedder, parts: Sequence[Images]) -> np.ndarray:
-    """As `embed`. A process's first few go through NumPy, so that they need not wait for Paddle."""
-    model, device = embedder.model, embedder.options
-    is_free = not device.use_gpu and device.kernels == "auto" and device.precision in _FLOAT32
-    is_whole = isinstance(model, Model) and not model.is_pretrained and model.name != "Custom"
-    if "paddle" in sys.modules or not (is_free and is_whole):
-        return embedder.embed(parts)
-    assert isinstance(model, Model)
-    own = model.architecture
-    embedder._cost_in_numpy += sum(map(len, parts)) * max(own.cost, _LEAST_COST)
-    if embedder._cost_in_numpy > _MOST_COST_IN_NUMPY:
-        return embedder.embed(parts)
-    options = own.pooling, own.blocks, own.kept_tokens
-    images = (batch[0] for part in parts for batch in test_batches(part, model.fit, 1, workers=0))
-    with np.errstate(all="ignore"):
-        vectors = np.stack(
-            [embedding_in_numpy(own.model, model.weights, x, *options) for x in images]
-        )
-    _require_finite(vectors, model)
-    return vectors
 
 
 def _require_finite(vectors: np.ndarray, model: AnyModel) -> None:
@@ -215,6 +208,7 @@ def _chosen_model(options: ServingOptions, backbone: BackboneFactory | None) -> 
     fixed: dict[str, list[Any]] = {
         "model": [export.card.model],
         "image_shape": [export.card.image_shape],
+        "resize_mode": [export.card.resize_mode],
         "embedding_size": [export.card.embedding_size],
         "pretrained_model": [],
         "use_gpu": [False, None],

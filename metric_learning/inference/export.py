@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metric_learning.atomic import new_folder, sync_folder
+from metric_learning.checkpoint.format import NOT_TRAINED, DataRecord
 from metric_learning.checkpoint.model import AnyModel, Model
 from metric_learning.config.model import DeviceOptions
 from metric_learning.config.serving import ExportOptions
@@ -81,7 +82,7 @@ def check_export(model: AnyModel, options: ExportOptions) -> None:
         raise InputError(
             f"{model.description} is ONNX, which cannot go back. Export the checkpoint."
         )
-    if model.is_quantised:
+    if isinstance(model, Export) and model.precision == "int8":
         raise InputError(f"{model.description} is quantised already. Export the checkpoint.")
     if model.task == "find" and (
         options.precision == "int8" or "false_match_rate" in options.model_fields_set
@@ -99,7 +100,10 @@ def export_model(
     options: ExportOptions,
     calibration: Calibration | None,
     gallery: ShippedGallery | None = None,
+    of_index: bool = False,
 ) -> Exported:
+    """Only an export `of_index` says anything of the training data: a model's may be given away."""
+    of_index = of_index or gallery is not None
     check_export(model, options)
     folder, file_format, false_match_rate = options.output, options.format, options.false_match_rate
     is_chosen = "false_match_rate" in options.model_fields_set
@@ -115,9 +119,10 @@ def export_model(
             convert_to_onnx(partial, OUTPUTS[model.task])
         if options.precision == "int8":
             quantize_onnx(partial)
-        history = Provenance(data=model.data, calibration=calibration)
+        data = model.data if of_index else _anonymous(model.data)
+        history = Provenance(data=data, calibration=calibration)
         (partial / HISTORY).write_text(history.model_dump_json(), "utf-8")
-        if model.impostors:
+        if model.impostors and of_index:
             (partial / IMPOSTORS_FILE).write_bytes(pack_impostors(model.impostors))
         if gallery:
             (partial / GALLERY).write_bytes(gallery.content)
@@ -153,6 +158,10 @@ def export_model(
             )
         sync_folder(partial, with_files=True)
     return Exported(card, distance)
+
+
+def _anonymous(data: DataRecord) -> DataRecord:
+    return NOT_TRAINED.model_copy(update={"is_catalogue": data.is_catalogue})
 
 
 def _limits(calibration: Calibration) -> str:

@@ -79,8 +79,8 @@ class Export:
         return self.card.format
 
     @property
-    def is_quantised(self) -> bool:
-        return self.card.precision == "int8"
+    def precision(self) -> str:
+        return self.card.precision
 
     @property
     def box_threshold(self) -> float:

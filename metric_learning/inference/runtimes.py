@@ -31,7 +31,10 @@ def start_runtime(model: AnyModel, device: DeviceOptions) -> Runtime:
         from metric_learning.graph.encoder import Encoder  # imports Paddle
         from metric_learning.graph.executor import Executor
 
-        return Encoder.of(model, Executor(device))
+        executor = Executor(device)
+        if device.precision == "auto" and model.precision == "int8":
+            executor = executor.in_int8() or executor
+        return Encoder.of(model, executor)
     assert isinstance(model, Export)
     try:
         return _OnnxRuntime(model) if model.format == "onnx" else _PaddleInference(model)

@@ -30,6 +30,10 @@ class FusedOperators(Operators):
             self.call, Products.at(library, precision, self._storage)
         )
 
+    def in_int8(self) -> Operators | None:
+        has_dot = "int8" in self.library.fast_products
+        return FusedOperators(self.library, "int8") if has_dot else None
+
     def call(self, name: str, *inputs: Value | None, **attributes: float) -> list[Value]:
         """Adds an operator at this precision."""
         precision = PRECISIONS.index(self._storage)

@@ -30,6 +30,10 @@ class Operators:
     def __init__(self, precision: str = "fp32") -> None:
         self.precision = precision
 
+    def in_int8(self) -> "Operators | None":
+        """The same operators with int8 products, if those are faster."""
+        return None
+
     def normalize_images(self, images: Value, mean: PerChannel, deviation: PerChannel) -> Value:
         """(images / 255 - mean) / deviation, from uint8. Grey is spread over `mean`'s channels."""
         scale, shift = pixel_scale_and_shift(mean, deviation)

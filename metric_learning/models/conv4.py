@@ -9,7 +9,10 @@ from paddle.pir import Value
 from metric_learning.kernels.layers import Conv, MaxPool
 from metric_learning.kernels.stock import Operators
 from metric_learning.models.backbone import Backbone, PixelNormalization, PooledBlock
-from metric_learning.models.table import CONV4_PIXELS, Shape
+from metric_learning.models.table import IMAGENET_DEVIATION, IMAGENET_MEAN, Shape
+
+_PIXELS = {1: ((0.449,), (0.226,)), 3: (IMAGENET_MEAN, IMAGENET_DEVIATION)}
+"""The mean and the deviation, by the number of channels."""
 
 
 class Conv4(Backbone):
@@ -24,7 +27,7 @@ class Conv4(Backbone):
     ) -> None:
         super().__init__(operators, image_shape)
         inputs, height, width = image_shape
-        pixels, blocks = PixelNormalization(operators, *CONV4_PIXELS[inputs]), []
+        pixels, blocks = PixelNormalization(operators, *_PIXELS[inputs]), []
         for channels, count in zip(block_channels, block_convs, strict=True):
             *before, last = (Conv(channels if n else inputs, channels, 3) for n in range(count))
             blocks.append(PooledBlock(operators, last, MaxPool(2), before))

@@ -38,6 +38,13 @@ class DownloadError(InputError):
     """The hub could not be reached, or would not give the file."""
 
 
+def is_cached(name: str) -> bool:
+    """Whether the weights of this name need no download."""
+    import huggingface_hub as hub
+
+    return isinstance(hub.try_to_load_from_cache(name, HUB_FILE, revision=REVISIONS.get(name)), str)
+
+
 class Repository:
     """The files of one model, all from one commit. Those in the cache need no network."""
 

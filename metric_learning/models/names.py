@@ -105,15 +105,20 @@ def is_of_text_tower(name: str) -> bool:
     return name.startswith(("text_model.", "logit_"))
 
 
+def siglip_name(name: str) -> str:
+    """Our name for a tensor of either of SigLIP's towers."""
+    for theirs, ours in _SIGLIP_PARTS.items():
+        name = name.replace(theirs, ours)
+    return name
+
+
 def with_dinov2_names(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The tensors of any other model come back as they are."""
     if not any(name.endswith("head.attention.in_proj_weight") for name in tensors):
         return tensors
     renamed = {}
     for name, tensor in tensors.items():
-        name = name.removeprefix(_SIGLIP_TOWER)
-        for theirs, ours in _SIGLIP_PARTS.items():
-            name = name.replace(theirs, ours)
+        name = siglip_name(name.removeprefix(_SIGLIP_TOWER))
         if name.startswith("head.attention.in_proj_"):
             kind = name.rpartition("_")[2]
             for role, part in zip(

@@ -17,8 +17,6 @@ PIXEL_MEAN, PIXEL_DEVIATION = "backbone.pixels.mean", "backbone.pixels.deviation
 FINDER_OUTPUT = "finder.output.weight"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
-CONV4_PIXELS = {1: ((0.449,), (0.226,)), 3: (IMAGENET_MEAN, IMAGENET_DEVIATION)}
-"""The mean and the deviation, by the number of channels."""
 _TOKENS_A_READING = 5
 """For one image, reading a block's weights from memory costs as much as so many more tokens."""
 _RESNET_PRODUCTS = {18: 1.8e9, 34: 3.7e9, 50: 4.1e9, 101: 7.8e9, 152: 11.5e9}  # at 224 x 224

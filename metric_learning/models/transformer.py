@@ -46,14 +46,14 @@ class Block(Layer):
         self,
         pieces: TransformerOperators,
         width: int,
-        asking: int | None = None,
+        kept: int | None = None,
         leading: int = 1,
         layer_scale: bool = True,
         tanh_gelu: bool = False,
     ) -> None:
-        """With `asking`, only so many tokens go on: the `leading` ones, and the most attended."""
+        """With `kept`, only so many tokens go on: the `leading` ones, and the most attended."""
         super().__init__()
-        self.pieces, self.asking, self.leading, self.tanh_gelu = pieces, asking, leading, tanh_gelu
+        self.pieces, self.kept, self.leading, self.tanh_gelu = pieces, kept, leading, tanh_gelu
         self.norm1 = LayerNorm(width)
         self.attention = attention_layers(width)
         self.layer_scale1 = LayerScale(width) if layer_scale else None
@@ -63,11 +63,11 @@ class Block(Layer):
 
     def forward(self, x: Value) -> Value:
         pieces, inputs = self.pieces, list(self.attention["attention"].values())
-        if self.asking is None:
+        if self.kept is None:
             projected, x = pieces.normed_projections(x, self.norm1, inputs)
         else:
             others, _ = pieces.normed_projections(x, self.norm1, inputs[1:], forks=False)
-            x = x[:, :1] if self.asking == 1 else self._most_attended(x, inputs[0], others[0])
+            x = x[:, :1] if self.kept == 1 else self._most_attended(x, inputs[0], others[0])
             queries, x = pieces.normed_projections(x, self.norm1, inputs[:1])
             projected = [*queries, *others]
         dense = self.attention["output"]["dense"]
@@ -77,15 +77,17 @@ class Block(Layer):
 
     def _most_attended(self, x: Value, query: Linear, keys: Value) -> Value:
         """By the class token's attention, summed over the heads."""
-        assert self.asking is not None
-        (asked,), _ = self.pieces.normed_projections(x[:, :1], self.norm1, [query], forks=False)
+        assert self.kept is not None
+        (class_query,), _ = self.pieces.normed_projections(
+            x[:, :1], self.norm1, [query], forks=False
+        )
         _, tokens, width = x.shape
         by_head = [-1, tokens, width // HEAD_WIDTH, HEAD_WIDTH]
-        products = (keys.astype("float32") * asked.astype("float32")).reshape(by_head)
+        products = (keys.astype("float32") * class_query.astype("float32")).reshape(by_head)
         attention = softmax(products.sum(axis=3).transpose([0, 2, 1]) * HEAD_WIDTH**-0.5)
         # No token can draw more than all of every head's attention.
         first = (paddle.arange(tokens, dtype="float32") - self.leading).clip(max=0) * -width
-        places = paddle.topk(attention.sum(axis=1) + first, self.asking)[1]
+        places = paddle.topk(attention.sum(axis=1) + first, self.kept)[1]
         places.stop_gradient = True
         return paddle.matmul(one_hot(places, tokens), x)
 
@@ -171,7 +173,7 @@ class VisionTransformer(Backbone):
             Block(
                 pieces,
                 width,
-                asking=None if given == taken else given,
+                kept=None if given == taken else given,
                 leading=1 + register_tokens,
                 layer_scale=variant.layer_scale,
                 tanh_gelu=variant.tanh_gelu,

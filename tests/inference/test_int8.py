@@ -1,16 +1,16 @@
 import json
-import logging
 
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
 from metric_learning import Embedder
-from metric_learning.inference.int8 import loss_on_close_calls, report_loss
+from metric_learning.config.serving import RuntimeOptions
+from metric_learning.inference.bundle import open_bundle, write_bundle
+from metric_learning.inference.int8 import relative_error
 from metric_learning.kernels.library import load_library
-from metric_learning.metrics.embeddings import Embeddings, unit_length
-from metric_learning.metrics.scores import score
 from metric_learning.models.table import MODELS
+from metric_learning.readers.layouts import read_images
 from tests.commands import refusal, run_command
 from tests.models.small_transformers import shrunk
 from tests.runs import write_classes
@@ -28,32 +28,55 @@ def flags(options):
     return [f"--{name}={value}" for name, value in options.items()]
 
 
-def test_the_close_calls_give_the_loss_of_the_whole_set():
-    rng, labels = np.random.default_rng(0), np.arange(500).repeat(4)
-    exact = unit_length(rng.normal(size=(500, 32))[labels] + 0.6 * rng.normal(size=(2000, 32)))
-    rounded = Embeddings(exact + 0.004 * rng.normal(size=exact.shape), labels)
-    before, after = (score(x).as_dict()["recall@1"] for x in (Embeddings(exact, labels), rounded))
-    asked = []
-    loss = loss_on_close_calls(rounded, lambda rows: asked.extend(rows) or exact[rows])
-    assert before != after
-    assert loss == pytest.approx(before - after, abs=0.0006)
-    assert len(asked) <= 0.06 * len(labels)
+@pytest.fixture
+def many(tmp_path):
+    return write_classes(tmp_path / "data", classes=13, each=10)
 
 
-def test_only_a_loss_past_the_allowed_one_is_a_warning(caplog):
-    with caplog.at_level(logging.INFO, "metric_learning"):
-        report_loss(0.004, "these")
-        report_loss(0.006, "those")
-    assert [record.levelname for record in caplog.records] == ["INFO", "WARNING"]
+def where_it_is_fast():
+    return "int8" if "int8" in load_library().fast_products else "auto"
 
 
-def test_int8_vectors_are_near_the_floats_and_eval_says_what_was_lost(small, tmp_path):
-    data = write_classes(tmp_path / "data", classes=20, each=10)
-    _, err = run_command("eval", *flags(small), "--data", data, "--precision=int8")
-    assert "of recall@1 on these 200 images" in err
-    assert ("no VNNI" in err) == ("int8" not in load_library().fast_products)
-    rounded, exact = (Embedder.load(**small, precision=x)(data) for x in ("int8", "fp32"))
-    assert (rounded * exact).sum(axis=1).min() > 0.995
+def test_the_error_is_measured_against_the_way_to_a_neighbour():
+    exact = np.array([[0.0], [0.0], [2.0], [4.0], [100.0]])
+    assert relative_error(exact, exact + 0.5) == 0.25
+    assert relative_error(exact[:2], exact[:2]) == np.inf
+
+
+def test_auto_takes_int8_for_many_images_and_keeps_its_first_choice(small, many):
+    checked, unchecked = Embedder.load(**small), Embedder.load(**small)
+    vectors = checked(many)
+    assert checked.precision == where_it_is_fast()
+    np.testing.assert_array_equal(vectors, Embedder.load(**small, precision="int8")(many))
+    assert (vectors * Embedder.load(**small, precision="fp32")(many)).sum(axis=1).min() > 0.995
+    first = unchecked(many / "class 0")
+    np.testing.assert_allclose(unchecked(many)[:10], first, atol=1e-6)
+    assert unchecked.precision == "auto"
+
+
+def test_auto_keeps_floats_for_photos_that_differ_less_than_rounding_does(small):
+    rng = np.random.default_rng(0)
+    photos = np.repeat(rng.integers(250, size=(1, 28, 28, 3), dtype=np.uint8), 130, axis=0)
+    photos[np.arange(130), rng.integers(28, size=130), rng.integers(28, size=130)] += 5
+    embedder = Embedder.load(**small)
+    vectors = embedder(list(photos))
+    assert embedder.precision == "auto"
+    np.testing.assert_allclose(vectors[0], Embedder.load(**small)(photos[0])[0], atol=1e-6)
+
+
+def test_a_bundle_keeps_the_choice_and_falls_back_to_floats(small, many, tmp_path):
+    embedder, photo = Embedder.load(**small), many / "class 0" / "0.png"
+    write_bundle(embedder, tmp_path / "floats")
+    embedder.choose_precision(read_images(many))
+    write_bundle(embedder, tmp_path / "chosen")
+    again = open_bundle(tmp_path / "chosen", RuntimeOptions())
+    assert again.precision == where_it_is_fast()
+    np.testing.assert_array_equal(again(photo), embedder(photo))
+    elsewhere = open_bundle(tmp_path / "chosen", RuntimeOptions(kernels="stock"))
+    assert elsewhere(photo)[0] @ embedder(photo)[0] > 0.995
+    earlier = open_bundle(tmp_path / "floats", RuntimeOptions())
+    earlier(many)
+    assert earlier.precision == "auto"
 
 
 def test_an_int8_export_is_quantised_and_measured(small, patterns, tmp_path):
@@ -68,7 +91,6 @@ def test_an_int8_export_is_quantised_and_measured(small, patterns, tmp_path):
     assert "Leave out --format" in refusal(*words, "--format=paddle")
 
 
-def test_int8_is_refused_where_it_has_no_use(run, patterns, tmp_path):
+def test_int8_is_refused_where_it_has_no_use(run):
     model = "--checkpoint", run.checkpoint, "--precision=int8"
     assert "for transformers" in refusal("eval", *model)
-    assert "only runs a trained" in refusal("train", "--precision=int8", "--data", patterns)
