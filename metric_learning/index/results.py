@@ -74,6 +74,13 @@ class SearchResult:
     """The part of the query that was asked about."""
     found: float | None = None
     """The finder's score, for a thing that it found."""
+    queries: list[str] | None = None
+    """The photos that asked together."""
+    flaw: str | None = None
+    """Why the photo shows too little to be named: "dark", "blank", "tiny" or "blurred"."""
+    first: Match | None = None
+    runner_up: Match | None = None
+    """The best images of the first two candidates, which `matches` may lack."""
 
     @property
     def matched(self) -> bool:
@@ -82,11 +89,14 @@ class SearchResult:
     def as_dict(self) -> dict[str, Any]:
         keys = ("query", "box", "verdict", "label", "matched", "confidence", "candidates")
         facts = {key: getattr(self, key) for key in (*keys, "threshold")}
-        facts |= {} if self.found is None else {"found": self.found}
+        extras = {"found": self.found, "queries": self.queries, "flaw": self.flaw}
+        extras |= {key: x.as_dict() for key in ("first", "runner_up") if (x := getattr(self, key))}
+        facts |= {key: x for key, x in extras.items() if x is not None}
         return facts | {"matches": [match.as_dict() for match in self.matches]}
 
     def __str__(self) -> str:
-        lines = [printable(f"{_with_box(self.query, self.box)}: {answer_text(self)}")]
+        name = " + ".join(self.queries) if self.queries else _with_box(self.query, self.box)
+        lines = [printable(f"{name}: {answer_text(self)}")]
         for match in self.matches:
             points = f"{match.matched_points} points" if match.matched_points else ""
             fields = (f"{match.score:.4f}", match.label, _with_box(match.path, match.box), points)
@@ -108,6 +118,8 @@ def answer_text(result: SearchResult) -> str:
         return f"{result.label} ({confidence})" if result.label else "a match without a label"
     if result.verdict == "no_match":
         return NO_MATCH
+    if result.flaw:
+        return f"unsure; the picture is {result.flaw}"
     if not result.candidates:
         return "unsure"
     others = "".join(f", or {label}" for label in result.candidates[1:3])
