@@ -1,0 +1,202 @@
+"""Lets the user's photos choose among untuned backbones, for a gallery and for training alike."""
+
+import logging
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+
+from metric_learning.checkpoint.model import load_model
+from metric_learning.config.images import ResizeMode
+from metric_learning.config.model import ModelChoice
+from metric_learning.config.serving import RuntimeOptions
+from metric_learning.errors import InputError
+from metric_learning.inference.batches import embeddings_of
+from metric_learning.inference.embedder import Embedder
+from metric_learning.metrics.embeddings import NO_LABEL, Embeddings, unit_length
+from metric_learning.metrics.scores import score
+from metric_learning.metrics.whitening import USUAL_STRENGTH, fit_whitening
+from metric_learning.models.table import MODELS, Shape
+from metric_learning.readers.images import Images
+from metric_learning.readers.samplers import sample_with_positives
+
+log = logging.getLogger(__name__)
+BACKBONES = ("SigLIP2-base", "DINOv2-small")
+"""The first knows products, print and makes, and is the default. The second knows individuals."""
+SAMPLED_IMAGES = 240
+"""For each candidate: a quarter of a minute on one core."""
+LEAST_CLASSES = 8
+"""Of two or more images. With fewer, a score says more of chance than of the backbone."""
+LEAST_UNLABELLED_IMAGES = 20
+"""Fewer have too few pairs of neighbours to compare."""
+STANDARD_ERRORS = 1
+"""By so much a later candidate must lead, since its gain could otherwise be chance."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: str
+    pretrained_model: str
+    image_shape: Shape
+    resize_mode: ResizeMode = "stretch"
+
+    @classmethod
+    def usual(cls, model: str) -> "Candidate":
+        return cls(model, str(MODELS[model].pretrained), MODELS[model].image_shape)
+
+    def __str__(self) -> str:
+        _, height, width = self.image_shape
+        return f"{self.pretrained_model}, {self.resize_mode} to {width} x {height}"
+
+
+@dataclass
+class Choice:
+    """The best of the candidates so far. `compare` puts more against it."""
+
+    images: Images
+    options: RuntimeOptions
+    rows: np.ndarray
+    """The sample of `images` that each candidate embeds."""
+    is_guess: bool
+    """Too few labels were there to score by."""
+    trials: dict[Candidate, float] = field(default_factory=dict)
+    """MAP@R, or for a guess, the agreement with the other candidate's closest pairs."""
+    chosen: Candidate = field(init=False)
+    embedder: Embedder = field(init=False)
+    vectors: np.ndarray = field(init=False)
+    """The chosen one's, of the sample."""
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return {candidate.model: value for candidate, value in self.trials.items()}
+
+    @property
+    def summary(self) -> str:
+        if len(self.trials) < 2:
+            why = "as a guess, since there are too few photos to compare backbones on"
+            return f"Using {self.chosen.model}{f' {why}' * self.is_guess}."
+        if self.is_guess:
+            return (
+                f"Using {self.chosen.model} as a guess from the photos alone. It takes "
+                f"{LEAST_CLASSES} labels with two or more photos each to measure the backbones."
+            )
+        listed = ", ".join(f"{each.model} {value:.2f}" for each, value in self.trials.items())
+        return f"Using {self.chosen.model}, by MAP@R on {len(self.rows)} of the photos: {listed}."
+
+    def compare(self, candidates: Iterable[Candidate]) -> None:
+        """Those whose weights cannot be had are left out, unless none is left."""
+        failures = []
+        for candidate in candidates:
+            if not (self._is_open or len(self.rows)):
+                break
+            try:
+                model = load_model(ModelChoice(**asdict(candidate)))
+            except InputError as error:  # offline, with only some of the weights at hand
+                failures.append((candidate, error))
+            else:
+                self._try(candidate, Embedder(model, self.options))
+        if self._is_open:
+            raise failures[0][1]
+        for candidate, failure in failures:
+            log.warning("%s is left out of the choice: %s", candidate.model, failure)
+
+    @property
+    def _is_open(self) -> bool:
+        return not hasattr(self, "chosen")
+
+    def _try(self, candidate: Candidate, embedder: Embedder) -> None:
+        sample = self.images.take(self.rows)
+        if len(sample):
+            log.info("Trying %s, on %d photos.", candidate, len(sample))
+        vectors = embedder.embed(sample) if len(sample) else np.empty((0, 0), np.float32)
+        if self._is_open:
+            wins = True
+            if not self.is_guess:
+                self.trials[candidate] = float(class_precisions(sample, vectors).mean())
+        else:
+            if self.is_guess:
+                ours, theirs = agreement(vectors, self.vectors), agreement(self.vectors, vectors)
+                error = math.hypot(_standard_error(ours), _standard_error(theirs))
+            else:
+                ours, theirs = (class_precisions(sample, each) for each in (vectors, self.vectors))
+                error = _standard_error(ours - theirs)
+            self.trials |= {self.chosen: float(theirs.mean()), candidate: float(ours.mean())}
+            wins = ours.mean() - theirs.mean() > STANDARD_ERRORS * error
+        if wins:
+            self.chosen, self.embedder, self.vectors = candidate, embedder, vectors
+
+
+def choose_backbone(
+    images: Images,
+    options: RuntimeOptions | None = None,
+    candidates: Iterable[Candidate] | None = None,
+    sampled: int = SAMPLED_IMAGES,
+    seed: int = 0,
+) -> Choice:
+    """The first candidate is the default. The images may have few labels, or none."""
+    rng, is_guess = np.random.default_rng(seed), not can_score(images.labels)
+    if not is_guess:
+        labelled = np.flatnonzero(images.labels != NO_LABEL)
+        rows = labelled[sample_with_positives(np.asarray(images.labels)[labelled], sampled, rng)]
+    else:
+        count = sampled if len(images) >= LEAST_UNLABELLED_IMAGES else 0
+        rows = np.sort(rng.permutation(len(images))[:count])
+    choice = Choice(images, options or RuntimeOptions(), rows, is_guess)
+    choice.compare(map(Candidate.usual, BACKBONES) if candidates is None else candidates)
+    return choice
+
+
+def can_score(labels: np.ndarray | None) -> bool:
+    names, sizes = np.unique([NO_LABEL] if labels is None else labels, return_counts=True)
+    return bool(((sizes > 1) & (names != NO_LABEL)).sum() >= LEAST_CLASSES)
+
+
+def class_precisions(images: Images, vectors: np.ndarray) -> np.ndarray:
+    """MAP@R of each class. Each half of the classes is scored under the other half's whitening."""
+    embeddings = embeddings_of(images, vectors)
+    classes = np.unique(embeddings.labels, return_inverse=True)[1]
+    precisions = np.full(len(classes), np.nan)
+    for half in (classes % 2 == 0, classes % 2 == 1):
+        precisions[half] = unseen_precisions(embeddings, half)[half]
+    is_scored = ~np.isnan(precisions)
+    counts = np.bincount(classes[is_scored])
+    return np.bincount(classes[is_scored], precisions[is_scored])[counts > 0] / counts[counts > 0]
+
+
+def unseen_precisions(
+    embeddings: Embeddings, is_unseen: np.ndarray, strength: float = USUAL_STRENGTH
+) -> np.ndarray:
+    """MAP@R of each image, whitened by the seen ones alone; NaN where it has no right answer.
+
+    The seen images stay in the gallery, since a few classes by themselves are too easy.
+    """
+    seen, vectors = embeddings.take(~is_unseen), embeddings.vectors
+    if whitening := fit_whitening(seen.vectors, seen.labels, strength):
+        vectors = whitening(vectors)
+    scores = score(Embeddings(vectors, embeddings.labels, groups=embeddings.groups))
+    precisions = np.full(len(vectors), np.nan)
+    precisions[scores.rows] = scores.per_query["map@r"]
+    return precisions
+
+
+def agreement(vectors: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The reciprocal rank that `vectors` give each pair of mutual nearest neighbours of `others`.
+
+    A weak backbone's closest pairs are easy ones, which a strong one finds too, but not conversely.
+    """
+    ours, theirs = (_similarities(each) for each in (vectors, others))
+    partners = theirs.argmax(axis=1)
+    rows = np.flatnonzero(partners[partners] == np.arange(len(partners)))
+    return 1 / (ours[rows] >= ours[rows, partners[rows]][:, None]).sum(axis=1)
+
+
+def _similarities(vectors: np.ndarray) -> np.ndarray:
+    centred = unit_length(vectors - vectors.mean(axis=0))
+    similarities = centred @ centred.T
+    np.fill_diagonal(similarities, -np.inf)
+    return similarities
+
+
+def _standard_error(values: np.ndarray) -> float:
+    return float(values.std() / math.sqrt(len(values)))
