@@ -33,7 +33,7 @@ def test_format_1_stays_readable():
     np.testing.assert_allclose(read.descriptors()[0, [0, 64]], [0.6, 0.8])
 
 
-@pytest.mark.parametrize("change", [lambda b: b[:-1], lambda b: b"", lambda b: b"\x02" + b[1:]])
+@pytest.mark.parametrize("change", [lambda b: b[:-1], lambda b: b"", lambda b: b"\x03" + b[1:]])
 def test_other_bytes_are_refused(change):
     with pytest.raises(InputError, match="index rebuild"):
         LocalFeatures.from_bytes(change(scan(0).to_bytes()))

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from metric_learning.index.local.evidence import local_evidence
 from metric_learning.index.local.matching import match_points
+from metric_learning.index.local.verification import compare
 from metric_learning.inference.local_features import describe_locally
 from tests.local_features.pictures import (
     SIZE,
@@ -23,8 +23,8 @@ OVERWHELMING, NOTHING = 50, 1
 
 
 def evidence(query, gallery, labels=None):
-    matches = match_points(described(query), [described(pixels) for pixels in gallery])
-    return local_evidence(matches, labels or range(len(gallery)))
+    candidates = [described(pixels) for pixels in gallery]
+    return compare(described(query), candidates, labels or range(len(gallery))).evidence
 
 
 @pytest.mark.parametrize(("degrees", "scale"), [(0, 1), (35, 0.7), (180, 0.9)])
@@ -34,15 +34,15 @@ def test_matched_points_follow_the_true_map(degrees, scale):
     expected = cv2.perspectiveTransform(matches[0].candidate[None] * SIZE - 0.5, matrix)[0] + 0.5
     errors = np.linalg.norm(matches[0].query * pixels.shape[::-1] - expected, axis=1)
     assert np.percentile(errors, 95) < 2
-    right, *wrong = local_evidence(matches, "abc")
+    right, *wrong = evidence(pixels, [pattern(seed) for seed in range(3)])
     assert right > OVERWHELMING
     assert max(wrong) < NOTHING
 
 
 @pytest.mark.parametrize("labels", ["aa", [None, None], ["a", None]])
 def test_images_of_one_label_or_none_do_not_discount_each_other(labels):
-    matches = match_points(photo_of(0), [scan(0), described(noisy(pattern(0), 1))])
-    assert local_evidence(matches, labels).min() > OVERWHELMING
+    candidates = [scan(0), described(noisy(pattern(0), 1))]
+    assert compare(photo_of(0), candidates, labels).evidence.min() > OVERWHELMING
 
 
 def test_a_large_logo_that_other_products_carry_counts_for_nothing():
@@ -59,9 +59,9 @@ def test_a_large_logo_that_other_products_carry_counts_for_nothing():
 def test_a_small_logo_counts_for_nothing_even_on_one_product():
     logo, size = pattern(50, (84, 72)), (360, 300)
     unknown = described(photo(pasted(pattern(1, size), logo, 200, 150), scale=1)[0])
-    matches = match_points(unknown, [described(pasted(pattern(0, size), logo, 20, 20))])
-    assert len(matches[0].query) > 10
-    assert local_evidence(matches, "a") < NOTHING
+    found = compare(unknown, [described(pasted(pattern(0, size), logo, 20, 20))], "a")
+    assert found.points > 10
+    assert found.evidence < NOTHING
 
 
 def test_a_fixed_cameras_background_counts_for_nothing_and_the_animal_counts():
@@ -94,18 +94,41 @@ def test_a_time_stamp_counts_for_nothing(shift):
     query, other = stamped(0, "04:12:55", 8 + shift), stamped(1, "04:37:10", 8)
     [match] = match_points(described(query), [described(other)])
     assert len(match.query) + len(match.unmoved) > 20
-    assert local_evidence([match], "a") < NOTHING
+    assert evidence(query, [other]) < NOTHING
 
 
 def test_a_smaller_recompressed_copy_is_not_taken_for_a_background():
     file = io.BytesIO()
     Image.fromarray(pattern(0)).resize((216, 180)).save(file, "JPEG", quality=80)
-    matches = match_points(describe_locally(Image.open(file)), [scan(0)])
-    assert local_evidence(matches, "a") > OVERWHELMING
+    assert compare(describe_locally(Image.open(file)), [scan(0)], "a").evidence > OVERWHELMING
 
 
 def test_pictures_without_keypoints_give_no_evidence():
     blank = describe_locally(Image.new("L", (1, 1)))
     for query, candidates in (blank, [scan(0), blank]), (scan(0), [blank, blank]):
-        assert local_evidence(match_points(query, candidates), "ab").tolist() == [0, 0]
-    assert local_evidence(match_points(scan(0), []), []).shape == (0,)
+        assert compare(query, candidates, "ab").evidence.tolist() == [0, 0]
+    assert compare(scan(0), [], []).evidence.shape == (0,)
+
+
+def test_a_colour_variant_differs_in_colour_and_does_not_discount_the_right_one():
+    def tinted(pixels, tint):
+        return (pixels[..., None] * np.array(tint)).astype(np.uint8)
+
+    red, green = (1, 0.5, 0.4), (0.4, 1, 0.5)
+    in_warm_light = tinted(photo(pattern(0))[0], np.multiply(red, (1, 0.95, 0.8)))
+    gallery = [described(tinted(pattern(0), tint)) for tint in (red, green)]
+    found = compare(described(in_warm_light), [*gallery, scan(0), scan(1)], ["a", "b", None, "c"])
+    same, variant, grey, unrelated = found.colour
+    assert max(same, grey) < 0.05
+    assert variant > 0.8
+    assert np.isnan(unrelated)
+    assert found.points[:2].min() > OVERWHELMING
+    assert found.evidence[0] > OVERWHELMING > 10 * found.evidence[1]
+
+
+def test_mirrored_features_match_as_those_of_the_mirrored_picture_do():
+    in_a_mirror = described(photo(pattern(0))[0][:, ::-1])
+    assert compare(in_a_mirror, [scan(0)], "a").evidence < NOTHING
+    expected = compare(photo_of(0), [scan(0)], "a").points
+    assert compare(in_a_mirror.mirrored(), [scan(0)], "a").points > 0.8 * expected
+    assert in_a_mirror.mirrored().mirrored().to_bytes() == in_a_mirror.to_bytes()

@@ -3,15 +3,19 @@
 import numpy as np
 from PIL import Image
 
-from metric_learning.inference.local_features import LocalFeatures, describe_locally
+from metric_learning.inference.local_features import (
+    DESCRIBED_PIXELS,
+    LocalFeatures,
+    describe_locally,
+)
 from metric_learning.readers.images import Images
 from metric_learning.readers.made_views import cut_out
 
-_LOCAL_PIXELS, _CUT_OUT_SIDE = 400 * 300, 320
+_CUT_OUT_SIDE = 320
 
 
 def local_features_of(images: Images, row: int) -> LocalFeatures:
-    return describe_locally(images.decode(row, lambda x, y: (_LOCAL_PIXELS / (x * y)) ** 0.5))
+    return describe_locally(images.decode(row, lambda x, y: (DESCRIBED_PIXELS / (x * y)) ** 0.5))
 
 
 def small_picture(images: Images, row: int, side: int) -> Image.Image:

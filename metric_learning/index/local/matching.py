@@ -1,4 +1,4 @@
-"""Finds the keypoints of a query and a candidate that agree in looks and in geometry."""
+"""The matcher: finds the keypoints of two pictures that agree in looks and in geometry."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,14 +15,14 @@ CHANCE_MATCHES = 4
 
 _RATIO = 0.9
 """Of the nearest descriptor's distance to the second's. Lenient, since geometry follows."""
-_SEEDS = 64
-_DRIFT, _SLACK_PIXELS, _POSE_CHANGE = 0.3, 8, 0.55
-"""How far perspective may take a match from where a seed expects it, and from its pose."""
-_AFFINE_ERROR = 0.03
-"""As a share of the candidate's diagonal."""
-_UNMOVED = 0.01
-"""As a share of the width and height."""
-_GRID, _WHOLE = 8, 0.98
+_SEEDS = 64  # the clearest pairs, each of which proposes a pose
+_DRIFT = 0.3  # how far perspective may move a match, as a share of its distance from the seed
+_SLACK_PIXELS = 8  # the same for matches right beside the seed
+_POSE_CHANGE = 0.55  # how far its scale and turn may differ from the seed's, as a complex ratio
+_AFFINE_ERROR = 0.03  # as a share of the candidate's diagonal
+_UNMOVED = 0.01  # as a share of the width and height
+_GRID = 8  # cells along a side
+_WHOLE = 0.98  # the share of the cells in which a copy has unmoved points
 
 
 class PointMatches(NamedTuple):
@@ -48,7 +48,7 @@ def match_points(
 
 def _match(query: LocalFeatures, descriptors: np.ndarray, candidate: LocalFeatures) -> PointMatches:
     ours, theirs = _alike(descriptors, candidate.descriptors())
-    # SIFT gives a spot one keypoint for each of its main directions.
+    # A spot may have one keypoint for each of its main directions.
     first = np.sort(np.unique(query.points[ours].view(np.complex64), return_index=True)[1])
     ours, theirs = ours[first], theirs[first]
     here, there = query.points[ours], candidate.points[theirs]

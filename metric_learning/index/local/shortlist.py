@@ -4,21 +4,28 @@ import json
 import threading
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from metric_learning.index.local.votes import LocalVotes
+from metric_learning.index.local.verification import CLEAR_EVIDENCE, compare, stored_features
+from metric_learning.index.local.verification import KEYPOINTS as KEYPOINTS
+from metric_learning.index.local.votes import LocalVotes, Shortlist
 from metric_learning.index.retrieval import Retrieved
 from metric_learning.inference.local_features import LocalFeatures
+from metric_learning.store.records import Where
 from metric_learning.store.sql import batches
 from metric_learning.store.tables import Tables
 
-KEYPOINTS, CODES = "keypoints", "keypoint codes"
-"""Kinds of feature in the store."""
+CODES = "keypoint codes"
+"""Their kind of feature in the store."""
 CODEBOOK, _USE = "codebook", "local features"
 """Settings in the store."""
 VERIFIED_NEAREST, _VERIFIED = 5, 10
-_LOADED_AT_ONCE = 4096
+_VOTED = 3  # images shortlisted; one that verifies is hardly ever further down
+_CLEAR_LEAD = 2  # times the runner-up's votes
+_MIRRORED_KEYPOINTS = 150  # enough to see a clear lead, at a third of the cost
+_LOADED_AT_ONCE = 4096  # images
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,10 @@ class LocalUse:
         tables.set_setting(_USE, json.dumps(asdict(self)).encode(), lasting=True)
 
 
+def in_use(tables: Tables) -> bool:
+    return bool(LocalUse.read(tables).weight)
+
+
 class Nominator:
     """Holds the gallery's keypoint codes in memory, and follows the store's changes."""
 
@@ -55,6 +66,28 @@ class Nominator:
         self._lock = threading.Lock()
         self._votes: LocalVotes | None = None
         self._codebook, self._revision = "", 0
+
+    def shortlist(self, tables: Tables, found: Retrieved, where: Where) -> Retrieved:
+        """Adds the images with the most votes, and lists their rows in `to_verify`."""
+        if not (features := found.query.local):
+            return found
+        allowed = tables.images.ids_with(where) if where else None
+        with self._lock:
+            if not (votes := self._current(tables)):
+                return found
+            vote = partial(votes.vote, count=_VOTED, allowed=allowed, excluded=found.query.left_out)
+            voted, mirrored = vote(features), None
+            if not _has_clear_lead(voted):
+                mirrored = vote(features.mirrored(), keypoints=_MIRRORED_KEYPOINTS)
+        if mirrored and _has_clear_lead(mirrored):
+            turned = features.mirrored()
+            evidence = _best_evidence(tables, turned, mirrored.ids[:1])
+            if evidence > max(CLEAR_EVIDENCE, _best_evidence(tables, features, voted.ids)):
+                query, voted = replace(found.query, local=turned), mirrored
+                found = replace(found, query=query, mirrored=True)
+        found = found.including(tables, voted.ids.tolist())
+        rows = [found.ids.index(id) for id in voted.ids if id in found.ids]
+        return replace(found, to_verify=rows)
 
     def with_nominees(
         self,
@@ -109,3 +142,15 @@ class Nominator:
             self._revision = revision
         self._votes = votes
         return votes
+
+
+Shortlister = Nominator
+
+
+def _has_clear_lead(voted: Shortlist) -> bool:
+    return len(voted.ids) > 0 and voted.votes[0] >= _CLEAR_LEAD * voted.votes[1:2].sum()
+
+
+def _best_evidence(tables: Tables, query: LocalFeatures, ids: np.ndarray) -> float:
+    candidates = [*stored_features(tables, ids.tolist()).values()]
+    return compare(query, candidates, [None] * len(candidates)).evidence.max(initial=0)

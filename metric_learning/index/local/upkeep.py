@@ -34,6 +34,33 @@ def choose_local_features(tables: Tables, choice: bool | None) -> None:
         tables.choose_setting(_CHOICE, json.dumps(bool(choice)).encode())
 
 
+def chosen(tables: Tables) -> bool | None:
+    """What --local_features said, if anything."""
+    return json.loads(tables.setting(_CHOICE) or "null")
+
+
+def may_try(tables: Tables) -> bool:
+    return tables.setting(_MAY_TRY) is not None
+
+
+def set_local_features(
+    store: Store, on: bool, reason: str, described: Mapping[int, LocalFeatures] | None = None
+) -> None:
+    """What is stored is dropped only at the user's word: the photos may not be readable later."""
+    with store.writing() as tables:
+        replace(LocalUse.read(tables), weight=float(on), reason=reason).keep(tables)
+        if chosen(tables) is False:
+            tables.features.drop_kind(KEYPOINTS)
+            _drop_codes(tables)
+    describe_gallery(store, None, described)
+
+
+def _drop_codes(tables: Tables) -> None:
+    tables.features.drop_kind(CODES)
+    tables.set_setting(CODEBOOK, None)
+    replace(LocalUse.read(tables), codebook="", codebook_images=0).keep(tables)
+
+
 def refit_local_features(store: Store, ids: list[int], images: Embeddings) -> None:
     """Tries them again if the gallery or its samples have doubled, and describes what is new."""
     with store.reading() as tables:
@@ -89,9 +116,7 @@ def still_there(tables: Tables, rows: list[Row]) -> set[int]:
 def forget_codebook(tables: Tables) -> None:
     """After a purge. One that was trained on few images holds some of their descriptors."""
     if (use := LocalUse.read(tables)).codebook and use.codebook_images < TRAINING_IMAGES:
-        tables.features.drop_kind(CODES)
-        tables.set_setting(CODEBOOK, None)
-        replace(use, codebook="", codebook_images=0).keep(tables)
+        _drop_codes(tables)
         tables.set_state(changes_at_fit=None)
 
 

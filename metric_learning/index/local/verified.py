@@ -4,14 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from metric_learning.index.description.pictures import local_features_of
 from metric_learning.index.local.evidence import local_evidence
 from metric_learning.index.local.fusion import fused_scores
 from metric_learning.index.local.matching import match_points
 from metric_learning.index.local.shortlist import KEYPOINTS, LocalUse
+from metric_learning.index.local.verification import points_between as points_between
 from metric_learning.index.retrieval import Retrieved
 from metric_learning.inference.local_features import LocalFeatures
-from metric_learning.readers.images import Images
 from metric_learning.store.tables import Tables
 from metric_learning.threads import thread_count
 
@@ -53,11 +52,3 @@ def verify(tables: Tables, found: Retrieved, use: LocalUse) -> Verified:
     points = dict(zip(rows, (len(match.query) for match in matches), strict=True))
     by_row = (dict(zip(rows, each.tolist(), strict=True)) for each in (evidence, gains, proofs))
     return Verified(found, points, *by_row)
-
-
-def points_between(tables: Tables, query: Images, id: int) -> dict[str, list[list[float]]]:
-    """There are none in a gallery without local features."""
-    if (stored := tables.features.by_id(KEYPOINTS, [id]).get(id)) is None:
-        return {"query": [], "match": []}
-    (found,) = match_points(local_features_of(query, 0), [LocalFeatures.from_bytes(stored)])
-    return {"query": found.query.tolist(), "match": found.candidate.tolist()}

@@ -1,4 +1,4 @@
-"""Nominates gallery images by the votes of a query's local features.
+"""Shortlists gallery images by the votes of a query's local features.
 
 Each feature votes for the images that hold its nearest features, by how much nearer those are
 than the next one: local naive Bayes nearest neighbour. A pattern that is common has no margin.
@@ -10,27 +10,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.inference.local_features import DIMENSIONS, LocalFeatures
+from metric_learning.inference.local_features import (
+    DIMENSIONS,
+    UNRELATED_DISTANCE,
+    LocalFeatures,
+    random_descriptors,
+)
 
 TRAINING_IMAGES = 64
 """A codebook gains nothing from a larger sample. Train it again until the gallery has as many."""
 
-_INDEXED_KEYPOINTS, _VOTING_KEYPOINTS = 300, 500
-_CELL_BITS, _PARTS = 8, 8
-"""Each half of a descriptor falls in one of 256 cells, and what is left is coded in 8 bytes."""
+_INDEXED_KEYPOINTS = 300  # of each gallery image, which sets the memory
+_VOTING_KEYPOINTS = 500  # of a query, which sets the time
+_CELL_BITS = 8  # each half of a descriptor falls in one of 256 cells
+_PARTS = 8  # bytes in which what is left of it is coded
 _CODE_BYTES = 2 * _CELL_BITS // 8 + _PARTS
 _CENTROIDS = 256
-_TRAINING_DESCRIPTORS, _TRAINING_ROUNDS = 12_000, 6
-_PROBED_CELLS, _SCANNED_CODES = 24, 2500
-"""For one voting keypoint. The second keeps a query's cost from following the gallery's size."""
-_NEIGHBOURS = 2
-_UNRELATED = 0.5
-"""The squared distance at which two descriptors have nothing in common."""
+_TRAINING_DESCRIPTORS = 12_000  # about fifty a centroid
+_TRAINING_ROUNDS = 6  # of k-means
+_PROBED_CELLS = 24  # for one keypoint
+_SCANNED_CODES = 2500  # for one keypoint, so that a query's cost does not follow the gallery's size
+_NEIGHBOURS = 2  # images that one keypoint votes for
 _FORMAT = b"\x01"
-_IMAGES_AT_A_TIME = 2048
+_IMAGES_AT_A_TIME = 2048  # bounds the memory of loading
 
 
-class Nominees(NamedTuple):
+class Shortlist(NamedTuple):
     ids: np.ndarray
     """Best first. An image without a vote is left out."""
     votes: np.ndarray
@@ -42,7 +47,7 @@ def train_codebook(sample: Iterable[LocalFeatures]) -> bytes:
     found = [features.descriptors(_INDEXED_KEYPOINTS) for features in sample]
     descriptors = np.vstack([np.empty((0, DIMENSIONS), np.float32), *found])
     # Too few would become the centroids themselves, and leave the rest of the space uncoded.
-    filler = random.dirichlet([0.5] * DIMENSIONS, max(4 * _CENTROIDS - len(descriptors), 0)) ** 0.5
+    filler = random_descriptors(max(4 * _CENTROIDS - len(descriptors), 0), random)
     chosen = random.permutation(descriptors)[:_TRAINING_DESCRIPTORS]
     descriptors = np.vstack([chosen, filler], dtype=np.float32)
     import faiss  # slow to import
@@ -81,8 +86,8 @@ class LocalVotes:
             raise ValueError(f"{len(ids)} ids came with {len(codes)} codes.")
         if any(len(code) % _CODE_BYTES for code in codes):
             raise InputError(
-                "An image's local features are damaged. "
-                "Run `index rebuild` with --local_features False and then True."
+                "An image's local features are damaged.",
+                "Run `index rebuild` with --local_features False and then True.",
             )
         first = len(self._ids)
         if first + len(ids) > len(self._live):
@@ -111,22 +116,23 @@ class LocalVotes:
         count: int,
         allowed: Iterable[int] | None = None,
         excluded: Iterable[int] = (),
-    ) -> Nominees:
+        keypoints: int = _VOTING_KEYPOINTS,
+    ) -> Shortlist:
         """The `count` best images. Those not searched neither get votes nor weaken any."""
         import faiss
 
         searched = self._live.copy() if allowed is None else self._marked(allowed)
         searched &= ~self._marked(excluded)
         if not len(query) or not searched.any():
-            return Nominees(np.empty(0, np.int64), np.empty(0))
+            return Shortlist(np.empty(0, np.int64), np.empty(0))
         limits, selector = faiss.SearchParametersIVF(), _selector(searched)
         limits.sel, limits.nprobe, limits.max_codes = selector, _PROBED_CELLS, _SCANNED_CODES
         distances, slots = self._index.search(
-            query.descriptors(_VOTING_KEYPOINTS), _NEIGHBOURS + 1, params=limits
+            query.descriptors(keypoints), _NEIGHBOURS + 1, params=limits
         )
-        voted, votes = _tally(np.minimum(distances, _UNRELATED), slots)
+        voted, votes = _tally(np.minimum(distances, UNRELATED_DISTANCE), slots)
         best = np.argsort(-votes, kind="stable")[:count]
-        return Nominees(np.array([self._ids[slot] for slot in voted[best]], np.int64), votes[best])
+        return Shortlist(np.array([self._ids[slot] for slot in voted[best]], np.int64), votes[best])
 
     def _marked(self, ids: Iterable[int]) -> np.ndarray:
         marks = np.zeros(len(self._live), bool)
@@ -189,8 +195,8 @@ def _index_of(codebook: bytes) -> Any:
 
     if codebook[:1] != _FORMAT or len(codebook) != 1 + 2 * _CENTROIDS * DIMENSIONS * 4:
         raise InputError(
-            "The codebook of local features is damaged, or was written by a later release. "
-            "Upgrade, or run `index rebuild` with --local_features False and then True."
+            "The codebook of local features is damaged, or was written by a later release.",
+            "Upgrade, or run `index rebuild` with --local_features False and then True.",
         )
     cells, residuals = np.frombuffer(codebook[1:], "<f4").reshape(2, -1)
     index = _empty_index()
