@@ -9,10 +9,17 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 from metric_learning.config.base import Options, comma_separated, one_of
 from metric_learning.config.images import FitOptions, ResizeMode
 from metric_learning.config.validation import validated
-from metric_learning.models.table import FIRST_SHORTCUT, MODELS, PIXEL_MEAN, REGISTER_TOKENS, Shape
+from metric_learning.models.table import (
+    CUSTOM,
+    FIRST_SHORTCUT,
+    MODELS,
+    PIXEL_MEAN,
+    REGISTER_TOKENS,
+    Shape,
+)
 
 MAX_IMAGE_SIDE = 4096
-_NAMES = ", ".join(name for name in MODELS if name != "Custom")  # which only Python can supply
+_NAMES = ", ".join(name for name in MODELS if name != CUSTOM)
 
 
 def _image_shape(value: Any) -> Any:

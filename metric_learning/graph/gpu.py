@@ -1,5 +1,6 @@
 """What is particular to a GPU: the precisions that it has, and the layout that suits cuDNN."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -16,9 +17,10 @@ _TO_FIRST, _TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 
 
 def gpu_operators(kernels: str, precision: str, gpu: int) -> Operators:
-    if kernels == "fused" or precision == "int8":
-        option = "--kernels fused" if kernels == "fused" else "--precision int8"
-        raise InputError(f"{option} is for the CPU. Leave it out, or add --use_gpu False.")
+    if precision == "int8":
+        logging.getLogger(__name__).warning("int8 is for CPUs, so floats are used.")
+    if kernels == "fused":
+        raise InputError("--kernels fused is for the CPU. Leave it out, or add --use_gpu False.")
     if precision not in _LEAST_CAPABILITY:
         return ChannelsFirstOperators()
     # Paddle checks this only in dynamic mode.

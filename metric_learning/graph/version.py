@@ -12,7 +12,7 @@ GPU_BUILD = (
 
 
 def check_paddle_version() -> None:
-    import paddle  # only now that the process is prepared for it
+    import paddle  # after prepare_process
 
     found = tuple(map(int, paddle.__version__.split(".")[:2]))
     if (0, 0) < found < SUPPORTED:  # a build from source calls itself 0.0.0

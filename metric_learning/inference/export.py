@@ -1,6 +1,7 @@
 """Writes a model as a Paddle inference model or as ONNX, and runs the result before keeping it."""
 
 import logging
+import re
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -32,12 +33,17 @@ from metric_learning.inference.to_onnx import convert_to_onnx, quantize_onnx
 from metric_learning.messages import messages_shown
 from metric_learning.metrics.calibration import Calibration
 from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
+from metric_learning.store.location import DATABASE_FILE
 from metric_learning.writable import check_folder_writable
 
 TOLERANCES = {"fp32": 1e-3, "int8": 0.3}
 """The greatest distance allowed between the model's and the export's unit vectors."""
 CHECKED_BATCH_SIZES = (1, 3)
 _INPUT = "inputs"
+_OF_A_GALLERY = re.compile(
+    rf"rule\.(py|npz)|__pycache__|originals|model-.*|{re.escape(DATABASE_FILE)}.*"
+)
+"""What an export of an index holds beside the model."""
 _PLAIN_CPU = DeviceOptions(use_gpu=False, kernels="stock", precision="fp32")
 
 
@@ -70,7 +76,8 @@ def check_export(model: AnyModel, options: ExportOptions) -> None:
     folder, file_format = options.output, options.format
     check_folder_writable(folder, "--output")
     present = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    if present and not (present & {*CARDS.values()} and present <= KNOWN_FILES):
+    others = [name for name in present - KNOWN_FILES if not _OF_A_GALLERY.fullmatch(name)]
+    if present and (others or not present & {*CARDS.values()}):
         raise InputError(
             f"--output: {folder} holds files that are not an earlier export's. Give a new folder."
         )
@@ -161,7 +168,9 @@ def export_model(
 
 
 def _anonymous(data: DataRecord) -> DataRecord:
-    return NOT_TRAINED.model_copy(update={"is_catalogue": data.is_catalogue})
+    """The fingerprint stays, so that `eval` can still tell the data that it was trained on."""
+    kept = data.model_dump(include={"fingerprint", "is_catalogue"})
+    return NOT_TRAINED.model_copy(update=kept)
 
 
 def _limits(calibration: Calibration) -> str:

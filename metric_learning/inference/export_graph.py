@@ -1,5 +1,6 @@
 """The program that is exported: stock operators with channels first, as paddle2onnx needs."""
 
+import math
 from pathlib import Path
 
 import paddle
@@ -12,8 +13,8 @@ from metric_learning.graph.encoder import Encoder
 from metric_learning.graph.executor import Executor
 from metric_learning.inference.export_format import OUTPUTS
 from metric_learning.kernels.layers import BatchNorm, Conv, MaxPool
-from metric_learning.kernels.stock import Operators
-from metric_learning.kernels.transformer_stock import TransformerOperators
+from metric_learning.kernels.stock import Operators, constant
+from metric_learning.kernels.transformer_stock import Linear, TransformerOperators
 
 _TO_FIRST, _TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 
@@ -30,6 +31,17 @@ class _Transformer(TransformerOperators):
     def patch_products(self, pixels: Value, weight: Value) -> Value:
         products = functional.conv2d(_channels_first(pixels), weight, stride=weight.shape[-1])
         return products.transpose(_TO_LAST)
+
+    def linear_gelu(self, x: Value, linear: Linear, approximate: bool = False) -> Value:
+        """paddle2onnx turns the tanh form into the exact one, so it is spelt out.
+
+        The order of the terms is the one that ONNX Runtime and OpenVINO fuse.
+        """
+        if not approximate:
+            return super().linear_gelu(x, linear)
+        x = linear(x)
+        inner = (x + x**3 * constant(0.044715)) * constant(math.sqrt(2 / math.pi))
+        return x * constant(0.5) * (inner.tanh() + constant(1))
 
 
 class _ChannelsFirst(Operators):

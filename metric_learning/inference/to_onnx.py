@@ -6,6 +6,7 @@ from pathlib import Path
 
 from metric_learning.errors import RunError
 from metric_learning.inference.export_format import MODEL_FILES
+from metric_learning.kernels.startup import root_logger_kept
 
 _CONVERT = (
     "import sys, paddle2onnx; "
@@ -24,7 +25,8 @@ def convert_to_onnx(folder: Path, output: str) -> None:
         raise RunError(f"paddle2onnx could not convert the model:\n{said}")
     for file in sources:
         file.unlink()
-    _tidy_onnx(target, output)
+    _name_output(target, output)
+    _fold_constants(target)
 
 
 def quantize_onnx(folder: Path) -> None:
@@ -33,40 +35,39 @@ def quantize_onnx(folder: Path) -> None:
     One scale for a whole tensor, as `quantize_dynamic` has, is spoilt by a few huge activations.
     """
     import onnx
-    import onnxruntime
-    from onnxruntime.quantization import matmul_nbits_quantizer as quantizers
 
-    quantizers.logger.setLevel("WARNING")
+    with root_logger_kept():
+        from onnxruntime.quantization import matmul_nbits_quantizer as quantizers
     path = folder / "model.onnx"
-    # Only weights that are plain initializers are quantised, so constants are folded first.
-    folding = onnxruntime.SessionOptions()
-    folding.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    folding.optimized_model_filepath = str(path)
-    onnxruntime.InferenceSession(
-        path.read_bytes(),
-        folding,
-        ["CPUExecutionProvider"],
-        disabled_optimizers=["MatMulAddFusion"],
-    )
+    _fold_constants(path)  # an earlier release's export may still need it
     config = quantizers.DefaultWeightOnlyQuantConfig(
         block_size=128, is_symmetric=True, accuracy_level=4, bits=8
     )
-    quantizer = quantizers.MatMulNBitsQuantizer(onnx.load(path), bits=8, algo_config=config)
+    quantizer = quantizers.MatMulNBitsQuantizer(onnx.load(path), algo_config=config)
     quantizer.process()
     onnx.save(quantizer.model.model, path)
 
 
-def _tidy_onnx(path: Path, output: str) -> None:
-    """Names the output, and drops the unused constants that ONNX Runtime warns of at each load."""
+def _name_output(path: Path, output: str) -> None:
     import onnx
 
     model = onnx.load(path)
     graph = model.graph
     graph.node.append(onnx.helper.make_node("Identity", [graph.output[0].name], [output]))
     graph.output[0].name = output
-    used = {name for node in graph.node for name in node.input}
-    has_subgraphs = any(node.op_type in ("If", "Loop") for node in graph.node)
-    for place, node in reversed(list(enumerate(graph.node))):
-        if node.op_type == "Constant" and node.output[0] not in used and not has_subgraphs:
-            del graph.node[place]
     onnx.save(model, path)
+
+
+def _fold_constants(path: Path) -> None:
+    """Once, here, and not at every start. The quantiser also takes only weights that are folded."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(path)
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3  # it warns of each unused constant that it drops
+    providers = ["CPUExecutionProvider"]
+    onnxruntime.InferenceSession(
+        path.read_bytes(), options, providers, disabled_optimizers=["MatMulAddFusion"]
+    )

@@ -16,24 +16,23 @@ def choose_operators(kernels: str = "auto", precision: str = "auto") -> Operator
     """The CPU's operators for `--kernels` and `--precision`, with `auto` resolved."""
     if precision == "fp16":
         raise InputError("--precision fp16 is for GPUs. On a CPU, give bf16 or fp32.")
-    needs_ours = precision in ("bf16", "int8")
+    if precision == "int8":
+        floats = choose_operators(kernels)
+        if (rounded := floats.in_int8()) is None:
+            _log.warning("int8 needs the fused kernels and a CPU with VNNI, so floats are used.")
+        return rounded or floats
     if kernels == "stock":
-        if needs_ours:
+        if precision == "bf16":
             raise InputError(
-                f"--precision {precision} on a CPU needs the fused kernels. "
-                "Leave out --kernels stock."
+                "--precision bf16 on a CPU needs the fused kernels. Leave out --kernels stock."
             )
         return Operators()
-    if kernels == "fused" or needs_ours:
-        option = "--kernels fused" if kernels == "fused" else f"--precision {precision}"
-        library = _required_library(option)
+    if kernels == "fused" or precision == "bf16":
+        library = _required_library("--kernels fused" if kernels == "fused" else "--precision bf16")
     elif (found := _library_or_warning()) is not None:
         library = found
     else:
         return Operators()
-    if precision == "int8" and precision not in library.fast_products:
-        _log.warning("This CPU has no VNNI instructions, so int8 gains nothing and is not used.")
-        precision = "auto"
     if precision == "auto":
         precision = "bf16" if library.has_bf16 else "fp32"
     elif precision == "bf16" and not library.has_bf16:

@@ -11,6 +11,8 @@ from typing import Any, Literal
 from metric_learning.errors import InputError
 
 Shape = tuple[int, int, int]
+CUSTOM = "Custom"
+"""A caller's own backbone, which only Python can supply."""
 REGISTER_TOKENS = "backbone.embeddings.register_tokens"
 FIRST_SHORTCUT = "backbone.layer1.0.downsample.0.weight"
 PIXEL_MEAN, PIXEL_DEVIATION = "backbone.pixels.mean", "backbone.pixels.deviation"
@@ -62,6 +64,7 @@ class ModelEntry:
     stages: int
     family: Literal["convolutions", "transformer"] = "convolutions"
     """Names its file of fine-tuning defaults. Only the first has batch norm."""
+    optimizer: str = "adamw"
     poolings: tuple[str, ...] = ("average",)
     side_multiple: int = 1
     options: tuple[str, ...] = ()
@@ -127,6 +130,7 @@ def _resnet(depth: int) -> ModelEntry:
         (3, 224, 224),
         f"timm/resnet{depth}.a1_in1k",
         stages=5,
+        optimizer="momentum",
         poolings=("average", "gem"),
         options=("first_shortcut_conv", "own_pixel_statistics"),
         smaller="ResNet18" if depth > 18 else None,
@@ -157,20 +161,24 @@ def _dinov2(size: str, width: int, depth: int) -> ModelEntry:
     return _transformer(TransformerVariant(width, depth), *names)
 
 
-_SIGLIP2_BASE = TransformerVariant(
-    width=768,
-    depth=12,
-    patch=16,
-    stored_grid=14,
-    has_class_token=False,
-    layer_scale=False,
-    tanh_gelu=True,
-    mean=(0.5, 0.5, 0.5),
-    deviation=(0.5, 0.5, 0.5),
-)
+def _siglip2(side: int) -> ModelEntry:
+    variant = TransformerVariant(
+        width=768,
+        depth=12,
+        patch=16,
+        stored_grid=side // 16,
+        has_class_token=False,
+        layer_scale=False,
+        tanh_gelu=True,
+        mean=(0.5, 0.5, 0.5),
+        deviation=(0.5, 0.5, 0.5),
+    )
+    entry = _transformer(variant, f"google/siglip2-base-patch16-{side}")
+    return replace(entry, image_shape=(3, side, side), knows_one_shape=True)
+
 
 MODELS: dict[str, ModelEntry] = {
-    "Custom": ModelEntry("metric_learning.models.custom:CustomBackbone", (3, 224, 224), None, 1),
+    CUSTOM: ModelEntry("metric_learning.models.custom:CustomBackbone", (3, 224, 224), None, 1),
     "Conv4": ModelEntry(
         "metric_learning.models.conv4:Conv4",
         (3, 28, 28),
@@ -182,7 +190,7 @@ MODELS: dict[str, ModelEntry] = {
     "DINOv2-small": _dinov2("small", width=384, depth=12),
     "DINOv2-base": _dinov2("base", width=768, depth=12),
     "DINOv2-large": _dinov2("large", width=1024, depth=24),
-    "SigLIP2-base": replace(
-        _transformer(_SIGLIP2_BASE, "google/siglip2-base-patch16-224"), knows_one_shape=True
-    ),
+    "SigLIP2-base": _siglip2(224),
+    "SigLIP2-base-256": _siglip2(256),
+    "SigLIP2-base-384": _siglip2(384),
 }

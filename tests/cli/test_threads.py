@@ -47,7 +47,7 @@ def test_ranks_share_the_threads_which_stay_out_of_the_checkpoint(patterns, tmp_
 
 @pytest.mark.parametrize(
     "command",
-    ["train", "eval", "embed", "check", "search", "serve", "group", "index_add", "index_sync"],
+    ["train", "eval", "embed", "export", "check", "search", "serve", "group", "index_add"],
 )
 def test_commands_that_compute_take_the_flag(command):
     assert "threads" in import_module(f"metric_learning.cli.{command}").Arguments.model_fields

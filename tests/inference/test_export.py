@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import save_file
 
 from metric_learning import Embedder, Index, InputError, RunError
 from metric_learning.inference import export_graph
+from metric_learning.models.table import MODELS
 from tests.commands import output_of, refusal, run_command
-from tests.runs import tiny_run
+from tests.models.small_transformers import shrunk
+from tests.runs import tiny_run, write_classes
 
 
 @pytest.fixture(scope="module", params=["paddle", "onnx"])
@@ -30,8 +33,10 @@ def test_an_export_stands_in_for_its_checkpoint(export, run, patterns, tmp_path)
     exact = Embedder.load(run.checkpoint, precision="fp32")
     vectors = Embedder.load(export, batch_size=7).embed(patterns)
     np.testing.assert_allclose(vectors, exact.embed(patterns), atol=1e-4)
-    printed = json.loads(output_of("eval", "--checkpoint", export, "--data", patterns, "--json"))
-    assert (printed["queries"], printed["recall@1"]) == (18, pytest.approx(run.recall))
+    unseen = write_classes(tmp_path.with_name(f"{tmp_path.name}-unseen"), classes=4, each=3)
+    scoring = "eval", "--data", unseen, "--json", "--checkpoint"
+    ours, theirs = (json.loads(output_of(*scoring, each)) for each in (run.checkpoint, export))
+    assert theirs["recall@1"] == pytest.approx(ours["recall@1"])
     Index(tmp_path, export).add(patterns)
     query = patterns / "class 2" / "1.png"
     for index in (Index(tmp_path), Index(tmp_path, exact)):
@@ -137,6 +142,59 @@ def test_each_family_of_backbones_exports(model, shape, patterns, tmp_path):
     embedder.export(tmp_path / "out")
     images = patterns / "class 0"
     np.testing.assert_allclose(Embedder.load(tmp_path / "out")(images), embedder(images), atol=1e-4)
+
+
+def test_the_tanh_form_of_gelu_survives_the_conversion(patterns, tmp_path, monkeypatch):
+    pytest.importorskip("paddle2onnx")
+    entry, tensors = shrunk("SigLIP2-base")
+    monkeypatch.setitem(MODELS, "SigLIP2-base", entry)
+    larger = {name: x * 5 if "fc" in name else x for name, x in tensors.items()}
+    save_file(larger, weights := tmp_path / "weights.safetensors")
+    options = {"image_shape": "3,32,32", "precision": "fp32"}
+    embedder = Embedder.load(model="SigLIP2-base", pretrained_model=weights, **options)
+    embedder.export(tmp_path / "out", format="onnx")
+    np.testing.assert_allclose(
+        Embedder.load(tmp_path / "out")(patterns), embedder(patterns), atol=3e-6
+    )
+
+
+def test_a_models_export_tells_nothing_of_its_training_data(export, run):
+    assert "class 0" in Embedder.load(run.checkpoint).model.data.classes
+    assert not any(b"class " in file.read_bytes() for file in export.iterdir())
+    kept = {"embedder.json", "provenance.json", "model.onnx", "inference.json"}
+    assert {file.name for file in export.iterdir()} <= {*kept, "inference.pdiparams"}
+
+
+def test_python_use_prints_nothing_and_an_onnx_export_needs_no_paddle(patterns, tmp_path):
+    pytest.importorskip("paddle2onnx")
+    writing = (
+        "model = {'model': 'DINOv2-small', 'pretrained_model': 'none', 'image_shape': '3,14,14'}\n"
+        "Embedder.load(**model).export('out', precision='int8')\n"
+        "assert not logging.root.handlers and logging.root.level == logging.WARNING"
+    )
+    reading = f"Embedder.load('out')({str(patterns)!r}); assert 'paddle' not in sys.modules"
+    for code in (writing, reading):
+        program = f"import logging, sys; from metric_learning import Embedder\n{code}"
+        done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+        assert done.returncode == 0, done.stderr
+        assert b"INFO" not in done.stderr and b"Using" not in done.stderr
+
+
+def test_an_untuned_model_sees_the_whole_picture_unless_told_otherwise(run, tmp_path):
+    bottles = np.full((2, 96, 32, 3), 128, np.uint8)
+    bottles[0, :16] = 255, 0, 0
+    (tmp_path / "bottles").mkdir()
+    for number, pixels in enumerate(bottles):
+        Image.fromarray(pixels).save(tmp_path / "bottles" / f"{number}.png")
+
+    def sees_the_cap(*flags):
+        output_of("embed", *flags, "--data", tmp_path / "bottles", "--output", tmp_path / "e.npz")
+        return not np.array_equal(*np.load(tmp_path / "e.npz")["embeddings"])
+
+    assert sees_the_cap("--model=Conv4")
+    assert not sees_the_cap("--model=Conv4", "--resize_mode=crop")
+    assert not sees_the_cap("--checkpoint", run.checkpoint)
+    assert sees_the_cap("--checkpoint", run.checkpoint, "--resize_mode=pad")
 
 
 def test_an_export_of_the_glyphs_recipe_trims_as_its_checkpoint_does(patterns, tmp_path):

@@ -27,8 +27,8 @@ def operators_at(library, precision):
 
 def block(operators, x, first_only=False, layer_scale=True, tanh_gelu=False):
     def layer():
-        asking = 1 if first_only else None
-        return Block(operators.transformer, x.shape[2], asking, 1, layer_scale, tanh_gelu)
+        kept = 1 if first_only else None
+        return Block(operators.transformer, x.shape[2], kept, 1, layer_scale, tanh_gelu)
 
     return Graph(layer, {"x": x}, False)
 

@@ -16,6 +16,8 @@ CASES = {
     ("DINOv2-base", "facebook/dinov2-base"): [(3, 56, 84)],
     ("DINOv2-base", "facebook/dinov2-with-registers-base"): [(3, 56, 84)],
     ("SigLIP2-base", "google/siglip2-base-patch16-224"): [(3, 224, 224), (3, 48, 112)],
+    ("SigLIP2-base-256", "google/siglip2-base-patch16-256"): [(3, 48, 112)],
+    ("SigLIP2-base-384", "google/siglip2-base-patch16-384"): [(3, 48, 112)],
 }
 EVERY = 16  # only every sixteenth number of a vector is kept
 
