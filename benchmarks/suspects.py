@@ -11,7 +11,7 @@ import argparse
 import numpy as np
 
 from metric_learning.metrics.embeddings import load_embeddings
-from metric_learning.metrics.suspects import doubtful_labels
+from metric_learning.metrics.suspects import misfits
 
 PHOTOS, FEWEST, MOST, PLANTED, SUGGESTIONS = 150, 3, 15, 5, 15
 
@@ -48,7 +48,7 @@ def main():
     rng, found, asked = np.random.default_rng(options.seed), [], []
     for _ in range(options.trials):
         rows, given, planted = trial(labels, rng)
-        suspects = [each.row for each in doubtful_labels(vectors[rows], given, PHOTOS)]
+        suspects = [each.row for each in misfits(vectors[rows], given, PHOTOS)]
         found.append(np.isin(planted, suspects[:SUGGESTIONS]))
         asked.append(len(suspects))
     print(

@@ -1,6 +1,6 @@
 """Sorts unlabelled photos into likely identities, and writes a table that is valid --data.
 
-It splits rather than merges. Without a model it uses the pretrained DINOv2-small.
+It splits rather than merges. Without a model, the photos choose an untuned backbone.
 """
 
 import os

@@ -13,8 +13,12 @@ from metric_learning.metrics.neighbour_graph import nearest_others
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR, nearest
 from metric_learning.metrics.task import rows_by_class, sample
 
-_FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS, _NEARLY_ALL = 3, 10, 0.8
-_MOST_PAIRS, _MOST_COMPARED, _CLOSEST = 400_000_000, 1000, 2
+_FEWEST_NEIGHBOURS = 3  # fewer could all be wrong themselves
+_MOST_NEIGHBOURS = 10
+_NEARLY_ALL = 0.8  # of the neighbours
+_MOST_PAIRS = 400_000_000  # compared in all, which takes some seconds
+_MOST_COMPARED = 1000  # images of one label
+_CLOSEST = 2  # images of a label, so that one wrong label misleads nobody
 
 
 @dataclass(frozen=True, order=True)
@@ -31,7 +35,7 @@ class Suspect:
     """So many of the nearest images were asked, and `votes` of them have the suggested label."""
 
 
-class Doubt(NamedTuple):
+class Misfit(NamedTuple):
     row: int
     margin: float
     """How much better the image fits another label than its own."""
@@ -68,11 +72,11 @@ def suspect_labels(
     return sorted(found, key=lambda suspect: -suspect.margin)[:most]
 
 
-def doubtful_labels(vectors: np.ndarray, labels: Sequence[str], most: int) -> list[Doubt]:
+def misfits(vectors: np.ndarray, labels: Sequence[str], most: int) -> list[Misfit]:
     """All that fit another label better, worst first: for a person to look through.
 
     An image's fit to a label is its mean cosine to the two nearest of that label's images. So one
-    wrong label misleads nobody, and a label of three images is judged like one of three hundred.
+    wrong label misleads nobody, and a label of three images is treated like one of three hundred.
     """
     names, classes = np.unique(np.asarray(labels, str), return_inverse=True)
     vectors, members, found = unit_length(vectors), rows_by_class(classes), []
@@ -92,8 +96,8 @@ def doubtful_labels(vectors: np.ndarray, labels: Sequence[str], most: int) -> li
         else:  # a label's only image must fit in as well as the other label's own images do
             margin = best - fit(witness, other, around) if len(members[other]) > 1 else 0
         if margin > 0:
-            found.append(Doubt(row, margin, witness))
-    return sorted(found, key=lambda doubt: -doubt.margin)[:most]
+            found.append(Misfit(row, margin, witness))
+    return sorted(found, key=lambda misfit: -misfit.margin)[:most]
 
 
 def _neighbourhoods(

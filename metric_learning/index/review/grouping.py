@@ -1,12 +1,16 @@
 """Sorts unlabelled photos into likely identities."""
 
+import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from metric_learning.config.serving import RuntimeOptions
+from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
+from metric_learning.evaluation.choosing import choose_backbone
 from metric_learning.index.review.verified_pairs import verified_pairs
 from metric_learning.inference.embedder import Embedder, as_embedder
 from metric_learning.inference.inputs import Pictures, as_parts
@@ -17,10 +21,14 @@ from metric_learning.metrics.neighbours import NO_NEIGHBOUR
 from metric_learning.metrics.task import rows_by_class
 from metric_learning.readers.images import Images
 
-DEFAULT_MODEL = "DINOv2-small"
-_NEIGHBOURS, _AGREEING_NEIGHBOURS, _AGREEMENT, _NEARLY_ALL = 10, 3, 0.7, 0.9
-_GROUPING_CUT, _COUNTING_CUT = 0.25, 0.4
-"""Shares of the way from a nearest neighbour's usual distance to that of any two photos."""
+_NEIGHBOURS = 10  # of each photo in the graph, so that memory grows with the photos alone
+_GROUPING_CUT = 0.25  # of the way from a nearest neighbour's usual distance to that of any two
+_COUNTING_CUT = 0.4  # further along that way, since the groups split identities on purpose
+_AGREEING_NEIGHBOURS = 3  # a matched pair among so many nearest is one that the vectors see too
+_AGREEMENT = 0.7  # where the vectors see a smaller share of the pairs, they are not trusted
+_NEARLY_ALL = 0.9  # where this share of the photos has a matched partner, the pairs suffice
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,14 +62,23 @@ def group(
 ) -> Grouping:
     """Sorts photos into likely identities, and ignores any labels that they have.
 
-    `options` are those of `Embedder.load`. Without a model it is the pretrained DINOv2-small.
+    `options` are those of `Embedder.load`. Without a model, the photos choose an untuned one.
     """
-    if model is None:
-        model, options = Embedder.load(model=options.pop("model", DEFAULT_MODEL), **options), {}
-    vectors = as_embedder(model, **options).embed(parts := as_parts(images))
-    if len(vectors) < 2:
+    parts = as_parts(images)
+    if sum(map(len, parts)) < 2:
         raise InputError("there is nothing to sort. Give at least two photos.")
+    embedder = _untuned(parts, options) if model is None else as_embedder(model, **options)
+    vectors = embedder.embed(parts)
     return group_embedded(parts, vectors) if local_features else group_vectors(vectors)
+
+
+def _untuned(parts: list[Images], options: dict[str, Any]) -> Embedder:
+    if options.keys() - RuntimeOptions.model_fields.keys():  # they describe a model
+        return Embedder.load(**{"model": "DINOv2-small"} | options)
+    unlabelled = replace(max(parts, key=len), labels=None)
+    choice = choose_backbone(unlabelled, validated(RuntimeOptions, options))
+    logger.info("%s", choice.summary)
+    return choice.embedder
 
 
 def group_embedded(parts: list[Images], vectors: np.ndarray) -> Grouping:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metric_learning.index.review.grouping import group_vectors
-from metric_learning.metrics.suspects import doubtful_labels
+from metric_learning.metrics.suspects import misfits
 
 GROUP, UNLABELLED, SUSPECT = KINDS = ("group", "unlabelled", "suspect")
 TRIES = 3
@@ -56,7 +56,7 @@ def find_links(vectors: np.ndarray, labels: Sequence[str]) -> list[Link]:
         kind = UNLABELLED if row in nearer_elsewhere else GROUP
         links.append(Link.of(kind, row, other, score, score))
     named = ["" if is_unnamed(label) else label for label in labels]
-    for suspect in doubtful_labels(vectors, named, most=1000):
+    for suspect in misfits(vectors, named, most=1000):
         score = float(vectors[suspect.row] @ vectors[suspect.witness])
         links.append(Link.of(SUSPECT, suspect.row, suspect.witness, score, suspect.margin))
     return links
