@@ -12,7 +12,7 @@ from metric_learning.errors import InputError
 from metric_learning.losses.mined import MinedLoss
 from metric_learning.losses.pairs import batch_recall
 from metric_learning.losses.result import Loss
-from metric_learning.losses.table import LOSSES, LossTerm
+from metric_learning.losses.table import LOSSES, LossTerm, is_own
 
 __all__ = ["CustomLoss", "Loss", "Objective"]
 
@@ -22,7 +22,7 @@ which is built with (class_dim, width), and whose parameters are trained and sav
 
 
 class Objective(paddle.nn.Layer):
-    """Sums the terms and the custom loss, if there is one. Either may be left out."""
+    """Sums the terms. `custom` is the user's own loss, which one of them may name and weigh."""
 
     def __init__(
         self,
@@ -34,12 +34,14 @@ class Objective(paddle.nn.Layer):
         super().__init__()
         self.parts: dict[str, tuple[float, Callable[[Value, Value], Any]]] = {}
         occurrences: Counter[str] = Counter()
+        own_weight = next((term.weight for term in terms if is_own(term.name)), 1.0)
+        terms = [term for term in terms if not is_own(term.name)]
         for term in terms:
             occurrences[term.name] += 1
             suffix = f"_{occurrences[term.name]}" if occurrences[term.name] > 1 else ""
             self._add(term.name + suffix, term.weight, _build(term, class_dim, width))
         if custom is not None:
-            self._add("custom", 1.0, _build_custom(custom, class_dim, width))
+            self._add("custom", own_weight, _build_custom(custom, class_dim, width))
         self.has_pair_loss = any(LOSSES[term.name].kind == "pair" for term in terms)
 
     def _add(self, name: str, weight: float, loss: Callable[[Value, Value], Any]) -> None:

@@ -74,9 +74,19 @@ LOSSES: dict[str, LossEntry] = {
 }
 
 
+def is_own(name: str) -> bool:
+    """Whether it names a user's loss, as `module:Name`."""
+    return ":" in name
+
+
+def loss_entry(name: str) -> LossEntry:
+    """A user's loss gets batches with pairs, which suit a classifier too."""
+    return LossEntry(name, "pair", {}) if is_own(name) else LOSSES[name]
+
+
 def loss_term(name: str, weight: float = 1.0, **chosen: Any) -> LossTerm:
     """The loss with those of the chosen options that it reads, and its defaults for the rest."""
-    defaults = LOSSES[name].options
+    defaults = loss_entry(name).options
     arguments = {option: chosen.get(option, default) for option, default in defaults.items()}
     if arguments.get("miner") in ("none", "hard"):
         del arguments["miner_margin"]

@@ -11,9 +11,16 @@ from metric_learning.errors import InputError
 from metric_learning.messages import counted, examples
 from metric_learning.readers.catalogue import sample_photos
 from metric_learning.readers.dataset import Dataset, Images, Retrieval
-from metric_learning.readers.near_duplicates import near_duplicate_groups, photo_digests
+from metric_learning.readers.near_duplicates import photo_digests
+from metric_learning.readers.sightings import (
+    LEAST_CLASSES,
+    components,
+    equal_keys,
+    find_sightings,
+    groupings,
+    original_of,
+)
 
-_LEAST_CLASSES = 2  # with one class every answer is right, and there is nothing to tell apart
 _LEAST_SAMPLE_PHOTOS = 10  # fewer say less than made views do
 _PARTS = ("test", "validation")
 
@@ -76,9 +83,11 @@ def choose_split(
         return _photo_split(dataset.train, fractions, seed, is_catalogue, trained[1])
     # Made views give even a lone picture its queries.
     sizes = {name: size + is_catalogue for name, size in dataset.train.class_sizes.items()}
-    linked, held = _linked_classes(dataset.train), {}
+    held = {}
     for part, fraction in fractions.items():
-        names = _hold_out(sizes, linked, fraction, part, seed, trained[0]) if fraction else []
+        names = (
+            _hold_out(dataset.train, sizes, fraction, part, seed, trained[0]) if fraction else []
+        )
         for name in names:
             del sizes[name]
         held[part] = tuple(sorted(names))
@@ -105,27 +114,34 @@ def _photo_split(
         fractions = fractions | {"test": 0}
     if not any(fractions.values()):
         return Split(**held)
-    members: dict[int, list[int]] = {}
-    for row, group in enumerate(near_duplicate_groups(images, digests).tolist()):
-        members.setdefault(group, []).append(row)
-    groups = sorted(members.values(), key=lambda rows: _lot(seed, min(digests[r] for r in rows)))
-    for part, fraction in fractions.items():
-        taken = set().union(*held.values())
-        groups = [rows for rows in groups if not any(digests[row] in taken for row in rows)]
-        if not fraction:
-            continue
-        sizes = Counter(labels[row] for rows in groups for row in rows)
-        new = [rows for rows in groups if not any(digests[row] in trained for row in rows)]
-        chosen = _some_of_each(new, labels, sizes, fraction)
-        if len({labels[row] for row in chosen}) < _LEAST_CLASSES:
-            unseen = " that --pretrained_model was not trained on" * (len(new) < len(groups))
-            raise InputError(
-                f"--split photos needs {_LEAST_CLASSES} classes with photos{unseen} to spare for "
-                f"the {part} part. Near-duplicates count as one photo.\n"
-                f"Add other photos of each class, or give --{part}_fraction 0."
-            )
-        held[f"{part}_photos"] = tuple(sorted({digests[row] for row in chosen}))
-    return Split(**held)
+    # A photo stays on one side even where it has several labels.
+    photos = [equal_keys(digests), equal_keys(map(original_of, images.paths))]
+    for ids in groupings(images):
+        numbers = components([*photos, equal_keys(zip(labels, ids, strict=True))], len(images))
+        members: dict[int, list[int]] = {}
+        for row, number in enumerate(numbers.tolist()):
+            members.setdefault(number, []).append(row)
+        groups = sorted(
+            members.values(), key=lambda rows: _lot(seed, min(digests[r] for r in rows))
+        )
+        found = dict(held)
+        for part in filter(fractions.get, fractions):
+            taken = set().union(*found.values())
+            groups = [rows for rows in groups if not any(digests[row] in taken for row in rows)]
+            sizes = Counter(labels[row] for rows in groups for row in rows)
+            new = [rows for rows in groups if not any(digests[row] in trained for row in rows)]
+            chosen = _some_of_each(new, labels, sizes, fractions[part])
+            if len({labels[row] for row in chosen}) < LEAST_CLASSES:
+                break
+            found[f"{part}_photos"] = tuple(sorted({digests[row] for row in chosen}))
+        else:
+            return Split(**found)
+    unseen = " that --pretrained_model was not trained on" * (len(new) < len(groups))
+    raise InputError(
+        f"--split photos needs {LEAST_CLASSES} classes with photos{unseen} to spare for the {part} "
+        "part. Near-duplicates count as one photo.\n"
+        f"Add other photos of each class, or give --{part}_fraction 0."
+    )
 
 
 def _some_of_each(
@@ -148,19 +164,28 @@ def _linked_classes(images: Images) -> dict[str, int]:
     """A number for each class, shared by those that are joined through boxes in one photo."""
     if images.boxes is None or images.labels is None:
         return {}
-    from scipy.sparse import coo_array, csgraph  # slow to import
+    labels = images.labels.tolist()
+    links = [equal_keys(labels), equal_keys(map(original_of, images.paths))]
+    return dict(zip(labels, components(links, len(images)).tolist(), strict=True))
 
-    names, classes = np.unique(images.labels, return_inverse=True)
-    first: dict[str, int] = {}
-    others = [first.setdefault(*pair) for pair in zip(images.paths, classes.tolist(), strict=True)]
-    links = coo_array((np.ones(len(others)), (classes, others)), shape=(len(names), len(names)))
-    numbers = csgraph.connected_components(links, directed=False)[1]
-    return dict(zip(names.tolist(), numbers.tolist(), strict=True))
+
+def _seen_twice(images: Images, names: list[str], wanted: int) -> set[str]:
+    """The first classes with several sightings. Only as many are examined as that takes."""
+    labels, found = np.asarray(images.labels), set[str]()
+    for start in range(0, len(names), wanted):
+        rows = np.isin(labels, names[start : start + wanted])
+        sightings = set(
+            zip(labels[rows].tolist(), find_sightings(images.take(rows)).ids, strict=True)
+        )
+        found |= {name for name, n in Counter(name for name, _ in sightings).items() if n > 1}
+        if len(found) >= wanted:
+            break
+    return found
 
 
 def _hold_out(
+    images: Images,
     sizes: dict[str, int],
-    linked: dict[str, int],
     fraction: float,
     part: str,
     seed: int,
@@ -168,27 +193,29 @@ def _hold_out(
 ) -> list[str]:
     option = f"{part}_fraction"
     answerable = [name for name, size in sizes.items() if size > 1]
-    wanted = max(_LEAST_CLASSES, round(fraction * len(answerable)))
-    if wanted > len(answerable) or len(sizes) - wanted < _LEAST_CLASSES:
+    wanted = max(LEAST_CLASSES, round(fraction * len(answerable)))
+    if wanted > len(answerable) or len(sizes) - wanted < LEAST_CLASSES:
         raise InputError(
             f"--{option} {fraction:g} cannot be held out of {counted(len(sizes), 'class')} "
             f"({len(answerable):,} with more than one image): that takes {wanted:,} classes with "
-            f"two images or more, and {_LEAST_CLASSES} others to train on.\n"
+            f"two images or more, and {LEAST_CLASSES} others to train on.\n"
             f"Add classes, hold out photos with --split photos, or lower --{option}; 0 holds "
             "nothing out."
         )
-    if len(unseen := [name for name in answerable if name not in trained]) >= _LEAST_CLASSES:
+    if len(unseen := [name for name in answerable if name not in trained]) >= LEAST_CLASSES:
         answerable, wanted = unseen, min(wanted, len(unseen))
     answerable.sort(key=lambda name: _lot(seed, name))
-    if not linked:
+    seen_twice = _seen_twice(images, answerable, wanted)
+    answerable.sort(key=lambda name: name not in seen_twice)
+    if not (linked := _linked_classes(images)):
         return answerable[:wanted]
     together = _whole_photos(answerable, sizes, linked, wanted)
     lacking = wanted - sum(sizes[name] > 1 for name in together)
-    if wanted - lacking >= max(_LEAST_CLASSES, wanted / 2):
+    if wanted - lacking >= max(LEAST_CLASSES, wanted / 2):
         return together
     taken = set(together)
     rest = sorted((name for name in answerable if name not in taken), key=linked.__getitem__)
-    fits = len(sizes) - len(together) - lacking >= _LEAST_CLASSES
+    fits = len(sizes) - len(together) - lacking >= LEAST_CLASSES
     return together + rest[:lacking] if fits else answerable[:wanted]
 
 
@@ -200,14 +227,14 @@ def _whole_photos(
     for name in sizes:
         groups.get(linked[name], []).append(name)
     chosen: list[str] = []
-    scored, most = 0, len(sizes) - _LEAST_CLASSES
+    scored, most = 0, len(sizes) - LEAST_CLASSES
     for limit in (wanted, 2 * wanted):
         for number, group in list(groups.items()):
             count = sum(sizes[name] > 1 for name in group)
             if scored < wanted and scored + count <= limit and len(chosen) + len(group) <= most:
                 chosen += groups.pop(number)
                 scored += count
-        if scored >= max(_LEAST_CLASSES, 0.75 * wanted):
+        if scored >= max(LEAST_CLASSES, 0.75 * wanted):
             break
     return chosen
 

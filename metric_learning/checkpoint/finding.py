@@ -101,8 +101,7 @@ def find_and_announce(path: Path) -> Checkpoint:
         top = best.record.progress.last
         if checkpoint.folder != path and own and top and top.recall > own.recall:
             log.warning(
-                "%s scored higher: %s %.4f at iteration %d, against %.4f at %d.",
-                *(best.folder, "ap50" if best.config.task == "find" else "recall@1"),
-                *(top.recall, top.iteration, own.recall, own.iteration),
+                "%s scored higher: %.4f at iteration %d, against %.4f at %d.",
+                *(best.folder, top.recall, top.iteration, own.recall, own.iteration),
             )
     return checkpoint

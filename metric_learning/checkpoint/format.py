@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -51,7 +52,9 @@ class Progress(BaseModel):
     plateau_cuts: int = 0
     unlogged_sums: dict[str, float] = {}
     unlogged_steps: int = 0
+    recent_losses: list[float] = []
     train_cost: float | None = None
+    """Their mean."""
     tuned_share: float = 1
     """How far the model in use lies from the first weights towards the tuned ones."""
     blend_scores: dict[float, float] = {}
@@ -165,6 +168,13 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     else:
         return Checkpoint(folder, record)
     raise InputError(f"{folder} {novelty}. Upgrade paddle-metric-learning.")
+
+
+def history_of(checkpoint: Checkpoint | None) -> bytes:
+    """Its run's metrics.jsonl so far, or nothing."""
+    with suppress(DamagedCheckpointError):
+        return checkpoint.read(METRICS) if checkpoint else b""
+    return b""
 
 
 def write_checkpoint(

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from metric_learning.checkpoint.format import DataRecord
 from metric_learning.messages import counted
-from metric_learning.metrics.verdict import QuestionKind
 from metric_learning.readers.catalogue import MadeViews
 from metric_learning.readers.images import Images
 from metric_learning.readers.near_duplicates import DIGEST_LENGTH, photo_digests
@@ -33,7 +33,7 @@ def lineage(images: Images, ancestors: Iterable[DataRecord]) -> dict[str, object
 
 @dataclass(frozen=True)
 class Question:
-    kind: QuestionKind
+    kind: Literal["new_classes", "new_photos", "mixed", "trained_photos", "made_views"]
     sentence: str
 
 
@@ -43,14 +43,27 @@ def question_of(queries: Images, data: DataRecord) -> Question:
         return Question(
             "made_views",
             "This score comes from views that were made from the catalogue's own pictures, not "
-            "from real photos.",
+            "from real photos, which will most likely score lower. To learn how much, put a few "
+            "phone photos into the classes' folders, or into a test part.",
         )
-    photos = trained_photos(data)
-    if photos and (seen := sum(digest in photos for digest in photo_digests(queries))):
+    digests = photo_digests(queries) if data.photos else []
+    if seen := sum(map(trained_photos(data).__contains__, digests)):
         return Question(
             "trained_photos",
             f"The model was trained on {seen:,} of the {counted(len(queries), 'photo')} scored, so "
-            "this score overstates how well it finds new ones.",
+            "this score overstates how well it finds new ones."
+            + (
+                f" Before its final training, the held-out recall@1 was {data.measured.recall:.4f}."
+                if data.measured
+                else ""
+            ),
+        )
+    if data.is_catalogue and set(digests) & set(data.split.get("test_photos", ())):
+        return Question(
+            "new_photos",
+            "The queries are the catalogue's own pictures that have no plain background. Unless "
+            "you added those as sample photos, this score holds no real queries, and your users' "
+            "photos will most likely score lower.",
         )
     classes = queries.class_sizes.keys()
     trained = len(classes & set(data.classes))

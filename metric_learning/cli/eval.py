@@ -29,9 +29,12 @@ def run(arguments: EvalArguments) -> None:
         raise InputError(f"--{min(idle)} needs --index. Add that, or leave --{min(idle)} out.")
     arguments.check_combination()
     from metric_learning.evaluation.evaluate import run_evaluation
-    from metric_learning.evaluation.results import as_json
+    from metric_learning.evaluation.results import as_document
 
-    run_evaluation(arguments, [lambda x: print(as_json(x) if arguments.json else x, flush=True)])
+    def show(result: object) -> None:
+        print(json.dumps(as_document(result)) if arguments.json else result, flush=True)
+
+    run_evaluation(arguments, [show])
 
 
 def _score_gallery(place: str, arguments: EvalArguments) -> None:

@@ -3,13 +3,25 @@
 import math
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    model_validator,
+)
 
 from metric_learning.config.base import Options, one_of
 from metric_learning.errors import suggestion
-from metric_learning.losses.table import LOSSES, MINERS, LossTerm, loss_term
+from metric_learning.losses.table import LOSSES, MINERS, LossTerm, is_own, loss_entry, loss_term
 
-LossName = Annotated[str, one_of(LOSSES)]
+
+def _loss_name(name: Any) -> str:
+    return name if is_own(str(name)) else one_of(LOSSES).func(name)  # type: ignore[call-arg]
+
+
+LossName = Annotated[str, BeforeValidator(_loss_name)]
 
 
 def _radians(angle: float) -> float:
@@ -86,7 +98,7 @@ class LossOptions(LossSettings):
     loss_name: LossName = "arcmargin"
     """With a classifier: softmax, arcmargin, normalized_softmax, cosface, subcenter_arcface,
     proxy_anchor, smooth_l1. On pairs: triplet, quadruplet, eml, npairs, contrastive,
-    multi_similarity, circle, supcon."""
+    multi_similarity, circle, supcon. Your own: my_module:MyLoss."""
     losses: Annotated[tuple[WeightedLoss, ...], Field(max_length=32)] = ()
     """In YAML, in place of loss_name: a list of {name, weight, that loss's options} to sum."""
 
@@ -111,15 +123,15 @@ class LossOptions(LossSettings):
 
     @property
     def needs_pairs(self) -> bool:
-        return any(LOSSES[term.name].kind == "pair" for term in self.terms())
+        return any(loss_entry(term.name).kind == "pair" for term in self.terms())
 
     @property
     def has_classifier(self) -> bool:
-        return any(LOSSES[term.name].kind == "classification" for term in self.terms())
+        return any(loss_entry(term.name).kind == "classification" for term in self.terms())
 
     @property
     def required_samples_each_class(self) -> int | None:
-        required = (LOSSES[term.name].samples_each_class for term in self.terms())
+        required = (loss_entry(term.name).samples_each_class for term in self.terms())
         return next(filter(None, required), None)
 
     def resolved_loss_options(self) -> dict[str, Any]:

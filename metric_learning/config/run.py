@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from metric_learning.config.base import Options, comma_separated, one_of
 from metric_learning.config.model import DeviceOptions
@@ -30,7 +30,7 @@ class TestingOptions(Options):
     test_epoch_step: PositiveFloat | None = None
     """Epochs between tests, in place of --test_iter_step."""
     best_by: Annotated[str, one_of(["recall@1", "map@r", "loss"])] = "recall@1"
-    """What best, --patience and plateau follow: recall@1, map@r, or the validation loss."""
+    """What best, --patience and plateau follow on the validation part: recall@1, map@r or loss."""
     test_batch_size: PositiveInt = 32
     """Images in a batch of a test."""
     max_test_count: PositiveInt | None = None
@@ -90,13 +90,6 @@ class RankOptions(DeviceOptions):
 
     devices: Annotated[int, Field(ge=1, le=256)] | None = None
     """Processes that share each batch. Left out: CPU_NUM, the visible GPUs, or 1."""
-
-    @field_validator("precision")
-    @classmethod
-    def _trains_in_floats(cls, precision: str) -> str:
-        if precision == "int8":
-            raise ValueError("int8 only runs a trained model. Give auto, fp32 or bf16.")
-        return precision
 
 
 class TrainingDeviceOptions(RankOptions):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -101,7 +102,9 @@ def run_evaluation(
         if options.report:
             from metric_learning.report.page import write_report
 
-            write_report(options.report, trial.task, result, trial.subject, result.comparisons)
+            asked = [result.question.sentence] if result.question else []
+            subject = replace(trial.subject, remarks=[*asked, *result.notes])
+            write_report(options.report, trial.task, result, subject, result.comparisons)
         if any(answer is True or answer is np.True_ for answer in answers):
             break
     return result

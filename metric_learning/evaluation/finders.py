@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from metric_learning.checkpoint.format import METRICS
+from metric_learning.checkpoint.format import history_of
 from metric_learning.checkpoint.lineage import trained_photos
 from metric_learning.checkpoint.model import USUAL_BOX_THRESHOLD, AnyModel
 from metric_learning.config.data import DataOptions
@@ -76,8 +76,7 @@ def evaluate_finder(finder: Finder, options: EvalArguments) -> BoxScores:
     photos, place = _scored_photos(model, options)
     scores = score_finder(finder, photos)
     if options.report:
-        checkpoint = model.checkpoint
-        history = checkpoint.read(METRICS) if checkpoint and checkpoint.has(METRICS) else b""
+        history = history_of(model.checkpoint)
         write_finder_report(options.report, scores, model.description, place, history)
     return scores
 

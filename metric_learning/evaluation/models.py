@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from metric_learning.checkpoint.format import METRICS, DamagedCheckpointError
+from metric_learning.checkpoint.format import history_of
 from metric_learning.checkpoint.lineage import question_of
 from metric_learning.checkpoint.model import AnyModel, BackboneFactory
 from metric_learning.config.evaluation import EvalArguments
@@ -14,14 +13,15 @@ from metric_learning.config.serving import RuntimeOptions, ServingOptions, given
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 from metric_learning.evaluation.results import Baseline, Trial, check_categories, scores_of
-from metric_learning.evaluation.scored_part import ScoredPart, scored_part
+from metric_learning.evaluation.runs import differing_options, options_that_count
+from metric_learning.evaluation.scored_part import scored_part
 from metric_learning.evaluation.watch import watch
 from metric_learning.inference.embedder import Embedder, model_and_options, open_embedder
 from metric_learning.inference.finder import Finder
+from metric_learning.metrics.comparison import DifferingOptions
 from metric_learning.models.table import MODELS, Shape
 from metric_learning.readers.dataset import Dataset
 from metric_learning.report.pictured import pictured_subject
-from metric_learning.report.subject import Subject
 
 
 def opened(options: ServingOptions, backbone: BackboneFactory | None = None) -> Embedder | Finder:
@@ -57,21 +57,26 @@ def model_trials(
             while opened:  # each is let go before the next is built
                 other = opened.pop(0)
                 scores = scores_of(part.embedded_by(other), options)
-                baselines.append(Baseline(other.model.description, scores))
-        yield Trial(part.embedded_by(embedder), _subject(model, part), baselines, iteration)
+                differing = _differing_options(model, other.model)
+                baselines.append(Baseline(other.model.description, scores, differing))
+        history = history_of(model.checkpoint)
+        subject = pictured_subject(model.description, part.description, part.images, history, [])
+        question = question_of(part.images.query, model.data)
+        task = part.embedded_by(embedder)
+        yield Trial(task, subject, baselines, iteration, question, part.images)
 
 
-def _subject(model: AnyModel, part: ScoredPart) -> Subject:
-    checkpoint = model.checkpoint
-    history = b""
-    if checkpoint and checkpoint.has(METRICS):
-        with suppress(DamagedCheckpointError):
-            history = checkpoint.read(METRICS)
-    question = question_of(part.images.query, model.data)
-    if (measured := model.data.measured) and question.kind == "trained_photos":
-        carried = f" Before its final training, the held-out recall@1 was {measured.recall:.4f}."
-        question = replace(question, sentence=question.sentence + carried)
-    return pictured_subject(model.description, part.description, part.images, history, question)
+def _differing_options(*models: AnyModel) -> DifferingOptions | None:
+    both = [model.checkpoint for model in models if model.checkpoint]
+    if len(both) < len(models):
+        return None
+    options = [options_that_count(each.config) for each in both]
+    differing = differing_options(options)
+    if not differing.keys() - {"seed"}:  # then whatever else sets two checkpoints apart
+        for own, each in zip(options, both, strict=True):
+            own |= {"iteration": each.iteration, "final": bool(each.record.data.measured)}
+            own |= {"data fingerprint": each.record.data.fingerprint[:8]}
+    return {name: (ours, theirs) for name, (ours, theirs) in differing_options(options).items()}
 
 
 def _baseline_model(

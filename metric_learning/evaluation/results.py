@@ -1,24 +1,22 @@
 """From embedded images to the result that `eval` prints and `evaluate` returns."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from metric_learning.config.evaluation import EvalArguments
 from metric_learning.errors import InputError
 from metric_learning.messages import printable
-from metric_learning.metrics.comparison import Comparison, compare
+from metric_learning.metrics.comparison import Comparison, DifferingOptions, compare
 from metric_learning.metrics.measure import measure
 from metric_learning.metrics.scores import Scores, aligned, metric_title
 from metric_learning.metrics.task import Task
-from metric_learning.metrics.verdict import few_classes_note
 from metric_learning.report.subject import Subject
 
 if TYPE_CHECKING:
     from metric_learning.checkpoint.lineage import Question
-    from metric_learning.evaluation.finders import BoxScores
+    from metric_learning.readers.dataset import Retrieval
 
 Means = dict[str, dict[str, float]]
 
@@ -27,6 +25,7 @@ Means = dict[str, dict[str, float]]
 class Baseline:
     name: str
     scores: Scores
+    options: DifferingOptions | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,8 @@ class Trial:
     subject: Subject
     baselines: Sequence[Baseline] = ()
     iteration: int | None = None
+    question: "Question | None" = None
+    images: "Retrieval | None" = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +48,9 @@ class Evaluation(Scores):
     """The checkpoint's, when a run is watched."""
     question: "Question | None" = None
     """What the score says about the model. Vectors from anywhere have none."""
+    sightings: Mapping[str, float] = field(default_factory=dict)
+    """recall@1 if photos of one sighting may answer each other, and across different days."""
+    _sighting_notes: Sequence[str] = ()
     _by: tuple[str, ...] = ()
 
     @property
@@ -54,13 +58,24 @@ class Evaluation(Scores):
         """With the first baseline."""
         return next(iter(self.comparisons), None)
 
+    @property
+    def notes(self) -> list[str]:
+        return [*self._sighting_notes, *super().notes]
+
     def as_dict(self) -> dict[str, Any]:
         document = {} if self.iteration is None else {"iteration": self.iteration}
         views = {f"by_{kind}": means for kind, means in self._views().items()}
         compared = [each.as_dict() for each in self.comparisons]
         comparison = {"comparison": compared[0], "comparisons": compared} if compared else {}
         question = {"question": self.question.kind} if self.question else {}
-        return {**document, **super().as_dict(), **question, **views, **comparison}
+        return {
+            **document,
+            **super().as_dict(),
+            **self.sightings,
+            **question,
+            **views,
+            **comparison,
+        }
 
     def __str__(self) -> str:
         blocks = [super().__str__() if self.iteration is None else self._log_line()]
@@ -81,16 +96,12 @@ class Evaluation(Scores):
         )
 
 
-def as_json(result: "Evaluation | BoxScores") -> str:
+def as_document(result: Any) -> dict[str, Any]:
+    """What `--json` prints."""
     if not isinstance(result, Evaluation):
-        return json.dumps(result.as_dict())
-    note = few_classes_note(result.classes)
-    worth = {
-        "intervals": result.intervals,
-        "classes": result.classes,
-        "notes": [note] if note else [],
-    }
-    return json.dumps(result.as_dict() | worth)
+        return result.as_dict()
+    reliability = {"intervals": result.intervals, "classes": result.classes, "notes": result.notes}
+    return result.as_dict() | reliability
 
 
 def scores_of(task: Task, options: EvalArguments) -> Scores:
@@ -99,13 +110,19 @@ def scores_of(task: Task, options: EvalArguments) -> Scores:
 
 def evaluation_of(trial: Trial, options: EvalArguments) -> Evaluation:
     scores = scores_of(trial.task, options)
-    return Evaluation(
-        **{field.name: getattr(scores, field.name) for field in fields(Scores)},
-        comparisons=tuple(compare(scores, each.scores, each.name) for each in trial.baselines),
+    result = Evaluation(
+        **{each.name: getattr(scores, each.name) for each in fields(Scores)},
+        comparisons=tuple(compare(scores, x.scores, x.name, x.options) for x in trial.baselines),
         iteration=trial.iteration,
-        question=trial.subject.question,
+        question=trial.question,
         _by=options.by,
     )
+    if trial.images is None:
+        return result
+    from metric_learning.evaluation.sightings import effects  # vectors need no image library
+
+    figures, notes = effects(trial.images, trial.task, scores)
+    return replace(result, sightings=figures, _sighting_notes=notes)
 
 
 def check_categories(categories: object, options: EvalArguments) -> None:

@@ -8,6 +8,7 @@ from metric_learning.checkpoint.model import AnyModel
 from metric_learning.config.data import DataOptions
 from metric_learning.config.validation import given_values
 from metric_learning.errors import InputError
+from metric_learning.evaluation.sightings import as_scored
 from metric_learning.inference.embedder import Embedder, embed_with_labels
 from metric_learning.messages import counted, examples
 from metric_learning.metrics.task import Task
@@ -47,7 +48,8 @@ class ScoredPart:
 
 def scored_part(model: AnyModel, options: DataOptions, given: Dataset | None = None) -> ScoredPart:
     """The test part; without one, what the model's run held out, or else all the images."""
-    dataset, name = _dataset(model, options, given)
+    read, name = _dataset(model, options, given)
+    dataset = read
     for remark in dataset.remarks:
         logger.warning("%s", remark)
     split = Split.from_dict(model.data.split)
@@ -71,7 +73,9 @@ def scored_part(model: AnyModel, options: DataOptions, given: Dataset | None = N
         part = verified(Dataset(dataset.layout, test=part), options.skip_unreadable).test
     assert part is not None
     logger.info("Scoring %s.", description)
-    return ScoredPart(part, description, is_own and not (split.test or split.validation))
+    return ScoredPart(
+        as_scored(part, read), description, is_own and not (split.test or split.validation)
+    )
 
 
 def _dataset(model: AnyModel, options: DataOptions, given: Dataset | None) -> tuple[Dataset, str]:

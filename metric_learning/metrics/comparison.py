@@ -10,6 +10,9 @@ from metric_learning.metrics.bootstrap import Interval, intervals
 from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.metrics.scores import Scores, aligned, metric_title
 
+DifferingOptions = dict[str, tuple[Any, Any]]
+"""For each option, the model's value and the baseline's."""
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -17,13 +20,18 @@ class Difference:
     baseline: float
     interval: Interval | None
     """Of value - baseline, paired class by class."""
+    is_by_seed: bool = False
+    """Between two runs that differ in their seed alone, which says nothing of their options."""
 
     @property
     def significant(self) -> bool:
-        return self.interval is not None and not self.interval[0] <= 0 <= self.interval[1]
+        low, high = self.interval or (0, 0)
+        return not (self.is_by_seed or low <= 0 <= high)
 
     @property
     def verdict(self) -> str:
+        if self.is_by_seed:
+            return "another seed"
         if self.interval is None:
             return "not tested"
         if not self.significant:
@@ -35,6 +43,20 @@ class Difference:
 class Comparison:
     baseline_name: str
     differences: dict[str, Difference]
+    options: DifferingOptions | None = None
+    """None unless both models come from runs."""
+
+    @property
+    def remark(self) -> str:
+        if not self.options:
+            return "" if self.options is None else "The runs have the same options."
+        listed = ", ".join(f"{name} ({a} against {b})" for name, (a, b) in self.options.items())
+        if self.options.keys() == {"seed"}:
+            return f"The runs differ only in {listed}. A seed alone moves a score this far."
+        return (
+            f"The runs differ in {listed}. The intervals do not cover another seed; "
+            "`runs` compares several."
+        )
 
     def as_dict(self) -> dict[str, Any]:
         metrics = {
@@ -46,7 +68,8 @@ class Comparison:
             }
             for name, each in self.differences.items()
         }
-        return {"baseline": self.baseline_name, "metrics": metrics}
+        options = {} if self.options is None else {"options": self.options}
+        return {"baseline": self.baseline_name, "metrics": metrics} | options
 
     def table(self) -> list[list[str]]:
         return [["", "this", "baseline", "difference", "95% interval", "this is"]] + [
@@ -62,10 +85,12 @@ class Comparison:
         ]
 
     def __str__(self) -> str:
-        return f"Against {self.baseline_name}:\n{aligned(self.table())}"
+        return f"Against {self.baseline_name}:\n{aligned(self.table())}\n{self.remark}".rstrip()
 
 
-def compare(scores: Scores, baseline: Scores, baseline_name: str) -> Comparison:
+def compare(
+    scores: Scores, baseline: Scores, baseline_name: str, options: DifferingOptions | None = None
+) -> Comparison:
     if not np.array_equal(scores.rows, baseline.rows):
         raise InputError(
             f"{baseline_name} was not scored on the same queries. Embed the same data."
@@ -73,10 +98,12 @@ def compare(scores: Scores, baseline: Scores, baseline_name: str) -> Comparison:
     gains = {name: each - baseline.per_query[name] for name, each in scores.per_query.items()}
     spans = intervals(gains, scores.labels, paired=True)
     differences = {
-        name: Difference(value, baseline.metrics[name], spans.get(name))
+        name: Difference(
+            value, baseline.metrics[name], spans.get(name), [*(options or ())] == ["seed"]
+        )
         for name, value in scores.metrics.items()
     }
-    return Comparison(baseline_name, differences)
+    return Comparison(baseline_name, differences, options)
 
 
 def in_order_of(reference: Embeddings, other: Embeddings, name: str) -> Embeddings:

@@ -12,8 +12,8 @@ from metric_learning.metrics.bootstrap import Interval, intervals
 from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.metrics.ranking import query_metrics
 from metric_learning.metrics.task import Task
-from metric_learning.metrics.verdict import few_classes_note
 
+_ENOUGH_CLASSES = 20  # with fewer, an interval spans a third of the scale
 _TITLES = {"map@r": "MAP@R", "r_precision": "R-precision", "map": "mAP", "mrr": "MRR", "nmi": "NMI"}
 
 
@@ -103,11 +103,29 @@ class Scores:
         counts = f"{self.queries} queries of {self.classes} classes"
         if self.queries_without_match:
             counts += f"; {self.queries_without_match} more had no right answer and were left out"
-        note = few_classes_note(self.classes)
-        return "\n".join([*lines, counts, *([f"note: {note}"] if note else [])])
+        return "\n".join([*lines, counts, *(f"note: {note}" for note in self.notes)])
+
+    @property
+    def notes(self) -> list[str]:
+        if self.classes >= _ENOUGH_CLASSES:
+            return []
+        few = f"{self.classes} {'class is' if self.classes == 1 else 'classes are'} too few"
+        return [f"{few} for a reliable score. Test on {_ENOUGH_CLASSES} or more."]
+
+    def headline(self) -> str:
+        """recall@1 in plain words."""
+        text = f"The first answer is right for {_percent(self.recall[1])} of the queries"
+        if interval := self.intervals.get("recall@1"):
+            text += " (likely {} to {} on other such classes)".format(*map(_percent, interval))
+        return f"{text}."
 
     def __repr__(self) -> str:
         return f"Scores({self.as_dict()})"
+
+
+def _percent(share: float) -> str:
+    """100% and 0% are kept for all and none."""
+    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
 
 
 def score(

@@ -23,6 +23,7 @@ class Task:
         self.leave_one_out = gallery is None
         self.query = query
         self.gallery = query if gallery is None else gallery
+        self.sides = [query] if gallery is None else [query, gallery]
         _check_comparable(self.query, self.gallery)
         self.query_vectors = unit_length(query.vectors)
         self.gallery_vectors = (
@@ -132,7 +133,7 @@ def _check_comparable(query: Embeddings, gallery: Embeddings) -> None:
             raise InputError(f"there are no {role} to score. Give at least one.")
         if embeddings.labels is None:
             raise InputError(
-                f"the {role} have no labels, so no answer can be judged. Use class folders, a "
+                f"the {role} have no labels, so no answer can be scored. Use class folders, a "
                 "list with labels, or an .npz file with an array `labels`."
             )
     widths = query.vectors.shape[1], gallery.vectors.shape[1]

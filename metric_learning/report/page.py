@@ -9,7 +9,6 @@ from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR
 from metric_learning.metrics.scores import Scores, metric_title
 from metric_learning.metrics.task import Task
-from metric_learning.metrics.verdict import verdict
 from metric_learning.report import failures, figures
 from metric_learning.report.html import Card, thumbnail, write_page
 from metric_learning.report.subject import OpenImage, Subject
@@ -26,13 +25,6 @@ def write_report(
         "report.html",
         subject=subject,
         scores=scores,
-        verdict=verdict(
-            scores.recall[1],
-            scores.classes,
-            scores.intervals.get("recall@1"),
-            subject.tried_best,
-            subject.question.kind if subject.question else None,
-        ),
         made_views=[
             [Card(thumbnail(each), label, label) for each in openers]
             for label, openers in subject.made_views

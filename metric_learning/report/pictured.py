@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from metric_learning.checkpoint.lineage import Question
 from metric_learning.metrics.task import sample
 from metric_learning.readers.catalogue import MadeViews
 from metric_learning.readers.dataset import Retrieval
@@ -24,8 +23,7 @@ def pictured_subject(
     data: str,
     images: Retrieval,
     history: bytes,
-    question: Question | None,
-    tried_best: bool = False,
+    remarks: list[str],
     trained_on: Images | None = None,
 ) -> Subject:
     """`history` is the content of a metrics.jsonl."""
@@ -35,8 +33,7 @@ def pictured_subject(
         partial(small_picture, images.query),
         partial(small_picture, images.gallery or images.query),
         [json.loads(line) for line in history.splitlines()],
-        tried_best,
-        question,
+        remarks,
         _some_views(trained_on or images.query),
     )
 

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from metric_learning.checkpoint.lineage import Question
-
 OpenImage = Callable[[int], "Image"]
 
 
@@ -20,9 +18,7 @@ class Subject:
     open_gallery: OpenImage | None = None
     history: Sequence[Mapping[str, Any]] = ()
     """The rows of the run's metrics.jsonl."""
-    tried_best: bool = False
-    """Whether the model came from the recipe `best`, which the report then does not advise."""
-    question: "Question | None" = None
-    """None for vectors from anywhere, of which nobody knows what they were trained on."""
+    remarks: Sequence[str] = ()
+    """Sentences on what the score shows, and what it does not."""
     made_views: Sequence[tuple[str, Sequence[Callable[[], "Image"]]]] = ()
     """For a few labels of a catalogue: its picture, and then some of the views made from it."""

@@ -11,6 +11,7 @@ from metric_learning.training.interrupts import Interrupted, Interrupts
 from metric_learning.training.observers.events import Observers, Step
 from metric_learning.training.planning import schedule
 from metric_learning.training.planning.plan import Plan
+from metric_learning.training.progress import record_step, record_test, take_means
 from metric_learning.training.saving.saver import Saver
 from metric_learning.training.testing.tester import AnyTester, with_loss_and_collapse
 from metric_learning.training.trainer import Trainer
@@ -47,13 +48,13 @@ class Loop:
         waited = time.perf_counter() - started
         lr = schedule.learning_rate(config, progress)
         values, probes = self.trainer.step(progress.iteration, batches, lr)
-        schedule.record_step(progress, values)
+        record_step(progress, values)
         self.spread = probes.get("spread", math.inf)
         seconds = time.perf_counter() - started
         step = Step(progress.iteration, lr, values, probes, batches, seconds, waited)
         self.observers.on_step(step)
         if schedule.is_due(config.display_iter_step, progress.iteration):
-            means = schedule.take_means(progress)
+            means = take_means(progress)
             self.observers.on_display(progress.iteration, {"lr": lr, **means})
         before, now = (
             schedule.epoch_at(config, progress.iteration - n, len(self.plan.images)) for n in (1, 0)
@@ -70,7 +71,7 @@ class Loop:
         if self.tester.parts and schedule.test_is_due(config, progress, is_last):
             test = self.tester.test(progress.iteration, overlay, self.observers.on_test_batch)
             test = with_loss_and_collapse(test, self.spread, config, self.ranks)
-            is_best = schedule.record_test(config, progress, test.tested)
+            is_best = record_test(self.plan, test.tested)
             self.observers.on_test(test)
             if is_best:
                 self.saver.save(test, overlay, name="best")

@@ -1,6 +1,6 @@
 """The events of the loop, and what observes them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,6 +44,10 @@ class Test:
     """`validation`, then `test`, where the data has them. Only rank 0 has any."""
     found: dict[str, BoxScores] = field(default_factory=dict)
     """A finder has these in their place."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """What a checkpoint of this iteration stores of the test, such as a calibration."""
+    images: str = ""
+    """A fingerprint of the reported part. Only scores with the same one can be compared."""
 
     @property
     def values(self) -> dict[str, dict[str, float]]:
@@ -81,6 +85,14 @@ class Observer:
         """Called however the run ends."""
 
 
+def _passed_on(event: str) -> Callable[..., None]:
+    def pass_on(self: "Observers", *arguments: object) -> None:
+        for observer in self._observers:
+            getattr(observer, event)(*arguments)
+
+    return pass_on
+
+
 class Observers(Observer):
     """Passes each event to all the observers, in order."""
 
@@ -90,38 +102,12 @@ class Observers(Observer):
     def wants_stop(self) -> bool:
         return any(observer.wants_stop() for observer in self._observers)
 
-    def on_start(self) -> None:
-        for observer in self._observers:
-            observer.on_start()
-
-    def on_step(self, step: Step) -> None:
-        for observer in self._observers:
-            observer.on_step(step)
-
-    def on_display(self, iteration: int, values: dict[str, float]) -> None:
-        for observer in self._observers:
-            observer.on_display(iteration, values)
-
-    def on_epoch(self, iteration: int) -> None:
-        for observer in self._observers:
-            observer.on_epoch(iteration)
-
-    def on_test_batch(self, index: int, seconds: float) -> None:
-        for observer in self._observers:
-            observer.on_test_batch(index, seconds)
-
-    def on_test(self, test: Test) -> None:
-        for observer in self._observers:
-            observer.on_test(test)
-
-    def on_save(self, iteration: int, folder: Path) -> None:
-        for observer in self._observers:
-            observer.on_save(iteration, folder)
-
-    def on_end(self) -> None:
-        for observer in self._observers:
-            observer.on_end()
-
-    def close(self) -> None:
-        for observer in self._observers:
-            observer.close()
+    on_start = _passed_on("on_start")
+    on_step = _passed_on("on_step")
+    on_display = _passed_on("on_display")
+    on_epoch = _passed_on("on_epoch")
+    on_test_batch = _passed_on("on_test_batch")
+    on_test = _passed_on("on_test")
+    on_save = _passed_on("on_save")
+    on_end = _passed_on("on_end")
+    close = _passed_on("close")

@@ -1,6 +1,7 @@
 """The files that say what happened: metrics.jsonl as the run goes, and report.html at its end."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from metric_learning.atomic import replace_file
@@ -10,6 +11,7 @@ from metric_learning.report.page import write_report
 from metric_learning.report.pictured import pictured_subject
 from metric_learning.training.observers.console import Console
 from metric_learning.training.observers.events import Observer, Test
+from metric_learning.training.observers.summary import remarks
 from metric_learning.training.planning.plan import Plan
 
 
@@ -28,9 +30,9 @@ class MetricsFile(Observer):
 
     def on_test(self, test: Test) -> None:
         for name, values in test.values.items():
-            self._add(test.tested.iteration, name, values)
+            self._add(test.tested.iteration, name, {**values, "images": test.images})
 
-    def _add(self, iteration: int, part: str, values: dict[str, float]) -> None:
+    def _add(self, iteration: int, part: str, values: Mapping[str, object]) -> None:
         with self._path.open("a") as file:
             print(json.dumps({"iteration": iteration, "part": part, **values}), file=file)
 
@@ -54,8 +56,7 @@ class Report(Observer):
             f"the {role} part of {data}",
             part.images,
             (self._folder / METRICS).read_bytes(),
-            self._plan.question,
-            tried_best=config.config == "best",
+            remarks(self._plan, part),
             trained_on=self._plan.images,
         )
         write_report(path, Task(part.query, part.gallery), part.scores, subject)

@@ -8,24 +8,45 @@ from pathlib import Path
 from tqdm import tqdm
 
 from metric_learning.checkpoint.format import Tested
+from metric_learning.evaluation.sightings import effects
 from metric_learning.messages import counted
 from metric_learning.metrics.scores import Scores
-from metric_learning.metrics.verdict import verdict
+from metric_learning.metrics.task import Task
 from metric_learning.readers.split import Split
 from metric_learning.training.observers.console import Console
-from metric_learning.training.observers.events import Observer, Test
+from metric_learning.training.observers.events import Observer, PartScores, Test
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import ran_out_of_patience
+from metric_learning.training.progress import chooses_best
 from metric_learning.training.result import TrainResult, result_of
+
+_GOOD_RECALL = 0.9  # below it, a slower recipe has room to do better
+
+
+def remarks(plan: Plan, part: PartScores) -> list[str]:
+    """What the score shows and what it does not, and what to try where the data calls for it."""
+    assert plan.question is not None
+    said = [plan.question.sentence]
+    said += effects(part.images, Task(part.query, part.gallery), part.scores)[1]
+    said += part.scores.notes if plan.question.kind == "new_classes" else []
+    if part.scores.recall[1] < _GOOD_RECALL and plan.question.kind != "made_views":
+        recipes = set(plan.sources.values())
+        if "the recipe quick" in recipes:
+            said.append("The default recipe, without --config quick, may do much better.")
+        elif "the recipe photos" in recipes:
+            said.append("--config best takes longer, and may do better.")
+    return said
 
 
 class Summary(Observer):
     def __init__(self, plan: Plan, folder: Path, console: Console) -> None:
         self._plan, self._folder, self._say = plan, folder, console.say
         self._last_scores: Scores | None = None
+        self._reported: PartScores | None = None
 
     def on_test(self, test: Test) -> None:
-        self._last_scores = [*test.parts.values()][-1].scores
+        self._reported = [*test.parts.values()][-1]
+        self._last_scores = self._reported.scores
 
     def _length(self) -> None:
         config, progress = self._plan.config, self._plan.progress
@@ -42,7 +63,7 @@ class Summary(Observer):
         if result.checkpoint is None:
             self._say("No model was saved, since --save_iter_step is 0.")
         else:
-            best = f" (best: {result.best})" if result.best else ""
+            best = f" (best: {result.best})" if result.best and chooses_best(self._plan) else ""
             self._say(f"Model: {result.checkpoint}{best}")
         return result.checkpoint
 
@@ -60,22 +81,16 @@ class Summary(Observer):
             )
         if progress.last and progress.last.is_collapsed:
             self._say("The vectors have collapsed to one point, so the last score means nothing.")
-        elif scores := self._last_scores:
-            interval, tried_best = scores.intervals.get("recall@1"), config.config == "best"
-            question = self._plan.question
-            assert question is not None
-            said = verdict(scores.recall[1], scores.classes, interval, tried_best, question.kind)
-            self._say("\n".join([question.sentence, *said]))
+        elif part := self._reported:
+            self._say("\n".join([part.scores.headline(), *remarks(self._plan, part)]))
         self._comparison()
         result = result_of(progress, self._folder)
         checkpoint = self._model(result)
         if checkpoint is None or (config.final and not self._plan.measured):
             return
         self._name_final()
-        is_improved = progress.best and progress.best.iteration > 0
-        trusts_best = self._plan.dataset.validation is not None or not is_improved
-        trusts_best |= bool(progress.last and progress.last.is_collapsed)
-        self._next_command(result.best if result.best and trusts_best else checkpoint)
+        is_last_best = progress.best is None or progress.best == progress.last
+        self._next_command(checkpoint if is_last_best else result.best or checkpoint)
 
     def _comparison(self) -> None:
         """With another model, where the task has one."""
@@ -90,7 +105,7 @@ class Summary(Observer):
                 f"{listed}."
             )
         elif share < 1:
-            why = ": too few classes to judge it by" * bool(self._plan.config.blend_holdout)
+            why = ": too few classes to choose it by" * bool(self._plan.config.blend_holdout)
             self._say(f"The model keeps {share:.0%} of the tuning{why}.")
 
     def _name_final(self) -> None:
@@ -116,7 +131,9 @@ class Summary(Observer):
         else:
             self._say(f"recall@1 on the {part} part: {last.test_recall:.4f}.")
             return
-        if best is None:
+        if best is None or not chooses_best(self._plan):
+            if last.test_recall < first.test_recall:
+                self._say("Training lowered the score. Try a lower --lr, or more --frozen_stages.")
             return
         by = self._plan.config.best_by
         figures = {"recall@1": best.recall, "map@r": best.map_at_r, "loss": best.loss or 0}
@@ -163,9 +180,9 @@ def command_line(*words: str) -> str:
 
 
 class KpiLines(Observer):
-    def __init__(self, plan: Plan, console: Console) -> None:
+    def __init__(self, plan: Plan, console: Console, name: str = "test_recall") -> None:
         self._progress, self._say = plan.progress, console.say
-        self._name = "test_ap50" if plan.config.task == "find" else "test_recall"
+        self._name = "test_ap50" if plan.config.task == "find" else name
         self._scored = plan.measured.record.progress if plan.measured else plan.progress
 
     def on_end(self) -> None:

@@ -5,8 +5,6 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from metric_learning.atomic import copy_folder, remove_folder
 from metric_learning.checkpoint.finding import numbered_folders
 from metric_learning.checkpoint.format import (
@@ -20,9 +18,8 @@ from metric_learning.checkpoint.format import (
 )
 from metric_learning.checkpoint.model import USUAL_BOX_THRESHOLD, finding_files
 from metric_learning.config.training import NOT_PERSISTED, Config
-from metric_learning.metrics.calibration import CALIBRATION_FILE, calibrate_on_held_out
-from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
-from metric_learning.metrics.task import Task
+from metric_learning.metrics.calibration import CALIBRATION_FILE
+from metric_learning.metrics.impostors import IMPOSTORS_FILE
 from metric_learning.training.observers.events import Test
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.saving.mirror import Mirror
@@ -44,7 +41,6 @@ class Saver:
         self._folder = folder if plan.config.save_iter_step else None
         self._environment = environment
         self._mirror = Mirror(plan.config, self._folder)
-        self._calibrated: Test | None = None
         self._calibration: dict[str, bytes] = {}
         if measured := plan.measured:  # a final model has no test of its own
             names = filter(measured.has, (CALIBRATION_FILE, IMPOSTORS_FILE))
@@ -90,11 +86,10 @@ class Saver:
         if config.task == "find":
             chosen = next(iter(test.found.values())).threshold if test else USUAL_BOX_THRESHOLD
             files |= finding_files(chosen)
-        elif test is not self._calibrated:  # `best` and its iteration's folder share one test
-            self._calibration = calibration_files(test, record.data.classes) if test else {}
-            self._calibrated = test
         self._mirror.wait()  # it may be reading what is about to be replaced
-        write_checkpoint(target, record, tensors, files | self._calibration)
+        write_checkpoint(
+            target, record, tensors, files | (test.files if test else self._calibration)
+        )
         if not name:
             self.newest = target
             prune(self._folder, config, progress.iteration)
@@ -114,16 +109,3 @@ def prune(run: Path, config: Config, iteration: int) -> None:
             with suppress(DamagedCheckpointError):
                 if (checkpoint := read_checkpoint(folder)).has(OPTIMIZER):
                     checkpoint.drop(OPTIMIZER)
-
-
-def calibration_files(test: Test, trained_classes: list[str]) -> dict[str, bytes]:
-    """From the first part with new classes: the validation part, if it can, before the test."""
-    parts = [(part, ~np.isin(part.query.labels, trained_classes)) for part in test.parts.values()]
-    if not parts:
-        return {}
-    part, is_new = max(parts, key=lambda pair: bool(pair[1].any()))
-    calibration = calibrate_on_held_out(Task(part.query, part.gallery), trained_classes)
-    files = {CALIBRATION_FILE: calibration.as_json()} if calibration else {}
-    return files | (
-        {IMPOSTORS_FILE: pack_impostors(part.query.take(is_new))} if is_new.any() else {}
-    )

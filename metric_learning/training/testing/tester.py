@@ -1,7 +1,7 @@
 """Tests during training: the ranks share the images, and rank 0 scores the vectors."""
 
 import math
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
 from dataclasses import replace
 from functools import partial
 from typing import Protocol
@@ -16,8 +16,11 @@ from metric_learning.graph.encoder import Encoder
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
 from metric_learning.inference.batches import OnBatch, embeddings_of, fill_rows
+from metric_learning.metrics.calibration import CALIBRATION_FILE, calibrate_on_held_out
+from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
 from metric_learning.metrics.scores import score
-from metric_learning.readers.dataset import Images, Retrieval
+from metric_learning.metrics.task import Task
+from metric_learning.readers.dataset import Dataset, Images, Retrieval
 from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.finishing import Finishing
 from metric_learning.training.interrupts import Interrupts
@@ -41,6 +44,8 @@ class AnyTester(Protocol):
 
 
 class Tester:
+    has_validation_loss = True
+
     def __init__(
         self,
         plan: Plan,
@@ -53,6 +58,8 @@ class Tester:
         self._plan, self._trainer = plan, trainer
         self._ranks, self._interrupts = ranks, interrupts
         self.parts = held_out_parts(plan.dataset, plan.config)
+        reported = self.parts.get("test") or self.parts.get("validation")
+        self._fingerprint = Dataset("", test=reported).fingerprint()
         nets = plan.nets()
         self._frozen = FrozenOutputs.where_they_pay(plan, executor, reading, trainer)
         self._inputs = self._frozen.batches if self._frozen else reading.plain
@@ -93,7 +100,10 @@ class Tester:
         tested = Tested(
             iteration=iteration, recall=recall, test_recall=test_recall, map_at_r=map_at_r
         )
-        return Test(tested, {name: part for name, part in parts.items() if part})
+        scored = {name: part for name, part in parts.items() if part}
+        is_saved = self._plan.config.save_iter_step
+        files = calibration_files(scored.values(), self._plan.data.classes) if is_saved else {}
+        return Test(tested, scored, files=files, images=self._fingerprint)
 
     def run(self, encoder: Encoder, images: Images, on_batch: OnBatch | None = None) -> Tensors:
         """The test program's outputs for all the images, on every rank."""
@@ -125,7 +135,7 @@ class Tester:
             return None
         query, *gallery = map(embeddings_of, sides, (each["embeddings"] for each in outputs))
         losses = {}
-        if name == "validation":
+        if name == "validation" and self.has_validation_loss:
             features = np.concatenate([each["features"] for each in outputs])
             labels = np.concatenate([each.labels for each in (query, *gallery)])
             losses = self._validation_loss(features, labels)
@@ -148,3 +158,16 @@ def with_loss_and_collapse(test: Test, trained_spread: float, config: Config, ra
         )
     found = {"loss": None if math.isnan(loss) else loss, "is_collapsed": spread < LEAST_SPREAD}
     return replace(test, tested=test.tested.model_copy(update=found))
+
+
+def calibration_files(scored: Iterable[PartScores], trained_classes: list[str]) -> dict[str, bytes]:
+    """From the first part with new classes: the validation part, if it can, before the test."""
+    parts = [(part, ~np.isin(part.query.labels, trained_classes)) for part in scored]
+    if not parts:
+        return {}
+    part, is_new = max(parts, key=lambda pair: bool(pair[1].any()))
+    calibration = calibrate_on_held_out(Task(part.query, part.gallery), trained_classes)
+    files = {CALIBRATION_FILE: calibration.as_json()} if calibration else {}
+    return files | (
+        {IMPOSTORS_FILE: pack_impostors(part.query.take(is_new))} if is_new.any() else {}
+    )
