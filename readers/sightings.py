@@ -26,12 +26,13 @@ from metric_learning.readers.stored import StoredImages
 LEAST_CLASSES = 2  # with one class every answer is right, and there is nothing to tell apart
 _VISIT_PAUSE = 30 * 60  # seconds; camera-trap studies start a new event after as long
 _BURST_PAUSE = 10  # seconds; without labels, a longer pause may bring another subject
-_THUMBNAIL = 32  # pixels a side; smaller pictures are alike without being copies
+_THUMBNAIL = 32  # pixels a side
 _COARSE = 8  # pixels a side, so few that a small move hardly changes them
 _LEAST_COARSE_CORRELATION = 0.8  # of a pair that gets a closer look
 _CANDIDATES = 3  # closer looks for each photo, which are enough to chain a video's frames
 _MOST_SHIFT = 3  # pixels of a thumbnail, between two frames
 _LEAST_CORRELATION = 0.93  # of aligned detail; pictures of different things seldom reach it
+_LEAST_TINY_CORRELATION = 0.995  # pictures smaller than a thumbnail have little detail to differ in
 _BLOCK = 256  # thumbnails compared at once
 _ROBOFLOW_COPY = re.compile(r"\.rf\.[0-9a-zA-Z]{16,}\.\w+$")
 _CAMERA_TAGS = (ExifTags.Base.Make, ExifTags.Base.Model, ExifTags.Base.BodySerialNumber)
@@ -63,6 +64,7 @@ class _Photo(NamedTuple):
     camera: str = ""
     digest: str = ""
     thumbnail: np.ndarray | None = None
+    is_tiny: bool = False
 
 
 def find_sightings(images: Images, earlier: Images | None = None) -> Sightings:
@@ -184,8 +186,9 @@ def _near_duplicates(photos: list[_Photo], members: list[int]) -> np.ndarray:
         block = coarse[start : start + _BLOCK] @ coarse[: start + _BLOCK].T
         for place, correlations in enumerate(block, start):
             alike = np.flatnonzero(correlations[:place] > _LEAST_COARSE_CORRELATION)
+            least = _LEAST_TINY_CORRELATION if photos[rows[place]].is_tiny else _LEAST_CORRELATION
             for other in alike[np.argsort(-correlations[alike])[:_CANDIDATES]]:
-                if _same_detail(thumbnails[rows[place]], thumbnails[rows[other]]):
+                if _correlation(thumbnails[rows[place]], thumbnails[rows[other]]) > least:
                     pairs.append((rows[place], rows[other]))
     return np.array(pairs, int).reshape(-1, 2).T
 
@@ -196,14 +199,14 @@ def _pattern(thumbnail: np.ndarray) -> np.ndarray:
     return (pixels - pixels.mean()) / (pixels.std() * _COARSE + 1)
 
 
-def _same_detail(*thumbnails: np.ndarray) -> bool:
-    """Compares differences of Gaussians, so that neither light nor noise counts."""
+def _correlation(*thumbnails: np.ndarray) -> float:
+    """At the best shift, of differences of Gaussians, so that neither light nor noise counts."""
     one, other = (
         cv2.GaussianBlur(pixels, (0, 0), 0.8) - cv2.GaussianBlur(pixels, (0, 0), 3)
         for pixels in np.array(thumbnails, np.float32)
     )
     centre = one[_MOST_SHIFT:-_MOST_SHIFT, _MOST_SHIFT:-_MOST_SHIFT]
-    return bool(cv2.matchTemplate(other, centre, cv2.TM_CCORR_NORMED).max() > _LEAST_CORRELATION)
+    return float(cv2.matchTemplate(other, centre, cv2.TM_CCORR_NORMED).max())
 
 
 def _listed(images: Images) -> list[_Photo]:
@@ -229,9 +232,8 @@ def _examined(images: Images) -> list[_Photo]:
             taken=photo.taken or taken,
             camera=camera,
             digest=hashlib.sha256(image.tobytes()).hexdigest()[:16],
-            thumbnail=resized(grey, _THUMBNAIL, _THUMBNAIL)
-            if min(grey.shape) >= _THUMBNAIL
-            else None,
+            thumbnail=resized(grey, _THUMBNAIL, _THUMBNAIL),
+            is_tiny=min(grey.shape) < _THUMBNAIL,
         )
 
     return for_each_image(examine, len(images), "finding sightings")

@@ -9,6 +9,9 @@ from metric_learning.messages import counted
 from metric_learning.readers.catalogue import MadeViews
 from metric_learning.readers.images import Images
 from metric_learning.readers.near_duplicates import DIGEST_LENGTH, photo_digests
+from metric_learning.readers.split import Split
+
+_PARTS = ("test", "validation")
 
 
 def trained_photos(data: DataRecord) -> set[str]:
@@ -29,6 +32,24 @@ def lineage(images: Images, ancestors: Iterable[DataRecord]) -> dict[str, object
         "own_classes": None if len(classes) == len(own) else own,
         "photos": "".join(sorted(photos)),
     }
+
+
+def split_without_names(data: DataRecord) -> dict[str, list]:
+    """For an export: held-out classes go by their places among the data's sorted labels."""
+    held = {part: data.split.get(part, []) for part in _PARTS}
+    labels = sorted({*data.class_rows, *held["test"], *held["validation"]})
+    places = {label: place for place, label in enumerate(labels)}
+    return data.split | {part: [places[name] for name in held[part]] for part in _PARTS}
+
+
+def split_of(data: DataRecord, images: Images) -> Split:
+    """What the model's run held out of these, its own, images."""
+    labels = list(images.class_sizes)
+    named = {
+        part: [labels[x] if isinstance(x, int) else x for x in data.split.get(part, [])]
+        for part in _PARTS
+    }
+    return Split.from_dict(data.split | named)
 
 
 @dataclass(frozen=True)

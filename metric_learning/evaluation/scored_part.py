@@ -4,6 +4,7 @@ import logging
 import os
 from dataclasses import dataclass
 
+from metric_learning.checkpoint.lineage import split_of
 from metric_learning.checkpoint.model import AnyModel
 from metric_learning.config.data import DataOptions
 from metric_learning.config.validation import given_values
@@ -55,8 +56,8 @@ def scored_part(model: AnyModel, options: DataOptions, given: Dataset | None = N
     split = Split.from_dict(model.data.split)
     may_be_own = model.data.is_catalogue or (bool(split) and not dataset.test)
     is_own = may_be_own and dataset.fingerprint() == model.data.fingerprint
-    if is_own and not dataset.test:
-        dataset = apply_split(dataset, split)
+    if is_own and dataset.train and not dataset.test:
+        dataset = apply_split(dataset, split_of(model.data, dataset.train))
     if images := dataset.train:
         is_all_alone = len(images) == len(images.class_sizes) > 1
         is_whole = not (dataset.test or dataset.validation)

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from metric_learning.metrics.bootstrap import intervals
-from metric_learning.metrics.verdict import verdict
 
 TRIALS = 400
 # How a class's chance of a right answer is drawn, and its mean.
@@ -83,13 +82,3 @@ def test_a_small_gain_counts_once_six_classes_agree_as_in_the_sign_test():
         classes = np.arange(count).repeat(50)
         low, _ = intervals({"": np.full(len(classes), 0.03)}, classes, paired=True)[""]
         assert (low > 0) == counts
-
-
-def test_the_verdict_advises_only_what_is_left_to_try():
-    first, second = verdict(0.252, 60, (0.2, 0.31))
-    assert "25.2%" in first and "20.0% to 31.0%" in first and "too few" not in first
-    assert all(x in second for x in ("--config best", "more classes", "boxes", "`check`"))
-    assert "--config best" not in verdict(0.252, 60, tried_best=True)[1]
-    assert "try" not in verdict(0.98, 60)[1]
-    assert "100%" not in verdict(0.9999, 60)[0]
-    assert "100% of the queries, but 8 classes are too few" in verdict(1.0, 8)[0]

@@ -33,7 +33,7 @@ def test_counters_drive_lines_tests_and_saves(patterns, tmp_path, capsys):
     assert re.search(STAMP + r"testbatch 0, time \d+\.\d\d sec", out, re.M)
     assert saved_iterations(result.folder) == [3, 6, 7]
     assert out.splitlines()[-2:] == [
-        f"kpis\ttrain_cost\t{losses[-1]:.6f}",
+        f"kpis\ttrain_cost\t{np.mean(losses):.6f}",
         f"kpis\ttest_recall\t{result.recall:.6f}",
     ]
     log = (result.folder / "train.log").read_text()
@@ -147,8 +147,22 @@ def test_a_collapse_is_warned_of_and_is_never_best(tmp_path, caplog, capsys):
     assert result.best is None and "score means nothing" in capsys.readouterr().out
 
 
-def test_iteration_0_stays_best_if_training_does_not_help(patterns, tmp_path, capsys):
+def test_the_test_part_never_chooses_best(patterns, tmp_path):
     result = tiny_run(patterns, tmp_path, freeze_bn=True, lr=1e-12)
+    assert result.recall == result.recall_before
+    assert read_checkpoint(result.best).iteration == result.iteration
+
+
+def test_the_kpi_lines_do_not_depend_on_how_often_the_log_prints(patterns, tmp_path, capsys):
+    printed = []
+    for step in (1, 4):
+        tiny_run(patterns, tmp_path / str(step), enable_ce=True, display_iter_step=step)
+        printed.append(capsys.readouterr().out.splitlines()[-2:])
+    assert printed[0] == printed[1] and printed[0][0].startswith("kpis")
+
+
+def test_iteration_0_stays_best_if_training_does_not_help(patterns, tmp_path, capsys):
+    result = tiny_run(patterns, tmp_path, freeze_bn=True, lr=1e-12, validation_fraction=0.3)
     assert read_checkpoint(result.best).iteration == 0
     assert "iteration 0 stays best" in capsys.readouterr().out
 
@@ -160,7 +174,7 @@ def test_a_perfect_start_is_not_blamed_on_the_learning_rate(tmp_path, capsys):
                 pixels = np.array(first)
             pixels[0, 0] = int(path.stem)
             Image.fromarray(pixels).save(path)
-    tiny_run(tmp_path / "data", tmp_path / "out", freeze_bn=True, lr=1e-12)
+    tiny_run(tmp_path / "data", tmp_path / "out", freeze_bn=True, lr=1e-12, validation_fraction=0.3)
     printed = capsys.readouterr().out
     assert "left nothing to improve" in printed and "lower --lr" not in printed
 
