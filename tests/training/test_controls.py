@@ -2,13 +2,14 @@
 
 import re
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
-from metric_learning import Config, InputError, train
+from metric_learning import Config, Dataset, InputError, train
 from metric_learning.checkpoint import format as record
 from metric_learning.checkpoint.format import Progress, read_checkpoint
-from metric_learning.training.planning.schedule import record_test
+from metric_learning.training.progress import record_test
 from metric_learning.training.saving import saver
 from tests.runs import rows, saved_iterations, tiny_run
 
@@ -25,12 +26,13 @@ def test_best_follows_the_chosen_figure(best_by, sign, patterns, tmp_path):
 def test_patience_and_plateau_follow_it_too_and_pass_over_a_collapse(best_by, best):
     config = Config(best_by=best_by, test_iter_step=1, lr_strategy="plateau", plateau_patience=1)
     progress = Progress()
+    plan = SimpleNamespace(config=config, progress=progress, dataset=Dataset(""))
     for iteration, (recall, map_at_r, loss) in enumerate(
         [(0.9, 0.1, 2), (0.5, 0.5, 1), (0.1, 0.2, 0.5), (1, 1, 0)], 1
     ):
         figures = {"recall": recall, "test_recall": 0, "map_at_r": map_at_r, "loss": loss}
         tested = record.Tested(iteration=iteration, is_collapsed=iteration == 4, **figures)
-        record_test(config, progress, tested)
+        record_test(plan, tested)
     assert progress.best.iteration == best
     assert progress.tests_since_best == progress.plateau_cuts == 4 - best
 
