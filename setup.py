@@ -53,6 +53,7 @@ setup(
         "setuptools>=70.1",  # Paddle imports it, but declares it only from Python 3.12 on
         "tensorboardX>=2.6",
         "threadpoolctl>=3",
+        "tokenizers>=0.20,<1",
         "tqdm>=4.66",
         "xxhash>=3",
     ],
@@ -77,7 +78,7 @@ setup(
             "hypothesis>=6",
             "httpx>=0.27",
             "httptools>=0.6",
-            "playwright>=1.45",
+            "playwright>=1.62,<1.63",  # later ones cannot drive Debian's Firefox ESR
             "pycocotools>=2.0.7",
             "wandb>=0.19",
         ],

@@ -11,9 +11,9 @@ BOX_COLUMNS = ("xmin", "ymin", "xmax", "ymax", "angle")
 _MEANINGFUL = {"path", "label", *BOX_COLUMNS, "split", "isquery", "isgallery"}
 _ATTRIBUTE = "attribute "
 # Apostrophes of the text's own count too, or taking one away could not be told from that.
-_FORMULA = re.compile(r"'*\s*[=+\-@]|'+\Z")
-_EMPTY = "'"  # an attribute whose value is empty, unlike one that the image lacks
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
 _NUL = "\udc00"  # stands for NUL, which Python 3.10's csv refuses. No decoder gives this code.
+_EMPTY = "\u2063"  # invisible: an attribute whose value is empty, unlike one that the image lacks
 
 Entry = tuple[str, str, Sequence[int] | None, Mapping[str, str]]
 """An image's path, label, box and attributes."""
@@ -40,6 +40,10 @@ def guarded(text: str) -> str:
 
 def unguarded(cell: str) -> str:
     return (cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell).replace(_NUL, "\0")
+
+
+def value(cell: str) -> str:
+    return "" if cell == _EMPTY else cell
 
 
 def attribute_column(key: str) -> str:

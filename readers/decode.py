@@ -1,4 +1,4 @@
-"""Image files, decoded to what a viewer shows: upright, 8 bits, and laid on white."""
+"""Image files, decoded to what a viewer shows: upright, 8 bits, and opaque."""
 
 import cmath
 import io
@@ -28,9 +28,11 @@ UNREAD_EXTENSIONS = (
     *(".tga", ".pcx", ".exr", ".hdr", ".dds", ".qoi", ".dcm", ".eps"),
 )
 """Cameras' RAW files, and other pictures that must be converted first."""
+VIDEO_EXTENSIONS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".mpg", ".wmv", ".3gp")
+VIDEO_ADVICE = "Save its frames as images, as with `ffmpeg -i VIDEO -vf fps=1 frames/%05d.jpg`."
 # Pillow knows more formats, some of which it reads by running another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
-_SMALL_FILE = 1 << 20
+_SMALL_FILE = 1 << 20  # bytes
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -64,11 +66,13 @@ class UnreadableImage(InputError):
     code = "unreadable"
 
     def __init__(self, path: str, reason: str) -> None:
-        super().__init__(f'"{path}" {reason}.', advice="Replace it, or leave it out of the data.")
+        advice = VIDEO_ADVICE if reason == A_VIDEO else "Replace it, or leave it out of the data."
+        super().__init__(f'"{path}" {reason}.', advice=advice)
         self.reason = reason
 
 
 NOT_FOUND = "is not found"
+A_VIDEO = "is a video, and videos are not read"
 TOO_LARGE = f"has more than the limit of {MAX_PIXELS:,} pixels"
 
 
@@ -89,6 +93,7 @@ def decode(
         image = flatten(stored)
     if turn is not None:
         image = image.transpose(turn)
+    image.info = {}  # with its EXIF tag or its profile, it would be turned or converted again
     return image if box is None else _cut(image, box, reduction, name)
 
 
@@ -124,7 +129,8 @@ def _opened(source: Source, name: str) -> Iterator[Image.Image]:
         reason = f"is not an image in a known format ({', '.join(_FORMATS)})"
     except Exception as error:  # a damaged file raises nearly any type in Pillow's parsers
         reason = f"cannot be read ({getattr(error, 'strerror', None) or error})"
-    raise UnreadableImage(name, reason)
+    is_video = reason != NOT_FOUND and name.lower().endswith(VIDEO_EXTENSIONS)
+    raise UnreadableImage(name, A_VIDEO if is_video else reason)
 
 
 def _stream(source: Source, name: str) -> BinaryIO:

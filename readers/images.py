@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cache, cached_property
 from typing import BinaryIO
 
@@ -18,6 +19,7 @@ WHOLE = (-1, -1, -1, -1)
 """The box of an image that has none, in a part where others do."""
 SEQUENCE_NAMES = ("sighting", "sequence", "encounter", "burst", "session", "video")
 """The columns and attributes that say which images were taken together."""
+_MAX_WIDTH = 255  # characters; an array of text gives every entry the room of the longest
 _COLUMNS = ("labels", "groups", "taken", "categories", "boxes", "rows", "attributes")
 _BLANKS = {
     "labels": "",
@@ -27,6 +29,10 @@ _BLANKS = {
     "boxes": WHOLE,
     "attributes": {},
 }
+
+
+class Omission(str):
+    """A reader's remark that it left something out, as against one that it assumed something."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,16 +135,38 @@ class Images:
         return self.decode(index).convert("RGB")
 
 
+def with_attributes(images: Images, attributes: Sequence[Mapping[str, str]]) -> Images:
+    """With a dict of attributes for each image, and the columns that those imply."""
+    if not any(attributes):
+        return images
+    times = _column(attributes, "taken")
+    return replace(
+        images,
+        attributes=np.array(attributes),
+        groups=sequences_in(attributes),
+        categories=_column(attributes, "category"),
+        taken=None if times is None else np.array([_iso_time(time) for time in times.tolist()]),
+    )
+
+
 def sequences_in(attributes: Sequence[Mapping[str, str]]) -> np.ndarray | None:
-    """For `Images.groups`: each image's value under the first of SEQUENCE_NAMES that it has."""
-    ranks = {
-        key: SEQUENCE_NAMES.index(name)
-        for key in {key for each in attributes for key in each}
-        if (name := re.sub(r"[\W_]*id$", "", key.strip().lower())) in SEQUENCE_NAMES
-    }
-    keys = sorted(ranks, key=lambda key: (ranks[key], key))
+    """For `Images.groups`."""
+    return _column(attributes, *(name + end for name in SEQUENCE_NAMES for end in ("", "id")))
+
+
+def _column(attributes: Sequence[Mapping[str, str]], *names: str) -> np.ndarray | None:
+    """Each image's value under the first of these names that it has, however that is spelt."""
+    spelt = {key: re.sub(r"[\W_]", "", key.lower()) for key in sorted(set().union(*attributes))}
+    keys = [key for name in names for key in spelt if spelt[key] == name]
     values = [next(filter(None, map(each.get, keys)), "") for each in attributes] if keys else []
-    return np.array(values) if any(values) else None
+    return np.array([value.strip()[:_MAX_WIDTH] for value in values]) if any(values) else None
+
+
+def _iso_time(text: str) -> str:
+    try:
+        return datetime.fromisoformat(text).replace(tzinfo=None).isoformat(timespec="seconds")
+    except ValueError:  # it is then only an attribute
+        return ""
 
 
 def box_array(boxes: Iterable[Sequence[int] | None]) -> np.ndarray:

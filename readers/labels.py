@@ -3,7 +3,7 @@
 import logging
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from statistics import median
@@ -12,7 +12,7 @@ import numpy as np
 
 from metric_learning.errors import InputError, suggestion
 from metric_learning.messages import counted, examples, quoted
-from metric_learning.readers.images import Images
+from metric_learning.readers.images import Images, Omission
 
 log = logging.getLogger(__name__)
 MAX_LABEL_BYTES = 2000  # in UTF-8; PostgreSQL indexes values of up to 2,700
@@ -91,12 +91,13 @@ def with_classes(parts: Mapping[str, Images]) -> tuple[dict[str, Images], list[s
         is_gallery = role.endswith("gallery") and not blank.all()
         if blank.any():
             first, fate = int(blank.argmax()), "kept as distractors" if is_gallery else "left out"
-            remarks.append(
+            remark = (
                 f"{counted(int(blank.sum()), 'image')} of the {len(part):,} in "
                 f"{role if len(parts) > 1 else 'the data'} are of no class (no label, or one of "
                 f"--ignore_label), and are {fate}. The first is "
                 f"{part.place(first)}{quoted(part.paths[first])}."
             )
+            remarks.append(remark if is_gallery else Omission(remark))
         if not blank.all():
             kept[role] = part if is_gallery or not blank.any() else part.take(~blank)
     if not kept:
@@ -118,6 +119,20 @@ def catch_all_notes(parts: Iterable[Images]) -> list[str]:
         for label, size in sizes.items()
         if (size >= 0.25 * total and size >= 3 * usual)
         or (size >= max(2, 0.02 * total) and _PLACEHOLDER.fullmatch(label.lower()))
+    ]
+
+
+def conflict_notes(part: Images) -> list[str]:
+    """Names the whole pictures that a list gives two labels, as when products share one."""
+    if part.labels is None or part.boxes is not None or len(set(part.paths)) == len(part):
+        return []
+    pairs = {pair for pair in zip(part.paths, part.labels.tolist(), strict=True) if pair[1]}
+    shared = sorted(path for path, count in Counter(path for path, _ in pairs).items() if count > 1)
+    if not shared:
+        return []
+    return [
+        f"More than one label is given to {counted(len(shared), 'picture')} ({examples(shared)}). "
+        f"The first has {examples(sorted(label for path, label in pairs if path == shared[0]))}."
     ]
 
 

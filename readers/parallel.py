@@ -14,8 +14,8 @@ from metric_learning.threads import thread_count
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-_CHUNK = 16
-_WORTH_A_THREAD = 200e-6  # seconds an image; with less, threads only queue for the GIL
+_CHUNK = 16  # images a task
+_MIN_THREADED_SECONDS = 200e-6  # an image; with less, threads only queue for the GIL
 
 
 def ahead(
@@ -49,13 +49,13 @@ def for_each_image(
         return [work(index) for index in chunk], time.perf_counter() - start
 
     first = [timed(chunk) for chunk in islice(chunks, 3)]
-    mostly_python = any(seconds < _CHUNK * _WORTH_A_THREAD for _, seconds in first)
+    mostly_python = any(seconds < _CHUNK * _MIN_THREADED_SECONDS for _, seconds in first)
     if workers is None:
         workers = 0 if mostly_python else min(thread_count(), 16)
     rest = ahead(timed, chunks, workers)
     results: list[Result] = []
-    with closing(rest), tqdm(total=count, desc=title, disable=None, leave=False) as bar:
+    with closing(rest), tqdm(total=count, desc=title, disable=None, leave=False) as progress:
         for chunk, _ in chain(first, rest):
             results += chunk
-            bar.update(len(chunk))
+            progress.update(len(chunk))
     return results

@@ -1,12 +1,12 @@
 """Whole photos, each with all of its boxes: what a finder learns from and is scored on."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metric_learning.messages import counted, examples
+from metric_learning.messages import counted
 from metric_learning.readers.decode import Box
 from metric_learning.readers.images import Images, joined
 
@@ -25,9 +25,7 @@ class BoxedPhotos:
     """By a photo's path, the regions full of unmarked things: neither things nor background."""
 
     @classmethod
-    def of(
-        cls, things: Images, empty: Iterable[str] = (), remark: Callable[[str], None] | None = None
-    ) -> "BoxedPhotos":
+    def of(cls, things: Images, empty: Iterable[str] = ()) -> "BoxedPhotos":
         """From a part's boxes. An entry with neither a box nor a label is an empty photo too."""
         names = [""] * len(things) if things.labels is None else things.labels.tolist()
         rows: dict[str, list[int]] = {}
@@ -35,13 +33,9 @@ class BoxedPhotos:
             rows.setdefault(path, []).append(row)
         boxed = {path: [row for row in own if things.box(row)] for path, own in rows.items()}
         # A label alone says that something is there, but not where.
-        vague = [x for x, own in rows.items() if not boxed[x] and any(names[row] for row in own)]
-        if vague and remark:
-            remark(
-                f"Left out each photo with a label but no box: {len(vague):,} ({examples(vague)})."
-            )
-        for path in vague:
-            del boxed[path]
+        for path, own in rows.items():
+            if not boxed[path] and any(names[row] for row in own):
+                del boxed[path]
         first = things.take([rows[path][0] for path in boxed])
         photos = replace(first, labels=None, boxes=None, categories=None, attributes=None)
         if more := [path for path in dict.fromkeys(empty) if path not in rows]:

@@ -9,13 +9,14 @@ import numpy as np
 from metric_learning.errors import InputError
 from metric_learning.messages import counted, quoted
 from metric_learning.readers.dataset import Dataset
-from metric_learning.readers.decode import NOT_FOUND, UnreadableImage
+from metric_learning.readers.decode import A_VIDEO, NOT_FOUND, VIDEO_ADVICE, UnreadableImage
 from metric_learning.readers.images import Images
+from metric_learning.readers.layouts import locate
 from metric_learning.readers.parallel import for_each_image
 from metric_learning.readers.photos import BoxedPhotos
 
 Data = TypeVar("Data", Dataset, Images)
-_SHOWN = 20
+_SHOWN = 20  # files in a message
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,12 @@ def verified(data: Data, skip_unreadable: bool) -> Data:
         # A file that was named among others is all of its part, and may still be skipped.
         if emptied and (skip_unreadable or not isinstance(data, Images)):
             fix = f"That leaves no image in the {emptied[0]}{'' if 'data' in parts else ' part'}."
-        if any(
+        if any(file.reason == A_VIDEO for file in bad):
+            fix = VIDEO_ADVICE
+        if any(locate.is_link(file.images.paths[file.index]) for file in bad):
+            fix += "\nNo link is fetched. Download the pictures into the table's folder, or "
+            fix += "into --image_root, under the names that their links have."
+        elif any(
             file.reason == NOT_FOUND and (file.images.listed_in or file.images.boxes is not None)
             for file in bad
         ):

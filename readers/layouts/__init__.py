@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,14 @@ import numpy as np
 from metric_learning.errors import InputError, suggestion
 from metric_learning.readers import labels
 from metric_learning.readers.dataset import Dataset, Images
+from metric_learning.readers.decode import VIDEO_ADVICE, VIDEO_EXTENSIONS
 from metric_learning.readers.images import each_once
-from metric_learning.readers.layouts import known, unused
+from metric_learning.readers.layouts import unused
 from metric_learning.readers.layouts.folders import is_image
 from metric_learning.readers.layouts.parts import assemble
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.layouts.recognise import Recognised, recognise
-from metric_learning.readers.layouts.tables import listed
+from metric_learning.readers.layouts.recognise import LAYOUTS, SPLIT_FOLDERS, TABLE, recognise
+from metric_learning.readers.layouts.tables.files import is_list
 from metric_learning.readers.photos import BoxedPhotos
 from metric_learning.readers.stored import is_index, read_index
 from metric_learning.store.location import as_path, is_url
@@ -29,38 +29,28 @@ _CONVERT_FIRST = {
     **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), 'Save the sheet as "CSV UTF-8"'),
     **dict.fromkeys((".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"), "Unpack it"),
     **dict.fromkeys((".parquet", ".arrow"), "Write it as CSV, with `path` and `label`"),
+    **dict.fromkeys(VIDEO_EXTENSIONS, f"Videos are not read. {VIDEO_ADVICE[:-1]}"),
     ".npy": "Write numpy.savez(file, images=..., labels=...)",
     ".mat": "For Cars196, find the folder that holds it",
 }
 
 
-def read_dataset(
-    path: Place, image_root: Place | None = None, ignore_label: Iterable = (), **options: Any
-) -> Dataset:
+def read_dataset(path: Place, image_root: Place | None = None, **options: Any) -> Dataset:
     """Labelled images in the parts that the layout gives them. It never splits."""
-    source = _existing(path, "--data")
-    if source.is_file() and is_image(source.name):
-        raise InputError(f"{source} is one image. Give a folder, a list or a table of images.")
-    reading = Reading(True, _root(image_root), **options)
+    source, reading = _existing(path, "--data"), Reading(True, _root(image_root), **options)
     layout, parts = _read(source, reading)
-    if not any(part.class_sizes for part in parts.values()):
-        fix, advice = 'Give each one, as in "shoes/0412.jpg sandal".', labels.GROUP_ADVICE
-        raise InputError(
-            "\n".join([f"{source}: the images have no labels. {fix}", *reading.remarks, advice])
-        )
-    dataset = assemble(layout, labels.ignoring(parts, ignore_label), source, reading.remarks)
+    dataset = assemble(layout, parts, source, reading.remarks)
     labels.warn_of_catch_all(dataset.parts().values())
-    benchmarks = {each.name for each in known.LAYOUTS if each.kind == "benchmark"}
+    benchmarks = {each.name for each in LAYOUTS if each.kind == "benchmark"}
     return replace(dataset, is_benchmark=layout in benchmarks)
 
 
 def read_with_unlabelled(
-    path: Place, image_root: Place | None = None, ignore_label: Iterable = (), **options: Any
+    path: Place, image_root: Place | None = None, **options: Any
 ) -> tuple[Dataset, Images | None]:
     """As `read_dataset`, and beside it the training images of no class. All may be such."""
     source, reading = _existing(path, "--data"), Reading(False, _root(image_root), **options)
-    layout, parts = _read(source, reading)
-    parts, unlabelled = labels.ignoring(parts, ignore_label), None
+    (layout, parts), unlabelled = _read(source, reading), None
     if train := parts.pop("train", None):
         if train.labels is None:
             train = replace(train, labels=np.full(len(train), ""))
@@ -71,18 +61,12 @@ def read_with_unlabelled(
     return assemble(layout, parts, source, reading.remarks), unlabelled or None
 
 
-def read_images(
-    path: Place, image_root: Place | None = None, ignore_label: Iterable = (), **options: Any
-) -> Images:
+def read_images(path: Place, image_root: Place | None = None, **options: Any) -> Images:
     """All the images, labelled or not: a list in its order, a folder in sorted order."""
-    source, reading = _existing(path, "--data"), Reading(False, _root(image_root), **options)
-    if source.is_file() and is_image(source.name):
-        _check_options(reading, (), f"{source} is one image")
-        layout, parts = "image", {"train": Images([str(source)])}
-    else:
-        layout, parts = _read(source, reading)
-    images = each_once(list(labels.ignoring(parts, ignore_label).values()))
-    if layout == known.SPLIT_FOLDERS.name:
+    reading = Reading(False, _root(image_root), **options)
+    layout, parts = _read(_existing(path, "--data"), reading)
+    images = each_once(list(parts.values()))
+    if layout == SPLIT_FOLDERS.name:
         images = images.take(sorted(range(len(images)), key=images.paths.__getitem__))
     for remark in [*reading.remarks, *labels.spelling_notes([images])]:
         log.warning("%s", remark)
@@ -91,31 +75,28 @@ def read_images(
 
 
 def read_photos(
-    path: Place, image_root: Place | None = None, ignore_label: Iterable = (), **options: Any
+    path: Place, image_root: Place | None = None, **options: Any
 ) -> dict[str, BoxedPhotos]:
     """For each part, its photos with all their boxes. Labels are optional, and it never splits.
 
     A part in which nothing has a box is absent, so data without boxes gives no parts.
     """
-    source = _existing(path, "--data")
-    reading = Reading(False, _root(image_root), boxed=True, **options)
-    parts = labels.ignoring(_read(source, reading)[1], ignore_label)
-    found = {
-        name: BoxedPhotos.of(part, reading.empty_photos.get(name, ()), reading.remark)
-        for name, part in parts.items()
-        if any(map(part.box, range(len(part))))
-    }
+    reading, found = Reading(False, _root(image_root), boxed=True, **options), {}
+    for name, part in _read(_existing(path, "--data"), reading)[1].items():
+        if any(map(part.box, range(len(part)))):
+            photos = BoxedPhotos.of(part, reading.empty_photos.get(name, ()))
+            unboxed = sorted(set(part.paths) - set(photos.photos.paths))
+            reading.leave_out("photo with a label but no box", unboxed)
+            found[name] = replace(photos, crowds=reading.crowds)
     for remark in reading.remarks:
         log.warning("%s", remark)
     return found
 
 
-def read_training_pictures(
-    path: Place, image_root: Place | None = None, ignore_label: Iterable = (), **options: Any
-) -> Images:
+def read_training_pictures(path: Place, image_root: Place | None = None, **options: Any) -> Images:
     """The training part, or else the gallery. Labels are optional."""
-    source, reading = _existing(path, "--data"), Reading(False, _root(image_root), **options)
-    parts = labels.ignoring(_read(source, reading)[1], ignore_label)
+    source = _existing(path, "--data")
+    parts = _read(source, Reading(False, _root(image_root), **options))[1]
     if not (pictures := parts.get("train") or parts.get("gallery")):
         raise InputError(f"{source} has no training part, only {' and '.join(parts)}. Add one.")
     return pictures
@@ -125,28 +106,38 @@ def _read(source: Path, reading: Reading) -> tuple[str, Parts]:
     """The layout's name, and the parts."""
     if is_index(source):
         _check_options(reading, (), f"{source} is an index")
-        return "index", {"train": read_index(source)}
-    suffix = source.suffix.lower()
-    if source.is_dir():
-        found = recognise(source, replace(reading, used=set()))  # looking at a file is no use of it
-    elif fix := _CONVERT_FIRST.get(suffix):
-        raise InputError(f"{source} is not a list, a table or an .npz file. {fix}, and give that.")
+        name, parts = "index", {"train": read_index(source)}
+    elif source.is_file() and is_image(source.name):
+        if reading.labelled:
+            raise InputError(f"{source} is one image. Give a folder, a list or a table of images.")
+        _check_options(reading, (), f"{source} is one image")
+        name, parts = "image", {"train": Images([str(source)])}
     else:
-        found = Recognised(known.layout_of(source), source)
+        name, parts = _read_layout(source, reading)
+    if reading.labelled and not any(part.class_sizes for part in parts.values()):
+        cause = f'{source}: the images have no labels. Give each one, as in "shoes/1.jpg sandal".'
+        raise InputError("\n".join([cause, *reading.remarks, labels.GROUP_ADVICE]))
+    return name, labels.ignoring(parts, reading.ignore_label)
+
+
+def _read_layout(source: Path, reading: Reading) -> tuple[str, Parts]:
+    if not source.is_dir() and (fix := _CONVERT_FIRST.get(source.suffix.lower())):
+        raise InputError(f"{source} is not a list, a table or an .npz file. {fix}, and give that.")
+    found = recognise(source, replace(reading, used=set()))  # looking at a file is no use of it
     layout = found.layout
     _check_options(reading, layout.options, f"{source} is read as {layout.name}")
     if source.is_dir() and layout.kind == "pixels":  # first, since it explains a lack of labels
         unused.account_for_the_rest(source, layout.name, layout.kind, {}, reading)
-    parts = layout.reader.read(found.source, reading)
+    parts = layout.read(found.source, reading)
     if source.is_dir() and layout.kind in ("list", "boxes"):
         unused.account_for_the_rest(source, layout.name, layout.kind, parts, reading)
-    is_text = layout is known.TABLE and found.source.suffix.lower() != ".jsonl"
-    is_list = is_text and listed.table_header(found.source, reading) is None
-    return "list" if is_list else layout.name, parts
+    for part in parts.values() if layout.kind == "list" else ():
+        reading.remarks.extend(labels.conflict_notes(part))
+    return "list" if layout is TABLE and is_list(found.source, reading) else layout.name, parts
 
 
 def _check_options(reading: Reading, obeyed: tuple[str, ...], cause: str) -> None:
-    for option in known.TABLE.options:
+    for option in TABLE.options:
         if getattr(reading, option) is not None and option not in obeyed:
             files = "tables" if option.endswith("column") else "lists and tables"
             raise InputError(f"--{option} is for {files}, and {cause}. Drop it, or name the file.")

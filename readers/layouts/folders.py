@@ -1,22 +1,28 @@
-"""Walks folders as a file manager shows them."""
+"""Walks folders as a file manager shows them, and reads class folders and split folders."""
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.messages import counted, examples
-from metric_learning.readers.decode import EXTENSIONS, UNREAD_EXTENSIONS
+from metric_learning.messages import examples
+from metric_learning.readers.decode import (
+    EXTENSIONS,
+    UNREAD_EXTENSIONS,
+    VIDEO_ADVICE,
+    VIDEO_EXTENSIONS,
+)
 from metric_learning.readers.images import Images
 from metric_learning.readers.labels import GROUP_ADVICE, clean_label
-from metric_learning.readers.layouts.reading import Listing, Reading
+from metric_learning.readers.layouts.parts import PART_NAMES, by_part
+from metric_learning.readers.layouts.reading import Parts, Reading, once_a_folder
 from metric_learning.store.location import DATABASE_FILE, FORMAT_1_FILE
 
-MAX_DEPTH = 32
-MAX_LINKS = 100
+MAX_DEPTH = 32  # folders
+MAX_LINKS = 100  # ways to reach one folder; links to links multiply
 # Recycle bins, snapshots and thumbnails, in lower case. Most others begin with a full stop.
 _SYSTEM_FOLDERS = {
     *("__macosx", "network trash folder", "temporary items"),  # macOS
@@ -123,25 +129,24 @@ def holds_images(folder: str | os.PathLike, but: Path | None = None) -> bool:
     return any(is_image(path) for path, _ in _walk(os.fspath(folder), [], but))
 
 
-def _listed(folder: Path, reading: Reading) -> Listing:
-    if folder not in reading.listings:
-        found = Listing([], [], [])
-        found.files.extend(sorted(_walk(str(folder), found.loops, refusals=found.refusals)))
-        reading.listings[folder] = found
-    return reading.listings[folder]
+@once_a_folder
+def _listed(folder: Path, reading: Reading) -> tuple[list[tuple[str, str]], list[str], list]:
+    """The files with their folders' paths, the links in a circle, and the refusals."""
+    loops, refusals = list[str](), list[InputError]()
+    return sorted(_walk(str(folder), loops, refusals=refusals)), loops, refusals
 
 
 def listing(folder: Path, reading: Reading) -> list[str]:
     """The files at any depth, sorted, but for those in folders that may not be read."""
-    return [path for path, _ in _listed(folder, reading).files]
+    return [path for path, _ in _listed(folder, reading)[0]]
 
 
-def name_unread_pictures(files: Iterable[str], reading: Reading) -> None:
-    if others := [path for path in files if path.lower().endswith(UNREAD_EXTENSIONS)]:
-        reading.remark(
-            f"Left out {counted(len(others), 'picture')} in camera RAW or another format that "
-            f"cannot be read ({examples(others)}). Convert such files to JPEG or PNG."
-        )
+def name_unread(files: list[str], reading: Reading) -> None:
+    for what, extensions, fix in (
+        ("picture in camera RAW or another unread format", UNREAD_EXTENSIONS, "Convert to JPEG."),
+        ("video", VIDEO_EXTENSIONS, VIDEO_ADVICE),
+    ):
+        reading.leave_out(what, [path for path in files if path.lower().endswith(extensions)], fix)
 
 
 def holds_classes(folder: Path) -> bool:
@@ -149,13 +154,11 @@ def holds_classes(folder: Path) -> bool:
 
 
 def _images(folder: Path, reading: Reading) -> list[tuple[str, str]]:
-    found = _listed(folder, reading)
-    files, loops = found.files, found.loops
-    if found.refusals:
-        raise found.refusals[0]
-    if loops:
-        reading.remark(f"Skipped {counted(len(loops), 'link')} in a circle ({examples(loops)}).")
-    name_unread_pictures((path for path, _ in files), reading)
+    files, loops, refusals = _listed(folder, reading)
+    if refusals:
+        raise refusals[0]
+    reading.leave_out("link that leads in a circle", loops)
+    name_unread([path for path, _ in files], reading)
     return [(path, label) for path, label in files if is_image(path)]
 
 
@@ -179,10 +182,37 @@ def read_folder(folder: Path, reading: Reading) -> Images:
             )
             raise InputError("\n".join([cause, *reading.remarks, GROUP_ADVICE]))
         return Images(loose)
-    if loose:
-        fate = "Left out" if reading.labelled else "There is no label for"
-        reading.remark(
-            f"{fate} {counted(len(loose), 'image')} in no class folder ({examples(loose)})."
-        )
-        files = [(path, label) for path, label in files if label or not reading.labelled]
+    if reading.labelled:
+        reading.leave_out("image in no class folder", loose)
+        files = [(path, label) for path, label in files if label]
+    elif loose:
+        reading.remark(f"Images in no class folder have no label: {examples(loose)}.")
     return Images([path for path, _ in files], np.array([label for _, label in files]))
+
+
+def find_classes(folder: Path, reading: Reading) -> list[Path]:
+    return [folder] if holds_images(folder) else []
+
+
+def read_classes(folder: Path, reading: Reading) -> Parts:
+    return {"train": read_folder(folder, reading)}
+
+
+def find_parts(folder: Path, reading: Reading) -> list[Path]:
+    """train/, test/ and their kin. Class folders have none, even if a class is called "train"."""
+    named = list(filter(holds_images, named_folders(folder, *PART_NAMES)))
+    others = named and any(holds_images(x) for x in subfolders(folder) if x not in named)
+    return [] if others and sum(map(holds_classes, named)) < 2 else named
+
+
+def read_parts(folder: Path, reading: Reading) -> Parts:
+    places = by_part((inner.name, inner) for inner in find_parts(folder, reading))
+    parts = {name: read_folder(place, reading) for name, place in places.items()}
+    others = [
+        entry.path
+        for entry in entries(folder)
+        if Path(entry.path) not in places.values()
+        and (holds_images(entry) if os.path.isdir(entry) else is_image(entry.name))
+    ]
+    reading.leave_out("folder or image that is in no part", others)
+    return parts

@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from metric_learning.messages import counted, quoted
 from metric_learning.readers.decode import Box, UnreadableImage, corners, size_and_orientation
@@ -36,23 +36,20 @@ def from_centre(x: float, y: float, width: float, height: float) -> Region:
     return from_size(x - width / 2, y - height / 2, width, height)
 
 
-def from_rectangle(points: Sequence[float], least_turn: bool = False) -> Region | None:
+def from_rectangle(points: Sequence[float], near: float) -> Region | None:
     """The rotated box with these four corners, or None if they are no rectangle's.
 
-    It starts at its own top left. With `least_turn`, the order of the corners says nothing.
+    Any of its sides could be the top. That one is taken whose angle, in radians, is nearest `near`.
     """
     if len(points) != 8:
         return None
     a, b, c, d = map(complex, points[::2], points[1::2])
-    slack = 1.5 + 0.01 * abs(c - a)
+    slack = 1.5 + 0.01 * abs(c - a)  # pixels, for corners that were rounded
     if abs(a + c - b - d) > slack or abs(abs(c - a) - abs(d - b)) > slack:
         return None
-    across, down = (b - a + c - d) / 2, (d - a + c - b) / 2
-    if (across.conjugate() * down).imag < 0:  # anticlockwise
-        across, down = down, across
-    if least_turn:
-        turns = [(across, down), (down, -across), (-across, -down), (-down, across)]
-        across, down = min(turns, key=lambda sides: abs(cmath.phase(sides[0])))
+    one, other = (b - a + c - d) / 2, (d - a + c - b) / 2
+    turns = [(one, other), (other, one), (-one, other), (-other, one)]
+    across, down = max(turns, key=lambda sides: math.cos(cmath.phase(sides[0]) - near))
     centre, angle = (a + b + c + d) / 4, math.degrees(cmath.phase(across))
     return *from_centre(centre.real, centre.imag, abs(across), abs(down)), angle
 
@@ -85,26 +82,15 @@ def size_for_shares(path: str) -> tuple[int, int]:
         return 1000, 1000  # the file is named later, with all the others that cannot be read
 
 
-def in_upright_photos(
-    boxes: Sequence[Box | None], paths: Sequence[str], sizes: Mapping[str, Size], reading: Reading
-) -> list[Box | None]:
-    """Each box where it was drawn. `sizes` are the photos' as the tool saw them."""
-    unturned = _drawn_unturned(sizes, reading)
-    return [
-        _turned_upright(box, *unturned[path]) if box and path in unturned else box
-        for path, box in zip(paths, boxes, strict=True)
-    ]
-
-
-def _drawn_unturned(
+def to_upright(
     annotated: Mapping[str, Size], reading: Reading
-) -> dict[str, tuple[tuple[int, int], int]]:
-    """The upright size and the orientation of each photo whose boxes ignore its EXIF tag.
+) -> Callable[[str, Box | None], Box | None]:
+    """What puts a photo's box where it was drawn, given the photos' sizes as the tool showed them.
 
-    A width and a height that have changed places show that. A half turn or a mirror leaves no such
-    sign, so those photos follow the others.
+    A width and a height that have changed places show that the tool ignored the EXIF tag. A half
+    turn or a mirror leaves no such sign, so those photos follow the others.
     """
-    unturned, doubtful, resized, obeyed = {}, {}, [], False
+    unturned, unclear, resized, obeyed = {}, {}, [], False
     for path, seen in annotated.items():
         try:
             size, orientation = found = size_and_orientation(path) if all(seen) else ((0, 0), 0)
@@ -118,7 +104,7 @@ def _drawn_unturned(
         elif is_quarter_turn:
             obeyed = True
         elif orientation in _TO_UPRIGHT:
-            doubtful[path] = found
+            unclear[path] = found
     if resized:
         path, size, seen = resized[0]
         reading.remark(
@@ -126,13 +112,15 @@ def _drawn_unturned(
             f"{size[0]} x {size[1]} when upright, but was annotated as {seen[0]:g} x {seen[1]:g}. "
             "Was it resized or turned since?"
         )
-    unturned |= doubtful if unturned and not obeyed else {}
+    unturned |= unclear if unturned and not obeyed else {}
     if unturned:
         reading.remark(
             f"The boxes of {counted(len(unturned), 'photo')} were drawn without the turn in the "
             f"EXIF tag, and are turned with the photo. The first is {quoted(next(iter(unturned)))}."
         )
-    return unturned
+    return lambda path, box: (
+        _turned_upright(box, *unturned[path]) if box and path in unturned else box
+    )
 
 
 def _turned_upright(box: Box, size: tuple[int, int], orientation: int) -> Box:
@@ -142,5 +130,6 @@ def _turned_upright(box: Box, size: tuple[int, int], orientation: int) -> Box:
     for corner in corners(box):
         x, y = corner[::-1] if swaps else corner
         points += size[0] - x if flips_x else x, size[1] - y if flips_y else y
-    rotated = from_rectangle(points) if len(box) > 4 else None
+    top_to_bottom = math.atan2(points[7] - points[1], points[6] - points[0])
+    rotated = from_rectangle(points, top_to_bottom - math.pi / 2) if len(box) > 4 else None
     return covering([round(edge, 3) for edge in rotated or around(points)])

@@ -4,11 +4,14 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from metric_learning.errors import InputError
-from metric_learning.readers.dataset import Dataset, Images
+from metric_learning.readers.dataset import Dataset
+from metric_learning.readers.images import Images, Omission
 from metric_learning.readers.labels import with_classes
 
+File = TypeVar("File", str, Path)
 PART_NAMES = {
     "train": "train",
     "training": "train",
@@ -41,7 +44,7 @@ def part_in(name: str) -> str | None:
     return next((PART_NAMES[word] for word in words if word in PART_NAMES), None)
 
 
-def one_for_each_part(files: list[Path], source: Path, kind: str) -> dict[str, Path]:
+def one_for_each_part(files: list[Path], source: Path, kind: str) -> dict[str, list[Path]]:
     """By the part that each file's name, or else its folder's, speaks of."""
     named = [(part_in(file.stem) or file.parent.name, file) for file in files]
     chosen = by_part(named) if len(files) > 1 else {"train": files[0]}
@@ -51,12 +54,12 @@ def one_for_each_part(files: list[Path], source: Path, kind: str) -> dict[str, P
             f"{source} holds several {kind} files ({names}). Give --data the one to read, or put "
             "train, val or test in each one's name."
         )
-    return chosen
+    return {part: [file] for part, file in chosen.items()}
 
 
-def grouped_by_part(files: Iterable[str], top: Path) -> dict[str, list[str]]:
+def grouped_by_part(files: Iterable[File], top: Path) -> dict[str, list[File]]:
     """By the first folder under `top` that names a part. Files in none are for training."""
-    parts: dict[str, list[str]] = {}
+    parts: dict[str, list[File]] = {}
     for file in files:
         steps = os.path.relpath(file, top).split(os.sep)[:-1]
         parts.setdefault(next(filter(None, map(part_in, steps)), "train"), []).append(file)
@@ -79,5 +82,8 @@ def assemble(
                     f"{there} the test part, in which each image is sought among the others."
                 )
     if "test" in parts and "query" in parts:
-        remarks = [*remarks, f"{place}: query and gallery are the test, so `test` is not used."]
+        remarks = [
+            *remarks,
+            Omission(f"{place}: query and gallery are the test, and `test` is left out."),
+        ]
     return Dataset.from_parts(layout, parts, remarks)

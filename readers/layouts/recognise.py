@@ -1,26 +1,94 @@
-"""Which layout a folder has."""
+"""The table of layouts, and which of them a folder or a file has."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from metric_learning.errors import InputError
-from metric_learning.readers.layouts import folders
-from metric_learning.readers.layouts.known import (
-    ARRAYS,
-    CLASS_FOLDERS,
-    LAYOUTS,
-    LISTS,
-    SPLIT_FOLDERS,
-    TABLE,
-    Layout,
-)
-from metric_learning.readers.layouts.reading import Reading
-from metric_learning.readers.layouts.tables import part_lists
-from metric_learning.readers.layouts.tools.boxes import FOLDER
+from metric_learning.readers.layouts import benchmarks, folders, npz
+from metric_learning.readers.layouts.reading import Kind, Parts, Reading
+from metric_learning.readers.layouts.tables import files as tables
+from metric_learning.readers.layouts.tools import coco, cvat, labelme, megadetector, voc, yolo
+from metric_learning.readers.layouts.tools.objects import FOLDER
 
-# A download lies a few folders down, and among few others; more than that are classes.
-_DEPTH_SEARCHED, _MOST_SEARCHED = 3, 100
+TEXT_OPTIONS = ("image_root", "encoding")
+TABLE_OPTIONS = (*TEXT_OPTIONS, "path_column", "label_column")
+_DEPTH_SEARCHED = 3  # folders: an unpacked download lies no deeper
+_MAX_SEARCHED = 100  # folders on one level; more than that are classes
+Find = Callable[[Path, Reading], list[Path]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    looks_like: str
+    find: Find
+    """The files or folders in a folder that give the layout away."""
+    read: Callable[[Path, Reading], Parts]
+    """From such a folder, or from a file with one of the layout's suffixes."""
+    kind: Kind = "benchmark"
+    options: tuple[str, ...] = TEXT_OPTIONS
+    """Those of `Reading` that it obeys."""
+    suffixes: tuple[str, ...] = ()
+    rank: int = 0
+    """Of the layouts that a folder's files fit, the one of the lowest rank is read."""
+    recognises: Callable[[Path], bool] | None = None
+    """Tells its files from others with the same suffix."""
+    find_below: Find | None = None
+    """As `find`, but at any depth, for a layout whose files lie beside their photos."""
+
+
+def _benchmark(name: str, read: Callable[[Path, Reading], Parts], *signs: str) -> Layout:
+    return Layout(name, signs[0], lambda folder, _: folders.existing(folder, *signs), read)
+
+
+def _listed(name: str, looks_like: str, find: Find, read: Any, **more: Any) -> Layout:
+    return Layout(name, looks_like, find, read, "list", TABLE_OPTIONS, **more)
+
+
+def _tool(name: str, looks_like: str, module: Any, rank: int, *suffixes: str) -> Layout:
+    options = (*(("encoding",) if module is yolo else TEXT_OPTIONS), "label_column")
+    tests = module.recognises, getattr(module, "find_below", None)
+    return Layout(
+        name, looks_like, module.find, module.read, "boxes", options, suffixes, rank, *tests
+    )
+
+
+CLASS_FOLDERS = Layout(
+    "class folders", "<class>/*.jpg", folders.find_classes, folders.read_classes, "pixels", ()
+)
+SPLIT_FOLDERS = Layout(
+    "split folders",
+    "train/<class>/, test/...",
+    folders.find_parts,
+    folders.read_parts,
+    "pixels",
+    (),
+)
+ARRAYS = Layout("arrays", "an .npz file", npz.find, npz.read, "pixels", (), (".npz",))
+LISTS = _listed("lists", "train.txt, test.txt...", tables.find_lists, tables.read_lists)
+TABLE = _listed("table", "a .csv file with path and label", tables.find_table, tables.read_table)
+LAYOUTS = (
+    _benchmark("Stanford Online Products", benchmarks.read_online_products, "Ebay_train.txt"),
+    _benchmark("CUB-200-2011", benchmarks.read_cub, benchmarks.CUB_LABELS),
+    Layout("Cars196", "cars_annos.mat or devkit/", benchmarks.find_cars, benchmarks.read_cars),
+    _benchmark("In-Shop", benchmarks.read_in_shop, *benchmarks.IN_SHOP_LISTS),
+    _benchmark("Market-1501", benchmarks.read_market, "bounding_box_train", "bounding_box_test"),
+    LISTS,
+    TABLE,
+    _listed("a table in each part", "train/*.csv", tables.find_inner, tables.read_inner, rank=1),
+    _tool("COCO", "a .json file", coco, 2, ".json"),
+    _tool("YOLO", "data.yaml, labels/, or classes.txt", yolo, 2, ".yaml", ".yml"),
+    _tool("Pascal VOC", "an .xml file for each image", voc, 2, ".xml"),
+    _tool("CVAT", "annotations.xml", cvat, 3, ".xml"),
+    _tool("LabelMe", "a .json file for each image", labelme, 3, ".json"),
+    _tool("MegaDetector", "a .json file of detections", megadetector, 4, ".json"),
+    SPLIT_FOLDERS,
+    CLASS_FOLDERS,
+    ARRAYS,
+)
 
 
 @dataclass(frozen=True)
@@ -34,27 +102,33 @@ class Recognised:
         return f"{self.layout.name} ({', '.join(sign.name for sign in self.signs)})"
 
 
-def recognise(folder: Path, reading: Reading) -> Recognised:
+def recognise(source: Path, reading: Reading) -> Recognised:
     """A file that describes the images outranks the folders that they lie in."""
-    found = _described(folder, reading) or _by_its_folders(folder, reading)
-    found = found or _finds(ARRAYS, folder, reading)
+    if not source.is_dir():  # the first layout to claim a suffix explains a stray file
+        claims = [x for x in LAYOUTS if source.suffix.lower() in x.suffixes] or [TABLE]
+        fitting = (x for x in claims if x.recognises and x.recognises(source))
+        return Recognised(next(fitting, claims[0]), source)
+    found = _described(source, reading) or _by_its_folders(source, reading)
+    found = found or _finds(ARRAYS, source, reading)
     if not found:
+        folders.name_unread(folders.listing(source, reading), reading)
         looked_for = "".join(f"\n  {layout.name}: {layout.looks_like}" for layout in LAYOUTS[::-1])
-        cause = " ".join(["it holds no image and no list of images.", *reading.remarks])
+        causes = [*reading.remarks, *reading.passed_over.values()]
+        cause = " ".join(["it holds no image and no list of images.", *causes])
         raise InputError(
-            f"{folder} fits no layout: {cause} Looked for:{looked_for}\n"
+            f"{source} fits no layout: {cause} Looked for:{looked_for}\n"
             "A list under another name can be given itself: --data FILE."
         )
     if len(found) > 1:
         raise InputError(
-            f"{folder} fits more than one layout: {' and '.join(map(str, found))}.\n"
+            f"{source} fits more than one layout: {' and '.join(map(str, found))}.\n"
             "Move all but one away, or give --data the one file to read."
         )
     return found[0]
 
 
 def _finds(layout: Layout, folder: Path, reading: Reading) -> list[Recognised]:
-    signs = layout.reader.find(folder, reading)
+    signs = layout.find(folder, reading)
     if layout in (TABLE, ARRAYS):
         return [Recognised(layout, file, (file,)) for file in signs]
     return [Recognised(layout, folder, tuple(signs))] if signs else []
@@ -64,9 +138,7 @@ def _described(folder: Path, reading: Reading) -> list[Recognised]:
     layouts = [layout for layout in LAYOUTS if layout.kind != "pixels"]
     found = [each for layout in layouts for each in _finds(layout, folder, reading)]
     if any(each.layout.kind == "boxes" for each in found):
-        found = [
-            x for x in found if x.layout is not LISTS or part_lists.have_labels(x.signs, reading)
-        ]
+        found = [x for x in found if x.layout is not LISTS or tables.have_labels(x.signs, reading)]
     return _best(found)
 
 
@@ -112,7 +184,7 @@ def _nested(folder: Path, reading: Reading) -> list[Recognised]:
         below = [inner for above in level for inner in folders.subfolders(above)]
         level = []
         for inner in below:
-            if len(below) > _MOST_SEARCHED:
+            if len(below) > _MAX_SEARCHED:
                 continue
             here = _data_set_in(inner, quiet)
             found += here[:1]

@@ -47,30 +47,31 @@ def account_for_the_rest(
 ) -> None:
     """Stops at annotation files that were not read, and remarks on pictures that were not."""
     files = folders.listing(folder, reading)
-    if kind != "pixels" and not any("camera RAW" in remark for remark in reading.remarks):
-        folders.name_unread_pictures(files, reading)
+    if kind != "pixels":
+        folders.name_unread(files, reading)
     if kind == "boxes":
-        _name_unannotated(files, parts, reading)
+        empty = (path for paths in reading.empty_photos.values() for path in paths)
+        known = set(map(os.path.abspath, {*_paths(parts), *empty}))
+        absent = [x for x in filter(folders.is_image, files) if os.path.abspath(x) not in known]
+        reading.leave_out("photo that has no usable annotation", absent)
     others = [file for file in files if file.lower().endswith(_TEXT + _OPAQUE)]
     others = [file for file in others if os.path.abspath(file) not in reading.used]
     if not others:
         return
     photos = _PhotoNames([*filter(folders.is_image, files), *_paths(parts)])
-    suspects = [file for file in others if _is_annotation(file, photos, kind)]
+    # A table that could not be looked into may hold the labels, where folders would give them.
+    unread = reading.passed_over if kind == "pixels" else {}
+    suspects = [
+        x for x in others if os.path.abspath(x) in unread or _is_annotation(x, photos, kind)
+    ]
     harmless = _other_lists(suspects, photos, kind, reading)
     if harmless and reading.labelled and kind == "list":
         reading.remark(f"Not read: {examples(harmless)}. Give --data such a file to read it.")
-    for file in sorted(set(others) - set(suspects)):
-        is_empty = os.path.isfile(file) and not os.path.getsize(file)
-        if is_empty and not file.lower().endswith(".txt"):
-            reading.remark(f"{file} is empty.")
     unused = sorted(set(suspects) - set(harmless))
-    if not unused:
+    if not unused or reading.ignore_annotations:
+        reading.leave_out("file of annotations, as --ignore_annotations allows", unused)
         return
     named = f"{counted(len(unused), 'file')} ({examples(unused, 5)})"
-    if reading.ignore_annotations:
-        reading.remark(f"--ignore_annotations: left out {named}.")
-        return
     causes = list(filter(None, map(reading.passed_over.get, map(os.path.abspath, unused))))
     raise UnusedAnnotations(
         f"{folder} is read as {layout}, which leaves out what looks like annotations: {named}.\n"
@@ -141,14 +142,3 @@ def _other_lists(files: list[str], photos: _PhotoNames, kind: Kind, reading: Rea
         and not photos.include_that_of(file)
         and not _BOXES.search(_peek(file))
     ]
-
-
-def _name_unannotated(files: list[str], parts: Parts, reading: Reading) -> None:
-    empty = (path for paths in reading.empty_photos.values() for path in paths)
-    known = set(map(os.path.abspath, {*_paths(parts), *empty}))
-    photos = filter(folders.is_image, files)
-    if absent := [path for path in photos if os.path.abspath(path) not in known]:
-        reading.remark(
-            f"Left out each photo that has no usable annotation: {len(absent):,} "
-            f"({examples(absent)})."
-        )

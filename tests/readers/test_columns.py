@@ -133,7 +133,8 @@ def test_labels_that_may_be_one_are_named(tmp_path, caplog, other):
 )
 def test_paths_from_label_studio_or_another_machine(tmp_path, listed, stored):
     write(tmp_path / "media", stored)
-    file = table(tmp_path, f"annotation_id,choice,id,image\n1,Cat,1,{listed}\n")
+    (tmp_path / "away").mkdir()
+    file = table(tmp_path / "away", f"annotation_id,choice,id,image\n1,Cat,1,{listed}\n")
     images = read_dataset(file, tmp_path / "media").train
     assert entries(images, tmp_path / "media") == [(stored, "Cat")]
     assert "--image_root" in refusal("train", "--data", file, "--model", "Conv4")

@@ -163,3 +163,21 @@ def test_bytes_decode_as_their_file_does_and_the_header_gives_the_size(tmp_path,
     assert pixel_size(str(file)) == pixel_size(file.read_bytes()) == shown.size
     with pytest.raises(UnreadableImage, match='"upload" is not an image'):
         decode(b"text", name="upload")
+
+
+@pytest.mark.parametrize(("ink", "ground"), [(255, 0), (235, 0), (200, 255), (0, 255)])
+def test_only_white_content_is_laid_on_black(tmp_path, ink, ground):
+    logo = Image.new("RGBA", (20, 20))
+    logo.paste((ink, ink, ink, 255), (5, 5, 15, 15))
+    logo.putpixel((4, 5), (ink // 2, ink // 2, ink // 2, 128))
+    logo.save(tmp_path / "a.png")
+    shown = decode(str(tmp_path / "a.png"))
+    assert (shown.getpixel((0, 0)), shown.getpixel((9, 9))) == ((ground,) * 3, (ink,) * 3)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_an_upright_picture_has_no_tag_that_would_turn_it_again(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.new("RGB", (30, 20)).save(tmp_path / "a.jpg", exif=exif)
+    assert decode(str(tmp_path / "a.jpg")).getexif().get(0x0112, 1) == 1

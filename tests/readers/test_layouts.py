@@ -16,6 +16,7 @@ def texts(root, **files):
 def test_class_folders_at_any_depth_without_their_clutter(tmp_path):
     names = ["a/1.JPG", "a/2.jpeg", "b/x/3.webp", "train/4.tif"]
     write(tmp_path, *names, "a/._1.jpg", "__MACOSX/a/1.jpg", ".cache/5.jpg", "cover.png")
+    write(tmp_path, *(f"{x}/a/1.jpg" for x in ("#recycle", "@Recycle", "a/@eaDir", "#snapshot/x")))
     for name in ("a/.DS_Store", "a/Thumbs.db", "prices.csv", "a/6.CR2"):
         (tmp_path / name).write_text("price\n3")
     (tmp_path / "b" / "loop").symlink_to(tmp_path)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from metric_learning.errors import InputError
 from metric_learning.readers.layouts import read_dataset, read_images
-from tests.readers.pictures import contents, entries
+from tests.readers.pictures import contents, entries, write
 
 CLEAN = [("a/red shoe.JPG", "62"), ("鞋/2.png", "1262")]
 OML = "label,path,split,is_query,is_gallery"
@@ -88,6 +88,9 @@ def test_a_paddleclas_id_groups_images_only_within_a_label(saved, separator):
     [
         ("a.txt", "a.jpg\n\nb.jpg\n", "(?s)have no labels.*metric-learning group"),
         ("a.txt", "a.jpg 1\nb 2\n", "line 2: .* names no image"),
+        ("a.txt", "b 2\na.jpg 1\n", "line 1: .* names no image"),
+        ("a.txt", "cats/b cat\na.jpg dog\n", "line 1: .* names no image"),
+        ("a.csv", "a.jpg,1\npath,label\nb.jpg,2\n", "line 1 lies above the header"),
         ("a.txt", "a.jxl 1\nb.jpg 2\n", "line 1: .* names no image"),
         ("a.txt", "a.jpg 1 5\nb.jpg 2\n", "line 2 has no id"),
         ("a.txt", "a.jpg shoe 5\nb.jpg hat 6\n", "one label, or a label and an id"),
@@ -96,7 +99,7 @@ def test_a_paddleclas_id_groups_images_only_within_a_label(saved, separator):
         ("a.txt", "a.jpg 1\n".encode("utf-16"), "--encoding"),
         ("a.txt", "a.jpg é\n".encode("cp1252"), "--encoding"),
         pytest.param("a.txt", "x" * 200_000, "limit of 100,000", id="long line"),
-        pytest.param("a.txt", "a.jpg " + "x" * 300, "limit of 255", id="long label"),
+        pytest.param("a.txt", "a.jpg " + "x" * 2001, "limit of 2,000", id="long label"),
         ("a.csv", "path,kind\na.jpg,1\n", 'no column is named `label`.*"kind".*--label_column'),
         ("a.csv", "shot,size,kind\na.jpg,1,2\n", "no header.*--path_column"),
         ("a.csv", "path,label,Label\na.jpg,1,2\n", "could each be the label"),
@@ -140,7 +143,7 @@ def test_an_open_metric_learning_table(saved, tmp_path):
     assert [query.box(0), query.box(1)] == [(1, 2, 30, 40), None]
     assert query.categories.tolist() == ["shoe", "shoe"]
     assert query.groups[0] == "s1"
-    assert gallery.groups[0] != gallery.groups[1]
+    assert gallery.groups.tolist() == ["", ""]
     assert query.identities[1] == gallery.identities[0]
     assert len(read_images(file)) == 4
 
@@ -165,3 +168,30 @@ def test_image_root_moves_relative_paths_only(saved, tmp_path):
     (tmp_path / "root").mkdir()
     images = read_images(saved("a.jpg 1\n/b.jpg 2\n", "a.txt"), tmp_path / "root")
     assert images.paths == [f"{tmp_path}/root/a.jpg", "/b.jpg"]
+
+
+@pytest.mark.parametrize("title", ["", "My pets\n", "path label\n"])
+@pytest.mark.parametrize("line", ["{} {}", "{}\t{}", "{},{}", '"{}" {}'])
+@pytest.mark.parametrize("last", ["rex", "rex.jpg"])
+def test_names_may_lack_their_extensions(saved, tmp_path, title, line, last):
+    files = ["images/tom_1.5.PNG", "images/kit.jpg", "images/rex.jpg"]
+    write(tmp_path, *files, "images/kit.png")
+    rows = zip(["tom_1.5", "kit", last], ["cat", "cat", "big dog"], strict=True)
+    file = saved(title + "\n".join(line.format(*row) for row in rows), "list.txt")
+    dataset = read_dataset(file)
+    assert entries(dataset.train, tmp_path) == list(
+        zip(files, ["cat", "cat", "big dog"], strict=True)
+    )
+    assert len(dataset.remarks) == (title == "My pets\n")
+
+
+def test_a_missing_name_without_its_extension_stays_in_the_list(saved, tmp_path):
+    write(tmp_path, "kit.jpg")
+    assert read_images(saved("tom cat\nkit cat", "a.txt")).paths[0] == f"{tmp_path}/tom"
+
+
+@pytest.mark.parametrize("name", ["sequence", "Encounter", "burst_id", "Session ID", "video"])
+def test_the_usual_names_of_a_sequence(saved, name):
+    images = read_images(saved(f"path,label,{name},taken\na.jpg,1,x,2026-03-01 08:00\nb.jpg,1,,"))
+    assert images.groups.tolist() == ["x", ""]
+    assert images.taken.tolist() == ["2026-03-01T08:00:00", ""]

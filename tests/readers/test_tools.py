@@ -1,6 +1,5 @@
 """What is particular to each labelling tool's or shop's files."""
 
-import csv
 import json
 import math
 import resource
@@ -15,9 +14,12 @@ from PIL import Image, ImageOps
 
 from metric_learning import InputError
 from metric_learning.inference.inputs import as_parts, boxed
-from metric_learning.readers.cells import BOX_COLUMNS, attribute_column, guarded
+from metric_learning.readers.cells import own_table
 from metric_learning.readers.decode import decode
+from metric_learning.readers.images import Images
+from metric_learning.readers.labels import MAX_ATTRIBUTE_LENGTH, MAX_ATTRIBUTES, MAX_LABEL_BYTES
 from metric_learning.readers.layouts import read_dataset, read_images, read_photos
+from metric_learning.readers.verify import verified
 from tests.readers.pictures import contents, entries, photo, write
 from tests.readers.test_boxes import SCENE, YOLO, coco, cvat, labelme, objects, put, roboflow, voc
 
@@ -144,7 +146,7 @@ def test_a_table_of_labels_in_each_part(tmp_path, name, text):
         part: [(f"{folder}/a.jpg", "1.5 l"), (f"{folder}/b.jpg", "image")]
         for part, folder in (("train", "train"), ("validation", "valid"))
     }
-    assert "test, which has no table" in dataset.notes()[0]
+    assert "no table of labels: 1" in dataset.notes()[0]
     assert len(read_images(tmp_path)) == 5
 
 
@@ -153,8 +155,8 @@ def test_rows_with_no_class_or_several_are_named(tmp_path):
     put(tmp_path, {"train/_classes.csv": rows})
     dataset = read_dataset(tmp_path)
     assert contents(dataset, tmp_path) == {"train": [("train/a.jpg", "dog")]}
-    assert '1 row with a 1 under no class ("b.jpg")' in dataset.notes()[0]
-    assert '2 rows with a 1 under several ("c.jpg", "d.jpg")' in dataset.notes()[1]
+    assert 'a 1 under no class: 1 ("b.jpg")' in dataset.notes()[0]
+    assert 'a 1 under several classes: 2 ("c.jpg", "d.jpg")' in dataset.notes()[1]
 
 
 @pytest.mark.parametrize("inner", [("", ""), ("images/", "labels/")])
@@ -246,8 +248,93 @@ def test_a_shops_export_is_labelled_by_handle(tmp_path, names):
     assert 'no picture: 1 ("card")' in dataset.notes()[0]
     assert read_images(tmp_path, label_column="Title").labels[1] == "Big mug"
     put(tmp_path, {"products_export.csv": SHOP.format(*names).replace("red.jpg", "back.png")})
-    with pytest.raises(InputError, match=r"line 7: .* have one file name"):
+    with pytest.raises(InputError, match=r"back.png.* have one file name"):
         read_dataset(tmp_path)
+
+
+def test_products_that_share_a_picture_are_named(tmp_path):
+    export = SHOP.format("Handle", "Image Src").replace("s/red.jpg", "s/files/1/back.png")
+    put(tmp_path, {"a.csv": export, "mug front.jpg": None, "back.png": None, "cup.jpg": None})
+    note = read_dataset(tmp_path).notes()[1]
+    assert "back.png" in note and '"cup", "mug"' in note
+
+
+@pytest.mark.parametrize("between", [", ", ",", " ", "|", "; "])
+@pytest.mark.parametrize("sku", ["sku", ""])
+def test_each_link_of_a_cell_is_a_picture(tmp_path, between, sku):
+    files = ["2026/01/a,1.jpg", "2026/02/a,1.jpg", "other/b.webp"]
+    links = [f"https://shop.example/uploads/{name}" for name in (*files[:2], "b?w=3,4")]
+    rows = [
+        "ID,SKU,Name,Images",
+        f'7,{sku and "mug"},Mug,"{between.join(links[:2])}"',
+        f"8,{sku and 'card'},Gift card,",
+        f'9,{sku and "cup"},Cup,"{links[2]}"',
+    ]
+    put(tmp_path, {"products.csv": "\n".join(rows)} | dict.fromkeys(files))
+    expected = list(zip(files, ["mug", "mug", "cup"] if sku else "779", strict=True))
+    dataset = read_dataset(tmp_path)
+    assert entries(dataset.train, tmp_path) == entries(read_images(tmp_path), tmp_path) == expected
+    assert dataset.train.attributes_of(1)["Name"] == "Mug"
+    assert "with no picture: 1" in dataset.notes()[0]
+
+
+@pytest.mark.parametrize("is_polygon", [False, True])
+def test_label_studio_draws_on_the_upright_photo_but_writes_the_stored_size(tmp_path, is_polygon):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    photo(0, (96, 72)).save(tmp_path / "a.jpg", exif=exif)
+    # The left half of the top quarter. A polygon's shares are multiplied by the stored size.
+    drawn = {"bbox": [0, 0, 36, 24], "segmentation": []}
+    if is_polygon:
+        drawn = {"bbox": [0, 0, 48, 18], "segmentation": [[0, 0, 48, 0, 48, 18]]}
+    document = json.loads(coco(**drawn)) | {"info": {"contributor": "Label Studio"}}
+    put(tmp_path, {"result.json": json.dumps(document)})
+    assert objects(read_images(tmp_path)) == [SCENE[0], ("no", (0, 0, 36, 24))]
+
+
+def test_cvats_masks_are_things_and_cocos_crowds_are_regions_to_ignore(tmp_path):
+    mask = {"iscrowd": 1, "segmentation": {"counts": [1, 2], "size": [72, 96]}}
+    put(tmp_path, {"a.jpg": None, "a.json": coco(**mask, attributes={"occluded": False})})
+    assert objects(read_images(tmp_path)) == SCENE
+    assert read_photos(tmp_path)["train"].crowds_of(0) == []
+    put(tmp_path, {"a.json": coco(**mask)})
+    found = read_photos(tmp_path)["train"].take([0])
+    assert (found.boxes, found.crowds_of(0)) == ([[SCENE[0][1]]], [SCENE[1][1]])
+
+
+@pytest.mark.parametrize("degrees", [0, 30, 200])
+@pytest.mark.parametrize("first", range(4))
+@pytest.mark.parametrize("way", [1, -1])
+def test_x_anylabeling_starts_at_any_corner(tmp_path, degrees, first, way):
+    points = [rotated_corners(degrees)[(first + way * n) % 4] for n in range(4)]
+    shape = {"shape_type": "rotation", "points": points, "direction": math.radians(degrees)}
+    put(tmp_path, {"a.jpg": None, "a.json": labelme(**shape)})
+    assert read_images(tmp_path).box(1) == ((*LEVEL, degrees) if degrees else LEVEL)
+
+
+def test_cvats_tracks_through_photos_count_the_photos_and_not_their_names(tmp_path):
+    write(tmp_path, *(f"images/frame_{n:06}.jpg" for n in (1, 2, 3)))
+    meta = "<meta><task><mode>annotation</mode><size>3</size></task></meta>"
+    track = '<track id="0" label="a"><box frame="1" xtl="1" ytl="1" xbr="9" ybr="9"/></track>'
+    put(tmp_path, {"annotations.xml": f"<annotations>{meta}{track}</annotations>"})
+    assert read_images(tmp_path).paths == [f"{tmp_path}/images/frame_000002.jpg"]
+    (tmp_path / "images/frame_000001.jpg").unlink()
+    with pytest.raises(InputError, match="CVAT for images"):
+        read_images(tmp_path)
+
+
+@pytest.mark.parametrize(("detector", "found"), [("md_v4.1.0.pb", 1), ("md_v5a.0.0.pt", 2)])
+def test_megadetectors_threshold_is_its_versions_own(tmp_path, detector, found):
+    put(tmp_path, {"zebra 7/a.jpg": None, "md.json": detections(info={"detector": detector})})
+    assert len(read_images(tmp_path)) == found
+
+
+def test_a_video_is_named_with_a_way_to_its_frames(tmp_path):
+    put(tmp_path, {"a/1.jpg": None, "a/2.MP4": "ftyp"})
+    assert "ffmpeg" in read_dataset(tmp_path).notes()[0]
+    with pytest.raises(InputError, match=r"(?s)videos are not read.*ffmpeg") as refusal:
+        verified(Images([f"{tmp_path}/a/{name}" for name in ("1.jpg", "2.MP4")]), False)
+    assert "--skip_unreadable" not in str(refusal.value)
 
 
 def test_mpo_photos_are_read_and_raw_files_are_named(tmp_path):
@@ -257,9 +344,9 @@ def test_mpo_photos_are_read_and_raw_files_are_named(tmp_path):
         photo(7).save(tmp_path / "a" / name, "TIFF")
     dataset = read_dataset(tmp_path)
     assert np.abs(np.asarray(dataset.train.open(1), int) - np.asarray(photo(5))).mean() < 6
-    assert "3 pictures in camera RAW" in dataset.notes()[0]
+    assert "camera RAW or another unread format: 3" in dataset.notes()[0]
     put(tmp_path, {"train.txt": "a/1.jpg a"})
-    assert "3 pictures in camera RAW" in read_dataset(tmp_path).notes()[0]
+    assert "camera RAW or another unread format: 3" in read_dataset(tmp_path).notes()[0]
     with pytest.raises(InputError, match="must be converted"):
         decode(str(tmp_path / "a/3.NEF"))
 
@@ -298,34 +385,34 @@ def test_photos_keep_their_parts_without_labels_and_class_folders_have_none(tmp_
 
 
 awkward = st.sampled_from(["-80 ginger", "'=x", "62.0", '[{"a', "# x", "path", " a \r\n b ", "x"])
-cells = awkward | st.text("'=+-@ \t\n\",;a1.", min_size=1, max_size=6)
-keys = st.sampled_from([*"xywh", "path", "Split", "angle", "theta", "attribute path", "=a", "id"])
-boxes = st.sampled_from([[], [0, 0, 1, 1], [-3, 2, 30, 40, 350]])
-
-
-@given(
-    st.lists(
-        st.tuples(cells.map(str.strip), boxes, st.dictionaries(keys, cells)), min_size=1, max_size=4
-    )
+cells = awkward | st.text("'=+-@ \t\n\r\",;a1.\0\udce9\ufeff", max_size=6)
+keys = cells.filter(bool) | st.sampled_from(
+    [*"xywh", "Split", "angle", "theta", "attribute path", "id", "Handle", "Image Src", "sequence"]
 )
+boxes = st.sampled_from([[], [0, 0, 1, 1], [-3, 2, 30, 40, 350]])
+labels = cells.map(lambda label: label.rstrip("\0"))
+
+
+def read_back(folder, rows):
+    entries = [(f"-{n}, a.jpg,b.jpg", *row) for n, row in enumerate(rows)]
+    (folder / "t.csv").write_bytes(own_table(entries))
+    images = read_images(folder)
+    assert images.paths == [f"{folder}/{path}" for path, *_ in entries]
+    names = [""] * len(rows) if images.labels is None else images.labels.tolist()
+    return [(x, list(images.box(n) or ()), images.attributes_of(n)) for n, x in enumerate(names)]
+
+
+@given(st.lists(st.tuples(labels, boxes, st.dictionaries(keys, cells)), min_size=1, max_size=4))
 def test_our_own_table_is_read_back_unchanged(tmp_path_factory, rows):
-    folder = tmp_path_factory.mktemp("own")
-    names = sorted({key for _, _, attributes in rows for key in attributes})
-    edges = BOX_COLUMNS[: max(len(box) for _, box, _ in rows)]
-    with open(folder / "t.csv", "w", newline="", encoding="utf-8-sig") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(["path", "label", *edges, *map(attribute_column, names)])
-        for n, (label, box, attributes) in enumerate(rows):
-            others = [guarded(attributes.get(name, "")) for name in names]
-            blanks = [""] * (len(edges) - len(box))
-            writer.writerow([guarded(f"-{n}.jpg"), guarded(label), *box, *blanks, *others])
-    images = read_images(folder / "t.csv")
-    labels = [""] * len(rows) if images.labels is None else images.labels.tolist()
-    assert images.paths == [f"{folder}/-{n}.jpg" for n in range(len(rows))]
-    assert rows == [
-        (label, list(images.box(n) or ()), images.attributes_of(n))
-        for n, label in enumerate(labels)
-    ]
+    assert read_back(tmp_path_factory.mktemp("own"), rows) == rows
+
+
+def test_our_own_table_is_read_back_at_an_indexs_limits(tmp_path):
+    write(tmp_path, "images/a.jpg")
+    value = '"' * (MAX_ATTRIBUTE_LENGTH - 10)
+    rows = [("x" * MAX_LABEL_BYTES, [], {f"{n}": value for n in range(MAX_ATTRIBUTES)})]
+    rows += [("y", [], {f"{row} {n}": "1" for n in range(MAX_ATTRIBUTES)}) for row in range(25)]
+    assert read_back(tmp_path, rows) == rows
 
 
 def test_a_results_rotated_box_can_be_given_again(tmp_path):

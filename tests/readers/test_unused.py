@@ -26,6 +26,7 @@ LIST = "".join(f"{path} {path[:3]}\n" for path in PHOTOS)
         ("all.txt", LIST),
         ("gt.xml", "<frames><frame n='1'><bbox x='1'/></frame></frames>"),
         ("sheet.xlsx", "PK"),
+        pytest.param("t.csv", f"path,label,x\n1,1,{'x' * 200_000}\n", id="long line"),
         ("annotations.xml", ""),
         ("export.ndjson", '{"data_row": {"external_id": "rex.jpg"}}'),
     ],
@@ -69,7 +70,7 @@ def test_other_files_and_our_own_outputs_change_nothing(tmp_path, files):
     ("name", "text", "cause"),
     [
         ("metadata.csv", "file_name,who\na.jpg,Tom", "no column is named `label`.*--label_column"),
-        ("_classes.csv", "filename,cat,dog\na.jpg,1,0\nb.jpg,n/a,1", 'line 3: "cat" is "n/a"'),
+        ("_classes.csv", "filename,cat,dog\na.jpg,1,0\nb.jpg,n/a,1", 'line 3: cat is "n/a"'),
         ("metadata.jsonl", '{"file_name": "a.jpg",}', "line 1, column .*: not JSON"),
     ],
 )

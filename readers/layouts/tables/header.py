@@ -15,9 +15,10 @@ from metric_learning.readers.layouts import documents, text
 from metric_learning.readers.layouts.folders import is_image
 from metric_learning.readers.layouts.reading import Reading
 
+LINES_SEARCHED = 100  # from the top of a file, for its header
 HANDLES = ("handle", "urlhandle")
 PICTURE_LINKS = ("imagesrc", "productimageurl")
-"""A shop's columns, under their older and their newer names."""
+"""Shopify's columns, under their older and their newer names."""
 # Each line of names counts only if the table has none from the lines above it.
 _NAMES = {
     "path": (
@@ -56,13 +57,17 @@ class Header:
     is_own: bool = False
     """We wrote the table, so its cells are exact."""
 
+    @property
+    def is_shopifys(self) -> bool:
+        return bool(self.named(*HANDLES) and self.named(*PICTURE_LINKS)) and not self.is_own
+
     def named(self, *names: str) -> list[int]:
         return [place for place, name in enumerate(self.names) if plain(name) in names]
 
     def candidates(self, role: str, reading: Reading) -> list[int]:
         """The columns that have the best claim to be the path, or the label."""
         if (given := getattr(reading, f"{role}_column")) is None:
-            if self.named(*HANDLES) and self.named(*PICTURE_LINKS):
+            if self.is_shopifys:
                 return self.named(*(PICTURE_LINKS if role == "path" else HANDLES))
             return next(filter(None, (self.named(*line.split()) for line in _NAMES[role])), [])
         exact = [place for place, name in enumerate(self.names) if name == given]
@@ -85,10 +90,13 @@ class Header:
 
 def find_header(file: Path, reading: Reading) -> Header | None:
     """The first line that names a path and a label; failing that, the last that names a path."""
+    if documents.ends(file).startswith(OWN_HEADER.encode()):
+        with closing(text.lines(file, reading, exact=True)) as lines:
+            reader = csv.reader(lines)
+            names = next(reader)
+            return Header(file, reader.line_num, ",", names, is_own=True)
     with closing(text.lines(file, reading)) as lines:
-        top = list(islice(enumerate(lines, 1), 100))
-    if top and documents.ends(file).startswith(OWN_HEADER.encode()):
-        return Header(file, 1, ",", next(csv.reader(line for _, line in top)), is_own=True)
+        top = list(islice(enumerate(lines, 1), LINES_SEARCHED))
     unlabelled = None
     for number, line in top:
         if re.search(r"\w\.[A-Za-z]", line) and unlabelled:

@@ -1,7 +1,9 @@
 """Lists: a line is `path label`, or PaddleClas's `path label id`."""
 
 import csv
+import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,39 +18,58 @@ from metric_learning.readers.layouts.reading import Reading
 
 _ENDINGS = "|".join(extension[1:] for extension in EXTENSIONS)
 _LINE = re.compile(rf"""(.*\.(?:{_ENDINGS}))(["']?)((?:[\s,;|].*)?)""", re.IGNORECASE)
-_NAMES_A_FILE = re.compile(r"\w\.[a-z]\w{1,3}[\s,;|]+\S+$", re.IGNORECASE)
+_BARE_LINE = re.compile(r"""(["']?)(.+?)\1((?:[\t,;|].*)|(?: [^\t,;|]*)?)""")
+_PATH_LIKE = re.compile(r"[/\\]\w*[^\W\d]|\w\.[a-z]\w{1,3}$", re.IGNORECASE)
 _FILLER = " \t,;|"
 
 
 def read_list(file: Path, reading: Reading) -> Images:
-    names: list[str] = []
-    tails: list[str] = []
-    rows: list[int] = []
-    remarks: list[str] = []
-    for number, whole_line in enumerate(text.lines(file, reading), 1):
-        line = whole_line.strip()
-        match = _LINE.fullmatch(line)
-        if match and not line.startswith("# "):
-            name, quote, tail = match.groups()
-            names.append(name.removeprefix(quote))
-            tails.append(tail)
-            rows.append(number)
-        elif line.strip(_FILLER) and not line.startswith("#"):
-            if names or len(remarks) == text.MAX_TITLE_LINES or _NAMES_A_FILE.search(line):
-                raise InputError(
-                    f"{file}, line {number}: {quoted(line)} names no image. A line is "
-                    f'"path label", and a path ends in one of {" ".join(EXTENSIONS)}.'
-                )
-            remarks.append(f"{file}, line {number}: {quoted(line)} is taken as a title.")
-    if not names:
+    entries: dict[int, tuple[str, str]] = {}
+    bare: dict[int, str] = {}
+    for number, line in enumerate(map(str.strip, text.lines(file, reading)), 1):
+        if (match := _LINE.fullmatch(line)) and not line.startswith("# "):
+            entries[number] = match[1].removeprefix(match[2]), match[3]
+        elif not line.startswith("#") and (match := _BARE_LINE.fullmatch(line.strip(_FILLER))):
+            entries[number], bare[number] = (match[2], match[3]), line
+    if bare:
+        _drop_titles(entries, bare, file, reading)
+    if not entries:
         raise InputError(f'{file} lists no image. Give one a line, as in "shoes/0412.jpg sandal".')
+    rows, (names, tails) = list(entries), map(list, zip(*entries.values(), strict=True))
     words, ids = _labels_and_ids(tails, file, rows)
     labels, groups = text.label_column(words, file, rows), None
     if labels is not None and ids is not None:
-        groups = text.within_label(labels, text.text_column(ids, file, rows, "id"))
-    reading.remarks.extend(remarks)
-    paths = located(names, file, reading)
+        groups = text.within_label(labels, np.asarray(text.label_column(ids, file, rows), str))
+    paths = located(names, file, reading, labels=words)
     return Images(paths, labels, groups, listed_in=str(file), rows=np.array(rows))
+
+
+def _drop_titles(
+    entries: dict[int, tuple[str, str]], bare: dict[int, str], file: Path, reading: Reading
+) -> None:
+    """A line without an image's extension is data if it is shaped like data, or follows some."""
+    paths = located([entries[row][0] for row in bare], file, replace(reading, remarks=[]))
+    found = {row for row, path in zip(bare, paths, strict=True) if os.path.isfile(path)}
+    shapes = {_shape(tail) for row, (_, tail) in entries.items() if row in found or row not in bare}
+    titles = []
+    for row, (name, tail) in list(entries.items()):
+        is_shaped_so = _PATH_LIKE.search(name) or (tail and _shape(tail) in shapes)
+        if row not in bare or row in found or is_shaped_so:
+            break
+        if (name.lower(), tail.strip().lower()) != ("path", "label"):
+            titles.append(bare[row])
+        del entries[row], bare[row]
+    reading.leave_out(f"line of {file} that is taken as a title", titles)
+    if bare and not found:
+        row, line = next(iter(bare.items()))
+        raise InputError(
+            f'{file}, line {row}: {quoted(line)} names no image. A line is "path label", and a '
+            f"path ends in one of {' '.join(EXTENSIONS)}, which may be left off if the file exists."
+        )
+
+
+def _shape(tail: str) -> str:
+    return re.sub(r"\d+", "0", tail.strip(_FILLER))
 
 
 def _labels_and_ids(

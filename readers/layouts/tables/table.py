@@ -1,26 +1,33 @@
-"""Tables with a path and a label, and perhaps a box, a category, a sequence and other columns."""
+"""Tables with a path and a label, and perhaps a box, a part and other columns."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
 from itertools import islice
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.messages import counted, examples, quoted
-from metric_learning.readers.cells import attribute_key, unguarded
-from metric_learning.readers.images import Images, box_array, sequences_in
-from metric_learning.readers.labels import GROUP_ADVICE
-from metric_learning.readers.layouts import documents, geometry, text
-from metric_learning.readers.layouts.locate import located
+from metric_learning.messages import examples, quoted
+from metric_learning.readers import cells
+from metric_learning.readers.images import Images, with_attributes
+from metric_learning.readers.labels import GROUP_ADVICE, clean_label
+from metric_learning.readers.layouts import documents, locate, text
+from metric_learning.readers.layouts.parts import PART_NAMES
 from metric_learning.readers.layouts.reading import Reading
-from metric_learning.readers.layouts.tables import one_hot
-from metric_learning.readers.layouts.tables.box_columns import BoxColumns, box_like
-from metric_learning.readers.layouts.tables.header import Header, plain
+from metric_learning.readers.layouts.tables import box_columns
+from metric_learning.readers.layouts.tables.header import HANDLES, Header, plain
 
 MAX_COLUMNS = 4096
+Meaning = TypeVar("Meaning")
+_TRUTH = dict.fromkeys(("true", "1", "1.0", "yes", "y", "t"), True) | dict.fromkeys(
+    ("false", "0", "0.0", "no", "n", "f", "", "nan", "none", "na"), False
+)
+_BITS = {"", "0", "1", "0.0", "1.0", "false", "true"}
+# Shopify writes these only in a product's first row. The others are of one variant, or long HTML.
+_OF_THE_PRODUCT = ("title", "vendor", "type", "productcategory", "tags", "status")
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ class Table:
     rows: list[int]
     """The line of each entry."""
     path: int
-    label: int | None
+    label: int | None = None
     """Positions among the columns."""
 
     @classmethod
@@ -40,51 +47,115 @@ class Table:
         of_classes = header.file.name == "_classes.csv" and not reading.label_column
         path = header.only((header.named("filename") or paths) if of_classes else paths, "path")
         assert path is not None  # or it would be no header
-        columns, rows = _cells(header, path, reading)
-        unlabelled = cls(header, columns, rows, path, None)
-        if of_classes and (classes := one_hot.class_columns(columns, path)):
-            return unlabelled._labelled_by_ones(classes, reading)
-        return cls.of(header, columns, rows, path, reading)
+        table = cls(header, *_cells(header, path, reading), path)
+        if of_classes and (classes := table._columns_of_bits(least_share=0.5)):
+            return table._labelled_by_ones(classes, reading)
+        table = table._labelled(reading)
+        return (table._of_products() if header.is_shopifys else table)._one_name_a_row(reading)
 
     @classmethod
-    def of(
-        cls, header: Header, columns: list[list[str]], rows: list[int], path: int, reading: Reading
-    ) -> "Table":
-        labels = [place for place in header.candidates("label", reading) if place != path]
-        if not labels and (classes := one_hot.only_classes(header, columns, path)):
-            reading.remark(f"{header.file}: each row is of the class under which it has a 1.")
-            return cls(header, columns, rows, path, None)._labelled_by_ones(classes, reading)
+    def of_json_lines(cls, file: Path, reading: Reading) -> "Table":
+        """An object on each line, as in Hugging Face's image folders."""
+        rows, records, nested = [], [], dict[str, None]()
+        for row, line in enumerate(text.lines(file, reading), 1):
+            if not line.strip():
+                continue
+            record = documents.parse_json(line, file, row)
+            if not isinstance(record, dict):
+                raise InputError(f"{file}, line {row} is not an object. Give one for each image.")
+            for key, value in record.items():
+                if isinstance(value, dict | list):
+                    nested[key] = None
+                    if box_columns.box_like([key, *(value if isinstance(value, dict) else ())]):
+                        raise InputError(
+                            f"{file}, line {row}: `{key}` holds boxes. Export as COCO."
+                        )
+            records.append(documents.texts(record))
+            rows.append(row)
+        reading.leave_out(f"key of {file} that holds lists or objects", list(nested))
+        header = Header(file, 1, "", list(dict.fromkeys(key for each in records for key in each)))
+        _check_width(header)
+        if (path := header.only(header.candidates("path", reading), "path")) is None:
+            raise InputError(f"{file} has no key `file_name`. Name the paths' with --path_column.")
+        columns = [[record.get(name, "").strip() for record in records] for name in header.names]
+        return cls(header, columns, rows, path)._labelled(reading)._one_name_a_row(reading)
+
+    def _labelled(self, reading: Reading) -> "Table":
+        header, columns = self.header, self.columns
+        labels = [place for place in header.candidates("label", reading) if place != self.path]
+        if not labels and not header.named("isquery"):
+            classes = self._columns_of_bits(least_share=1)
+            others = [i for i, name in enumerate(header.names) if name and plain(name) != "split"]
+            if len(classes) == len(others) - 1 > 1:
+                reading.remark(f"{header.file}: each row is of the class under which it has a 1.")
+                return self._labelled_by_ones(classes, reading)
+        labels = [place for place in labels if any(columns[place])] or labels[:1]
         if reading.label_column is None:
-            # An id that never repeats numbers the rows.
-            numbers = [i for i in header.named("id") if len(set(columns[i])) == len(rows)]
-            if numbers and numbers == labels and not reading.labelled:
-                name = header.names[numbers[0]]
+            # An id that never repeats only numbers the rows, unless those are a shop's products.
+            numbers = [i for i in header.named("id") if len(set(columns[i])) == len(self.rows)]
+            if set(labels) - set(numbers):
+                labels = [place for place in labels if place not in numbers]
+            elif labels and not reading.labelled and not header.named("sku"):
+                name, labels = header.names[labels[0]], []
                 reading.remark(
                     f"{header.file}: no {quoted(name)} repeats, so it is not taken as the label. "
                     f"--label_column {name} makes it that."
                 )
-            labels = [i for i in labels if i not in numbers] or labels * reading.labelled
-        return cls(header, columns, rows, path, header.only(labels, "label"))
+        return replace(self, label=header.only(labels, "label"))
+
+    def _columns_of_bits(self, least_share: float) -> list[int]:
+        """Those of whose filled cells at least this share are 0 or 1."""
+        bits = ([cell.lower() in _BITS for cell in column if cell] for column in self.columns)
+        return [i for i, x in enumerate(bits) if i != self.path and x and np.mean(x) >= least_share]
 
     def _labelled_by_ones(self, classes: list[int], reading: Reading) -> "Table":
-        """With a column of labels in place of the columns of these classes."""
+        """With a column of labels in place of a column of 0 and 1 for each class."""
         names, paths = self.header.names, self.columns[self.path]
-        ticked = one_hot.ticked({names[i]: self.columns[i] for i in classes}, self.fault)
-        for what, is_odd in (("no class", lambda n: n == 0), ("several", lambda n: n > 1)):
-            if odd := [x for x, found in zip(paths, ticked, strict=True) if is_odd(len(found))]:
-                reading.remark(
-                    f"{self.header.file}: no label for {counted(len(odd), 'row')} with a 1 under "
-                    f"{what} ({examples(odd)})."
-                )
-        labels = [found[0] if len(found) == 1 else "" for found in ticked]
+        ones = np.array([self._meanings(place, _TRUTH, "0 or 1") for place in classes])
+        counts = ones.sum(axis=0)
+        for what, is_odd in (("no class", counts == 0), ("several classes", counts > 1)):
+            odd = [paths[row] for row in np.flatnonzero(is_odd)]
+            reading.leave_out(f"label in {self.header.file} of a row with a 1 under {what}", odd)
+        labels = np.where(counts == 1, np.array(names)[classes][ones.argmax(axis=0)], "").tolist()
         others = sorted(set(range(len(names))) - {self.path, *classes})
         header = replace(self.header, names=["path", "label", *(names[i] for i in others)])
         return Table(header, [paths, labels, *(self.columns[i] for i in others)], self.rows, 0, 1)
 
-    def column(self, name: str) -> list[str]:
-        """Empty if the table has none of this name."""
-        place = self.header.only(self.header.named(plain(name)), name)
-        return [] if place is None else self.columns[place]
+    def _of_products(self) -> "Table":
+        """Shopify's export, with a row for each product and all its links in one cell."""
+        header, columns = self.header, self.columns
+        handle = header.named(*HANDLES)[0]
+        kept = list(dict.fromkeys([self.label or handle, handle, *header.named(*_OF_THE_PRODUCT)]))
+        links = [self.path, *header.named("variantimage", "variantimageurl")]
+        firsts: dict[str, int] = {}
+        entries: dict[tuple[str, ...], tuple[int, list[str]]] = {}
+        for row, product in enumerate(map(clean_label, columns[handle])):
+            first = firsts.setdefault(product, row)
+            values = tuple(columns[place][row] or columns[place][first] for place in kept)
+            own_links = entries.setdefault(values, (self.rows[row], []))[1]
+            own_links += filter(None, (columns[place][row] for place in links))
+        paths = [", ".join(own_links) for _, own_links in entries.values()]
+        header = replace(header, names=["path", *(header.names[place] for place in kept)])
+        rows = [row for row, _ in entries.values()]
+        return Table(header, [paths, *map(list, zip(*entries, strict=True))], rows, 0, 1)
+
+    def _one_name_a_row(self, reading: Reading) -> "Table":
+        """A row is repeated for each picture in its cell. Only a shop's rows may have none."""
+        paths = self.columns[self.path]
+        names = [[cell] if self.header.is_own else locate.names_in(cell) for cell in paths]
+        if all(len(each) == 1 for each in names):
+            return self
+        empty = [row for row, each in enumerate(names) if not each]
+        if empty and not any(map(locate.is_link, paths)):
+            raise self.fault(empty[0], "the path is empty. Fill it in, or remove the row.")
+        labels = self.columns[self.path if self.label is None else self.label]
+        places = [labels[row] or f"line {self.rows[row]}" for row in empty]
+        reading.leave_out(f"row of {self.header.file} with no picture", places)
+        # Links that differ only in their query are versions of one picture.
+        entries = {(row, x.partition("?v=")[0]): x for row, each in enumerate(names) for x in each}
+        columns = [[column[row] for row, _ in entries] for column in self.columns]
+        columns[self.path] = list(entries.values())
+        return replace(self, columns=columns, rows=[self.rows[row] for row, _ in entries])
 
     def fault(self, index: int, cause: str) -> InputError:
         return InputError(f"{self.header.file}, line {self.rows[index]}: {cause}")
@@ -99,109 +170,99 @@ class Table:
 
     def images(self, reading: Reading) -> Images:
         """Every row, in its order."""
-        file, names, is_own = self.header.file, self.columns[self.path], self.header.is_own
-        if "" in names:
-            raise self.fault(names.index(""), "the path is empty. Fill it in, or remove the row.")
-        labels = [""] if self.label is None else self.columns[self.label]
-        regions = [row for row, label in enumerate(labels) if label.startswith('[{"')]
-        if regions and not is_own:
+        header, file = self.header, self.header.file
+        written = [] if self.label is None else self.columns[self.label]
+        regions = [row for row, label in enumerate(written) if label.startswith('[{"')]
+        if regions and not header.is_own:
             raise self.fault(regions[0], "the label is a list of regions. Export them as COCO.")
-        paths, box = located(names, file, reading), BoxColumns.among(self.header)
-        if box is None and not is_own:
-            self._name_unread_boxes(reading)
-        attributes = self._attributes([self.path, self.label, *(box.places if box else ())])
-        return Images(
-            paths,
-            text.label_column(labels, file, self.rows, exact=is_own),
-            groups=None if attributes is None else sequences_in(attributes.tolist()),
-            categories=self._text("category"),
-            boxes=self._boxes(box, paths, reading) if box else None,
-            listed_in=str(file),
-            rows=np.array(self.rows),
-            attributes=attributes,
-            taken=self._times(),
-        )
-
-    def _boxes(self, columns: BoxColumns, paths: list[str], reading: Reading) -> np.ndarray:
-        header = self.header
-        boxes, in_shares = columns.read(header, self.columns, paths, self.fault)
-        if header.is_own:
-            return box_array(boxes)
-        for place in set(header.named("angle", "rotation")) - set(columns.places):
-            reading.remark(
-                f"{header.file}: {quoted(header.names[place])} is kept as an attribute. To rotate "
-                "the boxes, give a column `theta`, in radians, clockwise."
-            )
-        sides = [
-            [i for i in header.named(f"image{side}", f"img{side}", side) if i not in columns.places]
-            for side in ("width", "height")
-        ]
-        if in_shares or not all(sides):
-            return box_array(boxes)
-        widths, heights = (map(documents.number, self.columns[places[0]]) for places in sides)
-        sizes = dict(zip(paths, zip(widths, heights, strict=True), strict=True))
-        return box_array(geometry.in_upright_photos(boxes, paths, sizes, reading))
-
-    def _text(self, name: str) -> np.ndarray | None:
-        values = self.column(name)
-        return text.text_column(values, self.header.file, self.rows, name) if any(values) else None
-
-    def _times(self) -> np.ndarray | None:
-        """A column `taken` that holds something other than ISO times is only an attribute."""
-        try:
-            times = [cell and datetime.fromisoformat(cell) for cell in self.column("taken")]
-        except ValueError:
-            return None
-        return np.array([f"{x:%Y-%m-%dT%H:%M:%S}" if x else "" for x in times]) if times else None
-
-    def _attributes(self, used: list[int | None]) -> np.ndarray | None:
-        named = zip(self.header.names, self.columns, strict=True)
+        paths = locate.located(self.columns[self.path], file, reading, labels=written)
+        labels = text.label_column(written, file, self.rows, exact=header.is_own)
+        boxes, used = box_columns.read(header, self.columns, paths, self.fault, reading)
+        images = Images(paths, labels, boxes=boxes, listed_in=str(file), rows=np.array(self.rows))
         others = {
-            attribute_key(x): cells for i, (x, cells) in enumerate(named) if x and i not in used
+            cells.attribute_key(name): self.columns[place]
+            for place, name in enumerate(header.names)
+            if name and place not in (self.path, self.label, *used)
         }
-        records = [
-            {name: cell for name, cell in zip(others, cells, strict=True) if cell}
-            for cells in zip(*others.values(), strict=True)
+        attributes = [
+            {key: cells.value(cell) for key, cell in zip(others, row, strict=True) if cell}
+            for row in zip(*others.values(), strict=True)
         ]
-        return np.array(records) if any(records) else None
+        return with_attributes(images, attributes)
 
-    def _name_unread_boxes(self, reading: Reading) -> None:
-        if not (names := box_like(self.header.names)):
-            return
-        finding = (
-            f"{self.header.file}: the columns {examples(names, 8)} look like a box, but are not "
-            "understood. A box is four columns: xmin, ymin, xmax, ymax, or x, y, w, h."
+    def roles(self, default: str | None = None) -> dict[str, np.ndarray]:
+        """A mask of the rows in each part, by `split` and by Open Metric Learning's two flags."""
+        names = ("split", "is_query", "is_gallery")
+        parts, *flags = (self.header.only(self.header.named(plain(x)), x) for x in names)
+        truths = [self._meanings(x, _TRUTH, "True or False") for x in flags if x is not None]
+        if len(truths) == 1:
+            raise InputError(f"{self.header.file}: give both the columns is_query and is_gallery.")
+        if parts is not None and default is None:
+            split = self._meanings(parts, PART_NAMES, "train, validation, test, query or gallery")
+        elif truths:
+            split = np.where(truths[0] | truths[1], default or "test", default or "train")
+        else:
+            return {}
+        masks = {str(name): split == name for name in np.unique(split)}
+        if not truths:
+            return masks
+        query, gallery = truths
+        if default is None and "validation" in masks and masks.keys() <= {"train", "validation"}:
+            masks["test"] = masks.pop("validation")  # Open Metric Learning's name for its test
+        for name, prefix in (("validation", "validation_"), ("test", "")):
+            held = masks.get(name)
+            if held is None or (query & gallery)[held].all():
+                continue
+            if (idle := held & ~query & ~gallery).any():
+                cause = "neither is_query nor is_gallery is True. Set one, or remove the row."
+                raise self.fault(int(idle.argmax()), cause)
+            del masks[name]
+            masks |= {f"{prefix}query": held & query, f"{prefix}gallery": held & gallery}
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def _meanings(self, place: int, known: Mapping[str, Meaning], choices: str) -> np.ndarray:
+        name, values = self.header.names[place], self.columns[place]
+        for value in dict.fromkeys(values):
+            if value.lower() not in known:
+                raise self.fault(values.index(value), f"{name} is {quoted(value)}. Give {choices}.")
+        return np.array([known[value.lower()] for value in values])
+
+
+def _check_width(header: Header) -> None:
+    if len(header.names) > MAX_COLUMNS and not header.is_own:
+        raise InputError(
+            f"{header.file} is over the limit of {MAX_COLUMNS:,} columns. Remove some."
         )
-        if len(set(self.columns[self.path])) < len(self.rows):  # the rows would become copies
-            raise InputError(f"{finding} Rename them, or remove them to use whole photos.")
-        reading.remark(f"{finding} Whole photos are used.")
 
 
 def _cells(header: Header, path: int, reading: Reading) -> tuple[list[list[str]], list[int]]:
     """The columns, and the line of each row."""
+    _check_width(header)
     file, width, number = header.file, len(header.names), header.line + 1
-    if width > MAX_COLUMNS:
-        raise InputError(f"{file} has over the limit of {MAX_COLUMNS:,} columns. Remove some.")
     columns: list[list[str]] = [[] for _ in range(width)]
     rows = []
-    lines: Iterator[str] = islice(text.lines(file, reading, exact=header.is_own), header.line, None)
+    lines: Iterator[str] = text.lines(file, reading, exact=header.is_own)
+    above = csv.reader(list(islice(lines, header.line))[:-1], delimiter=header.separator)
+    for line, row in enumerate(() if header.is_own else above, 1):
+        if row[path:] and locate.names_an_image(row[path], file, reading):
+            raise InputError(f"{file}, line {line} lies above the header. Put the header first.")
     if not header.is_own:
         lines = (line.strip(" \n") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
     try:
-        for cells in reader:
-            if "".join(cells[width:]).strip():
+        for row in reader:
+            if "".join(row[width:]).strip():
                 raise InputError(
-                    f"{file}, line {number}: {len(cells)} fields, but the header has {width}. "
+                    f"{file}, line {number}: {len(row)} fields, but the header has {width}. "
                     f"Put double quotes around a value that holds {header.separator!r}."
                 )
-            cells += [""] * (width - len(cells))
-            comment = cells[0].startswith("# ") and not "".join(cells[1:]).strip()
-            is_filler = comment or cells[path].strip() == header.names[path]
-            if "".join(cells).strip() and (header.is_own or not is_filler):
+            row += [""] * (width - len(row))
+            comment = row[0].startswith("# ") and not "".join(row[1:]).strip()
+            is_filler = comment or row[path].strip() == header.names[path]
+            if "".join(row).strip() and (header.is_own or not is_filler):
                 rows.append(number)
-                for column, cell in zip(columns, cells, strict=False):
-                    column.append(unguarded(cell if header.is_own else cell.strip()))
+                for column, cell in zip(columns, row, strict=False):
+                    column.append(cells.unguarded(cell if header.is_own else cell.strip()))
             number = header.line + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{file}, line {number}: {error}. Check its double quotes.") from None

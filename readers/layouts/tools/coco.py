@@ -9,11 +9,14 @@ from metric_learning.errors import InputError
 from metric_learning.messages import quoted
 from metric_learning.readers.layouts import documents, geometry, text
 from metric_learning.readers.layouts.documents import Record, as_text, number, numbers, records
-from metric_learning.readers.layouts.folders import files_ending, named_folders
 from metric_learning.readers.layouts.locate import located
-from metric_learning.readers.layouts.parts import PART_NAMES, one_for_each_part
+from metric_learning.readers.layouts.parts import one_for_each_part
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.layouts.tools import boxes
+from metric_learning.readers.layouts.tools.objects import (
+    Objects,
+    in_usual_places,
+    read_files,
+)
 
 _KEYS = re.compile(rb'"(?:annotations|categories|images)"\s*:\s*\[\s*\{')
 _FIELDS = re.compile(rb'"(?:category_id|file_name)"\s*:')
@@ -25,13 +28,8 @@ def recognises(file: Path) -> bool:
     return bool(_KEYS.search(ends) and _FIELDS.search(ends))
 
 
-def _json_files(folder: Path) -> list[Path]:
-    places = [folder, *named_folders(folder, "annotations", *PART_NAMES)]
-    return [file for place in places for file in files_ending(place, ".json")]
-
-
 def find(folder: Path, reading: Reading) -> list[Path]:
-    files = _json_files(folder)
+    files = in_usual_places(folder, ".json")
     return [file for file in files if not file.name.startswith(_OTHER_TASKS) and recognises(file)]
 
 
@@ -39,16 +37,14 @@ def read(source: Path, reading: Reading) -> Parts:
     files = [source]
     if source.is_dir():
         files = find(source, reading)
-        for file in _json_files(source):
-            if file.name.startswith(_OTHER_TASKS):
-                reading.use(file)
-                reading.remark(f"{file} is for another of COCO's tasks, and is not read.")
-    chosen = one_for_each_part(files, source, "COCO")
-    return boxes.as_parts({n: _objects(f, reading) for n, f in chosen.items()}, source, reading)
+        others = [x for x in in_usual_places(source, ".json") if x.name.startswith(_OTHER_TASKS)]
+        reading.used.update(map(os.path.abspath, others))
+        reading.leave_out("file for another of COCO's tasks", list(map(str, others)))
+    return read_files(one_for_each_part(files, source, "COCO"), _add_objects, source, reading)
 
 
-def _objects(file: Path, reading: Reading) -> boxes.Objects:
-    document, objects = documents.read_json(file, reading), boxes.Objects()
+def _add_objects(objects: Objects, file: Path, reading: Reading) -> None:
+    document = documents.read_json(file, reading)
     if not isinstance(document, dict) or "images" not in document:
         raise InputError(
             f"{file} is not COCO JSON, an object with `images`, `annotations` and `categories`, "
@@ -57,31 +53,51 @@ def _objects(file: Path, reading: Reading) -> boxes.Objects:
     photos = _by_id(document, "images", "file_name", file)
     categories = _by_id(document, "categories", "name", file)
     names = [photo["file_name"] for photo in photos.values()]
-    paths = dict(zip(photos, located(names, file, reading, _image_folders(file)), strict=True))
+    paths = dict(zip(photos, located(names, file, reading), strict=True))
+    is_label_studios = documents.texts(document.get("info")).get("contributor") == "Label Studio"
     unmarked = dict(paths)
     for place, annotation in records(document, "annotations", file):
         photo = _referred(annotation, "image_id", photos, place)
         category = _referred(annotation, "category_id", categories, place)
-        path = paths[as_text(photo["id"])]
-        unmarked.pop(as_text(photo["id"]), None)
-        if annotation.get("iscrowd") in (1, "1"):
-            objects.leave_out("crowd", place)
+        path, region = paths[as_text(photo["id"])], _region(annotation, place)
+        size = number(photo.get("width")), number(photo.get("height"))
+        if is_label_studios:
+            region, size = _as_label_studio_drew(region, annotation, size, path)
+        objects.sizes[path] = size
+        attributes = documents.texts(annotation.get("attributes"))
+        # CVAT, which gives every shape the attribute `occluded`, calls every mask a crowd.
+        if annotation.get("iscrowd") in (1, "1") and "occluded" not in attributes:
+            objects.crowds += [(path, geometry.covering(region))] if region else []
+            if not reading.boxed:
+                objects.leave_out("crowd", place)
             continue
-        region = _region(annotation, place)
+        unmarked.pop(as_text(photo["id"]), None)
         # Camera traps' files label a whole photo by giving no `bbox` at all.
         if region is None and "bbox" in annotation:
             objects.leave_out("annotation with no box and no outline", place)
             continue
-        attributes = documents.texts(annotation.get("attributes"))
         if reading.label_column in (own := documents.texts(annotation)):
             attributes.setdefault(reading.label_column, own[reading.label_column])
         kind = category.get("supercategory")
         if isinstance(kind, str) and kind.strip().lower() not in ("", "none"):
-            attributes["category"] = text.checked_label(kind, place, "category")
+            attributes["category"] = text.checked_label(kind, place)
+        if sequence := documents.texts(photo).get("seq_id"):  # camera traps' bursts
+            attributes.setdefault("sequence", sequence)
         objects.add(place, path, category["name"], region, attributes)
-        objects.sizes[path] = number(photo.get("width")), number(photo.get("height"))
     objects.empty_photos += unmarked.values()
-    return objects
+
+
+def _as_label_studio_drew(
+    region: geometry.Region | None, annotation: Record, size: geometry.Size, path: str
+) -> tuple[geometry.Region | None, geometry.Size]:
+    """It shows the upright photo, but writes the stored size, and scales polygons by that."""
+    width, height = upright = geometry.size_for_shares(path)
+    if size != (height, width):
+        return region, size
+    if region and annotation.get("segmentation"):
+        factors = (width / height, height / width) * 2
+        region = tuple(edge * factor for edge, factor in zip(region, factors, strict=False))
+    return region, upright
 
 
 def _by_id(document: Record, key: str, name: str, file: Path) -> dict[str, Record]:
@@ -134,12 +150,3 @@ def _angle(annotation: Record, level: geometry.Region, place: str) -> float:
         if value and (angle := numbers([value], place, key, "a number", 1)[0]):
             return to_degrees(angle)
     return 0
-
-
-def _image_folders(file: Path) -> list[Path]:
-    """annotations/instances_val2017.json describes val2017/; other tools use images/ or data/."""
-    part = file.stem.rpartition("_")[2]
-    above = Path(os.path.normpath(file.parent / os.pardir))
-    in_annotations = os.path.basename(os.path.abspath(file.parent)).lower() == "annotations"
-    tops = [file.parent, above] if in_annotations else [file.parent]
-    return [top / name for top in tops for name in (part, f"images/{part}", "images", "data", "")]

@@ -7,9 +7,16 @@ from pathlib import Path
 from metric_learning.errors import InputError
 from metric_learning.readers.layouts import documents, geometry
 from metric_learning.readers.layouts.documents import Record, number, texts
+from metric_learning.readers.layouts.locate import photo_of
 from metric_learning.readers.layouts.parts import grouped_by_part
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.layouts.tools import boxes, per_photo
+from metric_learning.readers.layouts.tools.objects import (
+    Objects,
+    at_any_depth,
+    first_recognised,
+    in_usual_places,
+    read_files,
+)
 
 _SHAPES = re.compile(rb'"shapes"\s*:\s*\[')
 _FIELDS = re.compile(rb'"(?:imagePath|imageData|points)"\s*:')
@@ -24,27 +31,25 @@ def recognises(file: Path) -> bool:
 
 
 def find(folder: Path, reading: Reading) -> list[Path]:
-    return per_photo.first_recognised(per_photo.in_usual_places(folder, ".json"), recognises)
+    return first_recognised(in_usual_places(folder, ".json"), recognises)
 
 
 def find_below(folder: Path, reading: Reading) -> list[Path]:
-    return per_photo.first_recognised(per_photo.at_any_depth(folder, ".json", reading), recognises)
+    return first_recognised(at_any_depth(folder, ".json", reading), recognises)
 
 
 def read(source: Path, reading: Reading) -> Parts:
-    parts = {"train": [str(source)]}
+    parts = {"train": [source]}
     if source.is_dir():
-        files = per_photo.at_any_depth(source, ".json", reading)
-        parts = grouped_by_part((file for file in files if recognises(Path(file))), source)
-    return per_photo.read(parts, _add_objects, source, reading)
+        files = at_any_depth(source, ".json", reading)
+        parts = grouped_by_part((file for file in files if recognises(file)), source)
+    return read_files(parts, _add_objects, source, reading)
 
 
-def _add_objects(
-    objects: boxes.Objects, file: Path, photo_of: per_photo.PhotoOf, reading: Reading
-) -> None:
+def _add_objects(objects: Objects, file: Path, reading: Reading) -> None:
     document = documents.read_json(file, reading)
     shapes = list(documents.records(document, "shapes", file))
-    photo = photo_of(file, texts(document).get("imagePath", ""))
+    photo = photo_of(file, texts(document).get("imagePath", ""), reading)
     if not shapes:
         _add_flagged(objects, photo, document, str(file))
     things: dict[object, tuple[str, str, geometry.Region, dict[str, str]]] = {}
@@ -66,17 +71,14 @@ def _add_objects(
         things[key] = place, label, region, attributes
     for place, label, region, attributes in things.values():
         objects.add(place, photo, label, region, attributes)
-        objects.sizes[photo] = (
-            number(document.get("imageWidth")),
-            number(document.get("imageHeight")),
-        )
+    objects.sizes[photo] = number(document.get("imageWidth")), number(document.get("imageHeight"))
 
 
-def _add_flagged(objects: boxes.Objects, photo: str, document: Record, place: str) -> None:
+def _add_flagged(objects: Objects, photo: str, document: Record, place: str) -> None:
     """A photo is classified by ticking one of its flags."""
     ticked = [name for name, flag in texts(document.get("flags")).items() if flag == "True"]
     if not ticked:
-        objects.add_empty(photo)
+        objects.empty_photos.append(photo)
     elif len(ticked) == 1 and ticked[0] not in _NO_OBJECT:
         objects.add(place, photo, ticked[0], None)
     else:
@@ -91,6 +93,10 @@ def _region(shape: Record, kind: str, place: str) -> geometry.Region:
     if kind == "circle" and len(points) == 4:
         diameter = 2 * math.dist(points[:2], points[2:])
         return geometry.from_centre(points[0], points[1], diameter, diameter)
-    if kind in ("rotation", "oriented_rectangle"):
-        return geometry.from_rectangle(points) or geometry.around(points)
+    if kind in ("rotation", "oriented_rectangle") and len(points) == 8:
+        # X-AnyLabeling starts at whichever corner was drawn first, and gives the angle apart.
+        # LabelMe's arrow runs along the first side.
+        angle = number(shape.get("direction"))
+        angle = math.atan2(points[3] - points[1], points[2] - points[0]) if angle is None else angle
+        return geometry.from_rectangle(points, angle) or geometry.around(points)
     return geometry.around(points)

@@ -10,10 +10,15 @@ from metric_learning.readers.layouts.folders import files_ending, is_image
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.parts import one_for_each_part
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.layouts.tools import boxes
+from metric_learning.readers.layouts.tools.objects import (
+    FOLDER,
+    Objects,
+    read_files,
+)
 
-USUAL_CONFIDENCE = 0.2
-"""MegaDetector 5's typical threshold, for a file that recommends none."""
+# MegaDetector's own typical thresholds, for a file that recommends none.
+_THRESHOLD = 0.2
+_THRESHOLD_BEFORE_VERSION_5 = 0.8
 _SIGNS = (re.compile(rb'"file"\s*:'), re.compile(rb'"(?:detections|detection_categories)"\s*:'))
 _CATEGORIES = {"1": "animal", "2": "person", "3": "vehicle"}
 _NO_ANIMAL = ("person", "human", "vehicle", "empty")
@@ -30,12 +35,13 @@ def find(folder: Path, reading: Reading) -> list[Path]:
 
 def read(source: Path, reading: Reading) -> Parts:
     files = find(source, reading) if source.is_dir() else [source]
-    chosen = one_for_each_part(files, source, "MegaDetector")
-    return boxes.as_parts({n: _objects(f, reading) for n, f in chosen.items()}, source, reading)
+    return read_files(
+        one_for_each_part(files, source, "MegaDetector"), _add_objects, source, reading
+    )
 
 
-def _objects(file: Path, reading: Reading) -> boxes.Objects:
-    document, objects = documents.read_json(file, reading), boxes.Objects()
+def _add_objects(objects: Objects, file: Path, reading: Reading) -> None:
+    document = documents.read_json(file, reading)
     photos = []
     for place, photo in records(document, "images", file):
         if not isinstance(photo.get("file"), str):
@@ -47,7 +53,7 @@ def _objects(file: Path, reading: Reading) -> boxes.Objects:
     categories = texts(document.get("detection_categories")) or _CATEGORIES
     animals = {key for key, name in categories.items() if name.strip().lower() not in _NO_ANIMAL}
     species, least = texts(document.get("classification_categories")), _threshold(document)
-    paths = located([photo["file"] for _, photo in photos], file, reading, [file.parent])
+    paths = located([photo["file"] for _, photo in photos], file, reading)
     others = 0
     for (photo_place, photo), path in zip(photos, paths, strict=True):
         size = None
@@ -62,19 +68,22 @@ def _objects(file: Path, reading: Reading) -> boxes.Objects:
             attributes = {"confidence": f"{confidence:g}"} | _species(detection, species)
             objects.add(place, path, "", _box(detection, size, place), attributes)
         if size is None:
-            objects.add_empty(path)
+            objects.empty_photos.append(path)
     reading.remark(
         f"{file}: took the animals found with a confidence of {least:g} or more, and left out "
-        f"the other detections ({others:,}). They have no labels; --label_column {boxes.FOLDER} "
+        f"the other detections ({others:,}). They have no labels; --label_column {FOLDER} "
         "names each after its photo's folder."
     )
-    return objects
 
 
 def _threshold(document: Record) -> float:
     info = document.get("info")
     metadata = texts(info.get("detector_metadata") if isinstance(info, dict) else None)
-    return documents.number(metadata.get("typical_detection_threshold")) or USUAL_CONFIDENCE
+    version = metadata.get("megadetector_version") or texts(info).get("detector", "")
+    usual = (
+        _THRESHOLD_BEFORE_VERSION_5 if re.search(r"v[234](?!\d)", version.lower()) else _THRESHOLD
+    )
+    return documents.number(metadata.get("typical_detection_threshold")) or usual
 
 
 def _species(detection: Record, names: dict[str, str]) -> dict[str, str]:

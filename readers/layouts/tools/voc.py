@@ -6,14 +6,20 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from metric_learning.errors import InputError
-from metric_learning.messages import quoted
 from metric_learning.readers.decode import EXTENSIONS
 from metric_learning.readers.layouts import documents, text
 from metric_learning.readers.layouts.documents import number
 from metric_learning.readers.layouts.folders import existing
+from metric_learning.readers.layouts.locate import photo_of
 from metric_learning.readers.layouts.parts import PART_NAMES, grouped_by_part
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.layouts.tools import boxes, per_photo
+from metric_learning.readers.layouts.tools.objects import (
+    Objects,
+    at_any_depth,
+    first_recognised,
+    in_usual_places,
+    read_files,
+)
 
 MAX_BYTES = 16 << 20
 _ROOT = re.compile(rb"<(?:\w+:)?annotation[\s/>]")
@@ -34,22 +40,22 @@ def _is_blank(file: Path) -> bool:
 
 
 def find(folder: Path, reading: Reading) -> list[Path]:
-    return per_photo.first_recognised(per_photo.in_usual_places(folder, ".xml"), recognises)
+    return first_recognised(in_usual_places(folder, ".xml"), recognises)
 
 
 def find_below(folder: Path, reading: Reading) -> list[Path]:
-    return per_photo.first_recognised(per_photo.at_any_depth(folder, ".xml", reading), recognises)
+    return first_recognised(at_any_depth(folder, ".xml", reading), recognises)
 
 
 def read(source: Path, reading: Reading) -> Parts:
-    parts = {"train": [str(source)]}
+    parts = {"train": [source]}
     if source.is_dir():
-        files = [f for f in per_photo.at_any_depth(source, ".xml", reading) if recognises(Path(f))]
+        files = [f for f in at_any_depth(source, ".xml", reading) if recognises(f)]
         parts = _image_sets(source, files, reading) or grouped_by_part(files, source)
-    return per_photo.read(parts, _add_objects, source, reading)
+    return read_files(parts, _add_objects, source, reading)
 
 
-def _image_sets(folder: Path, files: list[str], reading: Reading) -> dict[str, list[str]]:
+def _image_sets(folder: Path, files: list[Path], reading: Reading) -> dict[str, list[Path]]:
     """The parts that ImageSets/Main lists."""
     lists = {
         name: found[0]
@@ -58,30 +64,23 @@ def _image_sets(folder: Path, files: list[str], reading: Reading) -> dict[str, l
     }
     if (both := lists.pop("trainval", None)) and "train" not in lists:
         lists = {"train": both} | {name: file for name, file in lists.items() if name == "test"}
-    by_name, parts = {Path(file).stem: file for file in files}, {}
+    by_name, parts = {file.stem: file for file in files}, {}
     for part, file in lists.items():
         names = [name for line in text.lines(file, reading) if (name := line.strip())]
-        if absent := [name for name in names if name not in by_name]:
-            reading.remark(
-                f"Left out the names in {file} that have no XML file: {len(absent):,}, "
-                f"the first {quoted(absent[0])}."
-            )
-        parts[PART_NAMES[part]] = [by_name[name] for name in names if name in by_name]
-    if parts and (unlisted := set(files).difference(*parts.values())):
-        reading.used.update(map(os.path.abspath, unlisted))
-        reading.remark(
-            f"Left out the files that ImageSets/Main does not list: {len(unlisted):,}, "
-            f"the first {min(unlisted)}."
+        reading.leave_out(
+            f"name in {file} with no XML file", [x for x in names if x not in by_name]
         )
+        parts[PART_NAMES[part]] = [by_name[name] for name in names if name in by_name]
+    unlisted = sorted(map(str, set(files).difference(*parts.values()))) if parts else []
+    reading.used.update(map(os.path.abspath, unlisted))
+    reading.leave_out("file that ImageSets/Main does not list", unlisted)
     return parts
 
 
-def _add_objects(
-    objects: boxes.Objects, file: Path, photo_of: per_photo.PhotoOf, reading: Reading
-) -> None:
+def _add_objects(objects: Objects, file: Path, reading: Reading) -> None:
     if _is_blank(file):
         reading.use(file)
-        objects.add_empty(photo_of(file, ""))
+        objects.empty_photos.append(photo_of(file, "", reading))
         return
     annotation, lines = documents.read_xml(file, reading, MAX_BYTES)
     if annotation.tag != "annotation":
@@ -89,9 +88,9 @@ def _add_objects(
             f"{file} is neither Pascal VOC, whose root is <annotation>, nor CVAT's, whose root is "
             "<annotations>. Export it as one of those."
         )
-    photo = photo_of(file, annotation.findtext("filename", ""))
+    photo = photo_of(file, annotation.findtext("filename", ""), reading)
     if annotation.find("object") is None:
-        objects.add_empty(photo)
+        objects.empty_photos.append(photo)
     for element in annotation.iterfind("object"):
         place, label = f"{file}, line {lines[element]}", element.findtext("name", "").strip()
         corners = [number(element.findtext(f"bndbox/{corner}")) for corner in _CORNERS]

@@ -8,9 +8,9 @@ from pathlib import Path
 import yaml
 
 from metric_learning.errors import InputError
-from metric_learning.messages import examples, quoted
-from metric_learning.readers.layouts import documents, text
-from metric_learning.readers.layouts.documents import Record
+from metric_learning.messages import quoted
+from metric_learning.readers.layouts import documents, geometry, text
+from metric_learning.readers.layouts.documents import Record, number
 from metric_learning.readers.layouts.folders import (
     entries,
     existing,
@@ -23,9 +23,15 @@ from metric_learning.readers.layouts.folders import (
 from metric_learning.readers.layouts.locate import located
 from metric_learning.readers.layouts.parts import PART_NAMES, grouped_by_part
 from metric_learning.readers.layouts.reading import Parts, Reading
-from metric_learning.readers.layouts.tools import boxes, yolo_lines
+from metric_learning.readers.layouts.tools.objects import (
+    Objects,
+    as_parts,
+)
 
 MAX_YAML_BYTES = 1 << 20
+_SLACK = (
+    0.5  # of a side: an oriented box's corner may lie outside the photo; pixels lie far outside
+)
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 Names = dict[str, str]
 """By class number."""
@@ -79,16 +85,27 @@ def read(source: Path, reading: Reading) -> Parts:
             described = _numbered(description["names"], signs[0])
     photos = photos or grouped_by_part(image_files(folder, reading), folder)
     files = {path: _labels_of(path) for paths in photos.values() for path in paths}
-    lines = yolo_lines.read(files, "kpt_shape" in description, reading)
+    lines = {photo: _numbers(Path(file), reading) for photo, file in files.items()}
+    # Six values that end in 1 are a triangle, or a box, a confidence and a track. The rest tell.
+    every = (values for each in lines.values() for _, values in each)
+    is_tracked = all(len(x) == 6 or (len(x) == 7 and x[-1].is_integer()) for x in every)
     names_for = _names_by_folder(described, folder, reading)
-    found = {part: boxes.Objects() for part in photos}
-    for part, paths in photos.items():
-        for path in paths:
-            places = os.path.dirname(files[path]), os.path.dirname(path)
-            names = names_for(places) if lines[path] else None
-            yolo_lines.add_objects(found[part], path, lines[path], names)
+    found = {part: Objects() for part in photos}
+    for part, objects in found.items():
+        objects.empty_photos += [path for path in photos[part] if not lines[path]]
+        for path in filter(lines.get, photos[part]):
+            names = names_for((os.path.dirname(files[path]), os.path.dirname(path)))
+            size = geometry.size_for_shares(path)
+            for place, (class_number, *values) in lines[path]:
+                label = str(int(class_number))
+                if names is not None and label not in names:
+                    raise InputError(f"{place}: class {label} is not among the {len(names)} names.")
+                values = values[:4] if "kpt_shape" in description else values
+                shares, attributes = _shares(place, values, is_tracked)
+                label = names[label] if names else label
+                objects.add(place, path, label, _region(shares, size), attributes)
     _name_orphans({os.path.dirname(file) for file in files.values()}, reading)
-    return boxes.as_parts(found, source, reading)
+    return as_parts(found, source, reading)
 
 
 def _description(file: Path, reading: Reading) -> Record:
@@ -120,13 +137,15 @@ def _described_photos(description: Record, file: Path, reading: Reading) -> dict
             if place is None and key == "train":
                 raise InputError(f"{file}: `train` is {quoted(entry)}, which is not found. Fix it.")
             if place is None:
-                reading.remark(f"{file}: `{key}` is {quoted(entry)}, which is not found.")
+                reading.leave_out(f"part of {file} that is not found", [entry])
             elif place.is_dir():
                 paths += image_files(place, reading)
             elif is_image(place.name):
                 paths.append(str(place))
             elif names := [name for line in text.lines(place, reading) if (name := line.strip())]:
-                paths += located(names, place, reading, [file.parent, file.parent / os.pardir])
+                # The names start from the list's folder, or from the YAML file's.
+                is_own = names[0].startswith("./") or not existing(file.parent, names[0])
+                paths += located(names, place if is_own else file, reading)
         if paths and paths not in photos.values():  # `val` often just repeats `train`
             photos[part] = [*photos.get(part, ()), *paths]
     return photos
@@ -144,10 +163,10 @@ def _place(entry: str, root: object, folder: Path) -> Path | None:
 
 def _numbered(names: object, file: Path) -> Names:
     if isinstance(names, list):
-        names = {str(number): name for number, name in enumerate(names)}
+        names = {str(place): name for place, name in enumerate(names)}
     if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
         raise InputError(f"{file}: `names` must list the classes, or map numbers to them. Fix it.")
-    return {number: text.checked_label(name, str(file)) for number, name in names.items()}
+    return {key: text.checked_label(name, str(file)) for key, name in names.items()}
 
 
 def _names_by_folder(
@@ -197,9 +216,47 @@ def _name_orphans(places: set[str], reading: Reading) -> None:
     """Label files whose photo is gone, or has another name."""
     folders = [Path(place) for place in sorted(places) if "labels" in Path(place).parts]
     files = (file for folder in folders for file in files_ending(folder, ".txt"))
-    if orphans := [str(file) for file in files if os.path.abspath(file) not in reading.used]:
-        reading.used.update(map(os.path.abspath, orphans))
-        reading.remark(
-            f"Left out each label file whose photo is not among those read: {len(orphans):,} "
-            f"({examples(orphans)})."
+    orphans = [str(file) for file in files if os.path.abspath(file) not in reading.used]
+    reading.used.update(map(os.path.abspath, orphans))
+    reading.leave_out("label file whose photo is not among those read", orphans)
+
+
+def _numbers(file: Path, reading: Reading) -> list[tuple[str, list[float]]]:
+    found = []
+    for row, line in enumerate(text.lines(file, reading) if os.path.isfile(file) else (), 1):
+        if not (fields := line.partition("#")[0].split()):
+            continue
+        values = [value for value in map(number, fields) if value is not None]
+        if len(values) < max(5, len(fields)) or values[0] < 0 or not values[0].is_integer():
+            raise InputError(
+                f'{file}, line {row}: {quoted(line.strip())} is not "class x_centre y_centre '
+                'width height", nor a class and a polygon. Fix it.'
+            )
+        found.append((f"{file}, line {row}", values))
+    return found
+
+
+def _shares(
+    place: str, values: list[float], is_tracked: bool
+) -> tuple[list[float], dict[str, str]]:
+    """Ultralytics may end a line with a confidence, a track's id, or both."""
+    last, extras = values[-1], len(values) % 2
+    if not extras and len(values) > 4 and last.is_integer() and (is_tracked or last > 1):
+        extras = 2
+    shares = values[: len(values) - extras]
+    if not all(-_SLACK <= share <= 1 + _SLACK for share in shares):
+        raise InputError(
+            f"{place}: a value is far outside 0 to 1. Give shares of the image's width and height. "
+            "Keypoints need `kpt_shape` in data.yaml."
         )
+    return shares, {"track": str(int(last))} if extras and last.is_integer() else {}
+
+
+def _region(shares: list[float], size: tuple[int, int]) -> geometry.Region:
+    pixels = [share * size[place % 2] for place, share in enumerate(shares)]
+    rotated = geometry.from_rectangle(pixels, near=0)
+    if rotated and round(rotated[4]):
+        return tuple(map(round, rotated))
+    level = geometry.from_centre(*shares) if len(shares) == 4 else geometry.around(shares)
+    inside = tuple(min(max(share, 0), 1) for share in level)
+    return geometry.scaled(inside, size) if geometry.has_area(inside) else inside

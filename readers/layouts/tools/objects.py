@@ -1,8 +1,9 @@
-"""What the layouts of labelling tools share: objects gathered one by one into `Images`."""
+"""What the layouts of labelling tools share: finding their files, and gathering the objects."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,30 @@ import numpy as np
 from metric_learning.errors import InputError
 from metric_learning.messages import examples, quoted
 from metric_learning.readers.decode import Box
-from metric_learning.readers.images import Images, box_array
-from metric_learning.readers.layouts import geometry, text
+from metric_learning.readers.images import Images, box_array, with_attributes
+from metric_learning.readers.layouts import folders, geometry, text
+from metric_learning.readers.layouts.locate import ANNOTATION_FOLDERS
+from metric_learning.readers.layouts.parts import PART_NAMES
 from metric_learning.readers.layouts.reading import Parts, Reading
 
 FOLDER = "folder"
 """As --label_column, it labels each box with the name of its photo's folder."""
+_FILES_TRIED = 20  # so that a stray file does not hide a layout with a file for each photo
+
+
+def in_usual_places(folder: Path, suffix: str) -> list[Path]:
+    places = [folder, *folders.named_folders(folder, *PART_NAMES)]
+    inner = (*ANNOTATION_FOLDERS, "images", "jpegimages")
+    places += [each for place in places for each in folders.named_folders(place, *inner)]
+    return [file for place in places for file in folders.files_ending(place, suffix)]
+
+
+def at_any_depth(folder: Path, suffix: str, reading: Reading) -> list[Path]:
+    return [Path(x) for x in folders.listing(folder, reading) if x.lower().endswith(suffix)]
+
+
+def first_recognised(files: Iterable[Path], recognises: Callable[[Path], bool]) -> list[Path]:
+    return list(islice(filter(recognises, islice(files, _FILES_TRIED)), 1))
 
 
 @dataclass
@@ -27,8 +46,9 @@ class Objects:
     boxes: list[Box | None] = field(default_factory=list)
     attributes: list[dict[str, str]] = field(default_factory=list)
     sizes: dict[str, geometry.Size] = field(default_factory=dict)
-    """The width and height that the tool saw, where it says."""
+    """The width and height of each photo as the tool showed it, where the tool says."""
     empty_photos: list[str] = field(default_factory=list)
+    crowds: list[tuple[str, Box]] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     """For each reason, the places."""
 
@@ -49,27 +69,21 @@ class Objects:
         self.boxes.append(None if region is None else geometry.covering(region))
         self.attributes.append(attributes or {})
 
-    def add_empty(self, path: str) -> None:
-        self.empty_photos.append(path)
-
     def leave_out(self, what: str, place: str) -> None:
         self.left_out.setdefault(what, []).append(place)
 
     def images(self, reading: Reading) -> Images:
-        empty = {} if reading.boxed else {"photo with no box": self.empty_photos}
-        for what, places in (self.left_out | empty).items():
-            if places:
-                reading.remark(f"Left out each {what}: {len(places):,} ({examples(places)}).")
-        boxes = geometry.in_upright_photos(self.boxes, self.paths, self.sizes, reading)
+        for what, places in self.left_out.items():
+            reading.leave_out(what, places)
+        if not reading.boxed:
+            reading.leave_out("photo with no box", self.empty_photos)
+        upright = geometry.to_upright(self.sizes, reading)
+        for path, box in self.crowds:
+            reading.crowds.setdefault(path, []).append(upright(path, box) or box)
         labels, attributes = self._labelled_by(reading.label_column)
-        categories = [each.get("category", "")[: text.MAX_LABEL] for each in attributes]
-        return Images(
-            self.paths,
-            np.array(labels, dtype=str) if any(labels) else None,
-            categories=np.array(categories) if any(categories) else None,
-            boxes=box_array(boxes),
-            attributes=np.array(attributes) if any(attributes) else None,
-        )
+        boxes = box_array(map(upright, self.paths, self.boxes))
+        images = Images(self.paths, np.array(labels, str) if any(labels) else None, boxes=boxes)
+        return with_attributes(images, attributes)
 
     def _labelled_by(self, key: str | None) -> tuple[list[str], list[dict[str, str]]]:
         """The labels and the attributes. With a key, the tool's label becomes the category."""
@@ -81,6 +95,20 @@ class Objects:
             labels.append(text.checked_label(own.get(key, folder * (key == FOLDER)), path))
             attributes.append(own | {"category": label} if label else own)
         return labels, attributes
+
+
+def read_files(
+    files: Mapping[str, Sequence[Path]],
+    add_objects: Callable[[Objects, Path, Reading], None],
+    source: Path,
+    reading: Reading,
+) -> Parts:
+    """From each part's annotation files."""
+    found = {part: Objects() for part in files}
+    for part, objects in found.items():
+        for file in files[part]:
+            add_objects(objects, file, reading)
+    return as_parts(found, source, reading)
 
 
 def as_parts(found: dict[str, Objects], source: Path, reading: Reading) -> Parts:

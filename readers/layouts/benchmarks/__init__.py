@@ -1,1 +1,0 @@
-"""The published layouts of the field's benchmarks."""
