@@ -33,8 +33,6 @@ class Arguments(IndexLocation, MatchOptions, ResultFiles, DataOptions, ServingOp
     """A query: an image, or a folder or a list of them."""
     where: tuple[str, ...] = ()
     """KEY=VALUE: search only the images with this attribute. It may be repeated."""
-    find: bool = False
-    """Answer for each thing that the index's finder sees in a photo."""
     box: tuple[str, ...] = ()
     """LEFT,TOP,RIGHT,BOTTOM in pixels: answer for this part of each photo. It may be repeated."""
 
@@ -66,7 +64,7 @@ def run(arguments: Arguments) -> None:
     queries = readable(as_parts(sources, **arguments.reading()), arguments.skip_unreadable)
     queries = cut_to(queries, boxes or None)
     options = given_among(arguments, MatchOptions)
-    results = index.search(queries, where=where, find=arguments.find, **options)
+    results = index.search(queries, where=where, **options)
     if arguments.csv:
         write_csv(arguments.csv, results)
     if arguments.html:

@@ -40,3 +40,25 @@ class MatchOptions(DecisionOptions):
 
     top_k: PositiveInt = 5
     """Gallery images to give for each query."""
+    one_per_label: bool = False
+    """Give the best image of each of --top_k labels."""
+    together: bool = False
+    """All the photos show one thing, and get one answer."""
+    by_sequence: bool = False
+    """One answer for each sighting among the photos, such as a camera trap's burst."""
+    find: bool = False
+    """Answer for each thing that the index's finder sees in a photo."""
+    like: int | None = None
+    """Ask with the gallery's image of this id, which is left out of the matches."""
+    text: Annotated[str, Field(max_length=1000, pattern=r"\S")] | None = None
+    """Ask with a description, in a gallery whose model descends from SigLIP 2."""
+
+    @model_validator(mode="after")
+    def _one_way_to_ask(self) -> "MatchOptions":
+        ways = [name for name in ("together", "by_sequence", "find") if getattr(self, name)]
+        ways += [name for name in ("like", "text") if getattr(self, name) is not None]
+        if len(ways) > 1:
+            raise ValueError(f"--{ways[0]} and --{ways[1]} are two ways to ask. Give one")
+        if self.text is not None and (given := [*self.given_decision()]):
+            raise ValueError(f"--text gets no verdict, so leave --{given[0]} out")
+        return self

@@ -14,12 +14,13 @@ import numpy as np
 
 from metric_learning.store.blocks import BlockTable
 from metric_learning.store.records import Damaged, State
-from metric_learning.store.vector_search import Nearest, exact_search, search_rows
+from metric_learning.store.vector_search import Nearest, exact_search
 
 _ABSENT = -1
 # Room to grow costs nothing until it is written to.
-_ROOM, _LEAST_ROOM = 0.5, 4096
-_MOST_STALE_SHARE = 0.25
+_ROOM = 0.5  # a share of the images
+_LEAST_ROOM = 4096  # rows
+_MOST_STALE_SHARE = 0.25  # of the rows; beyond it, all are read afresh
 # In a matrix product for many queries, a vector costs about a tenth of what it costs alone.
 _BATCH_ADVANTAGE = 10
 
@@ -86,16 +87,17 @@ class VectorsInMemory:
         is_all = len(rows) == self.count and np.array_equal(rows, np.arange(self.count))
         return self.vectors[: self.count] if is_all else self.vectors[rows]
 
-    def nearest(self, queries: np.ndarray, k: int, among: np.ndarray | None = None) -> Nearest:
-        """Ids, not rows. Among given ids the search is always exact."""
+    def nearest(self, queries: np.ndarray, k: int, passing: np.ndarray | None = None) -> Nearest:
+        """Ids, not rows. With `passing`, a mask by id, the search is always exact."""
         k = min(k, self.state.images)
-        if among is not None:
-            found = search_rows(queries, self.vectors, k, np.sort(self._rows(among)))
-        elif self._probing_pays(len(queries)):
+        if passing is not None and passing.dtype != bool:
+            passing = np.isin(np.arange(len(self.row_of)), passing)
+        if passing is None and self._probing_pays(len(queries)):
             each = [self._probed(query[None], k) for query in queries]
             found = Nearest(*map(np.concatenate, zip(*each, strict=True)))
         else:
-            found = self._exact(queries, k)
+            wanted = None if passing is None else passing[self.ids[: self.count]]
+            found = exact_search(queries, self.vectors, k, self._current_rows(wanted))
         return Nearest(self.ids[found.ids], found.scores)
 
     def _rows(self, ids: np.ndarray) -> np.ndarray:
@@ -104,8 +106,11 @@ class VectorsInMemory:
             raise Damaged("vectors are missing")
         return rows
 
-    def _is_current(self, rows: np.ndarray) -> np.ndarray:
-        return self.row_of[self.ids[rows]] == rows
+    def _current_rows(self, wanted: np.ndarray | None = None) -> np.ndarray:
+        rows = np.arange(self.count) if wanted is None else np.flatnonzero(wanted)
+        return (
+            rows if self.count == self.state.images else rows[self.row_of[self.ids[rows]] == rows]
+        )
 
     def _probing_pays(self, queries: int) -> bool:
         if self.centroids is None or not self.state.indexed_images or not queries:
@@ -117,18 +122,10 @@ class VectorsInMemory:
         assert self.centroids is not None
         is_probed = np.zeros(len(self.centroids), bool)
         is_probed[exact_search(query, self.centroids, self.state.probes).ids] = True
-        rows = np.flatnonzero(is_probed[self.cells[: self.count]])
-        if self.count > self.state.images:
-            rows = rows[self._is_current(rows)]
-        if len(rows) < k:
-            return self._exact(query, k)
-        return search_rows(query, self.vectors, k, rows)
-
-    def _exact(self, queries: np.ndarray, k: int) -> Nearest:
-        if self.count == self.state.images:
-            return exact_search(queries, self.vectors[: self.count], k)
-        is_stale = ~self._is_current(np.arange(self.count))
-        return exact_search(queries, self.vectors[: self.count], k, is_stale)
+        rows = self._current_rows(is_probed[self.cells[: self.count]])
+        return exact_search(
+            query, self.vectors, k, rows if len(rows) >= k else self._current_rows()
+        )
 
 
 def _no_rows(state: State) -> np.ndarray:

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 import psycopg
 
+from metric_learning.store import images
 from metric_learning.store.files import FolderWriter, KeptFiles, checksums
-from metric_learning.store.images import having
-from metric_learning.store.records import Damaged, Where
+from metric_learning.store.records import Damaged
 from metric_learning.store.sql import Sql, batches
 from metric_learning.store.tables import Tables
 from metric_learning.store.vector_search import Nearest
 
-_CANDIDATES, _MOST_CANDIDATES = 200, 1000  # that a search of the HNSW graph keeps; pgvector's limit
+_CANDIDATES = 200  # that a search of the HNSW graph keeps
+_MOST_CANDIDATES = 1000  # pgvector's limit
 _PART_BYTES = 8 << 20
 
 
@@ -117,12 +118,12 @@ class PostgresTables(Tables):
             for id, vector in vectors.items():
                 copy.write_row((id, header + vector.astype(">f4").tobytes()))
 
-    def nearest(self, queries: np.ndarray, k: int, where: Where | None = None) -> Nearest:
+    def nearest(self, queries: np.ndarray, k: int, where: Any = None) -> Nearest:
         found = [self._nearest(query, min(k, self.state.images), where) for query in queries]
         pairs = np.array(found, np.float64).reshape(len(found), len(found[0]) if found else 0, 2)
         return Nearest(pairs[..., 0].astype(np.int64), pairs[..., 1].astype(np.float32))
 
-    def _nearest(self, query: np.ndarray, k: int, where: Where | None) -> list[tuple]:
+    def _nearest(self, query: np.ndarray, k: int, where: Any) -> list[tuple]:
         """HNSW filters after it has chosen, so a search with a filter goes without it."""
         text = f"[{','.join(map(str, query))}]"
         select = "SELECT id, -(embedding <#> $1::vector) FROM gallery_vectors"
@@ -132,8 +133,12 @@ class PostgresTables(Tables):
             found = self.sql.query(f"{select} ORDER BY {order} LIMIT $3", text, text, k)
             if len(found) == k:  # removed rows take candidates' places until they are vacuumed
                 return sorted(found, key=lambda pair: (-pair[1], pair[0]))
-        ids, pairs = having(where or {}, 3)
-        condition = f"WHERE id IN ({ids})" if where else ""
+        if hasattr(where, "sql"):
+            condition, pairs = where.sql(3, "gallery_vectors.id")
+            condition = f"WHERE {condition}"
+        else:
+            ids, pairs = vars(images)["having"](where, 3) if where else ("", [])
+            condition = f"WHERE id IN ({ids})" if where else ""
         return self.sql.query(f"{select} {condition} ORDER BY 2 DESC, 1 LIMIT $2", text, k, *pairs)
 
     @property

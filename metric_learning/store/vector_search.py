@@ -1,20 +1,23 @@
-"""Exact search, and the cells of an inverted file. faiss makes the cells and scans them.
-
-faiss is imported late, because a first exact search should not wait for it.
-"""
+"""Exact search of an index's vectors, and the cells of an inverted file."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from metric_learning.metrics.neighbours import RunningBest
 from metric_learning.threads import thread_count
 
 TARGET_RECALL = 0.97
-_TUNING_QUERIES, _FEWEST_TUNING_QUERIES, _TUNING_PAIRS, _TUNING_DEPTH = 1000, 200, 10**8, 10
-_TRAINING_VECTORS_A_CELL = 40
+_TUNING_QUERIES = 1000  # the most
+_FEWEST_TUNING_QUERIES = 200
+_TUNING_PAIRS = 10**8  # dot products that tuning may take, about a second's
+_TUNING_DEPTH = 10  # neighbours that the recall is of
+_TRAINING_VECTORS_A_CELL = 40  # faiss's own least
 _MANY_QUERIES = 8  # from here on a matrix product pays
-_SCORES_AT_ONCE = 1 << 23
+_SCORES_AT_ONCE = 1 << 23  # 32 MB
+_GATHERED_AT_ONCE = 128  # vectors, which stay in the cache until they are multiplied
+_GATHERING_COST = 3  # of a vector that is picked out, in vectors that are read in order
 
 
 class Nearest(NamedTuple):
@@ -25,55 +28,41 @@ class Nearest(NamedTuple):
 
 
 def exact_search(
-    queries: np.ndarray, vectors: np.ndarray, k: int, hidden: np.ndarray | None = None
+    queries: np.ndarray, vectors: np.ndarray, k: int, rows: np.ndarray | None = None
 ) -> Nearest:
-    """Rows of `vectors`, but for those in the mask `hidden`. `k` is cut to what there is."""
-    best = Nearest(np.empty((len(queries), 0), np.int64), np.empty((len(queries), 0), np.float32))
-    step = max(k, _SCORES_AT_ONCE // max(1, len(queries)))
-    for start in range(0, len(vectors), step):
-        tile = vectors[start : start + step]
-        if len(queries) >= _MANY_QUERIES:
-            scores = queries @ tile.T
-        else:  # a dot product a row: a matrix product would wake BLAS's threads, which then spin
-            scores = (tile[:, None, None] @ queries[:, :, None])[:, :, 0, 0].T
-        if hidden is not None:
-            scores[:, hidden[start : start + step]] = -np.inf
-        found = _best(np.arange(start, start + len(tile)), scores, k)
-        best = _best(np.hstack([best.ids, found.ids]), np.hstack([best.scores, found.scores]), k)
-    return best
+    """Among all of `vectors`, or these `rows` in rising order. `k` is cut to what there is."""
+    rows = np.arange(len(vectors)) if rows is None else rows
+    if not (k := min(k, len(rows))):
+        return Nearest(np.empty((len(queries), 0), np.int64), np.empty((len(queries), 0), "f4"))
+    queries = queries.astype(np.float32, copy=False)
+    best, step = RunningBest(len(queries), k), max(k, _SCORES_AT_ONCE // max(1, len(queries)))
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
+        best.update(_scores(queries, vectors, some), np.arange(len(queries)), some)
+    return Nearest(*best.neighbours())
 
 
-def search_rows(queries: np.ndarray, vectors: np.ndarray, k: int, rows: np.ndarray) -> Nearest:
-    """Exact, among these rows, which are in rising order."""
+def _scores(queries: np.ndarray, vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    span = vectors[rows[0] : rows[-1] + 1]
+    if len(span) == len(rows):
+        return _products(queries, span)
     if len(queries) >= _MANY_QUERIES:
-        found = exact_search(queries, vectors[rows], k)
-        return Nearest(rows[found.ids], found.scores)
-    import faiss
-
-    inner_products = vars(faiss)["fvec_inner_products_by_idx"]  # which its stubs lack
-    scores = np.empty((len(queries), len(rows)), np.float32)
-    queries, wanted = np.ascontiguousarray(queries, np.float32), rows.astype(np.int64, copy=False)
-    for own, query in zip(scores, queries, strict=True):
-        arrays = map(faiss.swig_ptr, (own, query, vectors, wanted))
-        inner_products(*arrays, vectors.shape[1], 1, len(rows))
-    return _best(rows, scores, k)
+        return _products(queries, vectors[rows])
+    if len(span) < _GATHERING_COST * len(rows):
+        return _products(queries, span)[:, rows - rows[0]]
+    pieces = np.split(rows, range(_GATHERED_AT_ONCE, len(rows), _GATHERED_AT_ONCE))
+    return np.hstack([_products(queries, vectors.take(piece, axis=0)) for piece in pieces])
 
 
-def _best(rows: np.ndarray, scores: np.ndarray, k: int) -> Nearest:
-    """Of equal scores the earlier rows win, so that an answer never depends on the batch."""
-    rows, k = np.broadcast_to(rows, scores.shape), min(k, scores.shape[1])
-    if not (k and len(scores)):
-        return Nearest(rows[:, :k], scores[:, :k])
-    floors = np.partition(scores, -k, axis=1)[:, -k]
-    queries, columns = np.nonzero(scores >= floors[:, None])
-    rows, scores = rows[queries, columns], scores[queries, columns]
-    order = np.lexsort((rows, -scores, queries))
-    chosen = order[np.searchsorted(queries, np.arange(len(floors)))[:, None] + np.arange(k)]
-    return Nearest(rows[chosen], scores[chosen])
+def _products(queries: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    if len(queries) >= _MANY_QUERIES:
+        return queries @ vectors.T
+    # A dot product a row: a matrix product would wake BLAS's threads, which then spin.
+    return (vectors[:, None, None] @ queries[:, :, None])[:, :, 0, 0].T
 
 
 def train_centroids(vectors: np.ndarray, count: int | None = None) -> np.ndarray:
-    import faiss
+    import faiss  # slow to import
 
     root = math.sqrt(len(vectors))
     # Past a thousand cells, sorting the vectors into them costs more than they save.

@@ -8,20 +8,20 @@ from metric_learning import Index
 from metric_learning.metrics.embeddings import unit_length
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import Row
-from metric_learning.store.vector_search import exact_search, search_rows
+from metric_learning.store.vector_search import exact_search
 from tests.index.checks import png
 from tests.metrics.brute_force import clustered
 
 
 @pytest.mark.parametrize("queries", [0, 1, 7, 8, 30])
-@pytest.mark.parametrize("count", [0, 3, 500])
+@pytest.mark.parametrize("count", [0, 3, 200, 500, 1000])
 def test_few_and_many_queries_find_what_brute_force_finds(queries, count):
     rng = np.random.default_rng(0)
     vectors = unit_length(rng.standard_normal((1000, 9), np.float32))
     asked, rows = vectors[:queries], np.sort(rng.choice(1000, count, replace=False))
     truth = np.argsort(-asked @ vectors[rows].T)[:, :5]
     np.testing.assert_array_equal(exact_search(asked, vectors[rows], 5).ids, truth)
-    np.testing.assert_array_equal(search_rows(asked, vectors, 5, rows).ids, rows[truth])
+    np.testing.assert_array_equal(exact_search(asked, vectors, 5, rows).ids, rows[truth])
 
 
 def test_approximate_search_keeps_its_recall_and_filters_exactly(embedder, location):
