@@ -1,6 +1,7 @@
 """Which images are in batch i. It depends on the seed and i alone, so resuming needs no state."""
 
 import logging
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -13,13 +14,11 @@ LARGE_CLASS = 32
 """A class of this many images seldom repeats one, so more do not earn it more turns."""
 
 
-class _Shuffles:
-    """An endless series of permutations, of which the last few are remembered."""
-
-    def __init__(self, size: int, seed: int) -> None:
-        self.of_epoch = lru_cache(maxsize=3)(
-            lambda epoch: np.random.default_rng([seed, _ORDER, epoch]).permutation(size)
-        )
+def _shuffles(size: int, seed: int) -> Callable[[int], np.ndarray]:
+    """A permutation for each epoch. The last few are remembered."""
+    return lru_cache(maxsize=3)(
+        lambda epoch: np.random.default_rng([seed, _ORDER, epoch]).permutation(size)
+    )
 
 
 class ShuffledSampler:
@@ -27,13 +26,13 @@ class ShuffledSampler:
 
     def __init__(self, classes: np.ndarray, batch_size: int, seed: int) -> None:
         self._count, self._batch_size = len(classes), batch_size
-        self._shuffles = _Shuffles(len(classes), seed)
+        self._shuffles = _shuffles(len(classes), seed)
 
     def __call__(self, iteration: int) -> np.ndarray:
         epoch, start = divmod(iteration * self._batch_size, self._count)
         pieces, wanted = [], self._batch_size
         while wanted:
-            pieces.append(self._shuffles.of_epoch(epoch)[start : start + wanted])
+            pieces.append(self._shuffles(epoch)[start : start + wanted])
             epoch, start, wanted = epoch + 1, 0, wanted - len(pieces[-1])
         return np.concatenate(pieces)
 
@@ -57,15 +56,12 @@ class BalancedSampler:
                 f"--train_batch_size {batch_size} is not a multiple of --samples_each_class "
                 f"{samples_each_class}. Change one of them."
             )
-        self._each, self._runs, self._seed = (
-            samples_each_class,
-            batch_size // samples_each_class,
-            seed,
-        )
+        self._each, self._seed = samples_each_class, seed
+        self._runs = batch_size // samples_each_class
         self._by_class = np.argsort(classes, kind="stable")
         self._sizes = np.unique(classes, return_counts=True)[1]
         self._starts = np.cumsum(self._sizes) - self._sizes
-        self._shuffles = _Shuffles(len(self._sizes), seed)
+        self._shuffles = _shuffles(len(self._sizes), seed)
         weights = np.minimum(self._sizes, LARGE_CLASS)
         is_drawn = by_size and len(weights) > self._runs and weights.min() < weights.max()
         self._chances = weights / weights.sum() if is_drawn else None
@@ -96,7 +92,7 @@ class BalancedSampler:
         round_, turn = divmod(iteration, -(-count // self._runs))
         # The last batch of a round is filled from the round's start, so its classes are distinct.
         places = (turn * self._runs + np.arange(self._runs)) % count
-        return self._shuffles.of_epoch(round_)[places]
+        return self._shuffles(round_)[places]
 
 
 def few_of_each(classes: np.ndarray, each: int, rng: np.random.Generator) -> np.ndarray:

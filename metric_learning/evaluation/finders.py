@@ -16,7 +16,7 @@ from metric_learning.config.evaluation import EvalArguments
 from metric_learning.config.serving import ServingOptions, given_among
 from metric_learning.errors import InputError
 from metric_learning.inference.finder import Finder
-from metric_learning.metrics.boxes import Found, PrecisionCurve
+from metric_learning.metrics.boxes import Found, PrecisionCurve, outside_crowds
 from metric_learning.readers.layouts import read_photos
 from metric_learning.readers.near_duplicates import photo_digests
 from metric_learning.readers.photos import BoxedPhotos, by_role
@@ -41,7 +41,10 @@ class BoxScores:
     @classmethod
     def of(cls, photos: BoxedPhotos, found: list[Found], threshold: float | None) -> "BoxScores":
         """Without a threshold, it chooses the one with the best F1."""
-        curve = PrecisionCurve.of(found, [level_boxes(boxes) for boxes in photos.boxes])
+        true = [level_boxes(boxes) for boxes in photos.boxes]
+        crowds = [level_boxes(photos.crowds_of(row)) for row in range(len(photos))]
+        found = list(map(outside_crowds, found, true, crowds))
+        curve = PrecisionCurve.of(found, true)
         threshold = threshold or curve.best_threshold() or USUAL_BOX_THRESHOLD
         precision, recall = curve.at(threshold)
         values = {"ap50": curve.average_precision, "precision": precision, "recall": recall}
@@ -58,7 +61,7 @@ class BoxScores:
             f"From a score of {self.threshold:.2f}, it finds {values['recall']:.0%} of the things, "
             f"and {values['precision']:.0%} of its boxes are right."
         )
-        made = "\nThis score is from made scenes, not from real photos, where it will be lower."
+        made = "\nThis score is from pasted scenes, not from real photos, where it will be lower."
         return text + made * self.photos.is_pasted
 
 

@@ -36,11 +36,15 @@ def sides(boxes: np.ndarray) -> np.ndarray:
     return boxes[:, 2:] - boxes[:, :2]
 
 
+def _intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    starts = np.maximum(first[:, None, :2], second[:, :2])
+    return (np.minimum(first[:, None, 2:], second[:, 2:]) - starts).clip(0).prod(axis=2)
+
+
 def overlaps(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     """[N, M]: intersection over union."""
     first, second = as_boxes(first), as_boxes(second)
-    starts = np.maximum(first[:, None, :2], second[:, :2])
-    shared = (np.minimum(first[:, None, 2:], second[:, 2:]) - starts).clip(0).prod(axis=2)
+    shared = _intersections(first, second)
     union = sides(first).prod(axis=1)[:, None] + sides(second).prod(axis=1) - shared
     return shared / np.maximum(union, 1e-12)
 
@@ -65,6 +69,14 @@ def matched(found: ArrayLike, true: ArrayLike, overlap: float = LEAST_OVERLAP) -
         if table[index, best := table[index].argmax()] >= overlap:
             rows[index], table[:, best] = best, -1
     return rows
+
+
+def outside_crowds(found: Found, true: ArrayLike, crowds: ArrayLike) -> Found:
+    """Less the boxes that take no true box and lie mostly in a crowd region, as COCO has it."""
+    boxes = as_boxes(found.boxes)
+    areas = sides(boxes).prod(axis=1, keepdims=True)
+    is_inside = (_intersections(boxes, as_boxes(crowds)) >= LEAST_OVERLAP * areas).any(axis=1)
+    return found.take(~is_inside | (matched(boxes, true) >= 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +114,5 @@ class PrecisionCurve:
     def at(self, threshold: float) -> tuple[float, float]:
         """The precision and the recall of the boxes that score at least this."""
         counted = self.is_right[self.scores >= threshold]
-        return float(counted.sum() / max(len(counted), 1)), float(
-            counted.sum() / max(self.things, 1)
-        )
+        hits = int(counted.sum())
+        return hits / max(len(counted), 1), hits / max(self.things, 1)

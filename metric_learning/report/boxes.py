@@ -14,7 +14,8 @@ from metric_learning.readers.scenes import level_boxes
 from metric_learning.report.figures import training_curves
 from metric_learning.report.html import thumbnail, write_page
 
-_SHOWN, _SIDE = 12, 480
+_SHOWN = 12  # photos in a section
+_SIDE = 480  # pixels, at which small things can still be seen
 
 
 def write_boxes_page(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -51,8 +51,6 @@ class Chart:
     x: Axis
     y: Axis
     series: Sequence[Series]
-    markers: dict[str, float] = field(default_factory=dict)
-    """Named vertical lines."""
     frame = (WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM)
 
     def across(self, values: Any) -> Any:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from metric_learning.metrics.calibration import calibrate
 from metric_learning.metrics.pairs import pair_scores
 from metric_learning.metrics.scores import metric_title
 from metric_learning.metrics.task import Task, sample
@@ -18,9 +17,9 @@ _CURVES = (
     ("Loss", "Means since the log line before.", ("loss",)),
     ("Scores during training", "On the held-out images.", ("recall@1", "map@r", "ap50")),
 )
-_MAP_CLASSES, _MAP_IMAGES_EACH = 20, 15
+_MAP_CLASSES = 20  # with more, no colour could be told from the next
+_MAP_IMAGES_EACH = 15  # exact t-SNE takes the square of the images
 _BINS = 60
-_FALSE_MATCH_RATE = 0.05
 
 
 def training_curves(history: Sequence[Mapping[str, Any]]) -> Iterator[Chart]:
@@ -48,14 +47,9 @@ def recall_against_k(answers: Answers) -> Chart:
     )
 
 
-def score_distributions(task: Task, answers: Answers) -> Chart:
-    calibration = calibrate(task)
+def score_distributions(task: Task) -> Chart:
     pairs = pair_scores(task, most=1 << 21)
-    groups = {
-        "same class": pairs.same,
-        "other class": pairs.other,
-        "best impostor of each query": np.array(calibration.stranger_scores if calibration else ()),
-    }
+    groups = {"same class": pairs.same, "other class": pairs.other}
     groups = {name: scores for name, scores in groups.items() if len(scores)}
     x = Axis.covering("cosine similarity", [min(0.99, *map(np.min, groups.values())), 1])
     edges = np.linspace(x.low, x.high, _BINS + 1)
@@ -64,20 +58,12 @@ def score_distributions(task: Task, answers: Answers) -> Chart:
         shares = np.histogram(np.clip(scores, x.low, x.high), edges)[0] / len(scores)
         outline = np.concatenate([[0], np.repeat(shares, 2), [0]])
         series.append(Series(name, np.repeat(edges, 2), outline, "area"))
-    y = Axis.covering("", [0, 1.15 * max(each.y.max() for each in series)])  # room for the label
-    if calibration is None:
-        return Chart("Scores of pairs", "There is no other class to set a threshold.", x, y, series)
-    threshold = calibration.threshold(_FALSE_MATCH_RATE)
-    answered = (answers.right[:, 0] & (answers.scores[:, 0] >= threshold)).mean()
-    note = (
-        f"At the threshold, about {_FALSE_MATCH_RATE:.0%} of queries whose class is absent "
-        f"would still match; {answered:.1%} of the scored queries get the right label."
-    )
-    return Chart("Scores of pairs", note, x, y, series, {f"threshold {threshold:.3f}": threshold})
+    y = Axis.covering("", [0, max(each.y.max() for each in series)])
+    return Chart("Scores of pairs", "The less the two overlap, the better.", x, y, series)
 
 
 def embedding_map(task: Task, rows: np.ndarray) -> Iterator[Chart]:
-    """t-SNE of a few classes: with more, no colour could be distinguished from the next."""
+    """t-SNE of a few classes."""
     from sklearn.manifold import TSNE
 
     classes = task.query_classes[rows]

@@ -13,7 +13,9 @@ from metric_learning.report import failures, figures
 from metric_learning.report.html import Card, thumbnail, write_page
 from metric_learning.report.subject import OpenImage, Subject
 
-_TABLE_ROWS, _WORST_QUERIES, _ANSWERS_SHOWN = 10, 12, 5
+_TABLE_ROWS = 10
+_WORST_QUERIES = 12
+_ANSWERS_SHOWN = 5  # beside each of those queries
 
 
 def write_report(
@@ -35,7 +37,7 @@ def write_report(
         charts=[
             *figures.training_curves(subject.history),
             figures.recall_against_k(answers),
-            figures.score_distributions(task, answers),
+            figures.score_distributions(task),
             *figures.embedding_map(task, scores.rows),
         ],
         weakest=_weakest_first(scores.by_class())[:_TABLE_ROWS],

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from metric_learning.metrics.boxes import Found, PrecisionCurve, overlaps, suppress
+from metric_learning.metrics.boxes import Found, PrecisionCurve, outside_crowds, overlaps, suppress
 
 
 def random_boxes(rng, count):
@@ -47,6 +47,8 @@ def test_average_precision_is_pycocotools(seed):
         return {"image_id": photo, "category_id": 1, "bbox": [*box[:2].tolist(), *sides], **more}
 
     entries = [entry(n, box, area=1, iscrowd=0) for n, boxes in enumerate(true) for box in boxes]
+    crowds = [random_boxes(rng, rng.integers(3)) + np.array([-9, -9, 9, 9]) for _ in true]
+    entries += [entry(n, box, area=1, iscrowd=1) for n, boxes in enumerate(crowds) for box in boxes]
     truth = COCO()
     truth.dataset = {
         "info": {},
@@ -65,7 +67,9 @@ def test_average_precision_is_pycocotools(seed):
     theirs.accumulate()
     theirs.summarize()
     assert 0.1 < theirs.stats[1] < 0.9
-    assert PrecisionCurve.of(found, true).average_precision == pytest.approx(theirs.stats[1])
+    counted = list(map(outside_crowds, found, true, crowds))
+    assert sum(map(len, counted)) < sum(map(len, found))
+    assert PrecisionCurve.of(counted, true).average_precision == pytest.approx(theirs.stats[1])
 
 
 def test_the_threshold_has_the_best_f1():

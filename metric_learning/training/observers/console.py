@@ -14,8 +14,8 @@ from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import epoch_at
 
 TEST_BATCHES_PER_LINE = 20
-LEAST_SPREAD, STEPS_IN_A_ROW = 1e-6, 3
-"""The vectors have collapsed when they vary less than this for so many steps."""
+LEAST_SPREAD = 1e-6  # the variance of unit vectors, below which they have collapsed to one point
+STEPS_IN_A_ROW = 3  # of such a spread, since one batch may hold copies alone
 
 
 class Console(Observer):
