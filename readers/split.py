@@ -209,34 +209,18 @@ def _hold_out(
     answerable.sort(key=lambda name: name not in seen_twice)
     if not (linked := _linked_classes(images)):
         return answerable[:wanted]
-    together = _whole_photos(answerable, sizes, linked, wanted)
-    lacking = wanted - sum(sizes[name] > 1 for name in together)
-    if wanted - lacking >= max(LEAST_CLASSES, wanted / 2):
-        return together
-    taken = set(together)
-    rest = sorted((name for name in answerable if name not in taken), key=linked.__getitem__)
-    fits = len(sizes) - len(together) - lacking >= LEAST_CLASSES
-    return together + rest[:lacking] if fits else answerable[:wanted]
-
-
-def _whole_photos(
-    answerable: list[str], sizes: dict[str, int], linked: dict[str, int], wanted: int
-) -> list[str]:
-    """About `wanted` classes, and at most twice that, which share no photo with the others."""
+    # Classes that share a photo go together: first the groups that fit, then up to twice as many.
     groups: dict[int, list[str]] = {linked[name]: [] for name in answerable}
     for name in sizes:
         groups.get(linked[name], []).append(name)
     chosen: list[str] = []
-    scored, most = 0, len(sizes) - LEAST_CLASSES
-    for limit in (wanted, 2 * wanted):
+    for limit in (wanted, min(2 * wanted, len(sizes) - LEAST_CLASSES)):
         for number, group in list(groups.items()):
-            count = sum(sizes[name] > 1 for name in group)
-            if scored < wanted and scored + count <= limit and len(chosen) + len(group) <= most:
+            if len(chosen) < wanted and len(chosen) + len(group) <= limit:
                 chosen += groups.pop(number)
-                scored += count
-        if scored >= max(LEAST_CLASSES, 0.75 * wanted):
-            break
-    return chosen
+        if sum(sizes[name] > 1 for name in chosen) >= max(LEAST_CLASSES, wanted / 2):
+            return chosen
+    return sorted(answerable, key=lambda name: (name not in chosen, linked[name]))[:wanted]
 
 
 def apply_split(dataset: Dataset, split: Split) -> Dataset:

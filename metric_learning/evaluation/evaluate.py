@@ -2,18 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from metric_learning.config.data import DataOptions
-from metric_learning.config.evaluation import (
-    EvalArguments,
-    EvalOptions,
-    MetricOptions,
-    ReportOption,
-)
+from metric_learning.config.evaluation import EvalArguments, GalleryOptions
 from metric_learning.config.serving import ServingOptions
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
@@ -30,10 +23,6 @@ if TYPE_CHECKING:
 
 Callback = Callable[[Any], object]
 """Is given an `Evaluation`, or for a finder its `BoxScores`."""
-
-
-class _Options(ServingOptions, DataOptions, MetricOptions, EvalOptions, ReportOption):
-    pass
 
 
 def evaluate(
@@ -59,17 +48,21 @@ def evaluate(
         for name, value in options.items()
         if value is not None and name not in objects
     }
-    # This refuses the flags that only the command has.
-    limit_threads(validated(_Options, flags).threads)
-    flags.pop("threads", None)
+    if idle := flags.keys() & {"json", *GalleryOptions.model_fields}:
+        raise InputError(f"{min(idle)} is not an option here. For a gallery, call Index.evaluate.")
+    arguments = validated(EvalArguments, flags)
+    limit_threads(arguments.threads)
     if objects and "embeddings" in flags:
         raise InputError(f"embeddings holds finished vectors, so leave out {min(objects)}.")
-    of_loading = (flags.keys() & ServingOptions.model_fields.keys()) | (
-        objects.keys() & {"backbone"}
-    )
+    of_loading = {*flags, *objects} & {"backbone", *ServingOptions.model_fields} - {
+        "checkpoint",
+        "threads",
+    }
+    if "checkpoint" in objects and arguments.watch:
+        raise InputError("watch follows a run. Give its folder as a path.")
     if "checkpoint" in objects and of_loading:
         raise InputError(f"{', '.join(sorted(of_loading))}: give this to Embedder.load instead.")
-    return run_evaluation(validated(EvalArguments, flags), list(callbacks), **objects)
+    return run_evaluation(arguments, list(callbacks), **objects)
 
 
 def _is_named(option: str, value: object) -> bool:
@@ -84,36 +77,38 @@ def run_evaluation(
     options.check_combination()
     if options.report:
         check_writable(options.report, "--report", (".html", ".htm"))
-    if not (options.embeddings or options.watch):
+    if options.embeddings:
+        trials: Iterable[Trial] = [vector_trial(options)]
+    else:
         from metric_learning.evaluation import finders, models  # vectors need no image library
 
-        model = objects.get("checkpoint") or models.opened(options, objects.get("backbone"))
-        if isinstance(model, finders.Finder):
+        if not (options.watch or objects.get("checkpoint")):
+            objects["checkpoint"] = models.opened(options, objects.get("backbone"))
+        if isinstance(finder := objects.get("checkpoint"), finders.Finder):
             if others := objects.keys() - {"checkpoint"}:
                 raise InputError(f"{min(others)}: with a finder, give only --data, as a path.")
-            scores = finders.evaluate_finder(model, options)
+            scores = finders.evaluate_finder(finder, options)
             for callback in callbacks:
                 callback(scores)
             return scores
-        objects["checkpoint"] = model
-    for trial in _trials(options, objects):
+        trials = models.model_trials(options, **objects)
+    for trial in trials:
         result = evaluation_of(trial, options)
         answers = [callback(result) for callback in callbacks]
         if options.report:
             from metric_learning.report.page import write_report
 
-            asked = [result.question.sentence] if result.question else []
-            subject = replace(trial.subject, remarks=[*asked, *result.notes])
-            write_report(options.report, trial.task, result, subject, result.comparisons)
+            write_report(
+                options.report,
+                trial.task,
+                result,
+                model=trial.model,
+                data=trial.data,
+                remarks=[*([trial.question.sentence] if trial.question else []), *result.notes],
+                images=trial.images,
+                history=trial.history,
+                comparisons=result.comparisons,
+            )
         if any(answer is True or answer is np.True_ for answer in answers):
             break
     return result
-
-
-def _trials(options: EvalArguments, objects: dict[str, Any]) -> Iterable[Trial]:
-    """At least one."""
-    if options.embeddings:
-        return [vector_trial(options)]
-    from metric_learning.evaluation.models import model_trials  # vectors need no image library
-
-    return model_trials(options, **objects)

@@ -1,6 +1,5 @@
 """Scores a finder on photos with boxes, with all things as one class."""
 
-import json
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,9 +88,8 @@ def write_finder_report(
 ) -> None:
     """`history` is the content of a metrics.jsonl."""
     counted = [found.take(found.scores >= scores.threshold) for found in scores.found]
-    rows = [json.loads(line) for line in history.splitlines()]
     lines = [f"Scored on {data}.", *str(scores).splitlines()]
-    write_boxes_page(path, f"Finder: {model}", lines, {"Photos": (scores.photos, counted)}, rows)
+    write_boxes_page(path, f"Finder: {model}", lines, {"Photos": (scores.photos, counted)}, history)
 
 
 def _scored_photos(model: AnyModel, options: EvalArguments) -> tuple[BoxedPhotos, str]:

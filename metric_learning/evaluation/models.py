@@ -21,7 +21,6 @@ from metric_learning.inference.finder import Finder
 from metric_learning.metrics.comparison import DifferingOptions
 from metric_learning.models.table import MODELS, Shape
 from metric_learning.readers.dataset import Dataset
-from metric_learning.report.pictured import pictured_subject
 
 
 def opened(options: ServingOptions, backbone: BackboneFactory | None = None) -> Embedder | Finder:
@@ -43,9 +42,7 @@ def model_trials(
     ):
         raise InputError("give a model as a path or an Embedder, and data as a path or a Dataset.")
     models: Iterable[tuple[int | None, Embedder]] = (
-        watch(options, options.watch_timeout, backbone)
-        if options.watch
-        else [(None, checkpoint or open_embedder(options, backbone))]
+        [(None, checkpoint)] if checkpoint else watch(options, options.watch_timeout, backbone)
     )
     part, baselines = None, []
     for iteration, embedder in models:
@@ -59,11 +56,16 @@ def model_trials(
                 scores = scores_of(part.embedded_by(other), options)
                 differing = _differing_options(model, other.model)
                 baselines.append(Baseline(other.model.description, scores, differing))
-        history = history_of(model.checkpoint)
-        subject = pictured_subject(model.description, part.description, part.images, history, [])
-        question = question_of(part.images.query, model.data)
-        task = part.embedded_by(embedder)
-        yield Trial(task, subject, baselines, iteration, question, part.images)
+        yield Trial(
+            part.embedded_by(embedder),
+            model.description,
+            part.description,
+            baselines,
+            iteration,
+            question_of(part.images.query, model.data),
+            part.images,
+            history_of(model.checkpoint),
+        )
 
 
 def _differing_options(*models: AnyModel) -> DifferingOptions | None:

@@ -12,7 +12,6 @@ from metric_learning.metrics.comparison import Comparison, DifferingOptions, com
 from metric_learning.metrics.measure import measure
 from metric_learning.metrics.scores import Scores, aligned, metric_title
 from metric_learning.metrics.task import Task
-from metric_learning.report.subject import Subject
 
 if TYPE_CHECKING:
     from metric_learning.checkpoint.lineage import Question
@@ -33,11 +32,13 @@ class Trial:
     """One model's vectors, ready to be scored."""
 
     task: Task
-    subject: Subject
+    model: str
+    data: str
     baselines: Sequence[Baseline] = ()
     iteration: int | None = None
     question: "Question | None" = None
     images: "Retrieval | None" = None
+    history: bytes = b""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,18 +65,12 @@ class Evaluation(Scores):
 
     def as_dict(self) -> dict[str, Any]:
         document = {} if self.iteration is None else {"iteration": self.iteration}
+        scores = {**super().as_dict(), **self.sightings}
         views = {f"by_{kind}": means for kind, means in self._views().items()}
         compared = [each.as_dict() for each in self.comparisons]
         comparison = {"comparison": compared[0], "comparisons": compared} if compared else {}
         question = {"question": self.question.kind} if self.question else {}
-        return {
-            **document,
-            **super().as_dict(),
-            **self.sightings,
-            **question,
-            **views,
-            **comparison,
-        }
+        return {**document, **scores, **question, **views, **comparison}
 
     def __str__(self) -> str:
         blocks = [super().__str__() if self.iteration is None else self._log_line()]

@@ -23,7 +23,7 @@ def write_boxes_page(
     title: str,
     lines: Sequence[str],
     parts: Mapping[str, tuple[BoxedPhotos, Sequence[Found] | None]],
-    history: Sequence[Mapping[str, Any]] = (),
+    history: bytes = b"",
 ) -> None:
     """Each part has its photos and, if there is a finder, the boxes that count in each."""
     sections = {}

@@ -1,9 +1,9 @@
 """The report's charts."""
 
+import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -22,11 +22,12 @@ _MAP_IMAGES_EACH = 15  # exact t-SNE takes the square of the images
 _BINS = 60
 
 
-def training_curves(history: Sequence[Mapping[str, Any]]) -> Iterator[Chart]:
-    """`history` has the rows of a run's metrics.jsonl."""
+def training_curves(history: bytes) -> Iterator[Chart]:
+    """`history` is a run's metrics.jsonl."""
+    rows = [json.loads(line) for line in history.splitlines()]
     for title, note, names in _CURVES:
         points: dict[str, list[tuple[float, float]]] = {}
-        for row, name in product(history, names):
+        for row, name in product(rows, names):
             if math.isfinite(value := row.get(name, math.nan)):
                 series = f"{row['part']} {metric_title(name)}"
                 points.setdefault(series, []).append((row["iteration"], value))

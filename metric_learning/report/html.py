@@ -12,6 +12,7 @@ from PIL import Image
 
 from metric_learning.atomic import replacing
 from metric_learning.errors import InputError
+from metric_learning.readers.images import Images
 
 THUMBNAIL_SIDE = 160
 
@@ -25,6 +26,11 @@ class Card:
     path: str
     score: float | None = None
     right: bool | None = None
+
+
+def small_picture(images: Images, row: int) -> Image.Image:
+    """Decoded no larger than a thumbnail needs, where the format allows that."""
+    return images.decode(row, lambda width, height: 2 * THUMBNAIL_SIDE / max(width, height))
 
 
 def thumbnail(open_image: Callable[[], Image.Image], side: int = THUMBNAIL_SIDE) -> str | None:

@@ -164,19 +164,18 @@ def test_the_kpi_lines_do_not_depend_on_how_often_the_log_prints(patterns, tmp_p
 def test_iteration_0_stays_best_if_training_does_not_help(patterns, tmp_path, capsys):
     result = tiny_run(patterns, tmp_path, freeze_bn=True, lr=1e-12, validation_fraction=0.3)
     assert read_checkpoint(result.best).iteration == 0
-    assert "iteration 0 stays best" in capsys.readouterr().out
+    assert "best is iteration 0, picked on the validation" in capsys.readouterr().out
 
 
-def test_a_perfect_start_is_not_blamed_on_the_learning_rate(tmp_path, capsys):
-    for folder in write_classes(tmp_path / "data").iterdir():
-        for path in folder.iterdir():
-            with Image.open(folder / "0.png") as first:
-                pixels = np.array(first)
-            pixels[0, 0] = int(path.stem)
-            Image.fromarray(pixels).save(path)
-    tiny_run(tmp_path / "data", tmp_path / "out", freeze_bn=True, lr=1e-12, validation_fraction=0.3)
-    printed = capsys.readouterr().out
-    assert "left nothing to improve" in printed and "lower --lr" not in printed
+def test_advice_comes_only_where_the_data_calls_for_it(patterns, tmp_path, capsys):
+    tiny_run(patterns, tmp_path / "still", freeze_bn=True, lr=1e-12)
+    assert not re.search("lower --lr|boxes|--config", capsys.readouterr().out)
+
+    def first_only(embeddings, labels):
+        return embeddings[:, 1:].square().mean() - embeddings[:, 0].square().mean()
+
+    result = tiny_run(patterns, tmp_path / "narrow", {"loss": first_only}, lr=0.1)
+    assert result.recall < result.recall_before and "lower --lr" in capsys.readouterr().out
 
 
 def test_no_test_falls_just_before_the_last_unless_asked_for(patterns, tmp_path, capsys):

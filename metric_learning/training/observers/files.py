@@ -8,7 +8,6 @@ from metric_learning.atomic import replace_file
 from metric_learning.checkpoint.format import METRICS
 from metric_learning.metrics.task import Task
 from metric_learning.report.page import write_report
-from metric_learning.report.pictured import pictured_subject
 from metric_learning.training.observers.console import Console
 from metric_learning.training.observers.events import Observer, Test
 from metric_learning.training.observers.summary import remarks
@@ -51,13 +50,15 @@ class Report(Observer):
         config, path = self._plan.config, self._folder / "report.html"
         role, part = list(self._last.parts.items())[-1]
         data = "the given images" if self._plan.own.data else config.data or "the embedded digits"
-        subject = pictured_subject(
-            f"{config.model} (iteration {self._last.tested.iteration})",
-            f"the {role} part of {data}",
-            part.images,
-            (self._folder / METRICS).read_bytes(),
-            remarks(self._plan, part),
+        write_report(
+            path,
+            Task(part.query, part.gallery),
+            part.scores,
+            model=f"{config.model} (iteration {self._last.tested.iteration})",
+            data=f"the {role} part of {data}",
+            remarks=remarks(self._plan, part),
+            images=part.images,
+            history=(self._folder / METRICS).read_bytes(),
             trained_on=self._plan.images,
         )
-        write_report(path, Task(part.query, part.gallery), part.scores, subject)
         self._say(f"Report: {path}")

@@ -120,42 +120,21 @@ class Summary(Observer):
         self._say(f"This model has not learnt from the {held} held out. For one that has, {how}")
 
     def _scores(self, first: Tested, best: Tested | None, last: Tested) -> None:
-        dataset = self._plan.dataset
-        part = "validation" if dataset.test is None else "test"
-        before = f"at iteration {first.iteration}" if first.iteration else "before"
+        plan = self._plan
+        part = "validation" if plan.dataset.test is None else "test"
+        figures = f"{last.test_recall:.4f}"
         if first != last:
-            self._say(
-                f"recall@1 on the {part} part: {first.test_recall:.4f} {before}, "
-                f"{last.test_recall:.4f} after."
-            )
-        else:
-            self._say(f"recall@1 on the {part} part: {last.test_recall:.4f}.")
-            return
-        if best is None or not chooses_best(self._plan):
-            if last.test_recall < first.test_recall:
-                self._say("Training lowered the score. Try a lower --lr, or more --frozen_stages.")
-            return
-        by = self._plan.config.best_by
-        figures = {"recall@1": best.recall, "map@r": best.map_at_r, "loss": best.loss or 0}
-        score = f"{by} {figures[by]:.4f}"
-        if best.iteration == 0 and by != "loss" and figures[by] == last.recall == 1:
-            self._say("The first model left nothing to improve, so iteration 0 stays best.")
-        elif best.iteration == 0:
-            self._say(
-                "Training did not improve on the model that it started from, so iteration 0 stays "
-                "best. Try a lower --lr, or more --frozen_stages."
-            )
-        elif dataset.validation is not None and dataset.test is not None:
-            self._say(
-                f"best is iteration {best.iteration}, picked on the validation part "
-                f"({score}); it scores {best.test_recall:.4f} on the test part."
-            )
-        else:
-            fix = "; --validation_fraction 0.1 picks it on other classes" * (part == "test")
-            self._say(
-                f"best is iteration {best.iteration} ({score}). It was picked on the "
-                f"{part} part, so its score is optimistic{fix}."
-            )
+            before = f"at iteration {first.iteration}" if first.iteration else "before"
+            figures = f"{first.test_recall:.4f} {before}, {figures} after"
+        self._say(f"recall@1 on the {part} part: {figures}.")
+        if best and first != last and chooses_best(plan):
+            if plan.dataset.validation and plan.dataset.test:
+                how = f"the validation part; it scores {best.test_recall:.4f} on the test part"
+            else:
+                how = f"the {part} part, so its score of {best.test_recall:.4f} is optimistic"
+            self._say(f"best is iteration {best.iteration}, picked on {how}.")
+        if last.recall < first.recall:
+            self._say("Training lowered the score. Try a lower --lr, or more --frozen_stages.")
 
     def _next_command(self, checkpoint: Path) -> None:
         config, dataset = self._plan.config, self._plan.dataset
