@@ -124,6 +124,8 @@ class TuningOptions(Options):
     """Leave the backbone's first N stages as they are; 0 trains everything."""
     tuned_stages: NonNegativeInt | None = None
     """The same from the other end: train only the backbone's last N stages."""
+    tune_pooling: bool = False
+    """With every stage frozen, still train what pools a transformer's tokens."""
     freeze_bn: bool = False
     """Keep the backbone's batch-norm statistics as they are."""
     class_dim: Annotated[int, Field(ge=1, lt=2**31)] | None = None

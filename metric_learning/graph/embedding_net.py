@@ -67,6 +67,7 @@ def network_of(
     frozen_stages: int = 0,
     freeze_bn: bool = False,
     training: bool = False,
+    tune_pooling: bool = False,
 ) -> Network:
     return build_network(
         operators,
@@ -78,5 +79,6 @@ def network_of(
         frozen_stages,
         freeze_bn,
         training,
+        tune_pooling,
         **{name: getattr(architecture, name) for name in MODELS[architecture.model].options},
     )

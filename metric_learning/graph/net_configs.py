@@ -89,8 +89,9 @@ class NetConfigs:
         return Net(_loss_outputs(objective, features, batch_size))
 
     def _network(self, operators: Operators, training: bool) -> Network:
-        frozen = self.config.frozen_stages, self.config.freeze_bn
-        return network_of(self.architecture, self.backbone, operators, *frozen, training)
+        config = self.config
+        tuning = config.frozen_stages, config.freeze_bn, training, config.tune_pooling
+        return network_of(self.architecture, self.backbone, operators, *tuning)
 
     def _loss(self, features: Value) -> Net:
         objective = self._objective(features.shape[1])

@@ -10,6 +10,7 @@ import numpy as np
 
 from metric_learning.atomic import new_folder, sync_folder
 from metric_learning.checkpoint.format import NOT_TRAINED, DataRecord
+from metric_learning.checkpoint.lineage import split_without_names
 from metric_learning.checkpoint.model import AnyModel, Model
 from metric_learning.config.model import DeviceOptions
 from metric_learning.config.serving import ExportOptions
@@ -126,7 +127,7 @@ def export_model(
             convert_to_onnx(partial, OUTPUTS[model.task])
         if options.precision == "int8":
             quantize_onnx(partial)
-        data = model.data if of_index else _anonymous(model.data)
+        data = _anonymous(model.data) if model.data.classes and not of_index else model.data
         history = Provenance(data=data, calibration=calibration)
         (partial / HISTORY).write_text(history.model_dump_json(), "utf-8")
         if model.impostors and of_index:
@@ -168,9 +169,9 @@ def export_model(
 
 
 def _anonymous(data: DataRecord) -> DataRecord:
-    """The fingerprint stays, so that `eval` can still tell the data that it was trained on."""
+    """Enough for `eval` to find the held-out part of the data that it was trained on."""
     kept = data.model_dump(include={"fingerprint", "is_catalogue"})
-    return NOT_TRAINED.model_copy(update=kept)
+    return NOT_TRAINED.model_copy(update=kept | {"split": split_without_names(data)})
 
 
 def _limits(calibration: Calibration) -> str:

@@ -82,6 +82,7 @@ def build_network(
     frozen_stages: int = 0,
     freeze_bn: bool = False,
     training: bool = False,
+    tune_pooling: bool = False,
     **backbone_options: Any,
 ) -> Network:
     """Creates the parameters in the current program. `model` is a name or a backbone's class.
@@ -102,7 +103,7 @@ def build_network(
 
     for stage in backbone.stages[:frozen_stages]:
         freeze(stage)
-    if frozen_stages == stages:
+    if frozen_stages == stages and not tune_pooling:
         freeze(backbone)
     if freeze_bn:
         for layer in backbone.sublayers():

@@ -5,6 +5,7 @@ The parameters have the names of Hugging Face's DINOv2.
 
 from itertools import pairwise
 
+import numpy as np
 import paddle
 from paddle.nn import Layer, LayerDict, LayerList, Sequential, initializer
 from paddle.nn.functional import one_hot, softmax
@@ -140,11 +141,19 @@ class AttentionPooling(Layer):
         self.mlp = mlp_layers(width)
 
     def forward(self, tokens: Value) -> Value:
+        """With one query, the keys' layer can go to the query, and the values' after the mixing.
+
+        Neither then works on every token.
+        """
         pieces, (query, key, value) = self.pieces, self.attention["attention"].values()
-        keys, values = pieces.projections(tokens, [key, value])
-        blank = paddle.zeros_like(tokens[:, :1], "float32")
-        mixed = pieces.attention((blank + query(self.probe)).astype(keys.dtype), keys, values)
-        x = pieces.add_branch(blank, None, mixed, self.attention["output"]["dense"])
+        tokens, heads = tokens.astype("float32"), tokens.shape[2] // HEAD_WIDTH
+        of_head = constant(np.eye(heads).repeat(HEAD_WIDTH, axis=1))  # [heads, width]
+        queries = of_head * query(self.probe)[0] * HEAD_WIDTH**-0.5
+        scores = paddle.matmul(tokens, paddle.matmul(queries, key.weight), transpose_y=True)
+        scores = (scores + (queries * key.bias).sum(axis=1)).transpose([0, 2, 1])
+        mixed = value(paddle.matmul(softmax(scores), tokens))
+        x = self.attention["output"]["dense"]((mixed * of_head).sum(axis=1, keepdim=True))
+        x = x.astype("float32")
         return pieces.add_perceptron(x, self.layernorm, [*self.mlp.values()], None, self.tanh_gelu)
 
 

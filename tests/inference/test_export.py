@@ -15,7 +15,7 @@ from metric_learning.inference import export_graph
 from metric_learning.models.table import MODELS
 from tests.commands import output_of, refusal, run_command
 from tests.models.small_transformers import shrunk
-from tests.runs import tiny_run, write_classes
+from tests.runs import tiny_run
 
 
 @pytest.fixture(scope="module", params=["paddle", "onnx"])
@@ -33,10 +33,8 @@ def test_an_export_stands_in_for_its_checkpoint(export, run, patterns, tmp_path)
     exact = Embedder.load(run.checkpoint, precision="fp32")
     vectors = Embedder.load(export, batch_size=7).embed(patterns)
     np.testing.assert_allclose(vectors, exact.embed(patterns), atol=1e-4)
-    unseen = write_classes(tmp_path.with_name(f"{tmp_path.name}-unseen"), classes=4, each=3)
-    scoring = "eval", "--data", unseen, "--json", "--checkpoint"
-    ours, theirs = (json.loads(output_of(*scoring, each)) for each in (run.checkpoint, export))
-    assert theirs["recall@1"] == pytest.approx(ours["recall@1"])
+    printed = json.loads(output_of("eval", "--checkpoint", export, "--data", patterns, "--json"))
+    assert (printed["queries"], printed["recall@1"]) == (18, pytest.approx(run.recall))
     Index(tmp_path, export).add(patterns)
     query = patterns / "class 2" / "1.png"
     for index in (Index(tmp_path), Index(tmp_path, exact)):

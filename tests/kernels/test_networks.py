@@ -9,7 +9,9 @@ from metric_learning.kernels.fused import FusedOperators
 from metric_learning.kernels.stock import Operators
 from metric_learning.kernels.threads import use_cores
 from metric_learning.models.network import build_network
+from metric_learning.models.table import MODELS
 from tests.kernels.programs import Graph, assert_close, seeded
+from tests.models.small_transformers import shrunk
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 40, 36, 3), np.uint8)
 
@@ -42,6 +44,19 @@ def fused(library):
 def test_networks_match_the_stock_operators(fused, options):
     # Among so many ReLUs a few lie within rounding of zero, and go the other way.
     assert_close(graph(fused, **options).run(), graph(Operators(), **options).run(), 5e-3)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("int8", 0.1)])
+def test_the_pooling_alone_can_be_tuned(library, monkeypatch, precision, tolerance):
+    monkeypatch.setitem(MODELS, "SigLIP2-base", shrunk("SigLIP2-base")[0])
+    options = {"images": IMAGES[:, :32, :32].copy(), "frozen_stages": 3, "tune_pooling": True}
+    ours, stock = (
+        graph(each, "SigLIP2-base", **options).run()
+        for each in (FusedOperators(library, precision), Operators())
+    )
+    tuned = {name.split(".")[1] for name in ours if name.startswith("gradient of")}
+    assert tuned == {"head", "layernorm"}
+    assert_close(ours, stock, tolerance)
 
 
 @pytest.mark.parametrize("options", [{"freeze_bn": True}, {"model": "Conv4"}])
