@@ -31,9 +31,8 @@ def run(arguments: Arguments) -> None:
             "file, or replace it with --overwrite."
         )
     from metric_learning.atomic import replacing
-    from metric_learning.index.dump import records_csv
-    from metric_learning.index.results import Record
     from metric_learning.index.review.grouping import group
+    from metric_learning.readers.cells import own_table
     from metric_learning.readers.layouts import read_images
     from metric_learning.readers.verify import verified
     from metric_learning.writable import check_writable
@@ -49,10 +48,10 @@ def run(arguments: Arguments) -> None:
     found = group(
         images, options.pop("checkpoint", None), local_features=arguments.local_features, **options
     )
-    records = [
-        Record(row, os.path.abspath(images.paths[row]), label, [*(images.box(row) or ())], {})
+    rows = [
+        (os.path.abspath(images.paths[row]), label, [*(images.box(row) or ())], {})
         for row, label in enumerate(found.labels)
     ]
     with replacing(arguments.output) as file:
-        file.write(records_csv(records))
+        file.write(own_table(rows))
     print(f"{found}\nWrote {arguments.output}. `serve` has a page on which to review the groups.")

@@ -19,6 +19,7 @@ COMMANDS = {
     "check": "Say what a data set holds, and what is wrong with it.",
     "train": "Train a model. Without --data, on the embedded digits.",
     "eval": "Score a model, a gallery, or vectors from anywhere.",
+    "runs": "Compare runs in one table, with several seeds as one row.",
     "embed": "Write the vectors of a folder or a list of images.",
     "export": "Write a model for Paddle Inference or ONNX Runtime.",
     "index add": "Add images to a gallery; the first call makes it.",

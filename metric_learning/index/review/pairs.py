@@ -60,7 +60,6 @@ class DecidePair(Edit):
         moved, label = _joining(tables, *present(tables, ids))
         if self.same and self.relabel and moved:
             tables.put([relabelled(row, label) for row in moved])
-            tables.labels.revive([label])
             summary += f": moved {counted(len(moved), 'image')} to {quoted(label)}"
             details |= {"ids": [x.id for x in moved], "before": moved[0].label or None}
             details["after"] = label

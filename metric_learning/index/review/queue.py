@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from metric_learning.errors import InputError
-from metric_learning.index.local.shortlist import LocalUse, Nominator
+from metric_learning.index.local.shortlist import Nominator, in_use
 from metric_learning.index.results import Record
 from metric_learning.index.review.links import GROUP, KINDS, Link
 from metric_learning.index.review.pairs import REVIEW
@@ -101,7 +101,7 @@ class ReviewQueue:
 
     def _verified(self, tables: Tables) -> list[Link]:
         """Where the gallery has local features, they link its newest unlabelled photos first."""
-        if not LocalUse.read(tables).weight:
+        if not in_use(tables):
             return []
         ids = tables.images.newest_ids("", None, _MOST_VERIFIED)
         known, self._partners = self._partners, {}

@@ -6,19 +6,23 @@ import numpy as np
 
 from metric_learning.index.description.pictures import local_features_of
 from metric_learning.index.description.queries import DescribedQuery
-from metric_learning.index.local.evidence import local_evidence
-from metric_learning.index.local.fusion import linked_pairs
-from metric_learning.index.local.matching import match_points
-from metric_learning.index.local.shortlist import KEYPOINTS, LocalUse, Nominator
-from metric_learning.index.local.verified import verify
+from metric_learning.index.local.shortlist import Nominator
+from metric_learning.index.local.verification import (
+    CLEAR_EVIDENCE,
+    compare,
+    linked_pairs,
+    stored_features,
+    verify,
+)
 from metric_learning.index.local.votes import TRAINING_IMAGES, LocalVotes, train_codebook
 from metric_learning.index.retrieval import retrieve
-from metric_learning.inference.local_features import LocalFeatures
 from metric_learning.readers.images import Images
 from metric_learning.readers.parallel import for_each_image
+from metric_learning.store.filters import NO_FILTER
 from metric_learning.store.tables import Tables
 
-_CANDIDATES, _NEAREST = 6, 2
+_CANDIDATES = 6  # matched for each photo
+_NEAREST = 2  # of those by the vectors; the keypoints vote for the rest
 
 
 def verified_pairs(parts: Sequence[Images], nearest: np.ndarray) -> np.ndarray:
@@ -35,9 +39,9 @@ def verified_pairs(parts: Sequence[Images], nearest: np.ndarray) -> np.ndarray:
     def check(row: int) -> None:
         voted = votes.vote(features[row], _CANDIDATES, excluded=[row]).ids.tolist()
         rows = [*dict.fromkeys([*nearest[row, :_NEAREST].tolist(), *voted])][:_CANDIDATES]
-        matches = match_points(features[row], [features[other] for other in rows])
+        others = [features[other] for other in rows]
         candidates[row, : len(rows)] = rows
-        evidence[row, : len(rows)] = local_evidence(matches, [None] * len(rows))
+        evidence[row, : len(rows)] = compare(features[row], others, [None] * len(rows)).evidence
 
     for_each_image(check, count, "matching keypoints")
     return linked_pairs(candidates, evidence)
@@ -45,15 +49,13 @@ def verified_pairs(parts: Sequence[Images], nearest: np.ndarray) -> np.ndarray:
 
 def verified_partner(tables: Tables, nominator: Nominator, id: int) -> tuple[int, float] | None:
     """The gallery image that this one clearly matches best, and the evidence for that."""
-    if (stored := tables.features.by_id(KEYPOINTS, [id]).get(id)) is None:
+    if (features := stored_features(tables, [id]).get(id)) is None:
         return None
-    query = DescribedQuery(
-        "", None, tables.vectors([id])[0], local=LocalFeatures.from_bytes(stored)
-    )
-    (found,) = retrieve(tables, [query], _NEAREST + 1, {})
-    found = nominator.with_nominees(tables, found.without({id}), excluded=[id])
-    verified = verify(tables, found, LocalUse.read(tables))
+    query = DescribedQuery("", None, tables.vectors([id])[0], local=features, left_out=[id])
+    (found,) = retrieve(tables, [query], _NEAREST, NO_FILTER)
+    found = nominator.shortlist(tables, found, NO_FILTER)
+    verified = verify(tables, found, {*range(min(_NEAREST, len(found.ids))), *found.to_verify})
     best = max(verified.evidence, key=verified.evidence.__getitem__, default=None)
-    if best is None or not verified.proofs[best]:
+    if best is None or verified.evidence[best] < CLEAR_EVIDENCE:
         return None
-    return found.ids[best], verified.evidence[best]
+    return verified.retrieved.ids[best], verified.evidence[best]
