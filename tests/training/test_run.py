@@ -170,12 +170,10 @@ def test_iteration_0_stays_best_if_training_does_not_help(patterns, tmp_path, ca
 def test_advice_comes_only_where_the_data_calls_for_it(patterns, tmp_path, capsys):
     tiny_run(patterns, tmp_path / "still", freeze_bn=True, lr=1e-12)
     assert not re.search("lower --lr|boxes|--config", capsys.readouterr().out)
-
-    def first_only(embeddings, labels):
-        return embeddings[:, 1:].square().mean() - embeddings[:, 0].square().mean()
-
-    result = tiny_run(patterns, tmp_path / "narrow", {"loss": first_only}, lr=0.1)
-    assert result.recall < result.recall_before and "lower --lr" in capsys.readouterr().out
+    noise = np.random.default_rng(0).integers(256, size=(60, 16, 16, 3), dtype=np.uint8)
+    own = {"data": Dataset.from_arrays(noise, np.arange(60) // 6)}
+    tiny_run(None, tmp_path / "quick", own, config="quick")
+    assert "without --config quick, may do much better" in capsys.readouterr().out
 
 
 def test_no_test_falls_just_before_the_last_unless_asked_for(patterns, tmp_path, capsys):

@@ -21,6 +21,7 @@ from metric_learning.training.progress import chooses_best
 from metric_learning.training.result import TrainResult, result_of
 
 _GOOD_RECALL = 0.9  # below it, a slower recipe has room to do better
+_LEAST_LOSS = 0.02  # of recall@1; another seed moves it about as far
 
 
 def remarks(plan: Plan, part: PartScores) -> list[str]:
@@ -133,7 +134,7 @@ class Summary(Observer):
             else:
                 how = f"the {part} part, so its score of {best.test_recall:.4f} is optimistic"
             self._say(f"best is iteration {best.iteration}, picked on {how}.")
-        if last.recall < first.recall:
+        if last.recall < first.recall - _LEAST_LOSS:
             self._say("Training lowered the score. Try a lower --lr, or more --frozen_stages.")
 
     def _next_command(self, checkpoint: Path) -> None:
