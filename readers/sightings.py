@@ -124,11 +124,12 @@ def equal_keys(keys: Iterable[Hashable]) -> np.ndarray:
 
 def components(links: list[np.ndarray], count: int) -> np.ndarray:
     """A number for each of `count` rows, shared by those that the links join."""
-    from scipy.sparse import coo_array, csgraph  # slow to import
-
-    ends = np.concatenate(links, axis=1)
-    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(count, count))
-    return csgraph.connected_components(graph, directed=False)[1]
+    ends, roots = np.concatenate(links, axis=1), np.arange(count)
+    while (roots[ends[0]] != roots[ends[1]]).any():  # in NumPy, since an export runs without SciPy
+        np.minimum.at(roots, roots[ends].max(axis=0), roots[ends].min(axis=0))
+        while (roots[roots] != roots).any():
+            roots = roots[roots]
+    return np.unique(roots, return_inverse=True)[1]
 
 
 def _groupings(photos: list[_Photo]) -> Iterator[np.ndarray]:

@@ -21,7 +21,7 @@ from metric_learning.readers.sightings import (
     original_of,
 )
 
-_LEAST_SAMPLE_PHOTOS = 10  # fewer say less than made views do
+_LEAST_SAMPLE_PHOTOS = 10  # fewer say less than synthetic views do
 _PARTS = ("test", "validation")
 
 
@@ -81,7 +81,7 @@ def choose_split(
         return Split()
     if by == "photos":
         return _photo_split(dataset.train, fractions, seed, is_catalogue, trained[1])
-    # Made views give even a lone picture its queries.
+    # Synthetic views give even a lone picture its queries.
     sizes = {name: size + is_catalogue for name, size in dataset.train.class_sizes.items()}
     held = {}
     for part, fraction in fractions.items():

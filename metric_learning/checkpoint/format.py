@@ -18,7 +18,9 @@ from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 
 FORMAT_VERSION = 1
-RECORD, METRICS, OPTIMIZER = "checkpoint.json", "metrics.jsonl", "optimizer.safetensors"
+RECORD = "checkpoint.json"
+METRICS = "metrics.jsonl"
+OPTIMIZER = "optimizer.safetensors"
 Tensors = dict[str, np.ndarray]
 
 

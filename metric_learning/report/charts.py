@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-WIDTH, HEIGHT = 480, 280
-LEFT, RIGHT, TOP, BOTTOM = 48, 466, 12, 240
-_MOST_POINTS = 400
+_SIZE = (480, 280)  # width and height, in SVG units
+_ACROSS = (48, 466)  # the plot's left and right, which leave room for the ticks
+_DOWN = (12, 240)  # its top and bottom
+_MOST_POINTS = 400  # of a curve; about one a unit
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,13 @@ class Chart:
     x: Axis
     y: Axis
     series: Sequence[Series]
-    frame = (WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM)
+    frame = (*_SIZE, *_ACROSS, *_DOWN)
 
     def across(self, values: Any) -> Any:
-        return self.x.place(values, LEFT, RIGHT)
+        return self.x.place(values, *_ACROSS)
 
     def up(self, values: Any) -> Any:
-        return self.y.place(values, BOTTOM, TOP)
+        return self.y.place(values, *reversed(_DOWN))
 
     def points(self, series: Series) -> list[tuple[float, float]]:
         return list(zip(self.across(series.x).tolist(), self.up(series.y).tolist(), strict=True))

@@ -6,12 +6,15 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import ExifTags, Image
+from scipy.sparse import csgraph
 
 from metric_learning import evaluate
 from metric_learning.readers.images import Images
 from metric_learning.readers.layouts import read_dataset
-from metric_learning.readers.sightings import find_sightings
+from metric_learning.readers.sightings import components, find_sightings
 from metric_learning.readers.split import apply_split, choose_split
 from tests.commands import output_of
 from tests.runs import tiny_run
@@ -125,3 +128,11 @@ def test_cameras_and_classes_part_photos_of_one_moment_and_later_ones_join(tmp_p
     assert (taken[1], taken[4]) == ("2026-03-01T08:00:01", "")
     earlier = replace(images.take([0]), paths=["gone.jpg"], groups=np.array(["z"]), taken=taken[:1])
     assert find_sightings(images.take([2]), earlier).ids.tolist() == ["z"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 29), st.integers(0, 29)), max_size=40))
+def test_components_are_scipys(pairs):
+    links, graph = np.array(pairs, int).reshape(-1, 2).T, np.zeros((30, 30))
+    graph[tuple(links)] = 1
+    expected = csgraph.connected_components(graph, directed=False)[1]
+    assert components([links], 30).tolist() == expected.tolist()
