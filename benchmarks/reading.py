@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from metric_learning import check
 from metric_learning.audit.copies import similar_pairs
-from metric_learning.audit.inspection import inspect
 from metric_learning.audit.likeness import SIGNATURE_SIZE
 from metric_learning.metrics.neighbour_graph import nearest_others
 from metric_learning.metrics.neighbours import nearest
@@ -85,7 +85,7 @@ def check_files(count: int, folder: Path) -> Result:
             picture.resize((80, 60)).save(folder / f"{count - 1 - row}.jpg", quality=60)
     (folder / "train.txt").write_text("".join(f"{row}.jpg {row // 10}\n" for row in range(count)))
     start = time.perf_counter()
-    found = sum(problem.kind == "conflict" for problem in inspect(read_dataset(folder)).problems)
+    found = sum(problem.kind == "conflict" for problem in check(read_dataset(folder)).problems)
     return time.perf_counter() - start, f"{found:,} conflicts for {copies:,} copies"
 
 

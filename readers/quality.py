@@ -18,7 +18,7 @@ _MIN_SIDE = 28  # pixels on the longer side: MNIST's size, the smallest that is 
 _MIN_BRIGHTNESS = 32  # of 255, in the brightest place: below it, a screen shows black
 _MIN_CONTRAST = 12  # of 255, from the darkest place to the brightest: less is sensor noise
 _REBLUR = 2.0  # pixels, the deviation of the blur that tests the edges
-_MIN_SHARPNESS = 1.25  # as of an edge that is blurred by about 2% of the longer side
+_MIN_SHARPNESS = 1.2  # as of an edge that is blurred by 2.4% of the longer side
 
 
 def flaw(picture: Image.Image | np.ndarray) -> Flaw | None:

@@ -10,8 +10,11 @@ from metric_learning.audit import likeness
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR
 from metric_learning.readers.fit import resized
 
-_CELLS, _LEAST_CORRELATION = 8, 0.93
-_ALIGNED_AT, _MARGIN, _LEAST_OVERLAP = (32, 96), 0.02, 0.7
+_CELLS = 8  # a side, in which a crop is compared with a whole
+_LEAST_CORRELATION = 0.93  # of those cells, for a pair that gets aligned
+_ALIGNED_AT = (32, 96)  # pixels a side, from coarse to fine
+_MARGIN = 0.02  # of each side is not compared, since resampling smears the border
+_LEAST_OVERLAP = 0.7  # of each side
 _UNTIL_STILL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-5)
 # What a crop may keep of a side: 70% or more, in steps of 5%.
 _SPANS = np.array([(start, 20 - end) for start in range(7) for end in range(7 - start)]) / 20

@@ -3,18 +3,20 @@
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import replace
+from statistics import median_low
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from metric_learning.audit import labels
+from metric_learning.audit.files import Files
 from metric_learning.audit.findings import Findings
-from metric_learning.audit.inspection import inspect
 from metric_learning.config.audit import CheckOptions
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 from metric_learning.readers.catalogue import looks_like_catalogue
 from metric_learning.readers.dataset import Dataset, Images
+from metric_learning.readers.labels import catch_all_notes
 from metric_learning.readers.layouts import read_dataset
 from metric_learning.readers.split import apply_split, choose_split
 
@@ -58,9 +60,26 @@ def check_dataset(
     try:
         split = choose_split(dataset, *fractions, options.split_seed, by, is_catalogue)
     except InputError as error:
-        remark = f"Training would stop: {' '.join(str(error).splitlines())}"
+        trained, remark = dataset, f"Training would stop: {' '.join(str(error).splitlines())}"
     else:
+        trained = apply_split(dataset, split)
         remark = split.describe() and f"Split as training would: {split.describe()}."
-        dataset = apply_split(dataset, split)
-    dataset = replace(dataset, remarks=(*dataset.remarks, remark)) if remark else dataset
-    return inspect(dataset, embed, options.num_workers)
+    # Leaks are sought between the data's own parts. Our split is not the user's fault.
+    files = Files(dataset.parts(), options.num_workers, thumbnails=embed is not None)
+    vectors = embed(files.images) if embed is not None and len(files.images) else None
+    problems = [*files.faults, *files.repeats(vectors, with_bursts=not dataset.is_benchmark)]
+    problems += labels.problems(trained, files.images, vectors)
+    notes = [*filter(None, [remark]), *trained.notes(), *catch_all_notes(dataset.parts().values())]
+    sizes = {name: _sizes(part) for name, part in trained.parts().items()}
+    return Findings(dataset.layout, sizes, problems, notes)
+
+
+def _sizes(part: Images) -> dict[str, int]:
+    sizes = list(part.class_sizes.values())
+    return {
+        "images": len(part),
+        "classes": len(sizes),
+        "smallest_class": min(sizes, default=0),
+        "median_class": median_low(sizes or [0]),
+        "largest_class": max(sizes, default=0),
+    }

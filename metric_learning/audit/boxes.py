@@ -19,7 +19,7 @@ from metric_learning.readers.verify import bad_files
 from metric_learning.report.boxes import write_boxes_page
 from metric_learning.writable import check_writable
 
-MOST_PHOTOS = 50
+MAX_PHOTOS = 50
 """Of each part. `eval --report` runs a finder on all."""
 
 
@@ -34,7 +34,7 @@ def draw_boxes(
         raise InputError(f"--report draws boxes, and {data} has none. Leave it out.")
     drawn: dict[str, tuple[BoxedPhotos, Sequence[Found] | None]] = {}
     for name, part in parts.items():
-        sample = part.take(np.arange(0, len(part), -(-len(part) // MOST_PHOTOS)))
+        sample = part.take(np.arange(0, len(part), -(-len(part) // MAX_PHOTOS)))
         unreadable = [file.index for file in bad_files(sample.photos)]
         if sample := sample.take(np.delete(np.arange(len(sample)), unreadable)):
             drawn[name] = sample, finder.find(sample.photos) if finder else None

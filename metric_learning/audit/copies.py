@@ -7,15 +7,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-_ORDERS, _BITS, _WINDOW = 16, 48, 4
-_LEAST_SIMILARITY = 0.97
-_MOST_FAILED_LOOKS = 4
-_BLOCK = 8192
+_ORDERS = 16  # sortings, each of which gives a pair of copies another chance to be adjacent
+_BITS = 48  # planes in each sorting, enough to part a million rows
+_WINDOW = 4  # rows after each that it is compared with
+_MAX_FAILED_LOOKS = 4  # for each row, so that many look-alikes do not take quadratic time
+_BLOCK = 8192  # rows at a time
 
 
 @threadpool_limits.wrap(1)  # the products are too small to gain from threads
-def similar_pairs(directions: np.ndarray) -> np.ndarray:
-    """Pairs of rows whose unit vectors nearly agree, the most alike first.
+def similar_pairs(directions: np.ndarray, least: float = 0.97) -> np.ndarray:
+    """Pairs of rows whose unit vectors have at least this cosine, the most alike first.
 
     The rows are sorted by their sides of random planes, and each is compared with the next few
     only. Near vectors share a long run of sides, and so are adjacent in some of the orders.
@@ -35,7 +36,7 @@ def similar_pairs(directions: np.ndarray) -> np.ndarray:
             block = directions[rows]
             for step in range(1, _WINDOW + 1):
                 similarity = np.einsum("ij,ij->i", block[:-step], block[step:])
-                near = np.flatnonzero(similarity >= _LEAST_SIMILARITY)
+                near = np.flatnonzero(similarity >= least)
                 low, high = np.sort([rows[near], rows[near + step]], axis=0)
                 keys.append(low * count + high)
                 similarities.append(similarity[near])
@@ -59,11 +60,11 @@ class Copies:
         joined = set()
         for pair in tqdm(pairs, desc="comparing images", disable=None, leave=False):
             one, other = pair.tolist()
-            is_hopeless = max(failed[one], failed[other]) >= _MOST_FAILED_LOOKS
-            if is_hopeless or self._root(one) == self._root(other):
+            is_hopeless = max(failed[one], failed[other]) >= _MAX_FAILED_LOOKS
+            if is_hopeless or self.root(one) == self.root(other):
                 continue
             if same(one, other):
-                self._parents[self._root(other)] = self._root(one)
+                self._parents[self.root(other)] = self.root(one)
                 joined |= {one, other}
             else:
                 failed.update((one, other))
@@ -72,10 +73,10 @@ class Copies:
     def groups(self) -> list[list[int]]:
         groups = defaultdict(list)
         for row in range(len(self._parents)):
-            groups[self._root(row)].append(row)
+            groups[self.root(row)].append(row)
         return [rows for rows in groups.values() if len(rows) > 1]
 
-    def _root(self, row: int) -> int:
+    def root(self, row: int) -> int:
         while self._parents[row] != row:
             self._parents[row] = row = self._parents[self._parents[row]]
         return row

@@ -8,9 +8,10 @@ from typing import Any
 
 from metric_learning.messages import counted, printable
 from metric_learning.readers.decode import Box
-from metric_learning.readers.images import Images
+from metric_learning.readers.images import Images, Omission
 
-_SHOWN = 10
+_SHOWN = 10  # problems of a kind, and paths of a problem, in the text
+_POOR = "A model finds such pictures alike, whatever they show. Replace or remove them."
 # For each kind: what is counted, what is wrong with it, and the fix.
 KINDS = {
     "missing": ("file", "not found", "Fix the paths, or set --image_root."),
@@ -18,6 +19,11 @@ KINDS = {
     "leak": ("picture", "in more than one part", "Scores will be too high. Keep each in one part."),
     "conflict": ("picture", "under more than one label", "Keep the right label."),
     "duplicate": ("picture", "repeated within a class", "In a test, a copy is too easy an answer."),
+    "burst": ("burst", "of frames or augmented copies", "Splits and scores count each as one."),
+    "dark": ("picture", "of nearly nothing but black", _POOR),
+    "blank": ("picture", "of one flat colour", _POOR),
+    "tiny": ("picture", "of too few pixels", _POOR),
+    "blurred": ("picture", "with no sharp edge", _POOR),
     "no_answer": ("class", "with queries that have no answer", "Those queries are not scored."),
     "single_image": ("class", "with one image", "Add images, if there are any."),
     "suspect_label": ("image", "whose neighbours carry another label", "Look at them."),
@@ -49,6 +55,11 @@ class Findings:
     problems: list[Problem]
     notes: list[str]
 
+    @property
+    def left_out(self) -> list[str]:
+        """The notes on what was not read."""
+        return [note for note in self.notes if isinstance(note, Omission)]
+
     def as_dict(self) -> dict[str, Any]:
         problems = [
             {"kind": problem.kind, "paths": problem.paths, "detail": problem.detail}
@@ -60,6 +71,7 @@ class Findings:
             "parts": self.parts,
             "problems": problems,
             "notes": self.notes,
+            "left_out": self.left_out,
         }
 
     def __str__(self) -> str:
@@ -83,9 +95,11 @@ class Findings:
                     lines.append(f"    {path}" + (f" box {','.join(map(str, box))}" if box else ""))
                 lines += _more(len(problem.paths), "    ")
             lines += _more(len(by_kind[kind]), "  ")
-        return "\n".join(
-            map(printable, lines if self.problems else [*lines, "", "No problems found."])
-        )
+        if self.left_out:
+            lines += ["", "Not all of the data was read. The notes above say what was left out."]
+        elif not self.problems:
+            lines += ["", "No problems found."]
+        return "\n".join(map(printable, lines))
 
 
 def _more(count: int, indent: str) -> list[str]:

@@ -8,7 +8,31 @@ import numpy as np
 from metric_learning.audit.findings import Problem
 from metric_learning.messages import quoted
 from metric_learning.metrics import suspects
-from metric_learning.readers.dataset import Images, Retrieval
+from metric_learning.readers.dataset import Dataset, Images, Retrieval
+from metric_learning.readers.images import each_once
+
+
+def problems(dataset: Dataset, readable: Images, vectors: np.ndarray | None) -> list[Problem]:
+    """Among the readable images, of which `vectors` are a model's."""
+    rows = {readable.key(row): row for row in range(len(readable))}
+    parts = {
+        name: part.take([part.key(index) in rows for index in range(len(part))])
+        for name, part in dataset.parts().items()
+    }
+    dataset, found = Dataset.from_parts(dataset.layout, parts), list[Problem]()
+    # Each is checked by itself, since "7" may name one class in training and another in the test.
+    scopes = {} if dataset.train is None else {"train": dataset.train}
+    for name, task in (("validation", dataset.validation), ("test", dataset.test)):
+        if task is not None:
+            found += unanswerable(name, task)
+            scopes[name] = each_once([task.query, *([task.gallery] if task.gallery else [])])
+    for name, images in scopes.items():
+        found += single_images(name, images)
+        if vectors is not None and len(images.class_sizes) > 1:
+            own = [rows[images.key(index)] for index in range(len(images))]
+            found += suspect_labels(images, vectors[own])
+    # Where photos are held out, the training images are also the gallery.
+    return list({(x.kind, *x.paths, *x.boxes): x for x in reversed(found)}.values())[::-1]
 
 
 def single_images(name: str, part: Images) -> Iterator[Problem]:
@@ -24,6 +48,7 @@ def unanswerable(name: str, task: Retrieval) -> Iterator[Problem]:
 
     def facts(images: Images) -> list[tuple[str, str, str]]:
         groups = images.groups if grouped and images.groups is not None else images.identities
+        groups = np.where(groups == "", images.identities, groups)
         return list(zip(_labels(images), images.identities.tolist(), groups.tolist(), strict=True))
 
     both = Counter(facts(gallery))

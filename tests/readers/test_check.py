@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 from metric_learning import Dataset, Embedder, InputError, check
 from metric_learning.audit import copies, labels
@@ -94,11 +94,62 @@ def test_data_with_no_readable_file_is_still_reported(tmp_path):
 
 def test_variants_of_one_picture_are_not_copies():
     original, marked = photo(0, (256, 256)), photo(0, (256, 256))
-    ImageDraw.Draw(marked).rectangle((100, 100, 112, 112), fill="black")
+    ImageDraw.Draw(marked).rectangle((120, 120, 132, 132), fill="black")
     pixels = np.asarray(original)
     variants = [pixels, np.asarray(marked), pixels[..., ::-1], np.roll(pixels, 6, axis=1)]
     blanks = [np.full_like(pixels, value) for value in (0, 128, 255)]
-    assert check(Dataset.from_arrays(variants + blanks, [1] * 7)).problems == []
+    findings = check(Dataset.from_arrays(variants + blanks, range(7)), test_fraction=0)
+    kinds = [problem.kind for problem in findings.problems if problem.kind != "single_image"]
+    assert [kind for kind in kinds if kind != "blurred"] == ["dark", "blank", "blank"]
+
+
+@pytest.mark.parametrize(("has_badge", "gain"), [(True, 1), (False, 1.3), (True, 0.7)])
+def test_a_listing_that_was_posted_again_with_a_badge_or_in_another_brightness(
+    clean, has_badge, gain
+):
+    again = ImageEnhance.Brightness(Image.open(clean / "train/a/1.jpg")).enhance(gain)
+    if has_badge:
+        ImageDraw.Draw(again).ellipse((70, 2, 94, 20), fill="red")
+    again.save(clean / "train/b/again.jpg", quality=80)
+    assert found(check(clean), clean) == [("conflict", ["train/a/1.jpg", "train/b/again.jpg"])]
+
+
+def test_poor_pictures_are_listed(clean):
+    forms = {
+        "blank": Image.new("RGB", (96, 72), "beige"),
+        "blurred": photo(1).filter(ImageFilter.GaussianBlur(5)),
+        "dark": ImageEnhance.Brightness(photo(2)).enhance(0.08),
+        "tiny": photo(3, (16, 20)),
+    }
+    for name, picture in forms.items():
+        picture.save(clean / f"train/a/{name}.png")
+    assert found(check(clean), clean) == [(name, [f"train/a/{name}.png"]) for name in forms]
+
+
+def test_a_burst_is_listed_and_is_a_leak_across_parts(clean):
+    for second, name in enumerate(["train/a/1.jpg", "train/a/2.jpg", "query/a/3.jpg"]):
+        exif = Image.Exif()
+        exif.get_ifd(0x8769)[0x9003] = f"2026:03:01 08:00:0{second}"
+        write(clean, name)
+        photo(second).save(clean / name, exif=exif)
+        if second == 1:
+            assert found(check(clean), clean) == [("burst", ["train/a/1.jpg", "train/a/2.jpg"])]
+    assert ("leak", ["train/a/1.jpg", "train/a/2.jpg", "query/a/3.jpg"]) in found(
+        check(clean), clean
+    )
+
+
+def test_our_own_split_makes_no_leak(tmp_path):
+    write(tmp_path, *(f"{label}/{number}.jpg" for label in range(10) for number in range(4)))
+    findings = check(tmp_path, split="photos")
+    assert "query" in findings.parts and findings.problems == []
+
+
+def test_no_problems_is_not_said_of_data_that_was_partly_left_out(clean):
+    write(clean, "train/loose.jpg")
+    findings = check(clean)
+    assert "No problems" not in str(findings)
+    assert "loose.jpg" in findings.as_dict()["left_out"][0]
 
 
 def test_real_photos_of_one_shelf_are_not_copies_but_a_thumbnail_is(shared_data, tmp_path):
@@ -107,7 +158,8 @@ def test_real_photos_of_one_shelf_are_not_copies_but_a_thumbnail_is(shared_data,
     assert len(paths) > 100
     Image.open(paths[5]).reduce(3).save(tmp_path / "small.jpg", quality=60)
     findings = check(Dataset.from_paths([*paths, tmp_path / "small.jpg"], [1] * (len(paths) + 1)))
-    assert found(findings, tmp_path) == [("duplicate", [str(paths[5]), "small.jpg"])]
+    copies = [each for each in found(findings, tmp_path) if each[0] != "burst"]
+    assert copies == [("duplicate", [str(paths[5]), "small.jpg"])]
 
 
 def unit(vectors):
