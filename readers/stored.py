@@ -1,10 +1,12 @@
 """An index's images, whether they are files or pictures that it keeps."""
 
+import io
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -12,7 +14,7 @@ from PIL import Image
 from metric_learning.errors import InputError
 from metric_learning.messages import counted, examples
 from metric_learning.readers.decode import NeededScale, UnreadableImage, decode
-from metric_learning.readers.images import Images, box_array
+from metric_learning.readers.images import Images, box_array, sequences_in
 from metric_learning.readers.parallel import for_each_image
 from metric_learning.store.base import Store
 from metric_learning.store.disk import is_replaced
@@ -32,12 +34,16 @@ class StoredImages(Images):
     @classmethod
     def of(cls, store: Store, rows: Sequence[Row]) -> "StoredImages":
         has_boxes = any(row.box for row in rows)
+        named = sequences_in([row.attributes for row in rows])  # for rows that have no sighting
+        groups = [x.sighting or ("" if named is None else named[at]) for at, x in enumerate(rows)]
         return cls(
             [
                 row.path if row.has_file else row.identity.removesuffix(box_suffix(row.box))
                 for row in rows
             ],
             np.array([row.label for row in rows], dtype=str),
+            groups=np.array(groups, str) if any(groups) else None,
+            taken=np.array([row.taken for row in rows], str),
             boxes=box_array(row.box for row in rows) if has_boxes else None,
             rows=np.array([row.id for row in rows], int),
             attributes=np.array([row.attributes for row in rows], object),
@@ -62,6 +68,9 @@ class StoredImages(Images):
             reason = "was added as pixels before indexes kept those; adding it again keeps it"
             raise UnreadableImage(self.paths[index], reason)
         return content
+
+    def file(self, index: int) -> str | BinaryIO:
+        return self.paths[index] if self.has_file(index) else io.BytesIO(self.content(index))
 
     def decode(self, index: int, needed: NeededScale | None = None) -> Image.Image:
         if self.has_file(index):
@@ -89,12 +98,12 @@ def is_index(place: str | os.PathLike) -> bool:
     return os.path.isfile(Path(place, FORMAT_1_FILE)) and any(Path(place).glob("model-*/model"))
 
 
-def read_index(place: str | os.PathLike) -> Images:
+def read_index(place: str | os.PathLike | Store) -> Images:
     """By id."""
-    store = open_store(place)
+    store = place if isinstance(place, Store) else open_store(place)
     with store.reading() as tables:
         rows = tables.images.listed()
     if not rows:
-        raise InputError(f"the index {store.name} is empty. `index add` fills it.")
+        raise InputError(f"the index {store.name} is empty.", "`index add` fills it.")
     require_unreplaced(rows)
     return StoredImages.of(store, rows)

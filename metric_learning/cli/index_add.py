@@ -1,6 +1,6 @@
 """Adds images to an index, embedding only those that are new or changed.
 
-The first call makes the index and fixes its model; later calls need none.
+The first call makes the index and fixes its model. If none is named, the photos choose one.
 """
 
 from pathlib import Path
@@ -29,6 +29,8 @@ class Arguments(IndexLocation, DataOptions, ServingOptions, SearchMethod):
     """One label for all these images, in place of those in the data."""
     set: tuple[str, ...] = ()
     """KEY=VALUE: an attribute for all these images. It may be repeated."""
+    move: bool = False
+    """Give held images these labels, even where that reverts a correction."""
     finder: Path | None = None
     """A finder's checkpoint or export, which the index keeps for `search --find`."""
 
@@ -38,10 +40,10 @@ def run(arguments: Arguments) -> None:
     if not (sources or arguments.finder):
         raise InputError("which images? Name them, or give --data with a folder or a list.")
     attributes = key_values(arguments.set, "--set")
-    for_images = {"label", "set", *DataOptions.model_fields, *SearchMethod.model_fields}
+    for_images = {"label", "set", "move", *DataOptions.model_fields, *SearchMethod.model_fields}
     if not sources and (idle := arguments.model_fields_set & for_images):
         raise InputError(f"--{min(idle)} goes with images. Name some, or leave it out.")
-    from metric_learning.cli.indexes import holdings, open_index
+    from metric_learning.cli.indexes import open_index, report
     from metric_learning.inference.finder import Finder
 
     index = open_index(arguments.index, arguments)
@@ -52,10 +54,11 @@ def run(arguments: Arguments) -> None:
             sources,
             arguments.label,
             attributes=attributes,
+            move=arguments.move,
             skip_unreadable=arguments.skip_unreadable,
             **given_among(arguments, SearchMethod),
             **arguments.reading(),
         )
-        print(f"{added}. {holdings(index)}")
+        report(index, added.receipt, str(added))
     if finder:
         print(index.set_finder(finder).summary)

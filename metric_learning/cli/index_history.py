@@ -8,6 +8,8 @@ from metric_learning.config.serving import IndexLocation, JsonOption
 
 
 class Arguments(IndexLocation, JsonOption):
+    containing: str = ""
+    """List only those that name this text, as a label or in a file's name."""
     limit: PositiveInt | None = None
     """List only so many. Left out: all."""
 
@@ -16,7 +18,7 @@ def run(arguments: Arguments) -> None:
     from metric_learning.index.index import Index
     from metric_learning.messages import printable
 
-    entries = Index(arguments.index).history(limit=arguments.limit)
+    entries = Index(arguments.index).history(arguments.containing, limit=arguments.limit)
     if arguments.json:
         print(json.dumps(entries))
         return

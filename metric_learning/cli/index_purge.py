@@ -8,8 +8,10 @@ class Arguments(IndexLocation):
 
 
 def run(arguments: Arguments) -> None:
-    from metric_learning.cli.indexes import holdings
+    from metric_learning.cli.indexes import report
+    from metric_learning.index.changes.editing import Purge
     from metric_learning.index.index import Index
 
     index = Index(arguments.index)
-    print(f"{index.purge()} erased. {holdings(index)}")
+    receipt = index.apply(Purge())
+    report(index, receipt, f"{receipt.details['purged']} erased")

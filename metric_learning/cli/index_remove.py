@@ -24,8 +24,10 @@ def run(arguments: Arguments) -> None:
         )
     if arguments.path and arguments.label:
         raise InputError("--label retires all of a label's images. Give it or paths, not both.")
-    from metric_learning.cli.indexes import holdings
+    from metric_learning.cli.indexes import report
+    from metric_learning.index.changes.editing import Remove
     from metric_learning.index.index import Index
 
     index = Index(arguments.index)
-    print(f"{index.remove(arguments.path, label=arguments.label)} removed. {holdings(index)}")
+    receipt = index.apply(Remove(paths=arguments.path, label=arguments.label))
+    report(index, receipt, f"{len(receipt.details['ids'])} removed")

@@ -14,9 +14,9 @@ class Arguments(IndexLocation):
 def run(arguments: Arguments) -> None:
     if len(arguments.label) != 2:
         raise InputError("give the old label and the new one, each in quotes if it has spaces.")
-    from metric_learning.cli.indexes import holdings
+    from metric_learning.cli.indexes import report
     from metric_learning.index.changes.editing import Rename
     from metric_learning.index.index import Index
 
     index, (old, new) = Index(arguments.index), arguments.label
-    print(f"{index.apply(Rename(old, new)).summary} {holdings(index)}")
+    report(index, index.apply(Rename(old, new)))

@@ -8,7 +8,6 @@ from metric_learning.config.serving import IndexLocation, RuntimeOptions, given_
 from metric_learning.errors import InputError
 
 POSITIONAL = "change"
-_MOST_SHOWN = 20
 
 
 class Arguments(IndexLocation, RuntimeOptions):
@@ -21,14 +20,9 @@ class Arguments(IndexLocation, RuntimeOptions):
 def run(arguments: Arguments) -> None:
     if len(arguments.change) > 1 or not all(word.isdecimal() for word in arguments.change):
         raise InputError("give one change, by its number in `index history`.")
-    from metric_learning.cli.indexes import holdings
+    from metric_learning.cli.indexes import report
     from metric_learning.index.index import Index
-    from metric_learning.messages import printable
 
     index = Index(arguments.index, **given_among(arguments, RuntimeOptions))
     receipt = index.undo(*map(int, arguments.change), skip_unreadable=arguments.skip_unreadable)
-    print(f"{receipt.summary} {holdings(index)}")
-    for each in (skipped := receipt.details["skipped"])[:_MOST_SHOWN]:
-        print(printable(f"  {each['kind']} {each['subject']}: {each['reason']}."))
-    if len(skipped) > _MOST_SHOWN:
-        print(f"  and {len(skipped) - _MOST_SHOWN:,} more.")
+    report(index, receipt)

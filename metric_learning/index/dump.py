@@ -1,6 +1,5 @@
 """A gallery as a table, alone or with its photos. A spreadsheet opens it, and `--data` reads it."""
 
-import csv
 import io
 import logging
 import os
@@ -12,32 +11,44 @@ from pathlib import Path
 
 from metric_learning.atomic import new_folder
 from metric_learning.errors import InputError
-from metric_learning.index.results import Record
 from metric_learning.inference.inputs import content_digest
 from metric_learning.messages import counted, examples, printable
-from metric_learning.readers.cells import BOX_COLUMNS, attribute_column, guarded
+from metric_learning.readers.cells import own_table
 from metric_learning.store.base import Store
 from metric_learning.store.records import Row
 from metric_learning.writable import check_folder_writable
 
-_TABLE, _LEFT_OUT = "labels.csv", "LEFT-OUT"
+_TABLE = "labels.csv"
+_LEFT_OUT = "LEFT-OUT"
+_OWN_COLUMNS = ("original name", "sighting", "taken")
+"""What an index knows of a photo beside its attributes. The first marks a table as a dump's."""
+_ESCAPE = "own "
+"""It comes before an attribute's name that could be taken for one of those."""
 
 logger = logging.getLogger(__name__)
 
 
-def records_csv(records: Sequence[Record]) -> bytes:
-    """The byte-order mark makes Excel read it as UTF-8."""
-    box = BOX_COLUMNS[: max((len(record.box or ()) for record in records), default=0)]
-    keys = sorted({key for record in records for key in record.attributes})
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["path", "label", *box, *map(attribute_column, keys)])
-    for record in records:
-        named = guarded(record.path), guarded(record.label or "")
-        attributes = (guarded(record.attributes.get(key, "")) for key in keys)
-        edges = [*record.box, 0][: len(box)] if record.box else [""] * len(box)
-        writer.writerow([*named, *edges, *attributes])
-    return text.getvalue().encode("utf-8-sig", "backslashreplace")
+def own_facts(columns: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """From a table's row: the file's own name if the table is a dump's, and the attributes."""
+    if _OWN_COLUMNS[0] not in columns:
+        return "", columns
+    attributes = {k.removeprefix(_ESCAPE): x for k, x in columns.items() if k not in _OWN_COLUMNS}
+    return columns[_OWN_COLUMNS[0]], attributes
+
+
+def records_csv(records: Sequence) -> bytes:
+    return own_table([(x.path, x.label or "", x.box, x.attributes) for x in records])
+
+
+def _table(rows: Sequence[Row]) -> bytes:
+    def columns(row: Row) -> dict[str, str]:
+        own = zip(_OWN_COLUMNS, (row.file_name, row.sighting, row.taken), strict=True)
+        return {key: x for key, x in own if x or key == _OWN_COLUMNS[0]} | {
+            _ESCAPE * (key in _OWN_COLUMNS or key.startswith(_ESCAPE)) + key: value
+            for key, value in row.attributes.items()
+        }
+
+    return own_table([(row.path, row.label, row.box, columns(row)) for row in rows])
 
 
 def table_of(store: Store) -> bytes:
@@ -48,8 +59,7 @@ def table_of(store: Store) -> bytes:
             digest: str(tables.files.path(name) or _dumped_original(name))
             for digest, name in originals.items()
         }
-    rows = [replace(row, path=paths[row.digest]) if row.kept else row for row in rows]
-    return records_csv([Record.of(row) for row in rows])
+    return _table([_at(row, paths[row.digest]) if row.kept else row for row in rows])
 
 
 def write_dump(store: Store, folder: Path) -> int:
@@ -57,7 +67,7 @@ def write_dump(store: Store, folder: Path) -> int:
     check_folder_writable(folder, "--output")
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"--output: {folder} is not empty. Give a new folder.")
-    records: list[Record] = []
+    records: list[Row] = []
     with new_folder(folder.resolve()) as partial:
         for name, content in _files(store, records):
             (partial / name).parent.mkdir(exist_ok=True)
@@ -90,7 +100,7 @@ class _Pipe(io.RawIOBase):
         return b"".join(pieces)
 
 
-def _files(store: Store, records: list[Record]) -> Iterator[tuple[str, bytes]]:
+def _files(store: Store, records: list[Row]) -> Iterator[tuple[str, bytes]]:
     """The photos and then the table, whose rows are put in `records`. It holds no transaction."""
     with store.reading() as tables:
         rows = tables.images.listed()
@@ -104,7 +114,7 @@ def _files(store: Store, records: list[Record]) -> Iterator[tuple[str, bytes]]:
                 continue
             names[place] = photo[0]
             yield photo
-        records.append(replace(Record.of(row), path=names[place]))
+        records.append(_at(row, names[place]))
     if left_out:
         logger.warning(
             "Left out %s whose files are gone or have changed, such as %s. %s lists them.",
@@ -112,7 +122,11 @@ def _files(store: Store, records: list[Record]) -> Iterator[tuple[str, bytes]]:
         )
         lines = ["These files are gone or have changed, so their images are not here:", *left_out]
         yield _LEFT_OUT, "".join(f"{printable(line)}\n" for line in lines).encode()
-    yield _TABLE, records_csv(records)
+    yield _TABLE, _table(records)
+
+
+def _at(row: Row, path: str) -> Row:
+    return replace(row, path=path, name=row.file_name)
 
 
 def _photo(store: Store, row: Row) -> tuple[str, bytes] | None:

@@ -1,5 +1,6 @@
 """A gallery, in a folder or a database, that holds its own model."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -26,23 +27,18 @@ from metric_learning.index.arguments import (
     cut_to,
 )
 from metric_learning.index.changes import editing, history
-from metric_learning.index.changes.adding import Added, AddOutcome, add_images, warn_after_adding
+from metric_learning.index.changes.adding import Add, Added, warn_after_adding
 from metric_learning.index.changes.history import Edit, Receipt
-from metric_learning.index.changes.incoming import Attributes, ImageToAdd, digested, images_to_add
+from metric_learning.index.changes.incoming import Attributes, images_to_add
 from metric_learning.index.changes.planning import AddMode
-from metric_learning.index.changes.rebuilding import rebuild, undo_rebuild
-from metric_learning.index.changes.samples import Calibrate, add_samples, require_labels
+from metric_learning.index.changes.rebuilding import Rebuild
+from metric_learning.index.changes.samples import AddSamples, Calibrate, require_fitting_labels
 from metric_learning.index.changes.sync import settle, sync
 from metric_learning.index.changes.undoing import Undo
 from metric_learning.index.decision.refitting import Refitter
 from metric_learning.index.decision.stored_rule import StoredRule, policy_of
 from metric_learning.index.exporting import export_index
 from metric_learning.index.finding import search_things
-from metric_learning.index.local.upkeep import (
-    allow_local_features,
-    choose_local_features,
-    forget_codebook,
-)
 from metric_learning.index.local.verified import points_between
 from metric_learning.index.model import IndexModel
 from metric_learning.index.results import Match, Record, SearchResult
@@ -56,12 +52,15 @@ from metric_learning.inference.export import Exported
 from metric_learning.inference.finder import Finder
 from metric_learning.inference.inputs import Pictures, as_parts, labelled
 from metric_learning.readers.images import Images
+from metric_learning.readers.stored import read_index
+from metric_learning.store.filters import Conditions, parse_filter
 from metric_learning.store.opening import open_store
 from metric_learning.store.records import State
-from metric_learning.store.tables import Tables
 
 Place = str | os.PathLike
 ModelSource = Embedder | Place
+
+logger = logging.getLogger(__name__)
 
 
 class Index:
@@ -70,8 +69,9 @@ class Index:
     Every change is durable, and whole, when its method returns, and every call sees the changes of
     other processes. An id that the index lacks raises KeyError.
 
-    A new index needs `model`; an existing one refuses any but its own. `options` say how its
-    model runs: batch_size, use_gpu, precision, kernels and num_workers.
+    A new index takes `model`, or lets its first photos choose one. An existing one refuses any but
+    its own. `options` say how the model runs: batch_size, use_gpu, precision, kernels and
+    num_workers.
     """
 
     def __init__(self, location: Place, model: ModelSource | None = None, **options: Any) -> None:
@@ -87,6 +87,23 @@ class Index:
 
     # Changes
 
+    def apply(self, edit: Edit, key: str | None = None, batch: str | None = None) -> Receipt:
+        """Makes one of the edits in `index.changes`, as every other change does.
+
+        A `key` makes it take effect once. The edits of one `batch` share an entry of the history.
+        """
+        if not isinstance(edit, Add):
+            self._state()
+        self._store.check_writable()
+        settle(self._store)
+        if edit.erases:
+            self._refitter.wait()  # or it would store a fit to what is erased
+        receipt = history.apply(self._store, edit, key, batch, self._model)
+        if self._model.is_stored:
+            new_labels = receipt.details.get("new_labels", ())
+            self._refitter.after_write(receipt.touched, new_labels, receipt.embedded)
+        return receipt
+
     def add(
         self,
         images: Pictures,
@@ -94,61 +111,44 @@ class Index:
         *,
         attributes: Attributes = None,
         box: Sequence[int] | None = None,
+        move: bool = False,
+        replaces: int | None = None,
         approximate: bool | None = None,
         local_features: bool | None = None,
         skip_unreadable: bool = False,
         match_files: bool = False,
         label_exists: bool = False,
         key: str | None = None,
+        batch: str | None = None,
         **reading: Any,
     ) -> Added:
         """Embeds the images that are new or changed, and keeps those that have no file.
 
         `labels` and `attributes` have one for each image, or one for all. `reading` says how to
-        read a list or a table: image_root, label_column and so on. With `match_files`, bytes that
-        the gallery holds as a file are that image. `label_exists` refuses to make a new label.
+        read a list or a table: image_root, label_column and so on. What was corrected or deleted
+        in the index stays so, unless `move` is given. With `match_files`, bytes that the gallery
+        holds as a file are that image. `label_exists` refuses to make a new label.
         """
         incoming, sources = images_to_add(images, labels, attributes, box, _reading(reading))
-        self._prepare_to_write()
-
-        def also(tables: Tables) -> None:
-            for label in {x.row.label for x in incoming if label_exists and x.row.label}:
-                editing.require_label(tables, label)
-            if not tables.exists:
-                allow_local_features(tables)
-            choose_local_features(tables, local_features)
-            tables.sources.add(replace(source, home=tables.home) for source in sources)
-
-        outcome = add_images(
-            *(self._store, self._model, digested(self._store, incoming)),
-            AddMode(match_files=match_files),
-            skip_unreadable=skip_unreadable,
-            approximate=approximate,
-            key=key,
-            also=also,
+        mode = AddMode(match_files=match_files, move=move, as_folder=bool(batch))
+        edit = Add(
+            incoming,
+            sources,
+            mode,
+            skip_unreadable,
+            approximate,
+            local_features,
+            label_exists,
+            replaces,
         )
-        warn_after_adding(self._store, outcome, sources)
-        return self._refitted(outcome)
+        return self._added(edit, key, batch)
 
     def sync(self, *, skip_unreadable: bool = False, ignore_annotations: bool = False) -> Added:
-        """Follows what was added from disk: new, changed, moved and deleted files."""
-        self._state()
-        self._prepare_to_write()
-        return self._refitted(sync(self._store, self._model, skip_unreadable, ignore_annotations))
-
-    def apply(self, edit: Edit, key: str | None = None) -> Receipt:
-        """Makes one of the edits in `index.changes`. A `key` makes it take effect once."""
-        before = self._state().changes
-        self._prepare_to_write()
-        receipt = history.apply(self._store, edit, key)
-        if isinstance(edit, editing.Purge):
-            with self._store.writing() as tables:
-                forget_codebook(tables)
-            self._store.erase_remains(thoroughly=True)
-        with self._store.reading() as tables:
-            changes, restored = tables.state.changes, history.restored_by(tables, receipt)
-        self._refitter.after_write(changes - before, embedded=restored)
-        return receipt
+        """Follows what was added from disk: new, changed, moved and deleted files and rows."""
+        self._store.check_writable()
+        settle(self._store)
+        edit, away = sync(self._store, skip_unreadable, ignore_annotations)
+        return replace(self._added(edit), away=away)
 
     def update(
         self, ids: Ids, *, label: Any = None, attributes: Mapping[str, Any] | None = None
@@ -170,11 +170,11 @@ class Index:
 
     def restore(self, ids: Ids) -> int:
         """Brings images back from the trash. Returns how many."""
-        return self.apply(editing.Restore(ids)).details["restored"]
+        return _warned(self.apply(editing.Restore(ids))).details["restored"]
 
-    def purge(self) -> int:
-        """Empties the trash for good. Returns how many images it held."""
-        return self.apply(editing.Purge()).details["purged"]
+    def purge(self, ids: Ids | None = None) -> int:
+        """Erases these images in the trash, or all of it, for good. Returns how many."""
+        return _warned(self.apply(editing.Purge(ids))).details["purged"]
 
     def review(self, first_id: int, second_id: int, same: bool | None) -> None:
         """Records whether two images show the same thing; None forgets it. No label changes."""
@@ -184,39 +184,28 @@ class Index:
         self, change: int | None = None, *, skip_unreadable: bool = False, key: str | None = None
     ) -> Receipt:
         """Reverses an entry of the history, by default the newest. `details` has `skipped`."""
-        newest = self._state().last_change
-        if change is None and not newest:
-            raise InputError(f"the history of {self} is empty, so there is nothing to undo.")
-        edit = Undo(newest if change is None else checked_count(change, "change", 1))
-        self._prepare_to_write()
-        if receipt := undo_rebuild(self._store, self._model, edit, key, skip_unreadable):
-            self._refitter.after_write(len(self))
-        return receipt or self.apply(edit, key)
+        id = None if change is None else checked_count(change, "change", 1)
+        return self.apply(Undo(id, skip_unreadable), key)
 
     def rebuild(
         self,
-        model: ModelSource,
+        model: ModelSource | None = None,
         *,
         approximate: bool | None = None,
         local_features: bool | None = None,
         skip_unreadable: bool = False,
         **options: Any,
-    ) -> None:
-        """Embeds every image again with `model`, which becomes the index's own.
+    ) -> Receipt:
+        """Embeds every image again with `model`, or with the one that the images choose.
 
         A model that is given by its path is loaded with the index's options, and these.
         """
+        self._store.check_writable()
+        if model is None:
+            model = self._model.choose(read_index(self._store))
         inherited = {} if isinstance(model, Embedder) else self._options
         embedder = as_embedder(model, **inherited | options)
-        self._state()
-        self._prepare_to_write()
-
-        def also(tables: Tables) -> None:
-            allow_local_features(tables)
-            choose_local_features(tables, local_features)
-
-        rebuild(self._store, self._model, embedder, approximate, skip_unreadable, also)
-        self._refitter.after_write(len(self))
+        return self.apply(Rebuild(embedder, approximate, local_features, skip_unreadable))
 
     def set_finder(self, finder: Finder | Place) -> Receipt:
         """Stores the finder with which `search(find=True)` looks for things."""
@@ -234,6 +223,7 @@ class Index:
         labels: Iterable | str | None = None,
         *,
         clear_samples: bool = False,
+        all_unknown: bool = False,
         skip_unreadable: bool = False,
         **options: Any,
     ) -> dict[str, Any]:
@@ -244,12 +234,13 @@ class Index:
         given = {name: options.pop(name) for name in PolicyOptions.model_fields & options.keys()}
         edit = Calibrate(validated(PolicyOptions, given), clear_samples)
         if images is None:
-            _refuse_without_images(labels=labels, **options)
+            _refuse_without_images(labels=labels, all_unknown=all_unknown or None, **options)
             self.apply(edit)
         else:
             incoming = images_to_add(images, labels, None, None, _reading(options))[0]
-            require_labels(incoming)
-            self._add_samples(incoming, skip_unreadable=skip_unreadable, also=edit.apply)
+            with self._store.reading() as tables:
+                require_fitting_labels(tables, incoming, all_unknown)
+            self.apply(AddSamples(incoming, skip_unreadable, first=edit))
         rule = self._rule.current()
         with self._store.reading() as tables:
             return evaluation.expectation(rule, policy_of(tables))
@@ -260,12 +251,13 @@ class Index:
         labels: Iterable | str,
         *,
         box: Sequence[int] | None = None,
+        replaces: int | None = None,
         key: str | None = None,
     ) -> Receipt:
         """As `calibrate`, for a confirmed or corrected answer. The label "" means unknown."""
-        return self._add_samples(
-            images_to_add(images, None if labels == "" else labels, None, box, {})[0], key=key
-        )
+        incoming = images_to_add(images, None if labels == "" else labels, None, box, {})[0]
+        first = None if replaces is None else editing.RemoveSamples(replaces)
+        return self.apply(AddSamples(incoming, first=first), key)
 
     def follow_rebuilds(self, **options: Any) -> None:
         """From now on it takes up whichever model a rebuild brings, and runs it with `options`."""
@@ -282,7 +274,8 @@ class Index:
         self._store.copy_to(target)
         target.close()
         index = Index(to, **self._options)
-        index._refitter.after_write(len(index))
+        if len(index) and not index.read_only:
+            index._refitter.after_write(len(index))
         return index
 
     def dump(self, output: Place) -> int:
@@ -311,7 +304,9 @@ class Index:
 
     def embed(self, images: Pictures) -> np.ndarray:
         """float32 [N, D], by the index's model."""
-        return self.embedder.embed(images)
+        if not (parts := as_parts(images)) and not self._state().model_name:
+            return np.empty((0, 0), np.float32)
+        return self.embedder.embed(parts)
 
     def search(
         self,
@@ -331,7 +326,7 @@ class Index:
         chosen = validated(MatchOptions, {"top_k": top_k, **options})
         wanted = checked_attributes(where, "where")
         if not self._state().images:
-            raise InputError(f"the index {self} is empty. `index add` fills it.")
+            raise InputError(f"the index {self} is empty.", "`index add` fills it.")
         if find and box is not None:
             raise InputError("box and find each say where the things are. Give one.")
         parts = cut_to(as_parts(images), box)
@@ -393,12 +388,13 @@ class Index:
         return compare_models(self._store, self.embedder, others, parts, rate)
 
     def neighbours(
-        self, ids: Ids, top_k: int = 5, *, where: Mapping[str, Any] | None = None
+        self, ids: Ids, top_k: int = 5, *, where: Conditions = None
     ) -> list[list[Match]]:
         """For each of these gallery images, the nearest others."""
-        k, wanted = checked_count(top_k, "top_k", 1), checked_attributes(where, "where")
+        k, wanted = checked_count(top_k, "top_k", 1), parse_filter(where)
         with self._store.searching() as tables:
             editing.present(tables, chosen := checked_ids(ids))
+            wanted.check(tables.sql)
             return neighbours_of(tables, chosen, k, wanted)
 
     # Reading
@@ -411,15 +407,21 @@ class Index:
         self,
         label: str | None = None,
         *,
-        where: Mapping[str, Any] | None = None,
+        where: Conditions = None,
         after: int = 0,
         limit: int | None = None,
     ) -> list[Record]:
         """Those of one label ("" for none) or of all, by id, starting after the id `after`."""
-        wanted, page = checked_attributes(where, "where"), _page(after, limit, "after")
+        wanted, page = parse_filter(where), _page(after, limit, "after")
         with self._store.reading() as tables:
+            wanted.check(tables.sql)
             rows = tables.images.listed(None if label is None else str(label), wanted, *page)
         return list(map(Record.of, rows))
+
+    def stored(self, photo: bytes) -> dict[str, list]:
+        """The `images` and the `samples` that are of this very photo, each with its box."""
+        with self._store.reading() as tables:
+            return browsing.stored(tables, photo)
 
     def picture(self, id: int, size: int | None = None, *, in_trash: bool = False) -> Image.Image:
         """In RGB, upright and cut to its box, with no side longer than `size`."""
@@ -439,21 +441,25 @@ class Index:
         with self._store.reading() as tables:
             return browsing.labels(tables, containing, *_page(offset, limit))
 
-    def history(self, *, before: int | None = None, limit: int | None = None) -> list[dict]:
+    def history(
+        self, containing: str = "", *, before: int | None = None, limit: int | None = None
+    ) -> list[dict]:
         """What `index history --json` prints: the entries below the id `before`, newest first."""
         with self._store.reading() as tables:
             page = _page(2**62 if before is None else before, limit, "before")
-            return list(map(history.described, tables.history.newest(*page)))
+            return browsing.entries(tables, containing, *page)
 
     def change(self, id: int, limit: int | None = None) -> dict[str, Any]:
         """One entry of the history, with its `edits`: the values before and after."""
         with self._store.reading() as tables:
-            return history.described_whole(tables, *_page(id, limit, "id"))
+            return browsing.whole_entry(tables, *_page(id, limit, "id"))
 
-    def trash(self, *, offset: int = 0, limit: int | None = None) -> list[dict[str, Any]]:
+    def trash(
+        self, containing: str = "", *, offset: int = 0, limit: int | None = None
+    ) -> list[dict[str, Any]]:
         """The removed images that `restore` can bring back, newest first."""
         with self._store.reading() as tables:
-            return browsing.trash(tables, *_page(offset, limit))
+            return browsing.trash(tables, containing, *_page(offset, limit))
 
     def reviews(self) -> dict[tuple[int, int], bool]:
         """The latest decision on each pair of ids, the lower first."""
@@ -475,8 +481,7 @@ class Index:
 
     def info(self) -> dict[str, Any]:
         """What `index info --json` prints."""
-        self._state()
-        rule = self._rule.current()
+        rule = self._rule.current() if self._state().model_name else None
         with self._store.reading() as tables:
             return browsing.info(tables, rule)
 
@@ -484,6 +489,11 @@ class Index:
     def revision(self) -> int:
         """Grows with every change, by anyone."""
         return (self._store.state() or State()).revision
+
+    @property
+    def read_only(self) -> bool:
+        """Whether it is an exported gallery."""
+        return (self._store.state() or State()).read_only
 
     def close(self) -> None:
         """Waits for a fit that is under way, and frees memory and connections."""
@@ -504,25 +514,17 @@ class Index:
             self._model.given_for(tables.state)
             return tables.state
 
-    def _prepare_to_write(self) -> None:
-        self._store.check_writable()
-        settle(self._store)
+    def _added(self, edit: Add, key: str | None = None, batch: str | None = None) -> Added:
+        added = Added.of(self.apply(edit, key, batch))
+        warn_after_adding(self._store, edit, added)
+        return added
 
-    def _add_samples(self, incoming: list[ImageToAdd], **options: Any) -> Receipt:
-        self._state()
-        self._prepare_to_write()
-        receipt = add_samples(self._store, self._model, digested(self._store, incoming), **options)
-        self._refitter.after_write(len(incoming))
-        return receipt
 
-    def _refitted(self, outcome: AddOutcome) -> Added:
-        changed = sum(each.kind != "unchanged" for each in outcome.plan.images)
-        ids = {
-            *outcome.added.new_ids,
-            *(x.new.id for x in outcome.plan.images if x.needs_vector and x.new),
-        }
-        self._refitter.after_write(changed + outcome.added.removed, outcome.new_labels, ids)
-        return outcome.added
+def _warned(receipt: Receipt) -> Receipt:
+    """For the methods that return only a count."""
+    if receipt.details["skipped"]:
+        logger.warning("%s", receipt.summary)
+    return receipt
 
 
 def _labelled_queries(

@@ -1,8 +1,8 @@
 """The model that an index embeds with: the caller's, if it is the same, or its own copy."""
 
+import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 
 from metric_learning.config.serving import RuntimeOptions
@@ -10,10 +10,16 @@ from metric_learning.errors import InputError
 from metric_learning.inference.bundle import open_bundle, open_finder_bundle, write_bundle
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.finder import Finder
+from metric_learning.readers.images import Images
 from metric_learning.store.base import NoIndex, Store
 from metric_learning.store.files import Bundle
 from metric_learning.store.records import State
 from metric_learning.store.tables import Tables
+
+GUESS = "model was guessed"
+"""A setting, there while the index has a model that too few labels have chosen."""
+
+logger = logging.getLogger(__name__)
 
 
 class IndexModel:
@@ -23,21 +29,24 @@ class IndexModel:
         self.follows_rebuilds = given is None
         self._bundled: tuple[str, Embedder] | None = None
         self._finder: tuple[str, Finder] | None = None
-        self._opening = threading.Lock()
+        self._guessed: Embedder | None = None
+        self._opening, self._choosing = threading.Lock(), threading.Lock()
 
     def given_for(self, state: State | None) -> Embedder | None:
         """Refuses a caller's model that is not the index's."""
         given = self._given
+        if not (state and state.model_name):
+            return given[0] if given else None
         for embedder in given:
-            if state is None or embedder.model.fingerprint == state.fingerprint:
+            if embedder.model.fingerprint == state.fingerprint:
+                if len(given) > 1 and embedder is given[-1]:  # the rebuild is done
+                    self._given, self._bundled = [embedder], None
                 return embedder
-        if state is None:
-            raise NoIndex(self._store.name)
         if not self.follows_rebuilds:
             raise InputError(
                 f"the index {self._store.name} holds vectors of {state.description}, and "
-                f"{given[0].model.description} has other weights or another image shape.\n"
-                "Leave the model out to use the index's own, or move to it with `index rebuild`."
+                f"{given[0].model.description} has other weights or another image shape.",
+                "\nLeave the model out to use the index's own, or move to it with `index rebuild`.",
             )
         return None
 
@@ -46,17 +55,50 @@ class IndexModel:
         state = self._store.state()
         if given := self.given_for(state):
             return given, given.model.fingerprint
-        assert state is not None
+        if state is None:
+            raise NoIndex(self._store.name)
+        if not state.model_name:
+            raise InputError(f"the index {self._store.name} has no model until photos are added.")
         with self._opening:
             if self._bundled is None or self._bundled[0] != state.model_name:
                 self._bundled = state.model_name, self.open(state.model_name)
             return self._bundled[1], state.fingerprint
 
+    @property
+    def is_stored(self) -> bool:
+        return bool((self._store.state() or State()).model_name)
+
+    def for_adding(self, parts: Sequence[Images]) -> tuple[Embedder | None, str]:
+        """As `current`. Where there is no model yet, these images choose one, if there are any."""
+        with self._choosing:
+            if not self.is_stored:
+                if not (self._given or parts):
+                    return None, ""
+                if not self._given:
+                    self._given = [self.choose(max(parts, key=len))]
+                if parts:
+                    self._given[0].choose_precision(max(parts, key=len))
+        return self.current()
+
+    def choose(self, images: Images) -> Embedder:
+        from metric_learning.evaluation.choosing import choose_backbone
+
+        choice = choose_backbone(images, self.runtime)
+        logger.info("%s", choice.summary)
+        self._guessed = choice.embedder if choice.is_guess else None
+        return choice.embedder
+
+    def adopt(self, tables: Tables, embedder: Embedder) -> None:
+        """Makes it the first model of the index."""
+        tables.use_embedder(keep_model(tables, embedder))
+        if embedder is self._guessed:
+            tables.set_setting(GUESS, tables.state.model_name.encode(), lasting=True)
+
     def finder(self) -> Finder:
         if not (name := (self._store.state() or State()).finder_name):
             raise InputError(
-                f"the index {self._store.name} has no finder. Train one with `train --task find`, "
-                "and store it with `index add --finder`."
+                f"the index {self._store.name} has no finder.",
+                "Train one with `train --task find`, and store it with `index add --finder`.",
             )
         with self._opening:
             if self._finder is None or self._finder[0] != name:
@@ -69,16 +111,9 @@ class IndexModel:
     def open(self, bundle_name: str) -> Embedder:
         return open_bundle(self._store.bundle_folder(bundle_name), self.runtime)
 
-    @contextmanager
-    def changing_to(self, embedder: Embedder) -> Iterator[None]:
-        before = self._given
-        self._given = [*before, embedder]
-        try:
-            yield
-        except BaseException:
-            self._given = before
-            raise
-        self._given, self._bundled = [embedder], None
+    def expect(self, embedder: Embedder) -> None:
+        """A rebuild is about to make this the index's model."""
+        self._given = [*(each for each in self._given if each is not embedder), embedder]
 
 
 def keep_model(tables: Tables, embedder: Embedder) -> Bundle:

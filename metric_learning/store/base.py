@@ -1,24 +1,29 @@
 """What the index asks of a store."""
 
 import logging
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from metric_learning.errors import InputError, RunError
+from metric_learning.errors import InputError, NotFound, RunError
 from metric_learning.store.copying import copy_tables
-from metric_learning.store.migrations import ConvertedCopy, EarlierIndex
+from metric_learning.store.erasing import keep_only_the_gallery
 from metric_learning.store.records import Damaged, LaterFormat, State
+from metric_learning.store.sqlite import Database
 from metric_learning.store.tables import Tables
+
+if TYPE_CHECKING:
+    from metric_learning.store.upgrade.converting import Converter
 
 logger = logging.getLogger(__name__)
 
 
-class NoIndex(InputError):
+class NoIndex(NotFound):
     def __init__(self, name: str) -> None:
-        super().__init__(f"{name} is not an index. `index add --checkpoint C` makes one.")
+        super().__init__(f"{name} is not an index.", "`index add --data PHOTOS` makes one.")
 
 
 class Store(ABC):
@@ -29,8 +34,6 @@ class Store(ABC):
     def __init__(self, name: str, home: str) -> None:
         """`name` is the location, without a password."""
         self.name, self._home = name, home
-        self._converting = threading.Lock()
-        self._converted: list[ConvertedCopy] = []  # a model may still be open in an earlier one
 
     @abstractmethod
     def _reading(self, searching: bool) -> AbstractContextManager[Tables | None]:
@@ -41,12 +44,11 @@ class Store(ABC):
         """Makes the tables where there are none."""
 
     @abstractmethod
-    def _earlier(self, tables: Tables | None) -> EarlierIndex | None:
-        """Where these tables hold no index of today's format."""
-
-    @abstractmethod
     def erase_remains(self, thoroughly: bool) -> None:
-        """Gets rid of the bytes of what was dropped. Done thoroughly, it rewrites the database."""
+        """Gets rid of the bytes of what was dropped. If it cannot, RunError says why.
+
+        Done thoroughly, it rewrites the database.
+        """
 
     @abstractmethod
     def fit_search_structure(self) -> None:
@@ -74,19 +76,20 @@ class Store(ABC):
     def writing(self) -> Iterator[Tables]:
         """One writer at a time. When the block ends all its changes are durable, or none is."""
         with self._explained():
-            while True:
-                with self._writing() as tables:
-                    if earlier := None if tables.is_current else self._earlier(tables):
-                        with self._copy_of(earlier).reading() as converted:
-                            tables.create()
-                            copy_tables(converted, tables)
-                    else:
-                        yield tables
-                    tables.finish()
-                if earlier or tables.has_erased:
-                    self._tidy(thoroughly=bool(earlier))
-                if not earlier:
-                    return
+            with self._writing() as tables:
+                self._refuse_an_export(tables)
+                if earlier := None if tables.is_current else self._earlier(tables):
+                    with earlier.reading() as converted:
+                        tables.create()
+                        copy_tables(converted, tables)
+                else:
+                    yield tables
+                tables.finish()
+            if earlier or tables.has_erased:
+                self._tidy(thoroughly=bool(earlier))
+        if earlier:
+            with self.writing() as tables:
+                yield tables
 
     def state(self) -> State | None:
         try:
@@ -100,8 +103,12 @@ class Store(ABC):
         with self.reading() as tables:
             return tables.bundles.folder(name)
 
-    def copy_to(self, target: "Store") -> None:
-        """As it is at one moment, whatever is written meanwhile."""
+    def copy_to(self, target: "Store", ship: Callable[[Tables], object] | None = None) -> None:
+        """As it is at one moment, whatever is written meanwhile.
+
+        With `ship`, the copy is read-only and keeps only what a search needs. `ship` gives it its
+        models.
+        """
         taken = InputError(f"{target.name} holds an index already. Give a new folder or database.")
         with self.reading() as old:
             if target.state():
@@ -111,6 +118,14 @@ class Store(ABC):
                 if new.exists:
                     raise taken
                 copy_tables(old, new)
+                if ship:
+                    ship(new)
+                    keep_only_the_gallery(new)
+        if ship:
+            target.fit_search_structure()
+            with target.writing() as new:
+                new.set_state(read_only=True)
+            target.erase_remains(thoroughly=True)
 
     @contextmanager
     def _snapshot(self, searching: bool) -> Iterator[Tables]:
@@ -118,22 +133,35 @@ class Store(ABC):
             if tables and tables.is_current:
                 yield tables
             elif earlier := self._earlier(tables):
-                with self._copy_of(earlier).reading(searching) as converted:
+                with earlier.reading(searching) as converted:
                     yield converted
             else:
                 raise NoIndex(self.name)
 
-    def _copy_of(self, earlier: EarlierIndex) -> ConvertedCopy:
-        with self._converting:
-            if not self._converted or self._converted[-1].revision != earlier.revision:
-                self._converted[1:] = [ConvertedCopy(earlier, self._home)]
-            return self._converted[-1]
+    def _earlier(self, tables: Tables | None) -> Database | None:
+        """For tables that hold no index of today's format: a copy of any earlier one, converted."""
+        return self._converter.converted(tables)
+
+    @cached_property
+    def _converter(self) -> "Converter":
+        from metric_learning.store.upgrade.converting import Converter
+
+        return Converter(self._home)
+
+    def _refuse_an_export(self, tables: Tables | None) -> None:
+        if tables and tables.state.read_only:
+            raise InputError(
+                f"{self.name} is an exported gallery, which is read-only. Change the index that "
+                "it came from, and export that again."
+            )
 
     def _tidy(self, thoroughly: bool) -> None:
         try:
             self.erase_remains(thoroughly)
         except RunError as error:
-            logger.warning("What has expired is not erased yet; `index purge` will. %s", error)
+            logger.warning(
+                "What has expired is not erased yet, because %s. `index purge` erases it.", error
+            )
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ import io
 import re
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -125,7 +125,7 @@ class BundleTable:
         return bundle
 
     def register(self, bundle: Bundle) -> None:
-        sql = "INSERT INTO gallery_models VALUES ($1, NULL, $2)"
+        sql = "INSERT INTO gallery_models VALUES ($1, $2)"
         self._sql.run(sql, bundle.name, packed(asdict(bundle)))
 
     def folder(self, name: str) -> Path:
@@ -137,14 +137,9 @@ class BundleTable:
             raise Damaged("its model's files are not as they were written")
         return folder
 
-    def set_retired(self, name: str, when: int | None) -> None:
-        self._sql.run("UPDATE gallery_models SET retired_at = $1 WHERE name = $2", when, name)
-
-    def expire(self, until: int) -> bool:
-        found = self._sql.query("SELECT name FROM gallery_models WHERE retired_at <= $1", until)
-        self._sql.run_each("DELETE FROM gallery_models WHERE name = $1", found)
-        self._files.drop(name for (name,) in found)
-        return bool(found)
+    def drop(self, names: Collection[str]) -> None:
+        self._sql.run_each("DELETE FROM gallery_models WHERE name = $1", zip(names))
+        self._files.drop(names)
 
 
 def checksums(folder: Path) -> dict[str, str]:

@@ -1,29 +1,27 @@
 """An index in a folder: one SQLite file, with the models and the originals beside it."""
 
 import os
-import shutil
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from metric_learning.atomic import sync_folder
 from metric_learning.errors import InputError, RunError
-from metric_learning.store import format_1
 from metric_learning.store.base import Store
 from metric_learning.store.files import ORIGINALS
 from metric_learning.store.folder_files import remove
 from metric_learning.store.location import DATABASE_FILE, FORMAT_1_FILE
-from metric_learning.store.migrations import EarlierIndex
 from metric_learning.store.records import Damaged
 from metric_learning.store.sqlite import DATABASE_FILES, Database, SqliteTables
 from metric_learning.store.tables import Tables
 from metric_learning.store.vector_search import train_centroids, tuned_probes
 from metric_learning.writable import check_folder_writable, check_resolvable
 
-_GROWTH_BEFORE_RETRAINING = 3
+_GROWTH_BEFORE_RETRAINING = 3  # times the images that the cells were made from, or a third of them
+_PART = re.compile(r"(gallery|model)-[0-9a-f]{32}")  # format 1 kept its rows in the first kind
 
 
 class FolderStore(Store):
@@ -59,7 +57,7 @@ class FolderStore(Store):
             while True:
                 with self._database.writing() as tables:
                     if tables.exists or tables.sql.has_table("gallery_changes"):
-                        if not (tables.exists or format_1.manifest_in(self._folder)):
+                        if not (tables.exists or (self._folder / FORMAT_1_FILE).exists()):
                             self._remove_unused(tables)  # what a killed first writer left
                         yield self._verified(tables)
                         return
@@ -67,13 +65,9 @@ class FolderStore(Store):
                     tables.create()
                 sync_folder(self._folder.parent)
 
-    def _earlier(self, tables: Tables | None) -> EarlierIndex | None:
-        if tables and tables.exists:
-            model = tables.files.folder(tables.state.model_name)
-            write_model = partial(shutil.copytree, model, copy_function=shutil.copyfile)
-            return EarlierIndex(tables.state.format_version, tables.state, (tables, write_model))
-        if manifest := format_1.manifest_in(self._folder):
-            return EarlierIndex(1, manifest, (self._folder, manifest))
+    def _earlier(self, tables: Tables | None) -> Database | None:
+        if converted := super()._earlier(tables):
+            return converted
         # An index that was begun since these tables were read is no damage.
         if (parts := self._parts()) and not (_has_schema(tables) or self._has_schema()):
             is_old = any(name.startswith("gallery") for name in parts)
@@ -83,6 +77,7 @@ class FolderStore(Store):
     def check_writable(self) -> None:
         check_folder_writable(Path(self.name), "--index")
         with self._explained(), self._reading(searching=False) as tables:
+            self._refuse_an_export(tables)
             if _has_schema(tables) or not self._folder.is_dir() or self._earlier(tables):
                 return
             names = {name for name in os.listdir(self._folder) if name[0] != "."}
@@ -92,11 +87,13 @@ class FolderStore(Store):
                 )
 
     def erase_remains(self, thoroughly: bool) -> None:
-        with self._explained(), self._writing() as tables:
+        # A reader of an earlier state may still need the files that only that state names.
+        with (
+            self._explained(),
+            self._translated("compacted"),
+            self._database.without_earlier_states(compacted=thoroughly) as tables,
+        ):
             self._remove_unused(tables)
-        if thoroughly:
-            with self._one_writer, self._translated("compacted"):
-                self._database.compact()
 
     def fit_search_structure(self) -> None:
         with self._explained(), self._translated("read"), self._database.reading(True) as tables:
@@ -123,7 +120,7 @@ class FolderStore(Store):
     def _verified(self, tables: SqliteTables) -> SqliteTables:
         """A copy is checked whole when it is opened, until its first change seals it anew."""
         if tables.is_current and not self._is_verified:
-            if tables.state.seal != tables.seal():
+            if tables.state.model_name and tables.state.seal != tables.seal():
                 tables.verify()
             self._is_verified = True
         return tables
@@ -134,13 +131,13 @@ class FolderStore(Store):
 
     def _parts(self) -> list[str]:
         names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
-        return [name for name in names if format_1.PART.fullmatch(name)]
+        return [name for name in names if _PART.fullmatch(name)]
 
     def _remove_unused(self, tables: Tables) -> None:
         """Only a writer can tell a file that no row names from one that is about to get its row."""
         used = {*tables.bundles.listed(), *tables.originals.names().values()}
         originals = (f"{ORIGINALS}/{file.name}" for file in (self._folder / ORIGINALS).glob("*"))
-        names = {*self._parts(), *originals, *format_1.LEFTOVERS}
+        names = {*self._parts(), *originals, FORMAT_1_FILE}
         # The manifest goes first, so that it never names a folder that is gone.
         remove(self._folder / x for x in sorted(names - used, key=lambda x: x != FORMAT_1_FILE))
 

@@ -19,6 +19,8 @@ class FolderFiles(KeptFiles):
         self.written: list[Path] = []
 
     def put(self, name: str, content: bytes) -> None:
+        if self.get(name) == content:  # an earlier format's, which a failed migration must keep
+            return
         replace_file(path := self.root / name, content)
         self.written.append(path)
         share(self.root, [path.parent, path])

@@ -1,14 +1,16 @@
 """The history: an entry for each change, with the values before and after."""
 
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from metric_learning.messages import quoted
 from metric_learning.store.records import decoded, encoded, hashed, packed, unpacked
 from metric_learning.store.sql import Sql, marks
 
-IMAGE, SAMPLE, FORMER_LABEL, SOURCE = "image", "sample", "former label", "source"
+IMAGE, SAMPLE, LABEL, SOURCE = "image", "sample", "label", "source"
 REVIEW, SETTING, MODEL, SEARCH = "review", "setting", "model", "search"
 _COLUMNS = "id, made_at, action, summary, images, undoes, undone_by"
 
@@ -21,12 +23,12 @@ class HistoryEntry:
     action: str
     summary: str
     images: int
-    undoes: int | None
-    undone_by: int | None
+    undoes: int | None = None
+    undone_by: int | None = None
 
 
 class EditedValue(NamedTuple):
-    """One thing that a change touched. None stands for its absence."""
+    """One thing that a change touched. None stands for its absence, and a label is its id."""
 
     kind: str
     subject: str
@@ -48,27 +50,50 @@ class HistoryTable:
     def noted(self) -> list[EditedValue]:
         return [EditedValue(*key, *pair) for key, pair in self._noted.items() if pair[0] != pair[1]]
 
-    def record(self, id: int, action: str, summary: str, undoes: int | None = None) -> None:
-        edits, self._noted = self.noted(), {}
-        images = sum(x.kind == IMAGE and not _stays_in_trash(x) for x in edits)
+    def with_earlier(self, id: int) -> list[EditedValue]:
+        """The edits of an entry, as they are once the notes have joined it."""
+        edits = {edit[:2]: edit for edit in self.edits(id)}
+        for edit in self.noted():
+            if (old := edits.get(edit[:2])) and edit.kind == IMAGE and old.before:
+                edit = edit._replace(before=edit.before | old.before)
+            elif old:
+                edit = edit._replace(before=old.before)
+            edits[edit[:2]] = edit
+        return list(edits.values())
+
+    def record(
+        self, entry: HistoryEntry, edits: Iterable[EditedValue], batch: str | None = None
+    ) -> None:
+        """Writes a new entry, or a batch's again. Only the edits that were noted need writing."""
+        noted, self._noted = self._noted, {}
         self._sql.run(
-            f"INSERT INTO gallery_changes ({_COLUMNS}) VALUES ({marks(7)})",
-            *(id, int(time.time()), action, encoded(summary), images, undoes, None),
+            f"INSERT INTO gallery_changes VALUES ({marks(8)})"
+            " ON CONFLICT (id) DO UPDATE SET summary = $4, images = $5",
+            *(entry.id, entry.made_at, entry.action, encoded(entry.summary), entry.images),
+            *(entry.undoes, None, hashed(batch) if batch else None),
         )
+        self.write_edits(entry.id, (edit for edit in edits if edit[:2] in noted))
+        # To undo an undo puts the first change in force again, and so on down the chain.
+        undoer, undoes, is_undone = entry.id, entry.undoes, True
+        while undoes is not None and (earlier := self.entry(undoes)):
+            sql = "UPDATE gallery_changes SET undone_by = $1 WHERE id = $2"
+            self._sql.run(sql, undoer if is_undone else None, earlier.id)
+            undoer, undoes, is_undone = earlier.id, earlier.undoes, not is_undone
+
+    def write_edits(self, id: int, edits: Iterable[EditedValue]) -> None:
         self._sql.run_each(
-            "INSERT INTO gallery_edits VALUES ($1, $2, $3, $4)",
+            "INSERT INTO gallery_edits VALUES ($1, $2, $3, $4)"
+            " ON CONFLICT (change, kind, subject) DO UPDATE SET content = $4",
             ((id, x.kind, encoded(x.subject), packed(_briefly(x))) for x in edits),
         )
-        # To undo an undo puts the first change in force again, and so on down the chain.
-        undoer, is_undone = id, True
-        while undoes is not None and (entry := self.entry(undoes)):
-            sql = "UPDATE gallery_changes SET undone_by = $1 WHERE id = $2"
-            self._sql.run(sql, undoer if is_undone else None, entry.id)
-            undoer, undoes, is_undone = entry.id, entry.undoes, not is_undone
 
     def entry(self, id: int) -> HistoryEntry | None:
-        found = self._entries("WHERE id = $1", id)
-        return found[0] if found else None
+        return next(iter(self._entries("WHERE id = $1", id)), None)
+
+    def of_batch(self, batch: str) -> HistoryEntry | None:
+        """The entry that further parts of this batch join."""
+        condition = "WHERE batch = $1 AND undone_by IS NULL ORDER BY id DESC"
+        return next(iter(self._entries(condition, hashed(batch))), None)
 
     def newest(self, before: int, limit: int) -> list[HistoryEntry]:
         return self._entries("WHERE id < $1 ORDER BY id DESC LIMIT $2", before, limit)
@@ -78,38 +103,65 @@ class HistoryTable:
 
     def edits(self, id: int, limit: int = 2**62) -> list[EditedValue]:
         sql = "SELECT kind, subject, content FROM gallery_edits WHERE change = $1"
-        found = self._sql.query(f"{sql} ORDER BY kind, subject LIMIT $2", id, limit)
-        return [EditedValue(kind, decoded(x), *unpacked(content)) for kind, x, content in found]
+        return _edits(self._sql.query(f"{sql} ORDER BY kind, subject LIMIT $2", id, limit))
+
+    def edits_of(self, kind: str, subjects: Iterable[object]) -> dict[int, list[EditedValue]]:
+        """All that touched these things, by their entries."""
+        sql = "SELECT change, kind, subject, content FROM gallery_edits WHERE kind = $1 AND subject"
+        found: dict[int, list[EditedValue]] = {}
+        for id, *edit in self._sql.among(sql, (encoded(str(x)) for x in subjects), kind):
+            found.setdefault(id, []).extend(_edits([edit]))
+        return found
+
+    # Repeated requests
 
     def keep_reply(self, id: int, key: str, reply: Any) -> None:
-        sql = "UPDATE gallery_changes SET request_key = $1, reply = $2 WHERE id = $3"
-        self._sql.run(sql, hashed(key), packed(reply), id)
+        sql = "INSERT INTO gallery_requests VALUES ($1, $2, $3)"
+        self._sql.run(sql, hashed(key), id, packed(reply))
 
-    def reply(self, key: str) -> Any:
-        """What was kept for the request with this key, or None."""
-        sql = "SELECT reply FROM gallery_changes WHERE request_key = $1"
-        stored = self._sql.value(sql, hashed(key))
-        return stored and unpacked(stored)
+    def reply(self, key: str) -> tuple[int, Any] | None:
+        """The entry that the request with this key made, and its reply unless a purge took that."""
+        sql = "SELECT change, reply FROM gallery_requests WHERE request_key = $1"
+        found = self._sql.query(sql, hashed(key))
+        return next(((id, reply and unpacked(reply)) for id, reply in found), None)
+
+    # Forgetting
 
     def forget(self, kind: str, subjects: Iterable[object]) -> None:
-        """All that the history knows of these."""
+        """All that the edits know of these."""
         sql = "DELETE FROM gallery_edits WHERE subject = $1 AND kind = $2"
         self._sql.run_each(sql, ((encoded(str(subject)), kind) for subject in subjects))
 
-    def expire(self, until: int) -> bool:
-        last = self._sql.value("SELECT max(id) FROM gallery_changes WHERE made_at <= $1", until)
-        if last is not None:
-            self._sql.run("DELETE FROM gallery_edits WHERE change <= $1", last)
-            self._sql.run("DELETE FROM gallery_changes WHERE id <= $1", last)
-        return last is not None
+    def scrub(self, everywhere: Collection[str], by_entry: dict[int, set[str]]) -> None:
+        """Takes these names out of the summaries. A reply may quote anything, so all of them go."""
+        for entry in self.after(0):
+            names = (quoted(name) for name in (*everywhere, *by_entry.get(entry.id, ())))
+            if held := sorted((x for x in names if x in entry.summary), key=len, reverse=True):
+                summary = re.sub("|".join(map(re.escape, held)), "[erased]", entry.summary)
+                sql = "UPDATE gallery_changes SET summary = $1 WHERE id = $2"
+                self._sql.run(sql, encoded(summary), entry.id)
+        self._sql.run("UPDATE gallery_requests SET reply = NULL WHERE reply IS NOT NULL")
 
-    def _entries(self, condition: str, *parameters: int) -> list[HistoryEntry]:
+    def expire(self, until: int) -> bool:
+        """An entry is as new as the one before it, if that is newer: its clock was behind."""
+        last, previous = 0, 0
+        for id, made_at in self._sql.query("SELECT id, made_at FROM gallery_changes ORDER BY id"):
+            last, previous = id if max(made_at, previous) <= until else last, made_at
+        for table in ("edits WHERE change", "requests WHERE change", "changes WHERE id"):
+            self._sql.run(f"DELETE FROM gallery_{table} <= $1", last)
+        return last > 0
+
+    def _entries(self, condition: str, *parameters: Any) -> list[HistoryEntry]:
         found = self._sql.query(f"SELECT {_COLUMNS} FROM gallery_changes {condition}", *parameters)
         return [HistoryEntry(x[0], x[1], x[2], decoded(x[3]), *x[4:]) for x in found]
 
 
-def _stays_in_trash(edit: EditedValue) -> bool:
-    return bool(edit.before and edit.before["removed"] and edit.after["removed"])
+def now() -> int:
+    return int(time.time())
+
+
+def _edits(found: Iterable) -> list[EditedValue]:
+    return [EditedValue(kind, decoded(x), *unpacked(content)) for kind, x, content in found]
 
 
 def _briefly(edit: EditedValue) -> tuple[Any, Any]:

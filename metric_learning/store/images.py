@@ -1,18 +1,18 @@
-"""The images' rows and attributes, and the vectors of those in the trash."""
+"""The images' rows and attributes, the trash, and what stays of erased files."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import xxhash
 
 from metric_learning.store.disk import located
+from metric_learning.store.filters import Conditions, Filter, attribute_key, parse_filter
+from metric_learning.store.labels import LabelTable
 from metric_learning.store.records import (
     Damaged,
     Row,
-    Where,
-    box_columns,
-    box_of,
+    box_suffix,
     decoded,
     encoded,
     hashed,
@@ -24,14 +24,21 @@ from metric_learning.store.sql import Sql, marks
 
 _SELECT = "SELECT * FROM gallery_images"
 _KEYS = {name: f"substr({name}, 1, {KEY_BYTES})" for name in ("identity", "path")}
+_IN_RECORD = (
+    *("box", "attributes", "stamp", "source_label", "source_attributes", "corrected"),
+    *("home", "mount", "name", "taken"),
+)
+"""The fields that no query asks about. They share one column, which leaves out the empty ones."""
 _ALL = 2**62
+
+Where = Filter | Conditions
 
 
 class ImageTable:
     """`Tables.put` changes images, and keeps the other tables in step."""
 
-    def __init__(self, sql: Sql, home: str) -> None:
-        self._sql, self._home = sql, home
+    def __init__(self, sql: Sql, labels: LabelTable, home: str) -> None:
+        self._sql, self._labels, self._home = sql, labels, home
         self.checksum_change = 0
 
     def by_id(self, ids: Iterable[int]) -> dict[int, Row]:
@@ -56,35 +63,29 @@ class ImageTable:
     def came_along(self, folder: str) -> bool:
         """Whether most of a sample of the files under it have moved with the index."""
         found = self._starting("path", folder, 50) or self._starting("path", "", 50)
-        rows = [row for row in map(_row, found) if row.has_file and row.home != self._home]
+        rows = [row for row in self._as_stored(found) if row.has_file and row.home != self._home]
         return 2 * sum(located(row, self._home) is not row for row in rows) > len(rows)
 
     def listed(
         self,
         label: str | None = None,
-        where: Where | None = None,
+        where: Where = None,
         after: int = 0,
         limit: int | None = None,
     ) -> list[Row]:
         """The gallery's images, by id."""
-        condition, values = _selection(label, where, 3)
+        condition, values = self._selection(label, where, 3)
         sql = f"{_SELECT} WHERE {condition} AND id > $1 ORDER BY id LIMIT $2"
         return self._rows(self._sql.query(sql, after, _ALL if limit is None else limit, *values))
 
-    def labelled(self, label: str) -> list[Row]:
-        """Removed ones too."""
-        return self._rows(
-            self._sql.query(f"{_SELECT} WHERE label = $1 ORDER BY id", encoded(label))
-        )
-
-    def newest_ids(self, label: str, where: Where | None, limit: int) -> list[int]:
-        condition, values = _selection(label, where, 2)
+    def newest_ids(self, label: str, where: Where, limit: int) -> list[int]:
+        condition, values = self._selection(label, where, 2)
         sql = f"SELECT id FROM gallery_images WHERE {condition} ORDER BY id DESC LIMIT $1"
         return [id for (id,) in self._sql.query(sql, limit, *values)]
 
     def ids_with(self, where: Where) -> np.ndarray:
-        sql, pairs = having(where, 1)
-        return np.fromiter((id for (id,) in self._sql.query(sql, *pairs)), np.int64)
+        condition, values = self._selection(None, where, 1)
+        return self._sql.integers(f"SELECT id FROM gallery_images WHERE {condition}", *values)
 
     def all_ids(self) -> list[int]:
         """Removed ones too."""
@@ -94,7 +95,29 @@ class ImageTable:
         """Of these gallery images, or of all. Several times quicker than whole rows."""
         sql = "SELECT id, label FROM gallery_images WHERE removed = ''"
         found = self._sql.query(sql) if ids is None else self._sql.among(f"{sql} AND id", ids)
-        return {id: decoded(label) for id, label in found}
+        self._labels.load(labels := {label for _, label in found})
+        names = {label: self._labels.name(label) for label in labels}
+        return {id: names[label] for id, label in found}
+
+    def sightings_by_id(self) -> dict[int, str]:
+        """Empty for an image that an earlier release added."""
+        found = self._sql.query("SELECT id, sighting FROM gallery_images WHERE removed = ''")
+        return {id: decoded(sighting) for id, sighting in found}
+
+    def flaws_by_id(self, ids: Iterable[int] | None = None) -> dict[int, str]:
+        """Of the poor photos among these gallery images, or among all."""
+        sql = "SELECT id, flaw FROM gallery_images WHERE removed = '' AND flaw <> ''"
+        return dict(self._sql.query(sql) if ids is None else self._sql.among(f"{sql} AND id", ids))
+
+    def paths_by_id(self) -> dict[int, str]:
+        """Removed ones too."""
+        found = self._sql.stream("SELECT id, path FROM gallery_images")
+        return {id: decoded(path) for id, path in found}
+
+    def in_use(self, column: str, ids: Iterable[int]) -> set[int]:
+        """Those of these `label` or `source` ids that an image has, in the trash or not."""
+        found = self._sql.among(f"SELECT DISTINCT {column} FROM gallery_images WHERE {column}", ids)
+        return {id for (id,) in found}
 
     def checksum(self) -> int:
         total = 0
@@ -107,7 +130,7 @@ class ImageTable:
         columns = [_columns(row) for row in rows]
         for each in columns:
             self.checksum_change ^= each[-1]
-        self._sql.run_each(f"INSERT INTO gallery_images VALUES ({marks(19)})", columns)
+        self._sql.run_each(f"INSERT INTO gallery_images VALUES ({marks(12)})", columns)
 
     def erase(self, ids: Sequence[int]) -> None:
         found = self._sql.among("SELECT id, checksum FROM gallery_images WHERE id", ids)
@@ -124,8 +147,22 @@ class ImageTable:
         sql = f"{_SELECT} WHERE {_KEYS[column]} >= $1 AND {_KEYS[column]} < $2 LIMIT $3"
         return self._sql.query(sql, _key(start), _key(start) + b"\xff", limit)
 
-    def _rows(self, found: Iterable[tuple]) -> list[Row]:
-        return [located(_row(columns), self._home) for columns in found]
+    def _selection(self, label: str | None, where: Where, first: int) -> tuple[str, list]:
+        condition, values = parse_filter(where).sql(first, "gallery_images.id")
+        if label is not None:
+            id = self._labels.find(label)
+            family = [] if id is None else self._labels.family([id])
+            condition += f" AND label IN ({', '.join(str(x.id) for x in family) or 'NULL'})"
+        return f"removed = '' AND {condition}", values
+
+    def _rows(self, found: Sequence[tuple]) -> list[Row]:
+        return [located(row, self._home) for row in self._as_stored(found)]
+
+    def _as_stored(self, found: Sequence[tuple]) -> list[Row]:
+        if any(_checksum(columns[:-1]) != columns[-1] for columns in found):
+            raise Damaged("a checksum does not match")
+        self._labels.load(columns[1] for columns in found)
+        return [_row(columns, self._labels.name(columns[1])) for columns in found]
 
 
 class TrashTable:
@@ -161,6 +198,31 @@ class TrashTable:
         self._sql.run_each("DELETE FROM gallery_trash WHERE id = $1", ((id,) for id in ids))
 
 
+class TombstoneTable:
+    """Hashes of the place and the content of erased files, so that `sync` leaves them out."""
+
+    def __init__(self, sql: Sql) -> None:
+        self._sql = sql
+
+    def add(self, rows: Iterable[Row]) -> None:
+        sql = "INSERT INTO gallery_tombstones VALUES ($1, $2)"
+        sql += " ON CONFLICT (place) DO UPDATE SET content = $2"
+        self._sql.run_each(sql, map(_tombstone, rows))
+
+    def among(self, rows: Collection[Row]) -> list[Row]:
+        """Those with an erased file's content, or at its place unless it has moved elsewhere."""
+        if not (stones := dict(self._sql.query("SELECT place, content FROM gallery_tombstones"))):
+            return []
+        own = [(row, *_tombstone(row)) for row in rows]
+        found = set(stones.values()).intersection(content for _, _, content in own)
+        places = {place for place, content in stones.items() if content not in found}
+        return [row for row, place, content in own if content in found or place in places]
+
+    def drop(self, rows: Iterable[Row]) -> None:
+        sql = "DELETE FROM gallery_tombstones WHERE place = $1 OR content = $2"
+        self._sql.run_each(sql, map(_tombstone, rows))
+
+
 def packed_vector(vector: np.ndarray) -> bytes:
     return sealed(vector.astype("<f4").tobytes())
 
@@ -170,26 +232,13 @@ def unpacked_vector(stored: bytes) -> np.ndarray:
 
 
 def having(where: Where, first: int) -> tuple[str, list[bytes]]:
-    """A query for the ids of the images with all these attributes, and its parameters."""
-    numbers = range(first, first + len(where))
-    sql = " INTERSECT ".join(
-        f"SELECT id FROM gallery_attributes WHERE pair = ${n}" for n in numbers
-    )
-    return sql, [hashed(*pair) for pair in where.items()]
+    """A query for the ids of the images that pass, and its parameters."""
+    condition, values = parse_filter(where).sql(first, "gallery_images.id")
+    return f"SELECT id FROM gallery_images WHERE {condition}", values
 
 
-def _selection(label: str | None, where: Where | None, first: int) -> tuple[str, list[bytes]]:
-    conditions, values = ["removed = ''"], []
-    if label is not None:
-        conditions.append(f"label = ${first}")
-        values.append(encoded(label))
-    for pair in (where or {}).items():
-        conditions.append(
-            "EXISTS (SELECT 1 FROM gallery_attributes"
-            f" WHERE pair = ${first + len(values)} AND id = gallery_images.id)"
-        )
-        values.append(hashed(*pair))
-    return " AND ".join(conditions), values
+def _tombstone(row: Row) -> tuple[bytes, bytes]:
+    return hashed(row.identity), hashed(row.digest, box_suffix(row.box))
 
 
 def _key(text: str) -> bytes:
@@ -197,7 +246,7 @@ def _key(text: str) -> bytes:
 
 
 def _pairs(rows: Iterable[Row]) -> set[tuple[bytes, int]]:
-    return {(hashed(*pair), row.id) for row in rows for pair in row.attributes.items()}
+    return {(attribute_key(*pair), row.id) for row in rows for pair in row.attributes.items()}
 
 
 def _checksum(columns: tuple) -> int:
@@ -205,33 +254,25 @@ def _checksum(columns: tuple) -> int:
 
 
 def _columns(row: Row) -> tuple:
+    record = {name: value for name in _IN_RECORD if (value := getattr(row, name))}
     columns = (
-        *(int(row.id), encoded(row.label), row.removed, encoded(row.identity), encoded(row.path)),
-        *box_columns(row.box),
-        *(row.digest, row.stamp, int(row.kept), encoded(row.source_label), int(row.corrected)),
-        *(encoded(row.home), encoded(row.mount), json.dumps(row.attributes)),
+        *(int(row.id), row.label_id, row.removed, encoded(row.identity), encoded(row.path)),
+        *(row.digest, int(row.kept), row.source, encoded(row.sighting), row.flaw),
+        json.dumps(record, default=int),
     )
     return (*columns, _checksum(columns))
 
 
-def _row(columns: tuple) -> Row:
-    if _checksum(columns[:-1]) != columns[-1]:
-        raise Damaged("a checksum does not match")
-    id, label, removed, identity, path, *box, digest, stamp = columns[:12]
-    kept, source_label, corrected, home, mount, attributes = columns[12:-1]
+def _row(columns: tuple, label: str) -> Row:
+    id, label_id, removed, identity, path, digest, kept, source, sighting, flaw = columns[:-2]
     return Row(
-        id=id,
-        identity=decoded(identity),
-        path=decoded(path),
-        label=decoded(label),
-        box=box_of(box),
-        attributes=json.loads(attributes),
-        stamp=stamp,
+        *(id, decoded(identity), decoded(path), label),
+        label_id=label_id,
+        removed=removed,
         digest=digest,
         kept=bool(kept),
-        source_label=decoded(source_label),
-        corrected=bool(corrected),
-        home=decoded(home),
-        mount=decoded(mount),
-        removed=removed,
+        source=source,
+        flaw=flaw,
+        sighting=decoded(sighting),
+        **json.loads(columns[-2]),
     )

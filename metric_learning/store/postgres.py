@@ -3,10 +3,10 @@
 import logging
 import os
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,14 +18,15 @@ from psycopg_pool import ConnectionPool
 from metric_learning.errors import InputError, RunError
 from metric_learning.store.base import Store
 from metric_learning.store.location import without_password
-from metric_learning.store.migrations import EarlierIndex
-from metric_learning.store.pgvector import PostgresFiles, PostgresSql, PostgresTables, write_parts
+from metric_learning.store.pgvector import PostgresFiles, PostgresSql, PostgresTables
 from metric_learning.store.records import Damaged
+from metric_learning.store.schema import OWN_TABLES, TABLES
 from metric_learning.store.tables import Tables
 
-# pgvector stores 16,000 dimensions. Its HNSW takes 2,000 in single precision, and 4,000 in half.
-_MOST_DIMENSIONS, _MOST_INDEXED_DIMENSIONS = 16_000, 4_000
-_CONNECTIONS = 8
+_MOST_DIMENSIONS = 16_000  # that pgvector stores
+_MOST_INDEXED_DIMENSIONS = 4_000  # that its HNSW takes in half precision
+_CONNECTIONS = 8  # of one process; a server allows 100 in all by default
+_PATIENCE_SECONDS = 10  # for older transactions to end, before a purge gives up
 _WRITERS_LOCK = 0x6D6C5F696E646578  # any number that no other program takes
 # A server that has gone silent is given up after about half a minute.
 _DEFAULTS = {
@@ -35,11 +36,38 @@ _DEFAULTS = {
     "keepalives_count": 4,
     "tcp_user_timeout": 30_000,
 }
-_WITH_PURGED_DATA = ", ".join(
-    f"gallery_{name}" for name in ("files", "images", "edits", "trash", "features", "samples")
-)
+_EVERY_TABLE = [*TABLES, *OWN_TABLES]
+# Whatever may still see rows that were deleted before the transaction $1 keeps them on the disk.
+_OLDER_READERS = """
+    SELECT count(*) FROM (
+        SELECT backend_xmin AS id FROM pg_stat_activity WHERE pid <> pg_backend_pid()
+            AND (datname = current_database() OR datname IS NULL)
+            AND backend_type IS DISTINCT FROM 'autovacuum worker'
+        UNION ALL SELECT xmin FROM pg_replication_slots
+        UNION ALL SELECT xid(pg_snapshot_xmin(pg_current_snapshot()))
+    ) AS held WHERE age(id) >= age($1::text::xid)"""
+_FILES = "SELECT relname, relfilenode FROM pg_class WHERE pg_table_is_visible(oid) AND relname"
+# The planner's statistics would keep copies of users' text where no purge reaches.
+_WITHOUT_STATISTICS = """
+    SELECT format('ALTER %s %I ALTER %s SET STATISTICS 0',
+        CASE relkind WHEN 'r' THEN 'TABLE' ELSE 'INDEX' END, relname,
+        CASE relkind WHEN 'r' THEN quote_ident(attname) ELSE attnum::text END)
+    FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
+    WHERE pg_table_is_visible(attrelid) AND relname LIKE 'gallery\\_%'
+        AND (relkind = 'r' AND attname = ANY($1) OR relkind = 'i' AND attname = 'substr')"""
+_USERS_TEXT = [
+    *("name", "identity", "path", "sighting"),
+    *("record", "content", "summary", "reply", "embedding"),
+]
 
 logger = logging.getLogger(__name__)
+
+
+class _Tables(PostgresTables):
+    def create(self) -> None:
+        super().create()
+        for (statement,) in self.sql.query(_WITHOUT_STATISTICS, _USERS_TEXT):
+            self.sql.query(statement)
 
 
 class PostgresStore(Store):
@@ -71,15 +99,9 @@ class PostgresStore(Store):
                 self._create(tables)
             yield tables
 
-    def _earlier(self, tables: Tables | None) -> EarlierIndex | None:
-        if not (tables and tables.exists):
-            return None
-        write_model = partial(_write_format_2_model, tables)
-        return EarlierIndex(tables.state.format_version, tables.state, (tables, write_model))
-
     def _tables(self, connection: psycopg.Connection) -> PostgresTables:
         sql = PostgresSql(connection)
-        tables = PostgresTables(sql, PostgresFiles(sql, self._new_folder), self._home)
+        tables = _Tables(sql, PostgresFiles(sql, self._new_folder), self._home)
         tables.read_state()
         return tables
 
@@ -111,7 +133,8 @@ class PostgresStore(Store):
     def check_writable(self) -> None:
         with self._explained():
             with self._transaction("READ WRITE") as connection:
-                is_new = not self._tables(connection).exists
+                self._refuse_an_export(tables := self._tables(connection))
+                is_new = not tables.exists
             if is_new:
                 with self._writing():
                     pass
@@ -127,7 +150,16 @@ class PostgresStore(Store):
     def erase_remains(self, thoroughly: bool) -> None:
         """A plain VACUUM only marks the space as free, but holds nobody up."""
         with self._explained(), self._translated(), psycopg.connect(**self._parameters) as own:
-            own.execute(f"VACUUM {'FULL' if thoroughly else ''} {_WITH_PURGED_DATA}")
+            sql, names = PostgresSql(own), ", ".join(_EVERY_TABLE)
+            if not thoroughly:
+                sql.query(f"VACUUM {names}")
+                return
+            _wait_for_older_readers(sql)
+            before = sql.among(_FILES, _EVERY_TABLE)
+            sql.query(f"SET lock_timeout = '{_PATIENCE_SECONDS}s'")
+            sql.query(f"VACUUM FULL {names}")  # which skips another role's tables with a warning
+            if set(before).intersection(sql.among(_FILES, _EVERY_TABLE)):
+                raise RunError("only the role that owns the tables may rewrite them")
 
     def fit_search_structure(self) -> None:
         with self._explained(), self._writing() as tables:
@@ -221,9 +253,13 @@ def _parsed(url: str) -> dict:
     )
 
 
-def _write_format_2_model(tables: Tables, folder: Path) -> None:
-    parts = tables.sql.query("SELECT name, content FROM gallery_model ORDER BY name, part")
-    write_parts(parts, folder)
+def _wait_for_older_readers(sql: PostgresSql) -> None:
+    moment = sql.value("SELECT xid(pg_current_xact_id())::text")
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while sql.value(_OLDER_READERS, moment):
+        if time.monotonic() > deadline:
+            raise RunError("an older transaction or a replica may still read them")
+        time.sleep(0.05)
 
 
 def _close(pools: dict[int, ConnectionPool]) -> None:

@@ -2,16 +2,22 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import xxhash
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 KEPT_DAYS = 30
 """For so long the history, the trash and earlier models are kept."""
-BY_USER, MISSING = "by the user", "its file is missing"
+BY_USER = "by the user"
+UNDONE = "its addition was undone"
+MISSING = "its file is missing"
+UNLISTED = "its table no longer lists it"
+LEFT_OUT = (BY_USER, UNDONE)
+"""Those are the reasons for being in the trash. After these two, `sync` leaves a file out."""
 _CHECKSUM_BYTES = 8
 
 Where = Mapping[str, str]
@@ -34,6 +40,7 @@ class Row:
     """The resolved path and the box, or a hash of the picture."""
     path: str
     label: str = ""
+    """The name that its label has now."""
     box: list[int] | None = None
     attributes: dict[str, str] = field(default_factory=dict)
     stamp: str = ""
@@ -45,13 +52,29 @@ class Row:
     source_label: str = ""
     """The label that its folder or list last gave it."""
     corrected: bool = False
-    """Whether `label` was set in the index since."""
+    """Whether its label is another than its folder or list gave."""
     home: str = ""
     """Where the index lay when `path` was recorded."""
     mount: str = ""
     """The mount point of its file's disk."""
     removed: str = ""
     """Why it is no longer in the gallery."""
+    label_id: int = 0
+    """It counts only while it goes by the name in `label`."""
+    source: int = 0
+    """The folder or list that gave it, if any."""
+    source_attributes: dict[str, str] = field(default_factory=dict)
+    """The attributes that its table last gave it."""
+    name: str = ""
+    """The file's own name, where a dump has stored it under another."""
+    sighting: str = ""
+    taken: str = ""
+    flaw: str = ""
+    """What makes it a poor photo, such as "dark"."""
+
+    @property
+    def file_name(self) -> str:
+        return self.name or os.path.basename(self.path)
 
     @property
     def has_file(self) -> bool:
@@ -68,6 +91,7 @@ class Source:
     reading: dict[str, Any] = field(default_factory=dict)
     """Keywords of the readers. `image_root` is relative to the list's folder."""
     home: str = ""
+    id: int = 0
 
 
 @dataclass(frozen=True)
@@ -81,10 +105,12 @@ class State:
     home: str = ""
     images: int = 0
     last_id: int = 0
+    last_sample: int = 0
+    last_source: int = 0
     last_change: int = 0
     """The newest entry of the history."""
     model_name: str = ""
-    """The embedder's bundle. The next three are its own."""
+    """The embedder's bundle; empty until images choose one. The next three are its own."""
     width: int = 0
     fingerprint: str = ""
     description: str = ""
@@ -105,19 +131,12 @@ class State:
     """Of all the images' rows together. Pages from different times do not add up to it."""
     seal: str = ""
     """Tells the folder that was written from a copy of it."""
+    read_only: bool = False
+    """Whether it is an exported gallery."""
 
 
 def box_suffix(box: Sequence[int] | None) -> str:
     return f"#{','.join(map(str, box))}" if box else ""
-
-
-def box_columns(box: Sequence[int] | None) -> list[int | None]:
-    """Its four edges and, if it is turned, its angle."""
-    return [*map(int, box or ()), *[None] * 5][:5]
-
-
-def box_of(columns: Sequence[int | None]) -> list[int] | None:
-    return [number for number in columns if number is not None] or None
 
 
 def sealed(content: bytes) -> bytes:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from metric_learning.store.history import REVIEW, HistoryTable
 from metric_learning.store.records import decoded, encoded
-from metric_learning.store.sql import Sql
+from metric_learning.store.sql import Sql, marks
 
 _SELECT = "SELECT * FROM gallery_reviews"
 
@@ -18,8 +18,10 @@ class PairDecision(NamedTuple):
     same: bool
     change: int
     """The entry of the history that made it; 0 if it is older than the history."""
-    low_label: str = ""
-    high_label: str = ""
+    settles: bool = False
+    label: int = 0
+    low_label: int = 0
+    high_label: int = 0
     """The last labels of images that were purged. "Different" still holds for those labels."""
 
 
@@ -57,12 +59,19 @@ class ReviewTable:
             "DELETE FROM gallery_reviews WHERE low = $1 AND high = $2 AND reviewer = $3", *key
         )
         if same is not None:
-            sql = "INSERT INTO gallery_reviews VALUES ($1, $2, $3, $4, $5, $6, $6)"
-            self._sql.run(sql, *key, int(same), change, b"")
+            self.write([PairDecision(low, high, reviewer, same, change)])
 
-    def keep_labels(self, labels: Mapping[int, str]) -> None:
+    def write(self, decisions: Iterable[PairDecision]) -> None:
+        """Of pairs that these reviewers have not decided. The history does not note it."""
+        self._sql.run_each(
+            f"INSERT INTO gallery_reviews VALUES ({marks(9)})",
+            ((*x[:2], encoded(x.reviewer), *map(int, x[3:])) for x in decisions),
+        )
+
+    def keep_labels(self, labels: Mapping[int, int]) -> None:
         """Of images that are about to be purged."""
-        pairs = [(encoded(label), id) for id, label in labels.items()]
+        pairs = [(label, id) for id, label in labels.items()]
+        self._sql.run_each("DELETE FROM gallery_review_moves WHERE id = $1", zip(labels))
         for side in ("low", "high"):
             sql = f"UPDATE gallery_reviews SET {side}_label = $1 WHERE {side} = $2"
             self._sql.run_each(sql, pairs)
@@ -70,6 +79,6 @@ class ReviewTable:
 
 def _decisions(found: Iterable[tuple]) -> list[PairDecision]:
     return [
-        PairDecision(low, high, decoded(who), bool(same), change, decoded(first), decoded(second))
-        for low, high, who, same, change, first, second in found
+        PairDecision(low, high, decoded(who), bool(same), change, bool(settles), *labels)
+        for low, high, who, same, change, settles, *labels in found
     ]

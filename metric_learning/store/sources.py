@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from metric_learning.store.disk import carried
 from metric_learning.store.history import SOURCE, HistoryTable
 from metric_learning.store.images import ImageTable
-from metric_learning.store.records import Source, hashed, packed, unpacked
+from metric_learning.store.records import Source, decoded, hashed, packed, unpacked
 from metric_learning.store.sql import Sql
 
 
@@ -24,6 +24,12 @@ class SourceTable:
         """At the paths that they have now, if they came along with the index."""
         return [self._located(source) for source in self.recorded()]
 
+    def in_history(self) -> list[tuple[str, Source]]:
+        """Every state that an edit holds, with the edit's subject."""
+        sql = "SELECT subject, content FROM gallery_edits WHERE kind = $1"
+        found = self._sql.query(sql, SOURCE)
+        return [(decoded(x), Source(**s)) for x, both in found for s in unpacked(both) if s]
+
     def add(self, sources: Iterable[Source]) -> None:
         for source in sources:
             self.remove([source.path])
@@ -34,12 +40,13 @@ class SourceTable:
                 *(hashed(source.path), packed(asdict(source))),
             )
 
-    def remove(self, paths: Iterable[str]) -> None:
+    def remove(self, paths: Iterable[str], with_history: bool = True) -> None:
         for name in map(hashed, paths):
             if record := self._sql.value(
                 "SELECT record FROM gallery_sources WHERE name = $1", name
             ):
-                self._history.note(SOURCE, name.hex(), unpacked(record), None)
+                if with_history:
+                    self._history.note(SOURCE, name.hex(), unpacked(record), None)
                 self._sql.run("DELETE FROM gallery_sources WHERE name = $1", name)
 
     def _located(self, source: Source) -> Source:

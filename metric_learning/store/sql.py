@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
 
+import numpy as np
+
 Item = TypeVar("Item")
 
 
@@ -34,6 +36,10 @@ class Sql(ABC):
         """The first column of the first row, or None."""
         found = self.query(sql, *parameters)
         return found[0][0] if found else None
+
+    def integers(self, sql: str, *parameters: Any) -> np.ndarray:
+        """The `id` column of a query with many rows."""
+        return np.fromiter((id for (id,) in self.query(sql, *parameters)), np.int64)
 
     def run(self, sql: str, *parameters: Any) -> None:
         self.run_each(sql, [parameters])

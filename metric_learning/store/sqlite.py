@@ -11,21 +11,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from metric_learning.errors import RunError
 from metric_learning.store.blocks import BlockTable
 from metric_learning.store.folder_files import FolderFiles, remove, share
+from metric_learning.store.images import Where
 from metric_learning.store.in_memory import VectorsInMemory
 from metric_learning.store.location import DATABASE_FILE
-from metric_learning.store.records import Damaged, Where
+from metric_learning.store.records import Damaged
 from metric_learning.store.sql import Sql, batches, marks
 from metric_learning.store.tables import Tables
 from metric_learning.store.vector_search import Nearest
 
-DATABASE_FILES = [f"{DATABASE_FILE}{end}" for end in ("", "-wal", "-shm", "-journal")]
+_LOCK_FILE = "writer.lock"
+DATABASE_FILES = [_LOCK_FILE, *(DATABASE_FILE + end for end in ("", "-wal", "-shm", "-journal"))]
 _PAGE_BYTES = 4096  # a disk's sector, so that losing one loses a page's header, and is noticed
-_PATIENCE_SECONDS, _QUIET_WAIT_MS = 60, 2000
-_PARAMETERS = 200
+_PATIENCE_SECONDS = 60  # for readers that keep a write from ending
+_QUIET_WAIT_SECONDS = 2  # for another writer, before the user is told
+_PARAMETERS = 200  # in one list; SQLite allows a statement 999
 _NUMBERS = [str(number) for number in range(1, 1000)]
 
 logger = logging.getLogger(__name__)
@@ -50,6 +54,10 @@ class SqliteSql(Sql):
             found += self.query(f"{sql} IN ({listed})", *parameters, *some)
         return found
 
+    def integers(self, sql: str, *parameters: Any) -> np.ndarray:
+        text = self.value(f"SELECT group_concat(id) FROM ({sql})", *parameters)
+        return np.fromstring(text or "", np.int64, sep=",")
+
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = $1", name))
 
@@ -72,7 +80,7 @@ class SqliteTables(Tables):
     def read_vectors(self) -> VectorsInMemory:
         return VectorsInMemory.read(self.blocks, self.state, self.centroids)
 
-    def nearest(self, queries: np.ndarray, k: int, where: Where | None = None) -> Nearest:
+    def nearest(self, queries: np.ndarray, k: int, where: Where = None) -> Nearest:
         among = self.images.ids_with(where) if where else None
         return (self.in_memory or self.read_vectors()).nearest(queries, k, among)
 
@@ -111,7 +119,7 @@ class SqliteTables(Tables):
         return str(max((file.stat().st_ctime_ns for file in files), default=0))
 
     def finish(self) -> None:
-        if self.sql.is_changed:
+        if self.sql.is_changed and self.state.model_name:
             self.set_state(seal=self.seal())
         super().finish()
 
@@ -157,14 +165,8 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[SqliteTables]:
-        with closing(self._connect("mode=rwc")) as connection:
-            self._share()
-            connection.execute(f"PRAGMA busy_timeout = {_QUIET_WAIT_MS}")
-            waited = False
-            while not _began(connection):
-                if not waited:
-                    logger.warning("Another process is changing %s; waiting for it.", self.folder)
-                waited = True
+        with self.alone() as connection:
+            connection.execute("BEGIN IMMEDIATE")
             self._share()
             tables = self._tables(connection)
             try:
@@ -180,10 +182,36 @@ class Database:
             with suppress(sqlite3.OperationalError):
                 connection.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def compact(self) -> None:
-        """Gives free pages back, and empties the log, which holds earlier states of pages."""
-        with closing(self._connect("mode=rw")) as connection:
-            connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+    @contextmanager
+    def alone(self) -> Iterator[sqlite3.Connection]:
+        """A connection beside which no other writes or runs a checkpoint.
+
+        SQLite's own lock ends with the commit. Before 3.51.3, a checkpoint that then meets another
+        connection's commit can corrupt the file: https://sqlite.org/wal.html#walresetbug
+        """
+        lock = FileLock(self.folder / _LOCK_FILE, mode=0o666)  # the folder's rights guard it
+        try:
+            held = lock.acquire(_QUIET_WAIT_SECONDS, poll_interval=0.005)
+        except Timeout:
+            logger.warning("Another process is changing %s; waiting for it.", self.folder)
+            held = lock.acquire()
+        with held, closing(self._connect("mode=rwc")) as connection:
+            self._share()
+            connection.executescript(
+                f"PRAGMA page_size = {_PAGE_BYTES}; PRAGMA journal_mode = WAL;"
+                " PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
+            )
+            yield connection
+
+    @contextmanager
+    def without_earlier_states(self, compacted: bool) -> Iterator[SqliteTables]:
+        """Waits until nobody reads one, and empties the log, which holds their pages."""
+        with self.alone() as connection:
+            if compacted:
+                connection.execute("VACUUM")
+            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise RunError("another process is still reading it, as a copy does")
+            yield self._tables(connection)
 
     def forget_vectors(self) -> None:
         self._in_memory = None
@@ -230,16 +258,3 @@ class Database:
     def _version(self) -> tuple[int, ...]:
         status = self.file.stat()
         return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _began(connection: sqlite3.Connection) -> bool:
-    try:
-        connection.executescript(
-            f"PRAGMA page_size = {_PAGE_BYTES}; PRAGMA journal_mode = WAL;"
-            " PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; BEGIN IMMEDIATE"
-        )
-    except sqlite3.OperationalError as error:
-        if "locked" not in str(error):
-            raise
-        return False
-    return True

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -13,32 +12,30 @@ import numpy as np
 
 from metric_learning.store.features import FeatureTable
 from metric_learning.store.files import Bundle, BundleTable, KeptFiles, OriginalTable
-from metric_learning.store.history import IMAGE, MODEL, SEARCH, SETTING, HistoryTable
-from metric_learning.store.images import ImageTable, TrashTable
+from metric_learning.store.filters import Filter
+from metric_learning.store.history import IMAGE, MODEL, SEARCH, SETTING, HistoryTable, now
+from metric_learning.store.images import ImageTable, TombstoneTable, TrashTable, Where
 from metric_learning.store.labels import LabelTable
 from metric_learning.store.records import (
-    BY_USER,
     FORMAT_VERSION,
-    KEPT_DAYS,
     Damaged,
     LaterFormat,
     Row,
+    Source,
     State,
-    Where,
     sealed,
     unsealed,
 )
 from metric_learning.store.reviews import ReviewTable
 from metric_learning.store.samples import SampleTable
-from metric_learning.store.schema import EVERY_TABLE, SCHEMA
+from metric_learning.store.schema import EARLIER_TABLES, OWN_TABLES, SCHEMA, TABLES
 from metric_learning.store.sources import SourceTable
 from metric_learning.store.sql import Sql
 from metric_learning.store.vector_search import Nearest
 
 EMBEDDER, FINDER = "embedder", "finder"
-_DAY = 24 * 3600
-_FACTS = ("removed", "label", "attributes", "corrected", "path", "digest")
-"""Of an image, these go into the history."""
+_FACTS = ("removed", "attributes", "corrected", "path", "digest", "box")
+"""Of an image, these and its label go into the history."""
 
 
 class Tables(ABC):
@@ -48,10 +45,12 @@ class Tables(ABC):
         """`home` is the index's folder, if it has one."""
         self.sql, self.files, self.home, self.state = sql, files, home, State()
         self.history = HistoryTable(sql)
-        self.images, self.trash = ImageTable(sql, home), TrashTable(sql)
         self.labels = LabelTable(sql, self.history)
+        self.images = ImageTable(sql, self.labels, home)
+        self.trash, self.tombstones = TrashTable(sql), TombstoneTable(sql)
         self.sources = SourceTable(sql, self.history, self.images, home)
-        self.reviews, self.samples = ReviewTable(sql, self.history), SampleTable(sql, self.history)
+        self.reviews = ReviewTable(sql, self.history)
+        self.samples = SampleTable(sql, self.history, self.labels)
         self.features = FeatureTable(sql, lambda: self.state.revision + 1)
         self.originals, self.bundles = OriginalTable(sql, files), BundleTable(sql, files)
         self.has_erased = False
@@ -60,7 +59,7 @@ class Tables(ABC):
     # Vectors, which each database keeps and searches in its own way
 
     @abstractmethod
-    def nearest(self, queries: np.ndarray, k: int, where: Where | None = None) -> Nearest:
+    def nearest(self, queries: np.ndarray, k: int, where: Where = None) -> Nearest:
         """Among the images with these attributes. `k` is cut to what there is."""
 
     @abstractmethod
@@ -73,6 +72,10 @@ class Tables(ABC):
     @abstractmethod
     def drop_search_structure(self) -> None:
         """Search is exact until one is built again."""
+
+    def passing(self, where: Filter) -> np.ndarray | None:
+        """By id, whether it passes. None without a filter."""
+        return where.mask(self.sql, self.state.last_id) if where else None
 
     def everything(self) -> tuple[list[int], np.ndarray, list[str]]:
         """The gallery's ids in order, with their vectors and labels."""
@@ -106,7 +109,7 @@ class Tables(ABC):
 
     def create(self) -> None:
         """Empty tables, in place of any that there are."""
-        for name in filter(self.sql.has_table, EVERY_TABLE):
+        for name in filter(self.sql.has_table, (*TABLES, *OWN_TABLES, *EARLIER_TABLES)):
             self.sql.query(f"DROP TABLE {name}")
         for statement in (*SCHEMA, *self._OWN_SCHEMA):
             self.sql.query(statement)
@@ -131,13 +134,9 @@ class Tables(ABC):
         """The last step of a transaction that writes."""
         if not self.sql.is_changed:
             return
-        if (now := int(time.time())) - self.state.expired_at > _DAY:
-            self.purge(until := now - KEPT_DAYS * _DAY)
-            self.has_erased |= self.history.expire(until) | self.bundles.expire(until)
-            self.set_state(expired_at=now)
         self.set_state(
             revision=self.state.revision + 1,
-            changes=self.state.changes + self.samples.changed,
+            changes=self.state.changes + self.samples.changed + self.labels.redirected,
             rows_checksum=self.state.rows_checksum ^ self.images.checksum_change,
         )
         self.set_setting("state", json.dumps(vars(self.state)).encode(), lasting=True)
@@ -163,33 +162,45 @@ class Tables(ABC):
             self.set_setting(name, content, lasting=True)
             self.set_state(changes_at_fit=None)
 
+    def forget_fits(self) -> None:
+        """All that was worked out from the vectors."""
+        self.drop_search_structure()
+        self.sql.run("DELETE FROM gallery_settings WHERE lasting = 0")
+        self.set_state(changes_at_fit=None)
+
     # Models
 
     def use_embedder(self, bundle: Bundle) -> None:
         """All the vectors go with the old one. The caller puts new ones in."""
-        self._hand_over(EMBEDDER, self.state.model_name, bundle.name)
-        self.drop_search_structure()
+        self.history.note(MODEL, EMBEDDER, self.state.model_name or None, bundle.name)
+        self.forget_fits()
         self.sql.run("DELETE FROM gallery_vectors")
-        self.sql.run("DELETE FROM gallery_settings WHERE lasting = 0")
         self.set_state(model_name=bundle.name, fingerprint=bundle.fingerprint, width=bundle.width)
         self.set_state(description=bundle.description, epoch=uuid.uuid4().hex)
-        self.set_state(changes_at_fit=None, search_failure="")
+        self.set_state(search_failure="")
 
     def use_finder(self, name: str) -> None:
         """That of a bundle, or "" for no finder."""
-        self._hand_over(FINDER, self.state.finder_name, name)
+        self.history.note(MODEL, FINDER, self.state.finder_name or None, name or None)
         self.set_state(finder_name=name)
 
-    def _hand_over(self, role: str, old: str, new: str) -> None:
-        self.history.note(MODEL, role, old or None, new or None)
-        self.bundles.set_retired(old, int(time.time()))
-        self.bundles.set_retired(new, None)
-
     # Images
+
+    def numbered(self, sources: Sequence[Source]) -> list[Source]:
+        """With the ids that their paths have, or new ones."""
+        ids = {source.path: source.id for source in self.sources.recorded()}
+        for path in [source.path for source in sources if source.path not in ids]:
+            self.set_state(last_source=self.state.last_source + 1)
+            ids[path] = self.state.last_source
+        return [replace(source, id=ids[source.path]) for source in sources]
 
     def put(self, rows: Sequence[Row], vectors: Mapping[int, np.ndarray] | None = None) -> None:
         """Adds, changes, removes and restores. A restored image's vector may be in the trash."""
         vectors, stored = dict(vectors or {}), self.images.by_id(row.id for row in rows)
+        ids = {key: self.labels.resolved(*key) for key in dict.fromkeys(map(_label, rows))}
+        rows = [replace(row, label_id=ids[_label(row)]) for row in rows]
+        self.labels.load(ids.values())
+        self.labels.bring_back({row.label_id for row in rows if not row.removed})
         for row in rows:
             self.history.note(IMAGE, row.id, _facts(stored.get(row.id)), _facts(row))
         before = {id: row for id, row in stored.items() if not row.removed}
@@ -200,15 +211,17 @@ class Tables(ABC):
 
         leaving = sorted(before.keys() - after.keys())
         returning = (after.keys() & stored.keys()) - before.keys()
-        fingerprint, now = self.state.fingerprint, int(time.time())
-        self.trash.keep(dict(zip(leaving, self.vectors(leaving), strict=True)), fingerprint, now)
+        fingerprint = self.state.fingerprint
+        self.trash.keep(dict(zip(leaving, self.vectors(leaving), strict=True)), fingerprint, now())
         vectors = self.trash.vectors(returning, fingerprint) | vectors
         self.trash.drop(returning)
         self.write_vectors(vectors, leaving)
 
-        self.features.drop(x.id for x in rows if stored.get(x.id, x).digest != x.digest)
+        self.features.drop(x.id for x in rows if _picture(stored.get(x.id, x)) != _picture(x))
         self.features.show(leaving, False)
         self.features.show(returning, True)
+        if returning:
+            self.samples.precede(min(returning))
         relabelled = {id for id in before.keys() & after if before[id].label != after[id].label}
         self.set_state(
             images=self.state.images + len(after) - len(before),
@@ -216,22 +229,14 @@ class Tables(ABC):
             changes=self.state.changes + len(relabelled | vectors.keys()) + len(leaving),
         )
 
-    def purge(self, until: int) -> int:
-        """Drops for good what was removed until then. Returns how many images and samples."""
-        rows = self.images.by_id(id for id, at in self.trash.times().items() if at <= until)
-        self.reviews.keep_labels({id: row.label for id, row in rows.items()})
-        self.trash.drop(rows)
-        self.features.drop(rows)
-        self.history.forget(IMAGE, rows)
-        self.images.erase(list(rows))
-        # Of a file that a user removed the name and digest stay, so that `sync` leaves it out.
-        files = [row for row in rows.values() if row.has_file and row.removed == BY_USER]
-        self.images.write([replace(x, label="", source_label="", attributes={}) for x in files])
-        samples = self.samples.purge(until)
-        self.originals.drop_unused({x.digest for x in rows.values()} | {x.digest for x in samples})
-        self.has_erased |= bool(rows or samples)
-        return len(rows) + len(samples)
+
+def _label(row: Row) -> tuple[str, int]:
+    return row.label, row.label_id
+
+
+def _picture(row: Row) -> tuple[str, list[int] | None]:
+    return row.digest, row.box
 
 
 def _facts(row: Row | None) -> dict[str, Any] | None:
-    return {name: getattr(row, name) for name in _FACTS} if row else None
+    return {"label": row.label_id} | {x: getattr(row, x) for x in _FACTS} if row else None

@@ -76,4 +76,4 @@ def test_a_migration_that_fails_leaves_the_index_as_it_was(stored, name, monkeyp
     index.update(1, attributes={"a": "b"})
     assert_matches(Index(stored / name, **EXACTLY), stored, name)
     left = {file.name.partition("-")[0] for file in (stored / name).iterdir()}
-    assert left - {"originals"} == {"index.sqlite", "model"}
+    assert left - {"originals", "writer.lock"} == {"index.sqlite", "model"}

@@ -59,11 +59,12 @@ class Machine(RuleBasedStateMachine):
     )
     def add(self, numbers, label, given, approximate):
         pictures = [PICTURES[number] for number in numbers]
-        added = self.writer.add(pictures, label, attributes=given, approximate=approximate)
+        added = self.writer.add(
+            pictures, label, attributes=given, move=True, approximate=approximate
+        )
         for number in numbers:
             id = self.ids.setdefault(number, len(self.ids) + 1)
-            self.removed.pop(id, None)
-            earlier = self.present[id]["attributes"] if id in self.present else {}
+            earlier = (self.removed.pop(id, None) or self.present.get(id, {})).get("attributes", {})
             self.present[id] = {"number": number, "label": label, "attributes": earlier | given}
         assert added.ids == [self.ids[number] for number in numbers]
 

@@ -18,6 +18,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from metric_learning import Index, InputError
+from metric_learning.index.dump import own_facts
 from metric_learning.readers.layouts import read_images
 from metric_learning.store.opening import open_store
 from tests.commands import output_of, refusal
@@ -44,7 +45,7 @@ def test_a_dump_is_the_same_gallery_as_data(index, photos, location, tmp_path):
     assert len(read) == len(records)
     for row, record in enumerate(records):
         found = read.labels[row] or None, list(read.box(row) or ()) or None, read.attributes_of(row)
-        assert found == (record.label, record.box, record.attributes)
+        assert (*found[:2], own_facts(found[2])[1]) == (record.label, record.box, record.attributes)
         np.testing.assert_array_equal(read.open(row), index.picture(record.id))
     with zipfile.ZipFile(io.BytesIO(b"".join(index.dump_as_zip()))) as archive:
         assert {dump / name: archive.read(name) for name in archive.namelist()} == {

@@ -179,5 +179,5 @@ def test_without_its_main_file_it_is_refused_and_left_alone(folder, run, pattern
 
 def test_a_later_format_asks_for_an_upgrade(index, photos, location):
     with open_store(location).writing() as tables:
-        tables.set_state(format_version=4)
+        tables.set_state(format_version=5)
     assert "Upgrade" in refusal("index", "add", "--index", location, photos)

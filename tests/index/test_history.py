@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from metric_learning import Embedder, Index, InputError
-from metric_learning.index.changes.editing import Remove, Rename, Update
-from metric_learning.index.changes.history import Conflict
+from metric_learning.errors import Conflict
+from metric_learning.index.changes.editing import Remove, Rename, Restore, Update
 from tests.commands import output_of, refusal
 from tests.index.checks import assert_searches_like_brute_force, png
 
@@ -54,7 +54,7 @@ def test_undo_says_what_it_skipped_and_does_not_jam(index):
     index.remove(ids=4)
     index.update(60, attributes={"b": "2"})
     (skipped,) = index.undo(moved).details["skipped"]
-    assert (skipped["subject"], skipped["reason"]) == (4, "it was deleted since")
+    assert (skipped["id"], skipped["reason"]) == (4, '"3.png" was deleted since.')
     assert labels(index) == {id: label for id, label in before.items() if id != 4}
     assert '"b"' in index.undo(earlier).details["skipped"][0]["reason"]
     assert index.get(60).attributes == {"b": "2"}
@@ -116,7 +116,7 @@ def test_a_request_sent_twice_takes_effect_once(index):
     again = index.add(png(1), "mug", key="k2")
     assert (index.apply(Update(1, "mug"), "k1"), again.change) == (moved, added.change)
     assert (again.new_ids, len(index.records("cup"))) == (added.ids, 2)
-    assert index.undo(key="k3") == index.undo(4, key="k3")
+    assert index.undo(key="k3") == index.undo(key="k3")
     with pytest.raises(Conflict, match="another request"):
         index.apply(Update(2, "mug"), "k1")
 
@@ -160,8 +160,7 @@ def test_a_rebuild_is_undone_and_redone_without_either_run(
     rebuilt = index.history()[0]["id"]
     (photos / "class 1/new.png").write_bytes(png(1))
     index.sync()
-    with pytest.raises(Conflict, match="file was gone"):
-        index.restore(1)
+    assert "while its file is away" in index.apply(Restore(1)).summary
     output_of("index", "undo", "--index", location, rebuilt)
     away.rename(photos / "class 0/0.png")
     assert_searches_like_brute_force(back := Index(location), embedder, photos)

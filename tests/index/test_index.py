@@ -137,7 +137,6 @@ def test_csv_and_html_keep_labels_as_text(index, photos, location, tmp_path):
 def test_a_folder_of_other_files_does_not_become_an_index(embedder, photos, tmp_path):
     with pytest.raises(InputError, match="other files"):
         Index(photos, embedder).add(photos)
-    assert "--checkpoint" in refusal("index", "add", "--index", tmp_path / "new", "--data", photos)
     assert "not an index" in refusal("index", "info", "--index", tmp_path / "new")
 
 

@@ -5,8 +5,7 @@ import pytest
 
 from metric_learning.config.search import PolicyOptions
 from metric_learning.index.changes.editing import SetFinder
-from metric_learning.index.changes.incoming import digested, images_to_add
-from metric_learning.index.changes.samples import Calibrate, add_samples
+from metric_learning.index.changes.samples import Calibrate
 from metric_learning.index.decision.stored_rule import policy_of
 from metric_learning.store.opening import open_store
 from tests.index.checks import png
@@ -48,7 +47,7 @@ def test_features_follow_their_images(index, store, photos, run, new_location):
     index.add(photos)
     assert features() == ({1: contents[1], 4: contents[4]}, ([1], [2, 3]))
     with store.writing() as tables:
-        assert tables.features.lacking("points")[:3] == [2, 3, 5]
+        assert tables.features.lacking("points")[:3] == [3, 5, 6]
         tables.features.drop_kind("points")
         assert tables.features.by_id("words", [1]) == {1: b"w"}
     assert features() == ({}, ([], [1, 2, 3, 4]))
@@ -81,8 +80,7 @@ def test_sample_queries_stay_out_of_the_gallery_and_follow_it(
     index, store, location, run, tmp_path, new_location
 ):
     def add(images, labels, box=None):
-        incoming, _ = images_to_add(images, labels, None, box, {})
-        return add_samples(store, index._model, digested(store, incoming))
+        return index.add_samples(images, labels, box=box)
 
     def samples(place=location):
         return [(x.label, x.box) for x in read(place, lambda tables: tables.samples.listed())]

@@ -3,22 +3,24 @@
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
 from itertools import count
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from metric_learning.index.changes.history import Done, KeyedRequest, Receipt, record
-from metric_learning.index.changes.incoming import ImageToAdd
-from metric_learning.index.changes.planning import AddMode, AddPlan, plan, told_apart
-from metric_learning.index.model import IndexModel, keep_model
-from metric_learning.inference.embedder import Embedder
-from metric_learning.inference.inputs import readable
+from metric_learning.index.changes import editing
+from metric_learning.index.changes.describing import Descriptions
+from metric_learning.index.changes.history import Done, Edit, Receipt, Skipped, Unprepared
+from metric_learning.index.changes.incoming import ImageToAdd, digested
+from metric_learning.index.changes.planning import AddMode, AddPlan
+from metric_learning.index.local.upkeep import allow_local_features, choose_local_features
+from metric_learning.index.model import IndexModel
 from metric_learning.messages import counted, examples, quoted
 from metric_learning.store.base import NoIndex, Store
 from metric_learning.store.disk import is_gone
-from metric_learning.store.records import MISSING, Source
+from metric_learning.store.records import BY_USER, MISSING, UNLISTED, Row, Source
 from metric_learning.store.tables import Tables
 
 logger = logging.getLogger(__name__)
@@ -33,234 +35,250 @@ class Added:
     relabelled: int = 0
     unchanged: int = 0
     skipped: int = 0
+    """Unreadable, or uploads that had been deleted."""
     moved: int = 0
     updated: int = 0
     """Only their attributes differ."""
     retired: int = 0
     """Left out, because their label was retired."""
     removed: int = 0
-    """Put in the trash, because their files are gone or now hold other pictures."""
+    """Put in the trash, because their files or rows are gone, or now hold other pictures."""
     away: int = 0
     """Kept by `sync`, though their files cannot be reached."""
-    ids: list[int | None] = field(default_factory=list, compare=False, repr=False)
-    """One for each given image, in order; None for one that was left out."""
-    new_ids: list[int] = field(default_factory=list, compare=False, repr=False)
-    labels: list[str | None] = field(default_factory=list, compare=False, repr=False)
-    """One for each given image, as the gallery spells it."""
-    change: int | None = field(default=None, compare=False, repr=False)
-    """Its entry in the history. None if it left everything as it was."""
+    receipt: Receipt = field(default=Receipt(None, ""), compare=False, repr=False)
+
+    @classmethod
+    def of(cls, receipt: Receipt) -> "Added":
+        return cls(**receipt.details.get("counts", {}), receipt=receipt)
+
+    @property
+    def ids(self) -> list[int | None]:
+        """One for each given image, in order; None for one that was left out."""
+        return self.receipt.details["ids"]
+
+    @property
+    def new_ids(self) -> list[int]:
+        return self.receipt.details.get("new_ids", [])
+
+    @property
+    def labels(self) -> list[str | None]:
+        """One for each given image, as the gallery spells it."""
+        return self.receipt.details.get("labels", [])
+
+    @property
+    def change(self) -> int | None:
+        return self.receipt.change
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.receipt.as_dict()
 
     def __str__(self) -> str:
-        counts = {kind: n for kind, n in vars(self).items() if isinstance(n, int)}
-        counts.pop("change", None)
-        return ", ".join(f"{n} {kind}" for kind, n in counts.items() if n or kind == "new")
+        counts = ((x.name, getattr(self, x.name)) for x in fields(self) if x.compare)
+        return ", ".join(f"{n} {kind}" for kind, n in counts if n or kind == "new")
 
 
-@dataclass(frozen=True)
-class AddOutcome:
-    added: Added
-    plan: AddPlan = field(default_factory=lambda: AddPlan([]))
-    new_labels: list[str] = field(default_factory=list)
+@dataclass(repr=False)
+class Add(Edit):
+    incoming: Sequence[ImageToAdd]
+    sources: Sequence[Source] = ()
+    mode: AddMode = field(default_factory=AddMode)
+    skip_unreadable: bool = False
+    approximate: bool | None = None
+    local_features: bool | None = None
+    label_exists: bool = False
+    replaces: int | None = None
+    """An image that hands its attributes to these, and goes to the trash."""
+    plan: AddPlan = field(init=False)
 
+    def __repr__(self) -> str:
+        rows = [(x.row.identity, x.row.label, x.row.attributes) for x in self.incoming]
+        return repr((rows, self.mode.move, self.replaces))
 
-def add_images(
-    store: Store,
-    model: IndexModel,
-    incoming: Sequence[ImageToAdd],
-    mode: AddMode,
-    *,
-    skip_unreadable: bool,
-    approximate: bool | None = None,
-    key: str | None = None,
-    also: Callable[[Tables], object] = lambda tables: None,
-) -> AddOutcome:
-    """One transaction, and one entry of the history, which `also` joins first."""
-    request = KeyedRequest(key, [(x.row.identity, x.row.label, x.row.attributes) for x in incoming])
-    wanted = _each_once(incoming)
-    count_given = len(wanted)
-    vectors: dict[str, np.ndarray] = {}
-    pictures: dict[str, bytes] = {}
-    embedder, fingerprint = model.current()
-    try:
-        with store.reading() as tables:
-            if receipt := request.earlier_receipt(tables):
-                return AddOutcome(_added(receipt))
-            planned = plan(tables, list(wanted.values()), mode, {})
-            store.check_width(tables.state.width, bool(approximate))
-    except NoIndex:
-        planned = plan(None, list(wanted.values()), mode, {})
-        store.check_width(embedder.width, bool(approximate))
-    while True:  # again only if another writer has changed these images, or the model
-        lacking = _lacking(planned, vectors)
-        others_remain = mode.syncing or len(lacking) < len(wanted)
-        vectors |= embedded(embedder, lacking, skip_unreadable, others_remain)
-        for identity in {image.row.identity for image in lacking} - vectors.keys():
-            del wanted[identity]
-        for each in planned.images:
-            if each.needs_picture and (identity := each.image.row.identity) in wanted:
-                pictures[identity] = each.image.content()
-        with store.writing() as tables:
-            if receipt := request.earlier_receipt(tables):
-                return AddOutcome(_added(receipt))
-            is_same_model = not tables.exists or tables.state.fingerprint == fingerprint
-            planned = plan(tables, list(wanted.values()), mode, vectors if is_same_model else {})
-            if is_same_model and not _lacking(planned, vectors):
-                if not tables.exists:
-                    tables.use_embedder(keep_model(tables, embedder))
-                    tables.set_state(home=tables.home)
-                also(tables)
-                tables.set_approximate(approximate)
-                added, new_labels = _carry_out(tables, planned, mode, incoming, vectors, pictures)
-                added = replace(added, skipped=count_given - len(wanted))
-                action = "sync" if mode.syncing else "add"
-                label, *others = set(added.labels) or {None}
-                under = f" under {quoted(label)}" if label and not (others or mode.syncing) else ""
-                done = Done(action, f"{action.capitalize()}ed images{under}: {added}.", vars(added))
-                return AddOutcome(_added(record(tables, done, request)), planned, new_labels)
-        if (latest := model.current())[1] != fingerprint:
-            (embedder, fingerprint), vectors = latest, {}
+    def __post_init__(self) -> None:
+        self._described = Descriptions(self.skip_unreadable)
+        self._lacking: list[ImageToAdd] | None = None
+        self._wanted: list[ImageToAdd] = []
+        self._twice: list[Skipped] = []
 
+    def prepare(self, store: Store, model: IndexModel) -> None:
+        if self._lacking is None:
+            self._wanted, self._twice = _each_once(digested(store, self.incoming))
+            self._lacking = self._wanted
+            with suppress(NoIndex), store.reading() as tables:
+                planned = AddPlan(tables, self._wanted, self.mode, {}).images
+                self._lacking = [each.image for each in planned if each.needs_vector]
+        others_remain = self.mode.syncing or len(self._lacking) < len(self._wanted)
+        self._described.describe(store, model, self._lacking, others_remain, self.approximate)
 
-def embedded(
-    embedder: Embedder, images: Sequence[ImageToAdd], skip_unreadable: bool, others_remain: bool
-) -> dict[str, np.ndarray]:
-    """By identity."""
-    indices = defaultdict(list)
-    for image in images:
-        indices[image.part].append(image.index)
-    parts = [part.take(chosen) for part, chosen in indices.items()]
-    parts = readable(parts, skip_unreadable, others_remain)
-    identities = [identity for part in parts for identity in part.identities.tolist()]
-    return dict(zip(identities, embedder.embed(parts), strict=True)) if parts else {}
+    def apply(self, tables: Tables) -> Done:
+        described = self._described
+        if not tables.exists:
+            tables.set_state(home=tables.home)
+            allow_local_features(tables)
+        described.require_its_model(tables)
+        for label in {x.row.label for x in self._wanted if self.label_exists and x.row.label}:
+            editing.require_label(tables, label)
+        choose_local_features(tables, self.local_features)
+        tables.set_approximate(self.approximate)
+        wanted = self._with_sources(tables)
+        self.plan = AddPlan(tables, wanted, self.mode, described.vectors, may_write=True)
+        needing = (each.image for each in self.plan.images if each.needs_vector)
+        self._lacking = [image for image in needing if image.row.identity not in described.vectors]
+        if self._lacking:
+            raise Unprepared
+        placed, removed = self._carry_out(tables)
+        given = [placed.get(image.row.identity) for image in self.incoming]
+        counts = Counter(each.kind for each in self.plan.images if each.kind)
+        counts.update(removed=removed, skipped=len(described.unreadable))
+        details = {
+            "counts": dict(counts),
+            "ids": [row.id if row else None for row in given],
+            "new_ids": [
+                placed[x.image.row.identity].id for x in self.plan.images if x.kind == "new"
+            ],
+            "labels": [row.label or None if row else None for row in given],
+        }
+        skipped = [each.skipped for each in self.plan.images if each.skipped]
+        skipped = [*skipped, *self._twice, *described.unreadable.values()]
+        return Done("sync" if self.mode.syncing else "add", details=details, skipped=skipped)
 
-
-def _added(receipt: Receipt) -> Added:
-    return replace(Added(**receipt.details), change=receipt.change)
-
-
-def _lacking(planned: AddPlan, vectors: dict[str, np.ndarray]) -> list[ImageToAdd]:
-    needing = (each.image for each in planned.images if each.needs_vector)
-    return [image for image in needing if image.row.identity not in vectors]
-
-
-def _each_once(incoming: Sequence[ImageToAdd]) -> dict[str, ImageToAdd]:
-    """Of two mentions of one image the later counts, and the earlier fills its blanks."""
-    found: dict[str, ImageToAdd] = {}
-    for image in incoming:
-        if earlier := found.get(image.row.identity):
-            row = replace(
-                image.row,
-                source_label=image.row.source_label or earlier.row.source_label,
-                attributes=earlier.row.attributes | image.row.attributes,
+    def _with_sources(self, tables: Tables) -> list[ImageToAdd]:
+        """Records the sources, and gives the readable images their ids."""
+        tables.sources.add(replace(x, home=tables.home) for x in tables.numbered(self.sources))
+        ids = {source.path: source.id for source in tables.sources.recorded()}
+        inherited = {}
+        if self.replaces is not None:
+            inherited = editing.present(tables, [self.replaces], {})[0].attributes
+        return [
+            replace(
+                x,
+                row=replace(
+                    x.row, source=ids.get(x.source, 0), attributes=inherited | x.row.attributes
+                ),
             )
-            image = replace(image, row=row)
-        found[image.row.identity] = image
-    return found
+            for x in self._wanted
+            if x.row.identity not in self._described.unreadable
+        ]
+
+    def _carry_out(self, tables: Tables) -> tuple[dict[str, Row], int]:
+        """Returns the rows by the given identities, and how many others went to the trash."""
+        fresh, described = count(tables.state.last_id + 1), self._described
+        placed, rows, vectors = {}, [], {}
+        for each in self.plan.images:
+            if each.new is None:
+                continue
+            identity, home = each.image.row.identity, "" if each.new.kept else tables.home
+            row = replace(each.new, id=each.new.id or next(fresh), home=home)
+            if each.needs_vector:
+                sighting, taken = described.sightings[identity]
+                row = replace(
+                    row, sighting=sighting, taken=taken, flaw=described.flaws.get(identity, "")
+                )
+                vectors[row.id] = described.vectors[identity]
+            if each.needs_picture:
+                tables.originals.keep(row.digest, each.image.content())
+            if not row.removed:
+                placed[identity] = row
+            if row != each.old:
+                rows.append(row)
+        lost = self._lost(tables, {each.new.id for each in self.plan.images if each.new})
+        tables.put(rows + lost, vectors)
+        tables.tombstones.drop(self.plan.erased)
+        tables.tombstones.add(self.plan.erased if self.mode.syncing else [])
+        return placed, len(lost)
+
+    def _lost(self, tables: Tables, found: set[int]) -> list[Row]:
+        reasons = dict.fromkeys(self.mode.unlisted, UNLISTED)
+        missing = tables.images.by_id(self.mode.missing).values()
+        reasons |= {row.id: MISSING for row in missing if is_gone(row.path)}
+        reasons |= {row.id: MISSING for row in self.plan.displaced}
+        reasons |= {} if self.replaces is None else {self.replaces: BY_USER}
+        rows = tables.images.by_id(reasons.keys() - found).values()
+        return [replace(row, removed=reasons[row.id]) for row in rows if not row.removed]
 
 
-def _carry_out(
-    tables: Tables,
-    planned: AddPlan,
-    mode: AddMode,
-    incoming: Sequence[ImageToAdd],
-    vectors: dict[str, np.ndarray],
-    pictures: dict[str, bytes],
-) -> tuple[Added, list[str]]:
-    """Returns the labels that are new to the gallery, too."""
-    fresh = count(tables.state.last_id + 1)
-    placed, rows, new_vectors = {}, [], {}
-    for each in planned.images:
-        if each.new is None:
-            continue
-        identity, home = each.image.row.identity, "" if each.new.kept else tables.home
-        row = replace(each.new, id=each.new.id or next(fresh), home=home)
-        if not row.removed:
-            placed[identity] = row
-        if row != each.old:
-            rows.append(row)
-        if each.needs_vector:
-            new_vectors[row.id] = vectors[identity]
-        if each.needs_picture:
-            tables.originals.keep(row.digest, pictures.get(identity) or each.image.content())
-    found = {each.new.id for each in planned.images if each.new}
-    missing = tables.images.by_id(set(mode.missing) - found).values()
-    lost = {x.id: x for x in missing if not x.removed and is_gone(x.path)}
-    lost |= {row.id: row for row in planned.displaced}
-    labels = {row.label for row in rows if row.label and not row.removed}
-    new_labels = sorted(labels - tables.labels.sizes(labels).keys())
-    tables.labels.revive(new_labels)
-    tables.put(rows + [replace(row, removed=MISSING) for row in lost.values()], new_vectors)
-    _move_samples_along(tables, planned)
-    given = [placed.get(image.row.identity) for image in incoming]
-    kinds = Counter(each.kind for each in planned.images if each.kind)
-    added = Added(
-        **kinds,
-        removed=len(lost),
-        ids=[row.id if row else None for row in given],
-        new_ids=[placed[x.image.row.identity].id for x in planned.images if x.kind == "new"],
-        labels=[row.label or None if row else None for row in given],
-    )
-    return added, new_labels
+def _each_once(incoming: Sequence[ImageToAdd]) -> tuple[list[ImageToAdd], list[Skipped]]:
+    """Within one folder or list the first mention counts, but a link never against its file.
+
+    Between them the later counts, and the earlier fills its blanks.
+    """
+    mentions, wanted, twice = defaultdict(list), [], []
+    for image in incoming:
+        mentions[image.row.identity].append(image)
+    for image, *others in mentions.values():
+        for other in others:
+            row, later = image.row, other.row
+            if (links := _links_to(row)) != _links_to(later) and other.part is image.part:
+                image = other if links > _links_to(later) else image
+            elif other.part is not image.part or not (row.label or row.source_label):
+                both = {
+                    x: getattr(row, x) | getattr(later, x)
+                    for x in ("attributes", "source_attributes")
+                }
+                label = later.source_label or row.source_label
+                image = replace(other, row=replace(later, source_label=label, **both))
+            elif (second := later.label or later.source_label) not in (
+                "",
+                first := row.label or row.source_label,
+            ):
+                reason = (
+                    f"is given as {quoted(first)} and as {quoted(second)}; only the first counts"
+                )
+                twice.append(editing.skip("twice", replace(row, label=first), reason, later))
+        wanted.append(image)
+    return wanted, twice
 
 
-def _move_samples_along(tables: Tables, planned: AddPlan) -> None:
-    """A label whose images have all taken one other label was renamed on disk."""
-    went = defaultdict(set)
-    for each in planned.images:
-        if each.old and each.new and each.old.label:
-            went[each.old.label].add(each.new.label)
-    for old in went.keys() - tables.labels.sizes(went).keys():
-        if len(went[old]) == 1 and (new := min(went[old])):
-            tables.samples.put([replace(x, label=new) for x in tables.samples.labelled(old)])
+def _links_to(row: Row) -> int:
+    """How many links its path goes through."""
+    path = Path(row.path)
+    return 0 if row.kept else sum(map(os.path.islink, [path, *path.parents]))
 
 
-def warn_of_spellings(outcome: AddOutcome) -> None:
-    images = outcome.plan.images
+def warn_after_adding(store: Store, edit: Add, added: Added) -> None:
+    """What a user who has added or synced these should know."""
+    if not hasattr(edit, "plan"):  # a repeated request
+        return
+    images, naming = edit.plan.images, edit.plan.naming
     arrivals = (x.image.row for x in images if x.kind in ("new", "relabelled", "moved"))
-    respelt = outcome.plan.spellings.keys() & {row.label or row.source_label for row in arrivals}
-    if pairs := [f"{label} -> {outcome.plan.spellings[label]}" for label in sorted(respelt)]:
+    respelt = naming.spellings.keys() & {row.label or row.source_label for row in arrivals}
+    if pairs := [f"{label} -> {naming.spellings[label]}" for label in sorted(respelt)]:
         logger.warning("Labels that look the same are one label: %s.", examples(pairs))
-    alike = told_apart([each.image for each in images])
-    if alike.intersection(outcome.new_labels):
+    if naming.told_apart.intersection(added.receipt.details["new_labels"]):
         logger.warning(
             "These labels look the same, but the data tells them apart, and so does the index: "
             "%s. If they are one thing, `index rename` merges them.",
-            examples(sorted(alike, key=str.casefold), 4),
+            examples(sorted(naming.told_apart, key=str.casefold), 4),
         )
+    if not edit.mode.syncing:
+        _warn_of_the_gallery(store, edit, added)
 
 
-def warn_after_adding(store: Store, outcome: AddOutcome, sources: list[Source]) -> None:
-    """What a user who has added these should know."""
-    images = outcome.plan.images
+def _warn_of_the_gallery(store: Store, edit: Add, added: Added) -> None:
+    followed = sorted(edit.plan.naming.followed.items())
     with store.reading() as tables:
-        ended = tables.labels.successors(
-            {x.image.row.source_label for x in images if not x.image.row.label}
-        )
         has_labels = tables.labels.any()
-        folders = [os.path.join(os.path.realpath(each.path), "") for each in sources]
+        folders = [os.path.join(os.path.realpath(each.path), "") for each in edit.sources]
         under = [row for folder in folders for row in tables.images.starting("identity", folder)]
-    warn_of_spellings(outcome)
-    if renamed := [f"{old} -> {new}" for old, new in sorted(ended.items()) if new]:
+    if renamed := [f"{old} -> {new}" for old, new in followed if new]:
         logger.warning("Labels that were renamed keep their new names: %s.", examples(renamed))
-    if retired := [old for old, new in sorted(ended.items()) if not new]:
+    if retired := [old for old, new in followed if not new]:
         logger.warning(
             "Labels that were retired stay out: %s. Adding one image by its own name with that "
             "--label brings a label back.",
             examples(retired),
         )
-    unlabelled = sum(
-        x.kind == "new" and bool(x.new and x.new.has_file and not x.new.label) for x in images
-    )
-    if unlabelled and has_labels:
+    new = (each.new for each in edit.plan.images if each.kind == "new" and each.new)
+    if has_labels and (unlabelled := sum(row.has_file and not row.label for row in new)):
         logger.warning(
             "%s got no label, though the gallery has labels. To give them one, add them again "
             "with --label NAME.",
             counted(unlabelled, "image"),
         )
-    if outcome.added.moved:
+    if added.moved:
         logger.warning(
             "The stale paths of %s that had moved or been renamed were fixed, as by `index sync`.",
-            counted(outcome.added.moved, "image"),
+            counted(added.moved, "image"),
         )
     if stale := [row.path for row in under if is_gone(row.path)]:
         logger.warning(

@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metric_learning.errors import InputError, suggestion
+from metric_learning.errors import Conflict, InputError, suggestion
 from metric_learning.index.arguments import (
     Ids,
     checked_attributes,
@@ -17,13 +16,21 @@ from metric_learning.index.arguments import (
     checked_label,
     merged_attributes,
 )
-from metric_learning.index.changes.history import PURGE, Conflict, Done, Edit
+from metric_learning.index.changes.history import PURGE, Done, Edit, Skipped
 from metric_learning.index.changes.incoming import absolute
+from metric_learning.index.changes.rebuilding import embed_trash
+from metric_learning.index.local.upkeep import forget_codebook
+from metric_learning.index.model import IndexModel
 from metric_learning.messages import counted, examples, printable, quoted
+from metric_learning.readers.images import sequences_in
+from metric_learning.store.base import Store
+from metric_learning.store.erasing import erase
+from metric_learning.store.history import now
+from metric_learning.store.labels import RETIRED
 from metric_learning.store.records import BY_USER, Row
 from metric_learning.store.tables import Tables
 
-NO_VECTOR = "its file was gone when the index was rebuilt. Put the file back, and run `index sync`"
+NO_VECTOR = "cannot come back while its file is away. Put the file back, and try again"
 
 Expected = Mapping[str, Any] | None
 """The `label`, the `attributes` or both that the caller believes the images to have."""
@@ -53,16 +60,10 @@ class Update(Edit):
         changed = []
         for row in rows:
             remaining = {key: x for key, x in row.attributes.items() if key not in dropped}
-            row = replace(row, attributes=merged_attributes(remaining, given))
+            row = with_attributes(row, merged_attributes(remaining, given))
             changed.append(row if label is None else relabelled(row, label))
         tables.put(changed)
-        tables.labels.revive([label] if label and rows else [])
-        images = counted(len(rows), "image")
-        if label is None:
-            summary = f"Changed the attributes of {images}."
-        else:
-            summary = f"Moved {images} to {quoted(label)}." if label else f"Unlabelled {images}."
-        return Done("update", summary, {"ids": [row.id for row in rows], "label": label or None})
+        return Done("update", details={"label": label or None})
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Rename(Edit):
     def apply(self, tables: Tables) -> Done:
         old, typed = _existing(tables, self.old, self.ids), checked_label(self.new)
         if not (old and typed):
-            raise InputError("a label cannot be empty. `index remove --label` retires one.")
+            raise InputError("a label cannot be empty.", "`index remove --label` retires one.")
         held = spelled(tables, typed)
         new = typed if held == old else held
         is_merge = new != old and bool(tables.labels.sizes([new]))
@@ -88,12 +89,8 @@ class Rename(Edit):
             )
         if self.merge and not is_merge:
             require_label(tables, new)
-        rows = tables.images.labelled(old)  # with those in the trash, which come back renamed
-        if new != old:
-            tables.put([relabelled(row, new) for row in rows])
-            tables.samples.put([replace(x, label=new) for x in tables.samples.labelled(old)])
-            tables.labels.end(old, new)
-        ids = [row.id for row in rows if not row.removed]
+        ids = [row.id for row in tables.images.listed(old) if new != old]
+        tables.labels.rename({tables.labels.id_of(old): new} if new != old else {})
         done = "merged into" if is_merge else "renamed to"
         summary = f"{quoted(old)} ({counted(len(ids), 'image')}) was {done} {quoted(new)}."
         details = {"ids": ids, "label": new, "merged": is_merge}
@@ -112,46 +109,83 @@ class Remove(Edit):
 
     def apply(self, tables: Tables) -> Done:
         rows = _rows_under(tables, self.paths)
-        rows += present(tables, checked_ids(self.ids), self.expected)
+        ids, skipped = checked_ids(self.ids), []
+        if self.expected is not None:
+            gone = {id: row for id, row in tables.images.by_id(ids).items() if row.removed}
+            skipped = [skip("deleted", row, "was deleted already") for row in gone.values()]
+            ids = [id for id in ids if id not in gone]
+        rows += present(tables, ids, self.expected)
         label = None if self.label is None else _existing(tables, self.label, self.label_ids)
         if label is not None:
             rows += tables.images.listed(label)
-        if label:
-            tables.labels.end(label, "")
         removed = {row.id: replace(row, removed=BY_USER) for row in rows}
         tables.put(list(removed.values()))
+        if label:
+            tables.labels.redirect({tables.labels.id_of(label): RETIRED})
         places = {Path(name) for path in self.paths for name in _spellings(path)}
         for source in tables.sources.recorded() if places else ():
             if places.intersection([Path(source.path), *Path(source.path).parents]):
                 tables.sources.remove([source.path])
-        retired = f", and the label {quoted(label)}" if label else ""
-        summary = f"Removed {counted(len(removed), 'image')}{retired}."
-        return Done("remove", summary, {"ids": list(removed)})
+        return Done("remove", skipped=skipped)
 
 
 @dataclass(frozen=True)
 class Restore(Edit):
     ids: Ids
 
+    def prepare(self, store: Store, model: IndexModel) -> None:
+        embed_trash(store, model, checked_ids(self.ids))
+
     def apply(self, tables: Tables) -> Done:
-        ids = checked_ids(self.ids)
-        rows, in_trash = tables.images.by_id(ids), tables.trash.times(ids)
-        for id in ids:
-            if id not in rows or (rows[id].removed and id not in in_trash):
-                raise KeyError(id)
-        if lacking := in_trash.keys() - tables.trash.vectors(in_trash, tables.state.fingerprint):
-            raise Conflict(f"image {min(lacking)} cannot be restored: {NO_VECTOR}.")
-        back = under_current_labels(tables, [replace(rows[id], removed="") for id in in_trash])
-        tables.put(back)
-        tables.labels.revive(row.label for row in back)
-        return Done("restore", f"Restored {counted(len(back), 'image')}.", {"restored": len(back)})
+        ids = list(dict.fromkeys(checked_ids(self.ids)))
+        rows, vectors = (
+            tables.images.by_id(ids),
+            tables.trash.vectors(ids, tables.state.fingerprint),
+        )
+        if ids and (not rows or max(ids) > tables.state.last_id):
+            raise KeyError(max(ids))
+        tables.put(back := [replace(rows[id], removed="") for id in ids if id in vectors])
+        skipped = [Skipped("erased", f"Image {id} was erased.", id) for id in ids if id not in rows]
+        for row in (row for row in rows.values() if row.id not in vectors):
+            held = "not_in_trash", row, "is in the gallery already"
+            skipped.append(skip("unreadable", row, NO_VECTOR) if row.removed else skip(*held))
+        return Done("restore", details={"restored": len(back)}, skipped=skipped)
 
 
 @dataclass(frozen=True)
 class Purge(Edit):
+    ids: Ids | None = None
+    """The images that the caller saw in the trash. None: all of it, and the cleared samples."""
+    erases = True
+
     def apply(self, tables: Tables) -> Done:
-        count = tables.purge(until=int(time.time()) + 10**9)  # whatever the other clocks said
-        return Done(PURGE, f"Erased {counted(count, 'image')} for good.", {"purged": count})
+        ids = None if self.ids is None else checked_ids(self.ids)
+        in_trash, samples = tables.trash.times(ids), tables.samples.listed(with_removed=True)
+        cleared = [sample for sample in samples if ids is None and sample.removed_at is not None]
+        back = tables.images.by_id(set(ids or ()) - in_trash.keys()).values()
+        skipped = [skip("not_in_trash", row, "was restored meanwhile") for row in back]
+        count = erase(tables, in_trash, cleared)
+        if tables.has_erased:
+            tables.forget_fits()
+            forget_codebook(tables)
+        others = count - len(in_trash)
+        also = f" and {counted(others, 'sample query')}" * bool(others)
+        summary = f"Erased {counted(len(in_trash), 'image')}{also} for good."
+        return Done(PURGE, summary, {"purged": count, "ids": sorted(in_trash)}, skipped=skipped)
+
+
+@dataclass(frozen=True)
+class RemoveSamples(Edit):
+    ids: Ids
+
+    def apply(self, tables: Tables) -> Done:
+        found = tables.samples.by_id(checked_ids(self.ids)).values()
+        tables.samples.put(
+            gone := [replace(x, removed_at=now()) for x in found if not x.removed_at]
+        )
+        if gone:
+            tables.set_state(changes_at_fit=None)
+        return Done("samples", details={"ids": [sample.id for sample in gone]})
 
 
 @dataclass(frozen=True)
@@ -166,7 +200,7 @@ class SetFinder(Edit):
         if held is None or held.fingerprint != self.fingerprint:
             write = partial(shutil.copytree, self.folder, copy_function=shutil.copyfile)
             tables.use_finder(tables.bundles.add(write, self.fingerprint, self.description).name)
-        return Done("finder", f"Set the finder to {self.description}.", {})
+        return Done("finder", f"Set the finder to {self.description}.")
 
 
 def present(tables: Tables, ids: Sequence[int], expected: Expected = None) -> list[Row]:
@@ -175,10 +209,25 @@ def present(tables: Tables, ids: Sequence[int], expected: Expected = None) -> li
         if (row := rows.get(id)) and not row.removed:
             _require_state(row, expected or {})
         elif expected is not None and id <= tables.state.last_id:
-            raise Conflict(f"image {id} was deleted meanwhile, so nothing was changed.")
+            name = quoted(row.file_name) if row else "an image"
+            raise Conflict(f"{name} was deleted meanwhile, so nothing was changed.")
         else:
             raise KeyError(id)
     return [rows[id] for id in dict.fromkeys(ids)]
+
+
+def skip(code: str, row: Row, predicate: str, given: Row | None = None) -> Skipped:
+    """`given` is the same photo as the caller has named it."""
+    name = (given or row).file_name
+    return Skipped(code, f"{quoted(name)} {predicate}.", row.id or None, name, row.label or None)
+
+
+def with_attributes(row: Row, attributes: dict[str, str]) -> Row:
+    """A sequence that is given or changed is its sighting."""
+    sequences = None if attributes == row.attributes else sequences_in([row.attributes, attributes])
+    if sequences is not None and sequences[1] not in ("", sequences[0]):
+        row = replace(row, sighting=str(sequences[1]))
+    return replace(row, attributes=attributes)
 
 
 def relabelled(row: Row, label: str) -> Row:
@@ -190,11 +239,6 @@ def spelled(tables: Tables, label: str) -> str:
     return tables.labels.look_alikes([label]).get(label, label)
 
 
-def under_current_labels(tables: Tables, rows: list[Row]) -> list[Row]:
-    successors = tables.labels.successors(row.label for row in rows)
-    return [replace(row, label=successors.get(row.label) or row.label) for row in rows]
-
-
 def require_label(tables: Tables, label: str) -> None:
     if not tables.labels.sizes([spelled(tables, label)]):
         successor = tables.labels.successors([label]).get(label)
@@ -203,14 +247,13 @@ def require_label(tables: Tables, label: str) -> None:
 
 
 def _require_state(row: Row, expected: Mapping[str, Any]) -> None:
+    name = quoted(row.file_name)
     if "label" in expected and row.label != (expected["label"] or ""):
-        now = f"was moved to {quoted(row.label)}" if row.label else "lost its label"
-        raise Conflict(f"image {row.id} {now} meanwhile, so nothing was changed.")
+        fate = f"was moved to {quoted(row.label)}" if row.label else "lost its label"
+        raise Conflict(f"{name} {fate} meanwhile, so nothing was changed.")
     for key, value in (expected.get("attributes") or {}).items():
         if row.attributes.get(key) != value:
-            raise Conflict(
-                f"{quoted(key)} of image {row.id} was edited meanwhile, so nothing was changed."
-            )
+            raise Conflict(f"{quoted(key)} of {name} was edited meanwhile, so nothing was changed.")
 
 
 def _existing(tables: Tables, label: str, expected_ids: Ids | None) -> str:
@@ -226,7 +269,8 @@ def _existing(tables: Tables, label: str, expected_ids: Ids | None) -> str:
     if held is None:
         hint = printable(suggestion(str(label), tables.labels.sizes()))
         raise InputError(
-            f"the index has no label {quoted(str(label))}.{hint or ' `index labels` lists them.'}"
+            f"the index has no label {quoted(str(label))}.{hint}",
+            "" if hint else "`index labels` lists them.",
         )
     return held
 

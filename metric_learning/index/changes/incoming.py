@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.index.arguments import check_length, checked_attributes
+from metric_learning.index.arguments import checked_attributes
+from metric_learning.index.dump import own_facts
 from metric_learning.inference.inputs import (
     HeldImages,
     Pictures,
@@ -21,6 +22,7 @@ from metric_learning.inference.inputs import (
     pixel_digest,
 )
 from metric_learning.readers.images import Images
+from metric_learning.readers.labels import check_label_length
 from metric_learning.readers.parallel import for_each_image
 from metric_learning.readers.stored import StoredImages
 from metric_learning.store.base import NoIndex, Store
@@ -36,6 +38,8 @@ class ImageToAdd:
     """It has no id yet. Its `label` is one that the caller gave to this very image."""
     part: Images
     index: int
+    source: str = ""
+    """The path of the folder or list that `sync` can follow it in."""
 
     def content(self) -> bytes:
         """The original, for the store to keep."""
@@ -48,25 +52,27 @@ class ImageToAdd:
         return as_file(self.part.decode(self.index))
 
 
-def images_in(
-    part: Images, label: str = "", attributes: Mapping[str, str] | None = None
-) -> list[ImageToAdd]:
-    """`label` takes the place of the part's own; `attributes` join its own."""
+def images_in(part: Images, source: Source | None = None) -> list[ImageToAdd]:
+    """The source's label takes the place of the part's own, and its attributes join them."""
+    source = source or Source("")
     incoming = []
     for index, identity in enumerate(part.identities.tolist()):
         box, path = part.box(index), part.paths[index]
         kept = not _has_file(part, index)
+        name, columns = own_facts(part.attributes_of(index))
         row = Row(
             0,
             identity,
             path if kept else absolute(path),
             box=list(box) if box else None,
-            attributes={**part.attributes_of(index), **(attributes or {})},
+            name=name,
+            attributes=source.attributes,
+            source_attributes=checked_attributes(columns),
             kept=kept,
-            source_label=label or ("" if part.labels is None else str(part.labels[index])),
+            source_label=source.label or ("" if part.labels is None else str(part.labels[index])),
         )
-        check_length(row.source_label)
-        incoming.append(ImageToAdd(row, part, index))
+        check_label_length(row.source_label)
+        incoming.append(ImageToAdd(row, part, index, source.path))
     return incoming
 
 
@@ -90,11 +96,12 @@ def images_to_add(
             label, given = given[0], [""] * len(part)
         else:
             label = ""
-        for image, own in zip(images_in(part, label, common), given, strict=True):
-            check_length(own)
-            incoming.append(replace(image, row=replace(image.row, label=own)) if own else image)
+        source = Source("", label, common)
         if place and box is None and type(part) is Images and part.arrays is None:
-            sources.append(_source(place, label, common, reading))
+            sources.append(source := _source(place, label, common, reading))
+        for image, own in zip(images_in(part, source), given, strict=True):
+            check_label_length(own)
+            incoming.append(replace(image, row=replace(image.row, label=own)) if own else image)
     if isinstance(attributes, Sequence):
         if len(attributes) != len(incoming):
             raise InputError(
@@ -116,7 +123,7 @@ def _source(place: str, label: str, attributes: dict, reading: Mapping[str, Any]
     return Source(path, label, attributes, options)
 
 
-def digested(store: Store, incoming: list[ImageToAdd]) -> list[ImageToAdd]:
+def digested(store: Store, incoming: Sequence[ImageToAdd]) -> list[ImageToAdd]:
     """With their stamps and digests. A file whose stamp the index knows is not read."""
     try:
         with store.reading() as tables:
@@ -128,6 +135,8 @@ def digested(store: Store, incoming: list[ImageToAdd]) -> list[ImageToAdd]:
 
     def one(index: int) -> ImageToAdd:
         image, stamp, mount = incoming[index], "", ""
+        if image.row.digest:
+            return image
         if not image.row.kept:
             stamp, digest = stamp_and_digest(image.row.path, known.get(image.row.identity))
             mount = mount_of(os.path.dirname(image.row.path))

@@ -1,18 +1,22 @@
 """What becomes of each image to add, given what the index holds."""
 
 import os
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from metric_learning.index.arguments import merged_attributes
+from metric_learning.index.changes.editing import skip, with_attributes
+from metric_learning.index.changes.history import Skipped
 from metric_learning.index.changes.incoming import ImageToAdd
+from metric_learning.index.changes.naming import Naming, Target, follow_renamed_folders
 from metric_learning.index.changes.recognising import Recognition
-from metric_learning.store.labels import folded
-from metric_learning.store.records import BY_USER, Row
+from metric_learning.messages import quoted
+from metric_learning.store.records import BY_USER, LEFT_OUT, Row
 from metric_learning.store.tables import Tables
+
+_PLACE = ("identity", "path", "stamp", "mount", "source")
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class PlannedImage:
     old: Row | None = None
     new: Row | None = None
     """Its id is 0 unless the index has had the image. None leaves everything as it is."""
+    skipped: Skipped | None = None
 
     @property
     def needs_vector(self) -> bool:
@@ -36,132 +41,212 @@ class PlannedImage:
 
 
 @dataclass(frozen=True)
-class AddPlan:
-    images: list[PlannedImage]
-    displaced: list[Row] = field(default_factory=list)
-    """Images whose files were replaced by other pictures."""
-    spellings: dict[str, str] = field(default_factory=dict)
-    """The given labels that the gallery spells in another way."""
-
-
-@dataclass(frozen=True)
 class AddMode:
     syncing: bool = False
     missing: Collection[int] = ()
     """The images whose files are gone."""
+    unlisted: Collection[int] = ()
+    """The images that their tables no longer list."""
     match_files: bool = False
     """Whether bytes that the gallery holds as a file count as that image."""
+    move: bool = False
+    """Whether held photos take the given labels, and deleted ones come back, whatever was done."""
+    as_folder: bool = False
+    """Whether the uploads' labels are names of folders, which follow renames and retirements."""
 
 
-def plan(
-    tables: Tables | None,
-    incoming: Sequence[ImageToAdd],
-    mode: AddMode,
-    vectors: Mapping[str, np.ndarray],
-) -> AddPlan:
-    """`incoming` differ in identity. `tables` is None before the index exists.
+class AddPlan:
+    """`incoming` differ in identity. Made without `vectors`, it says which of them are needed."""
 
-    A plan made without the `vectors` is good for saying which of them are needed.
-    """
-    if tables is None:
-        return AddPlan([_planned(image, None, None, {}, {}, mode.syncing) for image in incoming])
-    known = Recognition(tables, (image.row for image in incoming))
-    known.by_bytes()
-    if mode.match_files:
-        known.uploads_of_files()
-    known.by_vector(vectors, mode.missing)
-    known.by_path(vectors, mode.syncing)
-    labels = {x.row.source_label for x in incoming} | {row.label for row in known.rows.values()}
-    successors, spellings = tables.labels.successors(labels), _spellings(tables, incoming)
-    images = []
-    for image in incoming:
-        old, previous = known.rows.get(image.row.identity), known.at_path.get(image.row.identity)
-        images.append(_planned(image, old, previous, successors, spellings, mode.syncing))
-    return AddPlan(images, known.displaced(), spellings)
+    def __init__(
+        self,
+        tables: Tables,
+        incoming: Sequence[ImageToAdd],
+        mode: AddMode,
+        vectors: Mapping[str, np.ndarray],
+        may_write: bool = False,
+    ) -> None:
+        self._mode, known = mode, Recognition(tables, (image.row for image in incoming))
+        known.by_bytes()
+        if mode.match_files:
+            known.uploads_of_files()
+        known.by_box(mode.unlisted)
+        known.by_vector(vectors, mode.missing)
+        known.by_path(vectors, mode.syncing)
+        self.displaced = known.displaced()
+        """Images whose files were replaced by other pictures."""
+        self.erased = tables.tombstones.among([x for x in known.unknown() if x.has_file])
+        """Files that were removed and purged."""
+        self._at_path, given = known.at_path, {image.row.identity: image for image in incoming}
+        self._outdated = {x for x, row in known.rows.items() if self._is_outdated(given[x], row)}
+        pairs = [(given[x].row, row) for x, row in known.rows.items() if x not in self._outdated]
+        taken = {row.id for row in known.rows.values()}
+        lost = {*mode.missing, *mode.unlisted, *(row.id for row in self.displaced)} - taken
+        self._renamed = follow_renamed_folders(tables, pairs, lost) if may_write else {}
+        self.naming = Naming(tables, incoming, pairs, self._renamed)
+        rows = {x: replace(r, label=tables.labels.name(r.label_id)) for x, r in known.rows.items()}
+        left_out = {row.identity for row in self.erased if mode.syncing}
+        self.images = [
+            PlannedImage("", image)
+            if identity in left_out
+            else self._planned(image, rows.get(identity))
+            for identity, image in given.items()
+        ]
 
+    def _is_outdated(self, image: ImageToAdd, old: Row) -> bool:
+        """A list that says nothing new about a path still speaks of the picture that lay there."""
+        previous = self._at_path.get(image.row.identity)
+        if not (previous and image.part.listed_in) or old.identity == image.row.identity:
+            return False
+        return previous.source_label == image.row.source_label
 
-def told_apart(incoming: Sequence[ImageToAdd]) -> set[str]:
-    """Labels that look the same, but stand side by side in one folder or list, as "a" and "A"."""
-    alike = defaultdict(set)
-    for part, label in {(x.part, x.row.label or x.row.source_label) for x in incoming}:
-        alike[part, folded(label)].add(label)
-    return {label for labels in alike.values() if len(labels) > 1 for label in labels}
-
-
-def _spellings(tables: Tables, incoming: Sequence[ImageToAdd]) -> dict[str, str]:
-    labels = {image.row.label or image.row.source_label for image in incoming}
-    return tables.labels.look_alikes(labels - told_apart(incoming))
-
-
-def _planned(
-    image: ImageToAdd,
-    old: Row | None,
-    previous: Row | None,
-    successors: dict[str, str],
-    spellings: dict[str, str],
-    syncing: bool,
-) -> PlannedImage:
-    """`previous` is the image that had this path until now."""
-    given = image.row
-    if old and old.removed == BY_USER and syncing:
-        if old.digest != given.digest:
-            return PlannedImage("", image, old)
-        where = {name: getattr(given, name) for name in ("identity", "path", "stamp", "mount")}
-        return PlannedImage("", image, old, replace(old, **where))
-    if old and old.has_file and given.kept:  # an upload of a file that the gallery has
-        given = replace(old, label=given.label, attributes=given.attributes, source_label="")
-    present = old if old and not old.removed else None
-    # What was known of a file that went missing holds again when it comes back.
-    base = old if old and old.removed != BY_USER else Row(old.id if old else 0, "", given.path)
-    moved = bool(base.identity) and base.identity != given.identity
-    changed_folder = moved and os.path.dirname(base.path) != os.path.dirname(given.path)
-    # A list that says nothing new about this path still speaks of the picture that lay there.
-    is_outdated = bool(
-        moved and image.part.listed_in and previous and previous.source_label == given.source_label
-    )
-    label, corrected = base.label, base.corrected
-    if given.label:
-        label = spellings.get(given.label, given.label)
-        corrected = corrected if label == base.label else image.row.kept and base.has_file
-    else:
-        takes_label = not is_outdated and _takes_source_label(given, base, changed_folder, syncing)
-        wanted = given.source_label if takes_label else base.label
-        successor = successors.get(wanted, spellings.get(wanted, wanted))
-        if successor or not wanted:
-            label, corrected = successor, (corrected and not takes_label) or is_outdated
-        elif present is None:
-            return PlannedImage("retired", image)
-        elif moved:
+    def _planned(self, image: ImageToAdd, old: Row | None) -> PlannedImage:
+        given = image.row
+        if given.kept:
+            return self._of_upload(image, old)
+        if old and old.removed in LEFT_OUT and self._mode.syncing:
+            if old.digest != given.digest:
+                reason = "was removed, and stays out although it has changed"
+                return PlannedImage("", image, old, None, skip("deleted", old, reason))
+            return PlannedImage(
+                "", image, old, replace(old, **{x: getattr(given, x) for x in _PLACE})
+            )
+        base = old or Row(0, given.identity, given.path)
+        present = old if old and not old.removed else None
+        target, corrected, skipped = self._label_of_file(given, base)
+        if target is None and present and present.identity != given.identity:
             return PlannedImage("retired", image, old, replace(present, removed=BY_USER))
-    # Edits made in the index outlast a sync.
-    keeps_attributes = is_outdated or (syncing and bool(base.identity) and not changed_folder)
-    new = replace(
-        given,
-        id=base.id,
-        path=base.path if given.kept else given.path,
-        label=label,
-        attributes=merged_attributes(base.attributes, {} if keeps_attributes else given.attributes),
-        source_label=given.source_label or base.source_label,
-        corrected=corrected,
+        if target is None and not present:
+            return PlannedImage("retired", image, skipped=self._retired(given))
+        target = target or Target(base.label, base.label_id)
+        attributes, said = self._attributes_of_file(given, base)
+        new = replace(
+            given,
+            id=base.id,
+            label=target.name,
+            label_id=target.id or base.label_id,
+            corrected=corrected,
+            source=given.source or base.source * (base.identity == given.identity),
+            source_label=given.source_label or base.source_label,
+            source_attributes=said,
+            attributes=base.attributes,
+            sighting=base.sighting,
+            taken=base.taken,
+            flaw=base.flaw,
+        )
+        new = with_attributes(new, attributes)
+        return PlannedImage(_kind(present, new), image, old, new, skipped)
+
+    def _label_of_file(self, given: Row, old: Row) -> tuple[Target | None, bool, Skipped | None]:
+        """A correction holds until the folder or list itself says something new."""
+        held, naming = Target(old.label, old.label_id), self.naming
+        if given.label:
+            target = naming.literal(given.label)
+            if target.name == old.label:
+                return held, old.corrected, None
+            if old.corrected and old.source_label == given.label and not self._mode.move:
+                return held, True, _held(old, target.name)
+            return target, bool(old.source_label), None
+        is_news = given.source_label != self._renamed.get(old.source_label, old.source_label)
+        changed_folder = os.path.dirname(old.path) != os.path.dirname(given.path)
+        if self._mode.syncing and old.label and not (old.source_label or changed_folder):
+            takes_it = False  # it was added by its own name, with a label of its own
+        else:
+            takes_it = is_news or self._mode.move or (bool(old.removed) and not old.corrected)
+        if given.source_label and takes_it and given.identity not in self._outdated:
+            return naming.of_class(given.source, given.source_label), False, None
+        if (
+            old.removed
+            and given.source_label
+            and not naming.of_class(given.source, given.source_label)
+        ):
+            return None, False, None
+        return held, old.corrected or (is_news and bool(given.source_label)), None
+
+    def _attributes_of_file(self, given: Row, old: Row) -> tuple[dict[str, str], dict[str, str]]:
+        """Its own, and what its table has said. An edit holds until the table says otherwise."""
+        before, now, is_new = old.source_attributes, given.source_attributes, not old.id
+        if not given.source and self._mode.syncing:
+            return old.attributes, before
+        if given.identity in self._outdated:
+            return old.attributes, now
+        if self._mode.syncing and not (is_new or old.source):  # what it said before is not known
+            return merged_attributes(now, old.attributes), now
+        news = {key: value for key, value in now.items() if before.get(key) != value}
+        if not self._mode.syncing:
+            return merged_attributes(old.attributes, news | given.attributes), before | now
+        kept = {k: x for k, x in old.attributes.items() if k in now or before.get(k) != x}
+        has_arrived = is_new or old.source != given.source
+        return merged_attributes(kept, news | (given.attributes if has_arrived else {})), now
+
+    def _of_upload(self, image: ImageToAdd, old: Row | None) -> PlannedImage:
+        """Only `move` changes the label or an attribute that a held photo has."""
+        given, move = image.row, self._mode.move
+        name, attributes = (
+            given.label or given.source_label,
+            given.source_attributes | given.attributes,
+        )
+        if old and old.removed == BY_USER and not move:
+            reason = "was deleted, and is still in the trash"
+            return PlannedImage("skipped", image, old, None, skip("deleted", old, reason, given))
+        target = (
+            self.naming.literal(name)
+            if move
+            else self.naming.of_class(0, name, self._mode.as_folder)
+        )
+        present = old if old and not old.removed else None
+        if target is None and not present:
+            return PlannedImage("retired", image, skipped=self._retired(given))
+        base = (
+            present
+            if present and present.has_file
+            else replace(given, source_label="", source_attributes={}, attributes={})
+        )
+        if old:
+            kept = (
+                "id",
+                "path",
+                "name",
+                "label",
+                "label_id",
+                "corrected",
+                "attributes",
+                "sighting",
+                "taken",
+                "flaw",
+            )
+            base = replace(base, **{name: getattr(old, name) for name in kept})
+        skipped = None
+        if target and name and (not old or target.name != old.label):
+            if present and (present.label or present.corrected) and not move:
+                skipped = _held(present, target.name, given)
+            else:
+                base = replace(base, label=target.name, label_id=target.id, corrected=bool(present))
+        if present and not move:
+            if differing := [k for k, x in attributes.items() if base.attributes.get(k, x) != x]:
+                reason = f"is in the gallery already, and keeps its {quoted(differing[0])}"
+                skipped = skipped or skip("held", present, reason, given)
+            attributes |= base.attributes
+        new = with_attributes(base, merged_attributes(base.attributes, attributes))
+        return PlannedImage(_kind(present, new), image, old, new, skipped)
+
+    def _retired(self, given: Row) -> Skipped:
+        label = given.label or given.source_label
+        return skip("retired", given, f"stays out, because {quoted(label)} was retired")
+
+
+def _held(row: Row, wanted: str, given: Row | None = None) -> Skipped:
+    place = f"under {quoted(row.label)}" if row.label else "without a label"
+    return skip(
+        "held", row, f"is in the gallery {place}, and was not moved to {quoted(wanted)}", given
     )
-    return PlannedImage(_kind(present, new), image, old, new)
-
-
-def _takes_source_label(given: Row, old: Row, changed_folder: bool, syncing: bool) -> bool:
-    """A correction holds until the folder or list itself says something new."""
-    if not given.source_label:
-        return False
-    is_news = given.source_label != old.source_label
-    if syncing:
-        return is_news and (changed_folder or bool(old.source_label) or not old.label)
-    return is_news or not old.corrected
 
 
 def _kind(old: Row | None, new: Row) -> str:
     if old is None:
         return "new"
     differences = {
-        "changed": old.digest != new.digest,
+        "changed": (old.digest, old.box) != (new.digest, new.box),
         "moved": old.identity != new.identity,
         "relabelled": old.label != new.label,
         "updated": old.attributes != new.attributes,

@@ -7,14 +7,15 @@ from functools import cache
 import numpy as np
 
 from metric_learning.store.disk import is_gone, is_replaced
-from metric_learning.store.records import BY_USER, Row
+from metric_learning.store.records import LEFT_OUT, Row
 from metric_learning.store.tables import Tables
-from metric_learning.store.vector_search import exact_search
 
-_SAME_PIXELS = 0.9999
-"""The cosine of a photo and itself with other metadata."""
 _RETOUCHED = 0.95
-"""Below this cosine, a file's new content is taken to be another photo."""
+"""The least cosine of a photo and its retouched self."""
+_CLEAR_LEAD = 2
+"""How many times farther every other image must lie, in cosine distance."""
+_LEAST_OVERLAP = 0.3
+"""The intersection over union of a box and its correction."""
 
 
 class Recognition:
@@ -39,34 +40,52 @@ class Recognition:
                 if given and given.digest == row.digest and row.identity not in self.rows:
                     self._take(row.identity, row)
             twins = _by_content(row for row in rows if row.id in self._free and row.has_file)
-            for given in self._unknown():
+            for given in self.unknown():
                 alike = twins[given.digest, str(given.box)] if given.has_file else []
                 if twin := next((x for x in alike if self._has_left(x.id)), None):
                     alike.remove(twin)
                     self._take(given.identity, twin)
 
     def uploads_of_files(self) -> None:
-        """Bytes that the gallery holds as a file are that image."""
-        twins = _by_content(row for row in self._free.values() if not row.removed)
+        """Bytes that the gallery or its trash holds as a file are that image."""
+        twins = _by_content(self._free.values())
         for given in self._incoming.values():
             known, alike = self.rows.get(given.identity), twins[given.digest, str(given.box)]
-            if given.kept and alike and (known is None or known.removed):
+            if given.kept and alike and (known is None or (known.removed and not alike[0].removed)):
                 self._take(given.identity, alike.pop(0))
 
+    def by_box(self, unlisted: Collection[int]) -> None:
+        """A box that a table has dropped, and the one that it now gives in its place."""
+        dropped = defaultdict(list)
+        for row in self._free.values():
+            if row.id in unlisted and row.box:
+                dropped[row.path].append(row)
+        pairs = [
+            (_overlap(row.box, given.box), row.id, given.identity)
+            for given in self.unknown()
+            for row in dropped[given.path]
+            if row.box and given.box
+        ]
+        for overlap, id, identity in sorted(pairs, reverse=True):
+            if overlap >= _LEAST_OVERLAP and id in self._free and identity not in self.rows:
+                self._take(identity, self._free[id])
+
     def by_vector(self, vectors: Mapping[str, np.ndarray], missing: Collection[int]) -> None:
-        """Files that were both renamed and saved anew. `missing` are ids whose files are gone."""
-        taken = {row.id for row in self.rows.values()}
-        rows = self._tables.images.by_id(missing) | {x.id: x for x in self.displaced()}
-        lost = [row for row in rows.values() if row.id not in taken and not row.removed]
-        arrivals = [x for x in self._unknown() if x.has_file and x.identity in vectors]
+        """A near-duplicate of a vanished file is that photo, renamed and retouched."""
+        lost = {*missing, *(row.id for row in self.displaced())}
+        lost -= {row.id for row in self.rows.values()}
+        arrivals = [x for x in self.unknown() if x.has_file and x.identity in vectors]
         if not (lost and arrivals):
             return
-        new = np.stack([vectors[row.identity] for row in arrivals])
-        found = exact_search(new, self._tables.vectors([row.id for row in lost]), 2)
-        for given, places, scores in zip(arrivals, *found, strict=True):
-            row, is_clear = lost[places[0]], (scores >= _SAME_PIXELS).sum() == 1
-            if is_clear and row.box == given.box and row.id not in taken:
-                taken.add(row.id)
+        found = self._tables.nearest(np.stack([vectors[row.identity] for row in arrivals]), 2)
+        for given, ids, scores in sorted(
+            zip(arrivals, *found, strict=True), key=lambda x: -x[2][0]
+        ):
+            is_clear = len(ids) < 2 or 1 - scores[1] > _CLEAR_LEAD * abs(1 - scores[0])
+            if not ((id := int(ids[0])) in lost and scores[0] >= _RETOUCHED and is_clear):
+                continue
+            if (row := self._tables.images.by_id([id])[id]).box == given.box:
+                lost.remove(id)
                 self._take(given.identity, row)
 
     def by_path(self, vectors: Mapping[str, np.ndarray], syncing: bool) -> None:
@@ -75,7 +94,7 @@ class Recognition:
             if row.identity not in self._incoming or row.identity in self.rows:
                 continue
             vector = vectors.get(row.identity)
-            stays_out = syncing and row.removed == BY_USER and row.identity not in self.at_path
+            stays_out = syncing and row.removed in LEFT_OUT and row.identity not in self.at_path
             if stays_out or vector is None or self._may_become(row, vector):
                 self._take(row.identity, row)
 
@@ -83,17 +102,15 @@ class Recognition:
         """The gallery's images at whose paths other pictures now lie."""
         return [x for x in self._free.values() if not x.removed and x.identity in self._incoming]
 
+    def unknown(self) -> list[Row]:
+        return [row for identity, row in self._incoming.items() if identity not in self.rows]
+
     def _may_become(self, row: Row, vector: np.ndarray) -> bool:
         tables = self._tables
         if row.removed:
             old = tables.trash.vectors([row.id], tables.state.fingerprint).get(row.id)
             return old is not None and old @ vector >= _RETOUCHED
-        by_source = tables.labels.successors([row.source_label]).get(row.source_label)
-        is_by_hand = row.corrected and row.label not in (row.source_label, by_source)
-        return not is_by_hand or tables.vectors([row.id])[0] @ vector >= _RETOUCHED
-
-    def _unknown(self) -> list[Row]:
-        return [row for identity, row in self._incoming.items() if identity not in self.rows]
+        return not row.corrected or tables.vectors([row.id])[0] @ vector >= _RETOUCHED
 
     def _take(self, identity: str, row: Row) -> None:
         self.rows[identity] = row
@@ -111,3 +128,9 @@ def _by_content(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:
     for row in rows:
         found[row.digest, str(row.box)].append(row)
     return found
+
+
+def _overlap(first: list[int], second: list[int]) -> float:
+    corners = np.array([first[:4], second[:4]], float)
+    shared = np.clip(corners[:, 2:].min(axis=0) - corners[:, :2].max(axis=0), 0, None).prod()
+    return shared / ((corners[:, 2:] - corners[:, :2]).prod(axis=1).sum() - shared)

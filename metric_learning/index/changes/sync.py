@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.index.changes.adding import AddOutcome, add_images, warn_of_spellings
+from metric_learning.index.changes.adding import Add
 from metric_learning.index.changes.incoming import ImageToAdd, digested, images_in
 from metric_learning.index.changes.planning import AddMode
-from metric_learning.index.model import IndexModel
 from metric_learning.messages import counted, examples, quoted
 from metric_learning.readers.images import Images, box_array
 from metric_learning.readers.layouts import read_images
+from metric_learning.readers.layouts.folders import is_hidden
 from metric_learning.readers.layouts.unused import UnusedAnnotations
 from metric_learning.store.base import NoIndex, Store
 from metric_learning.store.disk import at_path, carried, is_gone, stamp_and_digest
@@ -55,21 +55,26 @@ def settle(store: Store) -> None:
         tables.set_state(home=home)
 
 
-def sync(
-    store: Store, model: IndexModel, skip_unreadable: bool, ignore_annotations: bool
-) -> AddOutcome:
+def sync(store: Store, skip_unreadable: bool, ignore_annotations: bool) -> tuple[Add, int]:
+    """The change that follows the disk, and how many images are away."""
     with store.reading() as tables:
         sources, rows = tables.sources.listed(), [x for x in tables.images.listed() if x.has_file]
-    incoming = [image for source in sources for image in _images_from(source, ignore_annotations)]
+    read = {source.id: _images_from(source, ignore_annotations) for source in sources}
+    incoming = [image for images in read.values() for image in images]
     named = {image.row.identity for image in incoming}
     others = [row for row in rows if row.identity not in named]
     gone = {row.id: row for row in others if is_gone(row.path)}
-    incoming += _images_of([replace(row, source_label="") for row in others if row.id not in gone])
+    unlisted = {
+        x.id for x in others if x.id not in gone and read.get(x.source) and os.path.isfile(x.path)
+    }
+    alone = [row for row in others if row.id not in gone and row.id not in unlisted]
+    incoming += _images_of([replace(row, source_label="") for row in alone])
     incoming = digested(store, incoming)
     in_place = {(row.identity, row.digest) for row in rows}
     seen = {(image.row.identity, image.row.digest) for image in incoming}
     arrived = {digest for _, digest in seen - in_place}
     lost = [x for x in rows if (x.identity, x.digest) not in seen and x.digest not in arrived]
+    lost = [row for row in lost if row.id not in unlisted]
     nearby = _found_nearby(lost, {image.row.path for image in incoming})
     incoming += digested(store, _images_of(nearby))
     is_away = _away_test(sources)
@@ -80,26 +85,15 @@ def sync(
             f"none of the index's files is there, such as {quoted(away[0].path)}, so nothing was "
             f"changed.\n{_IF_AWAY}"
         )
-    mode = AddMode(syncing=True, missing=gone.keys() - {row.id for row in away})
-    outcome = add_images(store, model, incoming, mode, skip_unreadable=skip_unreadable)
-    _warn(outcome, away)
-    return replace(outcome, added=replace(outcome.added, away=len(away)))
-
-
-def _warn(outcome: AddOutcome, away: list[Row]) -> None:
-    warn_of_spellings(outcome)
     if away:
         folders = sorted({os.path.dirname(row.path) for row in away})
         logger.warning(
             "The files of %s are away, in %s. Those images stay in the gallery.\n%s",
             *(counted(len(away), "image"), examples(folders), _IF_AWAY),
         )
-    if edited := [x.old.path for x in outcome.plan.images if x.old and not (x.kind or x.new)]:
-        logger.warning(
-            "Files that were removed from the gallery stay out, though they have changed: %s. "
-            "`index add` takes them in again.",
-            examples(edited),
-        )
+    missing = gone.keys() - {row.id for row in away}
+    mode = AddMode(syncing=True, missing=missing, unlisted=unlisted)
+    return Add(incoming, mode=mode, skip_unreadable=skip_unreadable), len(away)
 
 
 def _away_test(sources: list[Source]) -> Callable[[Row], bool]:
@@ -141,7 +135,7 @@ def _images_from(source: Source, ignore_annotations: bool) -> list[ImageToAdd]:
         logger.warning("No new images were taken from %s: %s", source.path, error)
         return []
     images = images.take([index for index, path in enumerate(images.paths) if not is_gone(path)])
-    return images_in(images, source.label, source.attributes)
+    return images_in(images, source)
 
 
 def _images_of(rows: list[Row]) -> list[ImageToAdd]:
@@ -158,7 +152,8 @@ def _found_nearby(lost: list[Row], taken: set[str]) -> list[Row]:
     def by_size(parent: Path) -> dict[str, list[str]]:
         files = defaultdict(list)
         for file in parent.glob("*/*"):
-            if str(file) not in taken and os.path.isfile(file):
+            is_shown = not (is_hidden(file.name) or is_hidden(file.parent.name))
+            if is_shown and str(file) not in taken and os.path.isfile(file):
                 files[str(os.path.getsize(file))].append(str(file))
         return files
 

@@ -2,187 +2,207 @@
 
 import base64
 import json
-import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-from metric_learning.errors import InputError
-from metric_learning.index.changes.editing import NO_VECTOR, under_current_labels
-from metric_learning.index.changes.history import PURGE, Conflict, Done, Edit, UnknownChange
-from metric_learning.messages import counted, quoted
+from metric_learning.errors import Conflict, InputError
+from metric_learning.index.changes import wording
+from metric_learning.index.changes.editing import NO_VECTOR, skip, with_attributes
+from metric_learning.index.changes.history import PURGE, Done, Edit, Skipped, UnknownChange
+from metric_learning.index.changes.rebuilding import NewVectors, embed_trash
+from metric_learning.index.model import IndexModel
+from metric_learning.messages import quoted
 from metric_learning.store import history
+from metric_learning.store.base import Store
 from metric_learning.store.history import EditedValue, HistoryEntry
-from metric_learning.store.records import BY_USER, Row, Source
+from metric_learning.store.labels import CURRENT, RETIRED, Circular
+from metric_learning.store.records import UNDONE, Row, Source
 from metric_learning.store.tables import EMBEDDER, Tables
 
-_CHANGED_SINCE = "it was changed since"
+_SINCE = "changed_since"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Undo(Edit):
-    change: int
+    change: int | None = None
+    """None stands for the newest."""
+    skip_unreadable: bool = field(default=False, repr=False)
+    _earlier: tuple[str, NewVectors] | None = field(default=None, init=False, repr=False)
+    _id: int | None = field(default=None, init=False, repr=False)
+
+    def prepare(self, store: Store, model: IndexModel) -> None:
+        """To undo a rebuild is to rebuild with the earlier model."""
+        with store.reading() as tables:
+            edits, state = tables.history.edits(self._entry(tables).id), tables.state
+        images = [edit for edit in edits if edit.kind == history.IMAGE]
+        for _, subject, before, after in edits:
+            if subject == EMBEDDER and before and after == state.model_name and not self._earlier:
+                leaving = {int(edit.subject) for edit in images if wording.arrived(edit)}
+                vectors = NewVectors(model.open(before), self.skip_unreadable, leaving)
+                self._earlier = before, vectors
+        if self._earlier:
+            self._earlier[1].prepare(store, model)
+        else:
+            embed_trash(store, model, [int(x.subject) for x in images if x.after["removed"]])
 
     def apply(self, tables: Tables) -> Done:
-        entry = undoable(tables, self.change)
-        skipped = reverse(tables, tables.history.edits(entry.id))
-        if not tables.history.noted():
-            summary = f"Nothing of change {entry.id} was left to undo."
-        elif entry.undoes:
-            summary = f"Reversed change {entry.id}, the undo of change {entry.undoes}."
-        else:
-            summary = f"Undid change {entry.id}: {entry.summary}"
-        if skipped:
-            summary += f" Left {counted(len(skipped), 'thing')} alone."
-        return Done("undo", summary, {"undoes": entry.id, "skipped": skipped}, entry.id)
+        entry = self._entry(tables)
+        if self._earlier:
+            name, vectors = self._earlier
+            vectors.switch(tables, lambda: tables.bundles.listed()[name])
+        edits = tables.history.edits(entry.id)
+        skipped = reverse(tables, edits, is_rename=entry.action == "rename")
+        counted = {history.IMAGE, history.LABEL}
+        known = [edit.kind for edit in edits if edit.kind in counted]
+        if not edits or (history.LABEL not in known and len(known) < entry.images):
+            skipped.append(Skipped("erased", "What was erased since cannot come back."))
+        summary = f"Undid change {entry.id}: {wording.clauses(tables, tables.history.noted())}."
+        return Done("undo", summary, {"undoes": entry.id}, entry.id, skipped)
+
+    def _entry(self, tables: Tables) -> HistoryEntry:
+        self._id = id = self._id or self.change or tables.state.last_change
+        if not id:
+            raise InputError("the history is empty, so there is nothing to undo.")
+        if (entry := tables.history.entry(id)) is None:
+            raise UnknownChange(id)
+        if entry.action == PURGE:
+            raise InputError(f"change {id} is a purge, which cannot be undone. Name another.")
+        if entry.undone_by:
+            raise Conflict(
+                f"change {id} was undone already. To bring it back, undo change {entry.undone_by}."
+            )
+        return entry
 
 
-def undoable(tables: Tables, change: int) -> HistoryEntry:
-    if (entry := tables.history.entry(change)) is None:
-        raise UnknownChange(change)
-    if entry.action == PURGE:
-        raise InputError(f"change {change} is a purge, which cannot be undone. Name another.")
-    if entry.undone_by:
-        raise Conflict(
-            f"change {change} was undone already. To bring it back, undo change {entry.undone_by}."
-        )
-    return entry
-
-
-def earlier_embedder(tables: Tables, change: int) -> tuple[str, set[int]] | None:
-    """The bundle that undoing this goes back to, and the images that the undo removes anyway."""
-    edits = tables.history.edits(undoable(tables, change).id)
-    for edit in edits:
-        is_embedder = edit.kind == history.MODEL and edit.subject == EMBEDDER
-        if is_embedder and edit.before and edit.after == tables.state.model_name:
-            images = (x for x in edits if x.kind == history.IMAGE and _arrived(x))
-            return edit.before, {int(x.subject) for x in images}
-    return None
-
-
-def reverse(tables: Tables, edits: list[EditedValue]) -> list[dict[str, Any]]:
-    """Returns what it left alone: the `kind` of each thing, its `subject`, and the `reason`."""
-    by_kind, skipped = defaultdict(list), []
+def reverse(tables: Tables, edits: list[EditedValue], is_rename: bool = False) -> list[Skipped]:
+    """Returns what it left alone."""
+    by_kind = defaultdict(list)
     for edit in edits:
         by_kind[edit.kind].append(edit)
-
-    def skip(edit: EditedValue, reason: str) -> None:
-        subject = int(edit.subject) if edit.kind == history.IMAGE else edit.subject
-        skipped.append({"kind": edit.kind, "subject": subject, "reason": reason})
-
-    renames = _reverse_former_labels(tables, by_kind.pop(history.FORMER_LABEL, []))
-    _reverse_images(tables, by_kind.pop(history.IMAGE, []), renames, skip)
-    _refile(tables, renames)
+    labels = by_kind.pop(history.LABEL, [])
+    skipped = _reverse_renames(tables, [x for x in labels if RETIRED not in x[2:]], is_rename)
+    skipped += _reverse_images(tables, by_kind.pop(history.IMAGE, []))
+    for (
+        edit
+    ) in labels:  # a retired label has come back with its images, and one that had goes again
+        id = int(edit.subject)
+        is_empty = not any(
+            x.images for x in tables.labels.family([id]) if edit.after == CURRENT or x.id == id
+        )
+        if edit.before == RETIRED and tables.labels.get(id).successor == edit.after and is_empty:
+            tables.labels.redirect({id: RETIRED})
     for kind, own in by_kind.items():
-        for edit in own:
-            if reason := _REVERSERS[kind](tables, edit):
-                skip(edit, reason)
+        reasons = [_REVERSERS[kind](tables, edit) for edit in own]
+        skipped += [Skipped(_SINCE, reason) for reason in reasons if reason]
     return skipped
 
 
-def _reverse_former_labels(tables: Tables, edits: list[EditedValue]) -> list[EditedValue]:
-    now = tables.labels.successors(edit.subject for edit in edits)
-    untouched = [edit for edit in edits if now.get(edit.subject) == edit.after]
-    for edit in untouched:
-        tables.labels.set_successor(edit.subject, edit.before)
-    return untouched
+def _reverse_renames(tables: Tables, edits: list[EditedValue], is_rename: bool) -> list[Skipped]:
+    """All of them or none, since they may have swapped names."""
+    labels, wanted, reasons = tables.labels, {}, []
+    for edit in edits:
+        label = labels.get(int(edit.subject))
+        name = quoted(label.name)
+        if not label.name:
+            return [Skipped("erased", "Its label was erased, and cannot come back.")]
+        if label.successor == edit.before:
+            continue
+        if label.successor != edit.after or (is_rename and label.root != edit.after):
+            reasons.append(f"{name} was renamed to {quoted(labels.name(label.id))} since.")
+        elif labels.is_retired(label.id):
+            reasons.append(f"{quoted(labels.name(label.id))} was retired since.")
+        wanted[label.id] = edit.before
+    rivals = {
+        rival: id
+        for id, successor in wanted.items()
+        if successor == CURRENT
+        and (rival := labels.find(labels.get(id).name))
+        and rival not in wanted
+    }
+    earlier = {id: labels.get(id).successor for id in wanted}
+    if not reasons:
+        try:
+            labels.redirect(wanted)
+        except Circular:
+            return [Skipped(_SINCE, "Its labels were merged the other way since.")]
+        if taken := [rival for rival in rivals if labels.size(rival)]:
+            reasons.append(f"Another label is called {quoted(labels.name(taken[0]))} now.")
+        labels.redirect(earlier if taken else rivals)
+    return [Skipped(_SINCE, reason) for reason in reasons]
 
 
-def _refile(tables: Tables, renames: list[EditedValue]) -> None:
-    """Files that came from a renamed label's folder meanwhile were filed by that rename."""
-    for _, label, before, after in renames:
-        filed, wanted = (label if x is None else x for x in (after, before))
-        if filed and wanted:
-            rows = (x for x in tables.images.labelled(filed) if x.source_label == label)
-            tables.put([replace(row, label=wanted) for row in rows if not row.corrected])
-    # A label that still has images has not ended.
-    tables.labels.revive(tables.labels.sizes(edit.subject for edit in renames))
-
-
-def _reverse_images(
-    tables: Tables,
-    edits: list[EditedValue],
-    renames: list[EditedValue],
-    skip: Callable[[EditedValue, str], None],
-) -> None:
+def _reverse_images(tables: Tables, edits: list[EditedValue]) -> list[Skipped]:
     rows = tables.images.by_id(int(edit.subject) for edit in edits)
     removed = [id for id, row in rows.items() if row.removed]
     restorable = tables.trash.vectors(removed, tables.state.fingerprint).keys()
-    renamed = {edit.subject for edit in renames if edit.before or edit.after}
-    changed = []
+    changed, skipped = [], []
     for edit in edits:
         row = rows[int(edit.subject)]
-        follows_rename = bool(edit.before and renamed & {edit.before["label"], edit.after["label"]})
-        new, reason = _reversed_image(row, edit, row.id in restorable, follows_rename)
-        if reason:
-            skip(edit, reason)
-        if new != row:
-            changed.append(new)
-    ended = {edit.subject for edit in renames}
-    changed = [x for x in changed if x.label in ended] + under_current_labels(
-        tables, [x for x in changed if x.label not in ended]
-    )
+        if row.removed and edit.after["removed"] and row.id not in restorable:
+            skipped.append(skip("unreadable", row, NO_VECTOR))
+            continue
+        new, reason = _reversed_image(tables, row, edit)
+        skipped += [skip(_SINCE, row, reason)] * bool(reason)
+        changed += [new] * (new != row)
     tables.put(changed)
-    tables.labels.revive(row.label for row in changed if not row.removed)
+    return skipped
 
 
-def _arrived(edit: EditedValue) -> bool:
-    return (edit.before is None or bool(edit.before["removed"])) and not edit.after["removed"]
-
-
-def _reversed_image(
-    row: Row, edit: EditedValue, is_restorable: bool, follows_rename: bool
-) -> tuple[Row, str]:
+def _reversed_image(tables: Tables, row: Row, edit: EditedValue) -> tuple[Row, str]:
     """The row as it should be now, and the reason if some of the edit stays."""
-    before, after = edit.before, edit.after
-    if _arrived(edit):
+    before, after, labels = edit.before, edit.after, tables.labels
+    is_relabelled = labels.current(row.label_id) != labels.current(after["label"])
+    moved = f"was moved to {quoted(row.label)} since" if row.label else "lost its label since"
+    if wording.arrived(edit):
         if row.removed:
-            return row, ""
-        if row.label != after["label"]:
-            return row, _moved_since(row)
-        if row.attributes != after["attributes"]:
-            return row, "its attributes were edited since"
+            return row, "was deleted since"
+        if is_relabelled or row.attributes != after["attributes"]:
+            return row, moved if is_relabelled else "had its attributes edited since"
         if before is None:
-            return replace(row, removed=BY_USER), ""
-        earlier = {name: before[name] for name in ("label", "attributes", "corrected", "removed")}
-        return replace(row, **earlier), ""
-    if after["removed"] and not before["removed"]:
-        if row.removed and not is_restorable:
-            return row, NO_VECTOR
-        row = replace(row, removed="")
-    elif row.removed and not (after["removed"] or follows_rename):
-        return row, "it was deleted since"
+            return replace(row, removed=UNDONE), ""
+        row = replace(row, removed=before["removed"], attributes=before["attributes"])
+        return _with_label(tables, row, before), ""
     reason = ""
-    if "path" in after or "digest" in after:
-        reason = "" if row.removed else "its file was moved or changed, and files are left alone"
-    if row.label == after["label"]:
-        row = replace(row, label=before["label"], corrected=before.get("corrected", row.corrected))
-    elif row.label != before["label"] != after["label"]:
-        reason = _moved_since(row)
+    if after["removed"] and not before["removed"]:
+        row, reason = replace(row, removed=""), "" if row.removed else "was restored since"
+    elif row.removed and not after["removed"]:
+        return row, "was deleted since"
+    if not row.removed and after.keys() & {"path", "digest", "box"}:
+        reason = "was moved or changed on the disk, and an undo leaves files alone"
+    if before["label"] != after["label"]:
+        if before["label"] and not labels.name(before["label"]):
+            reason = "had a label that was erased since"
+        elif not is_relabelled:
+            row = _with_label(tables, row, before)
+        elif labels.current(row.label_id) != labels.current(before["label"]):
+            reason = moved
     attributes = dict(row.attributes)
     old, new = before.get("attributes", {}), after.get("attributes", {})
     for key in {**old, **new}:
         if attributes.get(key) == new.get(key):
             attributes[key] = old.get(key)
         elif attributes.get(key) != old.get(key) != new.get(key):
-            reason = f"its attribute {quoted(key)} was edited since"
-    return replace(row, attributes={k: x for k, x in attributes.items() if x is not None}), reason
+            reason = f"had its attribute {quoted(key)} edited since"
+    return with_attributes(row, {k: x for k, x in attributes.items() if x is not None}), reason
 
 
-def _moved_since(row: Row) -> str:
-    return f"it was moved to {quoted(row.label)} since" if row.label else "it lost its label since"
+def _with_label(tables: Tables, row: Row, facts: dict) -> Row:
+    """To take away what a folder gave is a correction."""
+    corrected = facts.get("corrected", row.corrected or row.has_file)
+    id = facts["label"]
+    return replace(row, label=tables.labels.name(id), label_id=id, corrected=corrected)
 
 
 def _reverse_sample(tables: Tables, edit: EditedValue) -> str:
     (sample,) = tables.samples.by_id([int(edit.subject)]).values()
-    before = edit.before or edit.after | {"removed": True}
-    if before["label"] != edit.after["label"]:
-        if sample.label != edit.after["label"]:
-            return _CHANGED_SINCE
-        sample = replace(sample, label=before["label"])
+    before, labels = edit.before or edit.after | {"removed": True}, tables.labels
+    if labels.current(sample.label_id) != labels.current(edit.after["label"]):
+        return f"The sample {quoted(sample.as_row().file_name)} was corrected since."
+    said = {name: before[name] for name in ("last_image", "absent") if name in before}
+    sample = replace(sample, label=labels.name(before["label"]), label_id=before["label"], **said)
     if before["removed"] != edit.after["removed"]:
-        sample = replace(sample, removed_at=int(time.time()) if before["removed"] else None)
+        sample = replace(sample, removed_at=history.now() if before["removed"] else None)
     tables.samples.put([sample])
     tables.set_state(changes_at_fit=None)
     return ""
@@ -192,9 +212,11 @@ def _reverse_source(tables: Tables, edit: EditedValue) -> str:
     path = (edit.before or edit.after)["path"]
     now = next((x for x in tables.sources.recorded() if x.path == path), None)
     if now != (edit.after and Source(**edit.after)):
-        return f"{quoted(path)} was added, moved or removed since"
+        return f"{quoted(path)} was added, moved or removed since."
     tables.sources.remove([path])
-    tables.sources.add([Source(**edit.before)] if edit.before else [])
+    if edit.before:
+        source = Source(**edit.before)
+        tables.sources.add([source] if source.id else tables.numbered([source]))
     return ""
 
 
@@ -202,7 +224,7 @@ def _reverse_review(tables: Tables, edit: EditedValue) -> str:
     low, high, reviewer = json.loads(edit.subject)
     now = tables.reviews.of_pair(low, high).get(reviewer)
     if (now and now.same) != (edit.after and edit.after["same"]):
-        return "the pair was decided again since"
+        return "The pair was decided again since."
     tables.reviews.set(low, high, reviewer, **(edit.before or {"same": None}))
     return ""
 
@@ -210,7 +232,7 @@ def _reverse_review(tables: Tables, edit: EditedValue) -> str:
 def _reverse_setting(tables: Tables, edit: EditedValue) -> str:
     before, after = (None if x is None else base64.b64decode(x) for x in (edit.before, edit.after))
     if tables.setting(edit.subject) != after:
-        return _CHANGED_SINCE
+        return f"The setting {quoted(edit.subject)} was changed since."
     tables.choose_setting(edit.subject, before)
     return ""
 
@@ -221,11 +243,11 @@ def _reverse_search_method(tables: Tables, edit: EditedValue) -> str:
 
 
 def _reverse_model(tables: Tables, edit: EditedValue) -> str:
-    if edit.subject == EMBEDDER:  # the caller has embedded the images again, and switched
+    if edit.subject == EMBEDDER:  # the images were embedded again, and it has switched
         is_back = edit.before in (None, tables.state.model_name)
-        return "" if is_back else "the index was rebuilt again since"
+        return "" if is_back else "The index was rebuilt again since."
     if tables.state.finder_name != (edit.after or ""):
-        return _CHANGED_SINCE
+        return "The finder was changed since."
     tables.use_finder(edit.before or "")
     return ""
 

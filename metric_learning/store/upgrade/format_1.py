@@ -18,8 +18,7 @@ from metric_learning.store.location import FORMAT_1_FILE
 from metric_learning.store.records import Damaged, Row
 from metric_learning.store.tables import Tables
 
-PART = re.compile(r"(gallery|model)-[0-9a-f]{32}")
-LEFTOVERS = (FORMAT_1_FILE, "writer.lock")
+_PART = re.compile(r"(gallery|model)-[0-9a-f]{32}")
 _COLUMNS = ("identity", "path", "label", "box", "stamp", "digest")
 
 
@@ -43,7 +42,7 @@ def manifest_in(folder: Path) -> dict | None:
 def convert(folder: Path, manifest: dict, new: Tables) -> None:
     with _checked():
         name, model = manifest["gallery"], manifest["model"]
-        if not (PART.fullmatch(name) and PART.fullmatch(model["folder"])):
+        if not (_PART.fullmatch(name) and _PART.fullmatch(model["folder"])):
             raise ValueError(f"{FORMAT_1_FILE} names a folder that is not its own")
         facts = json.loads((folder / name / "gallery.json").read_bytes())
         vectors = load_file(folder / name / "vectors.safetensors")["vectors"]
@@ -68,8 +67,6 @@ def convert(folder: Path, manifest: dict, new: Tables) -> None:
     new.bundles.register(bundle)
     new.use_embedder(bundle)
     new.put(rows, dict(enumerate(vectors, 1)))
-    if calibration := facts.get("calibration"):
-        new.set_setting("calibration", json.dumps(calibration).encode())
 
 
 def _check(vectors: np.ndarray, count: int) -> None:

@@ -1,0 +1,1 @@
+"""Indexes of earlier formats. Nothing here is imported until one is met."""
