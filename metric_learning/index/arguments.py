@@ -11,11 +11,13 @@ from metric_learning.errors import InputError
 from metric_learning.inference.inputs import boxed
 from metric_learning.inference.tiles import MOST_THINGS
 from metric_learning.messages import quoted
-from metric_learning.readers.dataset import label_array
 from metric_learning.readers.images import Images
-from metric_learning.store.records import encoded
-
-MOST_LABEL_BYTES, MOST_ATTRIBUTES, LONGEST_ATTRIBUTE = 2000, 200, 10_000
+from metric_learning.readers.labels import (
+    MAX_ATTRIBUTE_LENGTH,
+    MAX_ATTRIBUTES,
+    check_label_length,
+    label_array,
+)
 
 Boxes = Sequence[int] | Sequence[Sequence[int]] | None
 Ids = int | Iterable[int]
@@ -24,42 +26,33 @@ Ids = int | Iterable[int]
 def checked_label(label: Any) -> str:
     """As the readers would spell it. "" is no label."""
     text = "" if label == "" else str(label_array([label], 1, "label")[0])
-    check_length(text)
+    check_label_length(text)
     return text
-
-
-def check_length(label: str) -> None:
-    if len(encoded(label)) > MOST_LABEL_BYTES:
-        raise InputError(
-            f"the label {quoted(label)} is over {MOST_LABEL_BYTES:,} bytes. Shorten it."
-        )
 
 
 def checked_attributes(given: Mapping[str, Any] | None, name: str = "attributes") -> dict[str, str]:
     """Numbers become text."""
     if given is None:
         return {}
-    if not isinstance(given, Mapping) or len(given) > MOST_ATTRIBUTES:
-        raise InputError(
-            f"{name}: give a dict of at most {MOST_ATTRIBUTES} names and their values."
-        )
+    if not isinstance(given, Mapping) or len(given) > MAX_ATTRIBUTES:
+        raise InputError(f"{name}: give a dict of at most {MAX_ATTRIBUTES} names and their values.")
     for key, value in given.items():
         if not (isinstance(key, str) and key and isinstance(value, str | Number)):
             raise InputError(
                 f"{name}: {quoted(str(key))} needs a name, and text or a number as its value."
             )
-        if len(key) + len(str(value)) > LONGEST_ATTRIBUTE:
+        if len(key) + len(str(value)) > MAX_ATTRIBUTE_LENGTH:
             raise InputError(
-                f"{name}: {quoted(key)} is over {LONGEST_ATTRIBUTE:,} characters. Shorten it."
+                f"{name}: {quoted(key)} is over {MAX_ATTRIBUTE_LENGTH:,} characters. Shorten it."
             )
     return {key: str(value) for key, value in given.items()}
 
 
 def merged_attributes(held: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
     merged = {**held, **given}
-    if len(merged) > max(MOST_ATTRIBUTES, len(held)):
+    if len(merged) > max(MAX_ATTRIBUTES, len(held)):
         raise InputError(
-            f"attributes: an image may have {MOST_ATTRIBUTES}, and this makes {len(merged)}. "
+            f"attributes: an image may have {MAX_ATTRIBUTES}, and this makes {len(merged)}. "
             "Delete some first."
         )
     return merged

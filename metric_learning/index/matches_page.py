@@ -5,6 +5,7 @@ import io
 import logging
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
+from itertools import chain, repeat
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageOps
@@ -14,10 +15,11 @@ from metric_learning.index.description import pictures
 from metric_learning.index.index import Index
 from metric_learning.index.results import Match, SearchResult, answer_text
 from metric_learning.readers.images import Images
-from metric_learning.report.html import THUMBNAIL_SIDE, Card, thumbnail, write_page
-from metric_learning.report.pictured import small_picture
+from metric_learning.report.html import THUMBNAIL_SIDE, Card, small_picture, thumbnail, write_page
 
-MOST_PICTURES, _POINTS_SIDE, _MOST_LINES = 3000, 320, 40
+MOST_PICTURES = 3000  # more make a page that a browser is slow to open
+_POINTS_SIDE = 320  # pixels
+_MOST_LINES = 40  # more would hide the pictures
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +29,7 @@ def write_matches_page(
 ) -> None:
     """No ticks or crosses, which in a report mean right and wrong: a search knows neither.
 
-    `queries` has the one image of each result.
+    `queries` has the one image of each result, and is empty for a search in words.
     """
     shown = results[
         : max(1, MOST_PICTURES // (1 + max((len(x.matches) for x in results), default=0)))
@@ -49,10 +51,14 @@ def write_matches_page(
         (
             result,
             answer_text(result),
-            Card(thumbnail(partial(small_picture, query, 0)), "query", result.query),
-            _points_picture(index, query, result),
+            Card(
+                thumbnail(partial(small_picture, query, 0)) if query else None,
+                "query",
+                result.query,
+            ),
+            query and _points_picture(index, query, result),
         )
-        for query, result in zip(queries, shown, strict=False)
+        for query, result in zip(chain(queries, repeat(None)), shown, strict=False)
     ]
     write_page(path, "matches.html", index=str(index), rows=rows, card_of=card, total=len(results))
 

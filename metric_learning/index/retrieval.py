@@ -8,7 +8,8 @@ import numpy as np
 
 from metric_learning.index.description.queries import DescribedQuery
 from metric_learning.index.results import Match
-from metric_learning.store.records import Damaged, Where
+from metric_learning.store.filters import Conditions, parse_filter
+from metric_learning.store.records import Damaged
 from metric_learning.store.sql import batches
 from metric_learning.store.tables import Tables
 
@@ -53,13 +54,17 @@ class Retrieved:
 
 
 def retrieve(
-    tables: Tables, queries: Sequence[DescribedQuery], k: int, where: Where, one_per_label: int = 0
+    tables: Tables,
+    queries: Sequence[DescribedQuery],
+    k: int,
+    where: Conditions,
+    one_per_label: int = 0,
 ) -> Iterator[Retrieved]:
     """`k` images for each query, and more if it takes more to hold `one_per_label` labels."""
     for some in batches(queries, _QUERIES_AT_ONCE):
         stored = tables.images.by_digest(query.digest for query in some if query.digest)
-        allowed = tables.images.ids_with(where) if where and stored else None
-        stored = [x for x in stored if not x.removed and (allowed is None or x.id in allowed)]
+        allowed = tables.passing(parse_filter(where)) if stored else None
+        stored = [x for x in stored if not x.removed and (allowed is None or allowed[x.id])]
         for found in _nearest(tables, some, k, where):
             query, depth = found.query, k
             while len(found.ids) == depth and _count_labels(found) < one_per_label:
@@ -82,7 +87,7 @@ def _count_labels(found: Retrieved) -> int:
 
 
 def _nearest(
-    tables: Tables, queries: Sequence[DescribedQuery], k: int, where: Where
+    tables: Tables, queries: Sequence[DescribedQuery], k: int, where: Conditions
 ) -> list[Retrieved]:
     depth = k + max(len(query.left_out) for query in queries)
     ids, scores = tables.nearest(np.stack([query.vector for query in queries]), depth, where)
@@ -106,14 +111,14 @@ def matches_of(
     ]
 
 
-def neighbours_of(tables: Tables, ids: list[int], k: int, where: Where) -> list[list[Match]]:
+def neighbours_of(tables: Tables, ids: list[int], k: int, where: Conditions) -> list[list[Match]]:
     pairs = zip(ids, tables.vectors(ids), strict=True)
     queries = [DescribedQuery("", None, vector, left_out=[id]) for id, vector in pairs]
     found = retrieve(tables, queries, k, where)
     return [matches_of(tables, each, range(len(each.ids)), {}) for each in found]
 
 
-def vectors_of(tables: Tables, most: int, where: Where | None, label: str) -> np.ndarray:
+def vectors_of(tables: Tables, most: int, where: Conditions, label: str) -> np.ndarray:
     """Those of the label's newest images."""
     return tables.vectors(tables.images.newest_ids(label, where, most))
 

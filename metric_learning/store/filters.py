@@ -34,8 +34,6 @@ _HASH_BYTES = 12
 _SELECT = "SELECT id FROM gallery_attributes WHERE pair"
 _AFTER = b"\xff" * 32  # a key with this appended sorts after all that begin with it
 
-Conditions = str | Sequence[str] | Mapping[str, Any] | None
-
 logger = logging.getLogger(__name__)
 
 
@@ -131,9 +129,10 @@ class Filter:
 
 
 NO_FILTER = Filter()
+Conditions = Filter | str | Sequence[str] | Mapping[str, Any] | None
 
 
-def parse_filter(given: Conditions | Filter) -> Filter:
+def parse_filter(given: Conditions) -> Filter:
     """From texts such as "price<=50", or from keys and the values that each may have."""
     if isinstance(given, Filter):
         return given

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import psycopg
 
-from metric_learning.store import images
 from metric_learning.store.files import FolderWriter, KeptFiles, checksums
+from metric_learning.store.filters import Conditions, Filter, parse_filter
 from metric_learning.store.records import Damaged
 from metric_learning.store.sql import Sql, batches
 from metric_learning.store.tables import Tables
@@ -118,12 +118,13 @@ class PostgresTables(Tables):
             for id, vector in vectors.items():
                 copy.write_row((id, header + vector.astype(">f4").tobytes()))
 
-    def nearest(self, queries: np.ndarray, k: int, where: Any = None) -> Nearest:
+    def nearest(self, queries: np.ndarray, k: int, where: Conditions = None) -> Nearest:
+        where = parse_filter(where)
         found = [self._nearest(query, min(k, self.state.images), where) for query in queries]
         pairs = np.array(found, np.float64).reshape(len(found), len(found[0]) if found else 0, 2)
         return Nearest(pairs[..., 0].astype(np.int64), pairs[..., 1].astype(np.float32))
 
-    def _nearest(self, query: np.ndarray, k: int, where: Any) -> list[tuple]:
+    def _nearest(self, query: np.ndarray, k: int, where: Filter) -> list[tuple]:
         """HNSW filters after it has chosen, so a search with a filter goes without it."""
         text = f"[{','.join(map(str, query))}]"
         select = "SELECT id, -(embedding <#> $1::vector) FROM gallery_vectors"
@@ -133,13 +134,9 @@ class PostgresTables(Tables):
             found = self.sql.query(f"{select} ORDER BY {order} LIMIT $3", text, text, k)
             if len(found) == k:  # removed rows take candidates' places until they are vacuumed
                 return sorted(found, key=lambda pair: (-pair[1], pair[0]))
-        if hasattr(where, "sql"):
-            condition, pairs = where.sql(3, "gallery_vectors.id")
-            condition = f"WHERE {condition}"
-        else:
-            ids, pairs = vars(images)["having"](where, 3) if where else ("", [])
-            condition = f"WHERE id IN ({ids})" if where else ""
-        return self.sql.query(f"{select} {condition} ORDER BY 2 DESC, 1 LIMIT $2", text, k, *pairs)
+        condition, keys = where.sql(3, "gallery_vectors.id")
+        sql = f"{select} WHERE {condition} ORDER BY 2 DESC, 1 LIMIT $2"
+        return self.sql.query(sql, text, k, *keys)
 
     @property
     def _halved(self) -> str:

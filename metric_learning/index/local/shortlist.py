@@ -13,7 +13,7 @@ from metric_learning.index.local.verification import KEYPOINTS as KEYPOINTS
 from metric_learning.index.local.votes import LocalVotes, Shortlist
 from metric_learning.index.retrieval import Retrieved
 from metric_learning.inference.local_features import LocalFeatures
-from metric_learning.store.records import Where
+from metric_learning.store.filters import Conditions, parse_filter
 from metric_learning.store.sql import batches
 from metric_learning.store.tables import Tables
 
@@ -67,11 +67,12 @@ class Nominator:
         self._votes: LocalVotes | None = None
         self._codebook, self._revision = "", 0
 
-    def shortlist(self, tables: Tables, found: Retrieved, where: Where) -> Retrieved:
+    def shortlist(self, tables: Tables, found: Retrieved, where: Conditions) -> Retrieved:
         """Adds the images with the most votes, and lists their rows in `to_verify`."""
         if not (features := found.query.local):
             return found
-        allowed = tables.images.ids_with(where) if where else None
+        passing = tables.passing(parse_filter(where))
+        allowed = None if passing is None else np.flatnonzero(passing)
         with self._lock:
             if not (votes := self._current(tables)):
                 return found
