@@ -16,7 +16,7 @@ from html import escape
 from pathlib import Path
 
 from metric_learning import Embedder, evaluate
-from metric_learning.training.tasks.distil import seconds_a_photo
+from metric_learning.training.tasks.distil_parts import seconds_a_photo
 
 PANEL, LEFT, WIDTH, BOTTOM, HEIGHT = 410, 60, 320, 240, 190
 

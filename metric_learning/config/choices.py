@@ -10,28 +10,34 @@ from metric_learning.config.validation import validated
 
 
 class Effort(Options):
-    below: float
-    """For data on which the untuned model's MAP@R stays below this."""
-    options: Config
+    model: ModelName | None = None
+    """The backbone that it is for. Left out: any."""
+    below: float = 2
+    """It is for data on which the untuned model's MAP@R stays below this."""
+    catalogue: bool | None = None
+    """Whether the data must be one. Left out: either way."""
     side: int = 0
-    """The least size, for backbones that have it. Near chance, untuned scores cannot show it."""
+    """A size to take in place of the one that was tried. Untuned scores cannot show its gain."""
+    training_scale: float = 1
+    """The training images' sides, as a share of those in use: a crop shows less of the photo."""
+    options: Config = Config()
 
 
 class Choices(Options):
-    sides: dict[ModelName, tuple[int, ...]]
-    """For each backbone, image sizes as the side of a square, the smallest first."""
+    sides: dict[ModelName, int]
+    """The backbones, each with the side of a square of its pixels. The first is the default."""
     images: int
     """How many training images each candidate embeds."""
-    tries_geometries: bool = True
-    training_scale: float
-    """The training images' sides, as a share of those in use: a crop shows less of the photo."""
-    whitening: tuple[float, ...]
-    efforts: tuple[Effort, ...] = ()
-    """The hardest first. Their epochs are for the first backbone at its first size."""
+    tries_crop: bool = True
+    efforts: tuple[Effort, ...]
+    """The first that fits is taken."""
 
-    def effort_for(self, map_at_r: float) -> Effort:
-        usual = Effort(below=1, options=Config())
-        return next((effort for effort in self.efforts if map_at_r < effort.below), usual)
+    def effort_for(self, model: str, map_at_r: float, is_catalogue: bool) -> Effort:
+        for effort in self.efforts:
+            is_for_data = map_at_r < effort.below and effort.catalogue in (None, is_catalogue)
+            if is_for_data and effort.model in (None, model):
+                return effort
+        return Effort()
 
 
 def choices_of(recipe: Path) -> Choices | None:

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -18,8 +19,9 @@ from metric_learning.metrics.embeddings import NO_LABEL, Embeddings, unit_length
 from metric_learning.metrics.scores import score
 from metric_learning.metrics.whitening import USUAL_STRENGTH, fit_whitening
 from metric_learning.models.table import MODELS, Shape
-from metric_learning.readers.images import Images
+from metric_learning.readers.dataset import Images, Retrieval
 from metric_learning.readers.samplers import sample_with_positives
+from metric_learning.readers.sightings import grouped
 
 log = logging.getLogger(__name__)
 BACKBONES = ("SigLIP2-base", "DINOv2-small")
@@ -30,8 +32,8 @@ LEAST_CLASSES = 8
 """Of two or more images. With fewer, a score says more of chance than of the backbone."""
 LEAST_UNLABELLED_IMAGES = 20
 """Fewer have too few pairs of neighbours to compare."""
-STANDARD_ERRORS = 1
-"""By so much a later candidate must lead, since its gain could otherwise be chance."""
+NEAR_CHANCE = 0.3
+"""A MAP@R below which only a long tuning tells the classes apart, as with animals' markings."""
 
 
 @dataclass(frozen=True)
@@ -101,12 +103,18 @@ class Choice:
         for candidate, failure in failures:
             log.warning("%s is left out of the choice: %s", candidate.model, failure)
 
+    @cached_property
+    def _sample(self) -> Images:
+        """Photos of one sighting do not answer each other."""
+        sample = self.images.take(self.rows)
+        return sample if self.is_guess else grouped(Retrieval(sample)).query
+
     @property
     def _is_open(self) -> bool:
         return not hasattr(self, "chosen")
 
     def _try(self, candidate: Candidate, embedder: Embedder) -> None:
-        sample = self.images.take(self.rows)
+        sample = self._sample
         if len(sample):
             log.info("Trying %s, on %d photos.", candidate, len(sample))
         vectors = embedder.embed(sample) if len(sample) else np.empty((0, 0), np.float32)
@@ -122,9 +130,18 @@ class Choice:
                 ours, theirs = (class_precisions(sample, each) for each in (vectors, self.vectors))
                 error = _standard_error(ours - theirs)
             self.trials |= {self.chosen: float(theirs.mean()), candidate: float(ours.mean())}
-            wins = ours.mean() - theirs.mean() > STANDARD_ERRORS * error
+            wins = ours.mean() - theirs.mean() > self._needed_lead(candidate) * error
         if wins:
             self.chosen, self.embedder, self.vectors = candidate, embedder, vectors
+
+    def _needed_lead(self, candidate: Candidate) -> float:
+        """In standard errors. Near chance, the smaller backbone wins unless it is clearly worse."""
+        if candidate.model == self.chosen.model:
+            return 0
+        ours, theirs = (MODELS[each.model].variant for each in (candidate, self.chosen))
+        is_smaller = ours and theirs and ours.width < theirs.width
+        is_hard = not self.is_guess and max(self.trials.values()) < NEAR_CHANCE
+        return -2 if is_hard and is_smaller else 1
 
 
 def choose_backbone(

@@ -26,24 +26,28 @@ def fit_whitening(
 ) -> Whitening | None:
     """The inverse root of the covariance within classes, shrunk towards the identity.
 
-    None if `strength` is 0, or if no class has two different vectors.
+    None if `strength` is 0, or if all the vectors are equal.
     """
     vectors, labels = np.asarray(vectors, np.float64), np.asarray(labels)
-    is_labelled = labels.astype(str) != NO_LABEL
-    _, members, sizes = np.unique(labels[is_labelled], return_inverse=True, return_counts=True)
-    sums = np.zeros((len(sizes), vectors.shape[1]))
-    np.add.at(sums, members, vectors[is_labelled])
-    residuals = vectors[is_labelled] - (sums / sizes[:, None])[members]
-    if not strength or np.square(residuals).sum() < _LEAST_VARIANCE:
+    if not strength or not len(vectors) or vectors.var(axis=0).sum() < _LEAST_VARIANCE:
         return None
-    mean = vectors.mean(axis=0)
-    covariance = (1 - TOTAL_SHARE) * _scatter(residuals) + TOTAL_SHARE * _scatter(vectors - mean)
-    variances, axes = np.linalg.eigh(covariance)
-    scales = (strength * variances + 1 - strength) ** -0.5
-    return Whitening(mean.astype(np.float32), ((axes * scales) @ axes.T).astype(np.float32))
+    _, members, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    sums = np.zeros((len(sizes), vectors.shape[1]))
+    np.add.at(sums, members, vectors)
+    has_pair = (labels.astype(str) != NO_LABEL) & (sizes[members] > 1)
+    residuals, mean = (vectors - (sums / sizes[:, None])[members])[has_pair], vectors.mean(axis=0)
+    rows = np.vstack([_scaled(residuals, 1 - TOTAL_SHARE), _scaled(vectors - mean, TOTAL_SHARE)])
+    if len(rows) < len(mean):  # many times quicker for a small gallery
+        axes, deviations, _ = np.linalg.svd(rows.T, full_matrices=False)
+        variances = deviations**2
+    else:
+        variances, axes = np.linalg.eigh(rows.T @ rows)
+    usual, scales = (1 - strength) ** -0.5, (strength * variances + 1 - strength) ** -0.5
+    matrix = usual * np.eye(len(mean)) + (axes * (scales - usual)) @ axes.T
+    return Whitening(mean.astype(np.float32), matrix.astype(np.float32))
 
 
-def _scatter(deviations: np.ndarray) -> np.ndarray:
-    """Scaled to a mean variance of 1."""
-    scatter = deviations.T @ deviations
-    return scatter * len(scatter) / np.trace(scatter)
+def _scaled(deviations: np.ndarray, variance: float) -> np.ndarray:
+    """So that their scatter has this mean variance."""
+    total = max(np.square(deviations).sum(), _LEAST_VARIANCE)
+    return deviations * np.sqrt(variance * deviations.shape[1] / total)

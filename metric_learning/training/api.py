@@ -19,8 +19,9 @@ from metric_learning.training.observers.callbacks import Callback
 from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.final import final_folder, final_plan, is_measured
 from metric_learning.training.planning.location import claimed_folder
-from metric_learning.training.planning.plan import OwnParts, Plan, make_plan
+from metric_learning.training.planning.plan import Plan, make_plan
 from metric_learning.training.result import TrainResult, result_of
+from metric_learning.training.tasks.base import OwnParts
 
 
 def train(

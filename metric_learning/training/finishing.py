@@ -5,18 +5,33 @@ from collections.abc import Callable
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors
+from metric_learning.evaluation.choosing import unseen_precisions
+from metric_learning.evaluation.sightings import as_scored
 from metric_learning.graph.ranks import Ranks
+from metric_learning.inference.batches import embeddings_of
+from metric_learning.metrics.whitening import fit_whitening
+from metric_learning.readers.dataset import Retrieval
+from metric_learning.readers.samplers import sample_with_positives
 from metric_learning.training.blending import (
     TUNED_SHARES,
-    UNJUDGED_SHARE,
-    BlendJudge,
+    UNSCORED_SHARE,
     best_share,
     blended,
     blends,
+    is_held_out,
 )
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.trainer import Trainer
-from metric_learning.training.whitening import fit_whitening, whitening_sample
+
+SCORED_IMAGES = 200
+"""That choose the blend: so many of the held-out classes, and so many of the others."""
+LEAST_WHITENED = 400
+LEAST_WHITENED_VIEWS = 1000
+"""Synthetic views show less of how a class varies."""
+MOST_WHITENED = 4000
+"""Several times the length of a vector. Recall rises up to there."""
+TRAINED_PER_WHITENED = 8
+"""Images, so that the whitening adds little to the run's time."""
 
 Embed = Callable[[Tensors, np.ndarray], np.ndarray]
 """Tensors laid over the run's weights, and rows of the training images -> their vectors."""
@@ -27,10 +42,12 @@ class Finishing:
 
     def __init__(self, plan: Plan, trainer: Trainer, ranks: Ranks, embed: Embed) -> None:
         self._plan, self._trainer, self._ranks, self._embed = plan, trainer, ranks, embed
-        self._classes = plan.class_numbers
-        self._judge = BlendJudge(
-            plan.config, self._classes, lambda share, rows: embed(self._blend(share), rows)
-        )
+        self._classes = classes = plan.class_numbers
+        self._is_unseen = is_unseen = is_held_out(plan.config, classes)
+        rng, self._scored = np.random.default_rng(plan.config.seed), np.arange(0)
+        for rows in map(np.flatnonzero, (is_unseen, ~is_unseen)) if is_unseen.any() else ():
+            sample = rows[sample_with_positives(classes[rows], SCORED_IMAGES, rng)]
+            self._scored = np.concatenate([self._scored, sample])
 
     def overlay(self, is_tested: bool) -> Tensors:
         """For the run's first and last iterations. Those between have none."""
@@ -45,42 +62,36 @@ class Finishing:
             and (stored := resumed.tensors("blended") | resumed.tensors("whitening"))
         ):
             return stored
-        return self._last_overlay()
+        if progress.iteration and self._is_unseen.any():
+            self._choose_share()
+        elif progress.iteration and blends(config):
+            progress.tuned_share = UNSCORED_SHARE if config.blend_holdout else config.tuned_share
+        blend = self._blend(progress.tuned_share)
+        return blend | self._whitening(blend)
 
     def _first_overlay(self) -> Tensors:
         """The run is measured against a parent as it is deployed, or against no tuning at all."""
-        config = self._plan.config
         if self._plan.parent_whitening is not None:
             return self._plan.parent_whitening
-        if config.blend_holdout and blends(config) and config.whitening:
-            return self._whitening(self._judge.rows, self._judge.vectors(0))
-        return {}
+        config = self._plan.config
+        return self._whitening({}) if config.blend_holdout and blends(config) else {}
 
-    def _last_overlay(self) -> Tensors:
-        config, progress = self._plan.config, self._plan.progress
-        known_rows, known = np.arange(0), []
-        if progress.iteration and self._judge.can_judge:
-            known_rows, known = self._judge.rows, [self._choose_share()]
-        elif progress.iteration and blends(config):
-            progress.tuned_share = UNJUDGED_SHARE if config.blend_holdout else config.tuned_share
-        blend = self._blend(progress.tuned_share)
-        if not config.whitening:
-            return blend
-        trained = progress.iteration * config.train_batch_size
-        sample = whitening_sample(self._classes, trained, config.seed, bool(config.made_views))
-        rows = np.setdiff1d(sample, known_rows)
-        vectors = np.concatenate([*known, self._embed(blend, rows)])
-        return blend | self._whitening(np.concatenate([known_rows, rows]), vectors)
+    def _choose_share(self) -> None:
+        plan, rows, is_unseen = self._plan, self._scored, self._is_unseen[self._scored]
+        images = as_scored(Retrieval(plan.images.take(rows)), plan.dataset).query
 
-    def _choose_share(self) -> np.ndarray:
-        """Notes the best blend in the run's progress, and gives its vectors."""
-        vectors = [self._judge.vectors(share) for share in TUNED_SHARES]
-        precisions = self._ranks.broadcast(np.array([*map(self._judge.precisions, vectors)]))
-        progress, best = self._plan.progress, best_share(precisions)
+        def precisions_at(share: float) -> np.ndarray:
+            embeddings = embeddings_of(images, self._embed(self._blend(share), rows))
+            return unseen_precisions(embeddings, is_unseen, plan.config.whitening)
+
+        precisions = self._ranks.broadcast(np.array([*map(precisions_at, TUNED_SHARES)]))
+        precisions = precisions[:, is_unseen & ~np.isnan(precisions[0])]
+        if not precisions.size:  # each held-out class is one sighting
+            plan.progress.tuned_share = UNSCORED_SHARE
+            return
         scores = precisions.mean(axis=1).tolist()
-        progress.blend_scores = dict(zip(TUNED_SHARES, scores, strict=True))
-        progress.tuned_share = TUNED_SHARES[best]
-        return vectors[best]
+        plan.progress.blend_scores = dict(zip(TUNED_SHARES, scores, strict=True))
+        plan.progress.tuned_share = TUNED_SHARES[best_share(precisions)]
 
     def _blend(self, share: float) -> Tensors:
         if share == 1:
@@ -89,5 +100,17 @@ class Finishing:
         tuned = self._trainer.read("weights") | self._trainer.read("averaged")
         return blended(self._trainer.first_weights, tuned, share)
 
-    def _whitening(self, rows: np.ndarray, vectors: np.ndarray) -> Tensors:
-        return fit_whitening(vectors, self._classes[rows], self._plan.config.whitening)
+    def _whitening(self, blend: Tensors) -> Tensors:
+        config = self._plan.config
+        if not config.whitening:
+            return {}
+        trained = config.total_iter_num * config.train_batch_size
+        least = LEAST_WHITENED_VIEWS if config.made_views else LEAST_WHITENED
+        count = int(np.clip(trained // TRAINED_PER_WHITENED, least, MOST_WHITENED))
+        count = MOST_WHITENED if self._trainer.views.are_plain else count
+        sample = sample_with_positives(self._classes, count, np.random.default_rng(config.seed))
+        # In the same batches as for the blend, whose frozen outputs are kept.
+        parts = [self._scored, np.setdiff1d(sample, self._scored)]
+        vectors = np.concatenate([self._embed(blend, rows) for rows in parts if len(rows)] or [[]])
+        fitted = fit_whitening(vectors, self._classes[np.concatenate(parts)], config.whitening)
+        return {"whitening.mean": fitted.mean, "whitening.matrix": fitted.matrix} if fitted else {}

@@ -30,7 +30,6 @@ from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.result import TrainResult, result_of
 from metric_learning.training.saving.saver import Saver
-from metric_learning.training.tasks import task_of
 from metric_learning.training.testing.tester import Tester
 from metric_learning.training.trainer import Trainer
 
@@ -54,7 +53,7 @@ def _run(plan: Plan, folder: Path | None) -> None:
 def _train(plan: Plan, folder: Path | None, executor: Executor, ranks: Ranks) -> None:
     interrupts = Interrupts()
     check_agreement(plan, ranks)
-    task = task_of(plan.config)
+    task = plan.task.parts()
     reading = task.reader(plan, executor, ranks)
     views = ViewCache(plan, executor, reading, ranks, interrupts)
     trainer = Trainer(plan, executor, ranks, views)
@@ -77,7 +76,7 @@ def choose_observers(
 ) -> list[Observer]:
     """In the order in which they get each event. The KPI lines must be the last on stdout."""
     config, console, pace = plan.config, Console(folder), Pace(plan, executor)
-    task = task_of(config)
+    task = plan.task.parts()
     return [
         MetricsFile(plan, folder),
         console,
@@ -91,5 +90,5 @@ def choose_observers(
         Callbacks(plan),
         task.report(plan, folder, console),
         task.summary(plan, folder, console),
-        *([KpiLines(plan, console)] if config.enable_ce else []),
+        *([KpiLines(plan, console, task.kpi)] if config.enable_ce else []),
     ]

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from metric_learning.checkpoint.format import Checkpoint, Tensors
-from metric_learning.checkpoint.model import matching, whitening_in
+from metric_learning.checkpoint.model import matching
 from metric_learning.errors import InputError, RunError
 from metric_learning.graph.encoder import require_fit
 from metric_learning.graph.executor import Executor, Program
@@ -28,7 +28,7 @@ GROUPS = ("weights", "optimizer", "averaged")
 class Trainer:
     def __init__(self, plan: Plan, executor: Executor, ranks: Ranks, views: ViewCache) -> None:
         self._plan, self._config = plan, plan.config
-        self._executor, self._ranks = executor, ranks
+        self._executor, self._ranks, self.views = executor, ranks, views
 
         def programs(phase: Phase) -> list[Program]:
             """One for each batch of an update. Only the last changes the weights."""
@@ -58,8 +58,7 @@ class Trainer:
             if plan.pretrained:
                 self.write("weights", matching(plan.pretrained, shapes, source))
                 plan.pretrained.clear()
-            if plan.teacher:
-                self.write("weights", whitening_in(plan.teacher.weights))
+            self.write("weights", plan.task.fixed_weights())
             self._start_average()
         for group in ("weights", "averaged") if ranks.count > 1 else ():
             executor.write(self._persistables[group], ranks.broadcast_all(self.read(group)))

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from metric_learning.metrics.whitening import fit_whitening
 
@@ -22,8 +23,22 @@ def test_it_carries_over_to_other_classes():
     assert _recall(whitening(vectors), labels) > _recall(vectors, labels) + 0.2
 
 
-def test_unlabelled_images_are_no_class():
-    vectors = np.random.default_rng(0).normal(size=(6, 4))
-    assert fit_whitening(vectors, np.array(["", "", "", "a", "b", "c"])) is None
-    assert fit_whitening(vectors[:0], np.array([], str)) is None
-    assert fit_whitening(vectors, np.array(["", "", "", "a", "a", "c"])) is not None
+@pytest.mark.parametrize("count", [6, 60])
+def test_it_is_the_inverse_root_of_the_shrunk_covariance(count):
+    vectors = np.random.default_rng(0).normal(size=(count, 20))
+    labels = np.array(["", "", *np.arange(count - 2) // 2])
+    pairs = vectors[2:].reshape(-1, 2, 20)
+    within, total = (
+        np.cov((pairs - pairs.mean(1, keepdims=True)).reshape(-1, 20).T),
+        np.cov(vectors.T),
+    )
+    covariance = 20 * (0.9 * within / np.trace(within) + 0.1 * total / np.trace(total))
+    matrix = fit_whitening(vectors, labels, 0.7).matrix
+    np.testing.assert_allclose(
+        matrix @ (0.7 * covariance + 0.3 * np.eye(20)) @ matrix, np.eye(20), atol=1e-5
+    )
+
+
+def test_equal_vectors_give_none():
+    assert fit_whitening(np.ones((3, 4)), np.arange(3)) is None
+    assert fit_whitening(np.ones((0, 4)), np.arange(0)) is None

@@ -1,4 +1,4 @@
-"""The last step of a photo recipe: held-out training classes judge the tuning."""
+"""The last step of a photo recipe: held-out training classes choose how much tuning is kept."""
 
 import shutil
 
@@ -44,7 +44,7 @@ def test_the_whole_tuning_must_lead_its_half_by_more_than_chance(means, share):
     assert TUNED_SHARES[best_share(precisions)] == share
 
 
-def test_the_judging_classes_are_in_no_batch(many, start, tmp_path, monkeypatch):
+def test_the_held_out_classes_are_in_no_batch(many, start, tmp_path, monkeypatch):
     seen, sampler = set(), BatchReader.sampler
 
     def watched(reading, config):
@@ -58,7 +58,7 @@ def test_the_judging_classes_are_in_no_batch(many, start, tmp_path, monkeypatch)
     assert len(seen) == classes - round(0.25 * classes) < classes
 
 
-def test_with_too_few_classes_to_judge_by_half_the_tuning_is_kept(patterns, start, tmp_path):
+def test_with_too_few_classes_to_choose_by_half_the_tuning_is_kept(patterns, start, tmp_path):
     last = tiny_run(patterns, tmp_path, pretrained_model=start, **BLENDING).checkpoint
     blended = weights(last, "blended")
     assert blended

@@ -48,7 +48,9 @@ def test_every_class_trains_and_the_score_is_said_to_be_of_views(catalogue, tmp_
     assert run.recall >= 0.8 and run.recall > run.recall_before
     assert len(read_checkpoint(run.checkpoint).record.data.classes) == 5
     assert not (run.folder / "final").exists()
-    assert (run.folder / "report.html").read_text().partition("Made views")[2].count("<img") == 28
+    assert (run.folder / "report.html").read_text().partition("Synthetic views")[2].count(
+        "<img"
+    ) == 28
     scored = json.loads(output_of("eval", "--checkpoint", run.folder, "--json", "--precision=fp32"))
     assert (scored["question"], scored["recall@1"]) == ("made_views", pytest.approx(run.recall))
     first = {"checkpoint": run.folder / "38", "train_batch_size": 16, "num_workers": 2}
@@ -67,7 +69,7 @@ def test_sample_photos_are_sought_in_the_catalogue(layout, catalogue, tmp_path, 
     run = tiny_run(data, tmp_path / "out", total_iter_num=1, test_fraction=0.2)
     out = capsys.readouterr().out
     assert "query 10 images in 5 classes; gallery 5 images" in out
-    assert "new photos of the classes" in out
+    assert ("new photos of the classes" if pictures else "no plain background") in out
     scores = evaluate(run.checkpoint, data, precision="fp32")
     assert (scores.queries, scores.recall[1]) == (10, pytest.approx(run.recall))
 

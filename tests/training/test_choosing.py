@@ -1,4 +1,4 @@
-"""The choice of weights, geometry and effort, on small stand-ins for the pretrained backbones."""
+"""The choice of weights, geometry and effort, with small backbones in place of the real ones."""
 
 import json
 import shutil
@@ -9,23 +9,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
-from metric_learning import Config, Embedder, train
+from metric_learning import Config, Embedder, evaluate, train
+from metric_learning.evaluation import choosing
+from metric_learning.evaluation.choosing import choose_backbone, class_precisions
 from metric_learning.models.table import MODELS, REGISTER_TOKENS
-from metric_learning.training.planning import choosing
-from metric_learning.training.planning.candidates import Candidate, frame
-from metric_learning.training.planning.choosing import CandidateScore, trial_of
+from metric_learning.readers.images import Images
+from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.planning.plan import OwnParts, make_plan
+from metric_learning.training.tasks.choices import frame
 from tests.commands import refusal, run_command
 from tests.models.small_transformers import shrunk
-from tests.runs import tensor_bytes, write_classes
+from tests.runs import tensor_bytes, weights, write_classes
 
 SHORT = {"total_iter_num": 2, "train_batch_size": 8, "precision": "fp32", "test_iter_step": 0}
 
 
 @pytest.fixture(scope="module")
-def stand_ins(tmp_path_factory):
+def small_weights(tmp_path_factory):
     """Weights that see the whole picture, and weights with registers that see one pixel a patch."""
     folder = tmp_path_factory.mktemp("weights")
     entry, tensors = shrunk("DINOv2-small", depth=10)
@@ -36,14 +38,18 @@ def stand_ins(tmp_path_factory):
     paths = {name: str(folder / f"{name}.safetensors") for name in ("seeing", "narrow")}
     save_file(tensors, paths["seeing"])
     save_file(tensors | {projection: narrow, REGISTER_TOKENS: registers}, paths["narrow"])
-    return entry, paths
+    pooled, tensors = shrunk("SigLIP2-base")
+    save_file(tensors, str(folder / "pooled.safetensors"))
+    return entry, pooled, paths | {"pooled": str(folder / "pooled.safetensors")}
 
 
 @pytest.fixture
-def with_weights(stand_ins, monkeypatch):
-    entry, paths = stand_ins
+def with_weights(small_weights, monkeypatch):
+    entry, pooled, paths = small_weights
 
-    def as_small(usual, *others):
+    def as_small(usual, *others, siglip="absent.safetensors"):
+        small = replace(pooled, pretrained=paths.get(siglip, siglip))
+        monkeypatch.setitem(MODELS, "SigLIP2-base", small)
         usual, *others = (paths.get(name, name) for name in (usual, *others))
         small = replace(entry, pretrained=usual, other_weights=tuple(others))
         monkeypatch.setitem(MODELS, "DINOv2-small", small)
@@ -84,14 +90,11 @@ def test_the_choice_is_printed_and_saved_and_a_resume_keeps_it(
     run = tmp_path / "a" / "DINOv2-small"
     saved = json.loads((run / "choice.json").read_text())
     assert saved["chosen"]["pretrained_model"] == paths["seeing"]
-    assert f"chosen: {paths['seeing']}" in out
-    for candidate in saved["candidates"]:
-        assert (
-            f"{candidate['map@r']:.4f}  {candidate['pretrained_model']}"
-            in (run / "train.log").read_text()
-        )
+    scores = {each["pretrained_model"]: each["map@r"] for each in saved["candidates"]}
+    assert scores[paths["seeing"]] > scores[paths["narrow"]]
+    assert "chosen: Using DINOv2-small, by MAP@R" in out
 
-    monkeypatch.setattr(choosing, "search", lambda *_: pytest.fail("it chose again"))
+    monkeypatch.setattr(choosing.Choice, "compare", lambda *_: pytest.fail("it chose again"))
     whole = tensor_bytes(run / "2")
     shutil.rmtree(run / "2")
     run_command("train", *flags, "--model_save_dir", tmp_path / "a", "--checkpoint", "latest")
@@ -106,8 +109,8 @@ def test_the_test_part_plays_no_role(with_weights, data, tmp_path):
     changed = shutil.copytree(data, tmp_path / "changed")
     for path in (changed / "test").glob("*/*.png"):
         Image.open(path).resize((90, 10)).save(path)
-    one, other = (plan_of(each, tmp_path, config="quick").choice for each in (data, changed))
-    assert one.as_dict() == other.as_dict()
+    one, other = (plan_of(each, tmp_path, config="quick").task.chosen for each in (data, changed))
+    assert one.record == other.record
 
 
 def test_what_tells_wide_photos_apart_is_not_cropped_off(with_weights, tmp_path):
@@ -121,16 +124,30 @@ def test_what_tells_wide_photos_apart_is_not_cropped_off(with_weights, tmp_path)
             pixels[:, 18:42] = rng.integers(256, size=(20, 24, 3))
             Image.fromarray(pixels).save(tmp_path / "wide" / str(label) / f"{index}.png")
     plan = plan_of(tmp_path / "wide", tmp_path, test_fraction=0)
-    assert "crop" in {trial.candidate.resize_mode for trial in plan.choice.trials}
+    assert "crop" in {each["resize_mode"] for each in plan.task.chosen.record["candidates"]}
     assert plan.config.resize_mode == "stretch"
 
 
-def test_too_few_classes_mean_the_default_and_a_note(with_weights, data, tmp_path, caplog):
-    paths = with_weights("narrow", "seeing")
-    with caplog.at_level("INFO", "metric_learning"):
-        plan = plan_of(data / "test", tmp_path, test_fraction=0)
-    assert plan.config.pretrained_model == paths["narrow"]
-    assert "8 training classes" in caplog.text
+def test_too_few_classes_mean_the_default_as_a_guess(with_weights, data, tmp_path):
+    with_weights("seeing", siglip="pooled")
+    plan = plan_of(data / "test", tmp_path, test_fraction=0)
+    assert plan.config.model == "SigLIP2-base" and "a guess" in plan.task.chosen.summary
+
+
+def test_siglip_tunes_only_its_pooling_and_sees_each_photo_once(
+    with_weights, data, tmp_path, monkeypatch
+):
+    paths, read, plain = with_weights("absent.safetensors", siglip="pooled"), [], BatchReader.plain
+    monkeypatch.setattr(
+        BatchReader, "plain", lambda self, images: read.extend(images.paths) or plain(self, images)
+    )
+    options = SHORT | {"test_iter_step": 2, "image_shape": "3,112,112", "blend_holdout": 0.25}
+    run = train(Config(data=data, model_save_dir=tmp_path, **options))
+    assert sorted(read) == sorted(map(str, (data / "test").glob("*/*.png")))
+    first, last = load_file(paths["pooled"]), weights(run.checkpoint)
+    changed = {name.split(".")[1] for name in first if not np.array_equal(first[name], last[name])}
+    assert changed == {"head", "layernorm"}
+    assert evaluate(run.checkpoint, precision="fp32").recall[1] == pytest.approx(run.recall)
 
 
 def test_what_the_user_gives_is_not_chosen(with_weights, data, tmp_path):
@@ -140,13 +157,13 @@ def test_what_the_user_gives_is_not_chosen(with_weights, data, tmp_path):
     config = plan_of(data, tmp_path, **fixed).config
     assert {name: getattr(config, name) for name in fixed} == fixed
     alone = plan_of(data, tmp_path, model="DINOv2-small")
-    assert (alone.choice, alone.config.pretrained_model) == (None, paths["narrow"])
+    assert (alone.task.chosen, alone.config.pretrained_model) == (None, paths["narrow"])
 
 
 def test_weights_that_cannot_be_had_are_left_out_unless_all_are(
     with_weights, data, tmp_path, caplog
 ):
-    paths = with_weights(str(tmp_path / "absent.safetensors"), "narrow")
+    paths = with_weights("narrow", str(tmp_path / "absent.safetensors"))
     plan = plan_of(data, tmp_path, image_shape="3,28,28")
     assert plan.config.pretrained_model == paths["narrow"]
     assert "left out" in caplog.text
@@ -159,10 +176,10 @@ def test_hard_data_gets_a_larger_size_unless_the_user_gave_one(
 ):
     with_weights("seeing")
     noise = np.random.default_rng(0).normal(size=(48, 64)).astype(np.float32)
-    monkeypatch.setattr(choosing, "_vectors", lambda *_: noise)
+    monkeypatch.setattr(Embedder, "embed", lambda *_: noise)
     options = {"config": "best", "model": "DINOv2-small"}
     config = plan_of(data, tmp_path, **options).config
-    assert 0.9 < np.prod(config.image_shape[1:]) / 280**2 <= 1 and not config.flip
+    assert 0.9 < np.prod(config.image_shape[1:]) / 392**2 <= 1 and not config.flip
     assert plan_of(data, tmp_path, **options, image_shape="3,28,28").config.image_shape[1] == 28
 
 
@@ -189,21 +206,36 @@ def test_a_frame_is_of_whole_patches_and_costs_no_more_than_its_square(model, si
     assert height * width <= (round(side / patch) * patch) ** 2 or min(height, width) == patch
 
 
-def test_a_costlier_candidate_must_lead_by_more_than_chance():
-    small, base = (
-        Candidate(f"DINOv2-{s}", "", (3, 224, 224), "stretch") for s in ("small", "base")
-    )
-    scores, noise = np.full(40, 0.5), np.resize([0.1, -0.1], 40)
-    lucky, better = scores + noise + 0.01, scores + noise + 0.05
-    assert CandidateScore(small, 0, lucky).beats(CandidateScore(small, 0, scores))
-    assert not CandidateScore(base, 0, lucky).beats(CandidateScore(small, 0, scores))
-    assert CandidateScore(base, 0, better).beats(CandidateScore(small, 0, scores))
+@pytest.mark.parametrize(
+    ("noises", "labelled", "winner"),
+    [
+        ((1.5, 0.5), True, "DINOv2-small"),
+        ((0.5, 1.5), True, "SigLIP2-base"),
+        ((0.5, 0.5), True, "SigLIP2-base"),
+        ((9, 9), True, "DINOv2-small"),
+        ((1.5, 0.5), False, "DINOv2-small"),
+        ((0.5, 1.5), False, "SigLIP2-base"),
+    ],
+)
+def test_the_clearer_backbone_wins_and_near_chance_the_smaller(
+    with_weights, monkeypatch, noises, labelled, winner
+):
+    with_weights("seeing", siglip="pooled")
+    wider = replace(MODELS["SigLIP2-base"].variant, width=128)
+    monkeypatch.setitem(MODELS, "SigLIP2-base", replace(MODELS["SigLIP2-base"], variant=wider))
+    rng, classes = np.random.default_rng(0), np.arange(60).repeat(3)
+    centres = rng.normal(size=(60, 32))[classes]
+    vectors = dict(zip(choosing.BACKBONES, (rng.normal(centres, x) for x in noises), strict=True))
+    monkeypatch.setattr(Embedder, "embed", lambda self, x: vectors[self.model.name][x.rows])
+    pixels = rng.integers(256, size=(180, 8, 8, 3), dtype=np.uint8)
+    choice = choose_backbone(Images.from_arrays(pixels, classes.astype(str) if labelled else None))
+    assert (choice.embedder.model.name, choice.is_guess) == (winner, not labelled)
+    np.testing.assert_array_equal(choice.vectors, vectors[winner][choice.rows])
 
 
 def test_whitening_cannot_flatter_a_candidate_that_knows_nothing():
     """Whitened by their own classes, these vectors would score 1."""
     labels, noises = np.arange(20).repeat(4), np.random.default_rng(0).normal(size=(10, 80, 384))
-    candidate = Candidate("DINOv2-small", "", (3, 224, 224), "stretch")
-    scores = [trial_of(candidate, noise, labels, (0.99,)).score for noise in noises]
-    share_of_positives_in_its_half = 3 / 39
-    assert np.mean(scores) < share_of_positives_in_its_half
+    images = Images(list(map(str, range(80))), labels.astype(str))
+    share_of_positives = 3 / 39
+    assert np.mean([class_precisions(images, noise) for noise in noises]) < share_of_positives

@@ -104,7 +104,7 @@ def test_a_child_remembers_what_its_parent_trained_on(run, patterns, tmp_path):
     rest = {"checkpoint": child.folder / "3", "whitening": 0}
     assert data_of(tiny_run(others, tmp_path / "b", **rest).checkpoint) == data
     Embedder.load(child.checkpoint).export(tmp_path / "export")
-    assert Embedder.load(tmp_path / "export").model.data == data
+    assert trained_photos(Embedder.load(tmp_path / "export").model.data) == trained_photos(data)
 
 
 def test_before_is_the_parent_as_deployed_on_classes_that_it_never_saw(run, patterns, tmp_path):

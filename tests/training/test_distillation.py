@@ -1,4 +1,4 @@
-"""`--teacher`, with a small stand-in for DINOv2 and with Conv4."""
+"""`--teacher`, with a small DINOv2 and with Conv4."""
 
 import json
 import re
@@ -9,20 +9,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import yaml
-from hypothesis import given
-from hypothesis import strategies as st
 from safetensors.numpy import save_file
 from sklearn.linear_model import Ridge
 
 from metric_learning import Config, Embedder, Index, train
 from metric_learning.checkpoint.format import read_checkpoint
-from metric_learning.config.model import Architecture
 from metric_learning.models.table import MODELS
 from metric_learning.readers.layouts import read_dataset, read_with_unlabelled
 from metric_learning.training.data.views import ViewCache
-from metric_learning.training.planning import students
 from metric_learning.training.planning.plan import OwnParts, make_plan
+from metric_learning.training.tasks.distil import ridge_layer
 from tests.commands import output_of, refusal
 from tests.models.small_transformers import shrunk
 from tests.runs import finish, rows, start, tensor_bytes, tiny_run, weights, write_classes
@@ -77,10 +73,7 @@ def test_a_student_is_cheaper_learns_and_is_compared_with_its_teacher(teacher, d
         "train", "--teacher", teacher.folder, "--data", data, "--model_save_dir", tmp_path, *words
     )
     run = tmp_path / "DINOv2-small"
-    choice = json.loads((run / "choice.json").read_text())
-    assert len(choice["candidates"]) >= 3
-    assert all(each["cost"] <= 0.39 for each in choice["candidates"])
-    assert "blocks" in str(choice) and "kept_tokens" in str(choice)
+    assert read_checkpoint(run / "60").config.image_shape == (3, 56, 56)
     untaught = taught(teacher, data, tmp_path / "untaught", total_iter_num=0).checkpoint
     assert cosine(run, teacher.folder, data) > cosine(untaught, teacher.folder, data) + 0.05
     compared = json.loads((run / "teacher.json").read_text())
@@ -91,16 +84,6 @@ def test_a_student_is_cheaper_learns_and_is_compared_with_its_teacher(teacher, d
         weights(run / "60")["whitening.matrix"],
         weights(teacher.checkpoint, "whitening")["whitening.matrix"],
     )
-
-
-@pytest.mark.parametrize(("bound", "lr", "frozen"), [(0, 3e-5, 3), (1.1, 1e-4, 0)])
-def test_a_student_that_starts_far_off_changes_more(
-    teacher, data, tmp_path, monkeypatch, bound, lr, frozen
-):
-    monkeypatch.setattr(students, "FAR_AGREEMENT", bound)
-    monkeypatch.setattr(students, "_ways_to_save", lambda student, _: [student])
-    saved = yaml.safe_load((taught(teacher, data, tmp_path).folder / "config.yaml").read_text())
-    assert (saved["lr"], saved["frozen_stages"]) == (lr, frozen)
 
 
 @pytest.mark.parametrize("cached_views", [0, 1])
@@ -149,16 +132,17 @@ def test_two_ranks_share_the_teachers_work(conv_teacher, data, tmp_path):
     np.testing.assert_allclose(*losses, atol=1e-4)
 
 
-def test_unlabelled_photos_train_and_are_never_tested(teacher, data, tmp_path):
+def test_unlabelled_photos_train_unless_they_are_copies_of_test_photos(teacher, data, tmp_path):
     paths = sorted(data.rglob("*.png"))
     extra = sorted(write_classes(tmp_path / "more", classes=1, each=7, seed=5).rglob("*.png"))
-    lines = [f"{path},{path.parent.name}" for path in paths] + [f"{path}," for path in extra]
+    copies = [shutil.copy(path, tmp_path / f"copy {n}.png") for n, path in enumerate(paths)]
+    lines = [f"{path},{path.parent.name}" for path in paths] + [f"{x}," for x in extra + copies]
     (tmp_path / "all.csv").write_text("\n".join(["path,label", *lines]))
     options = SHORT | {"teacher": teacher.folder, "image_shape": (3, 42, 42)}
     plan = make_plan(Config(data=tmp_path / "all.csv", **options), OwnParts())
     assert set(map(str, extra)) <= set(plan.images.paths)
-    assert len(plan.images) == 7 * 6 + 7 and len(plan.dataset.test.query) == 3 * 6
-    assert not set(plan.dataset.test.query.labels) & set(plan.teacher.data.classes)
+    assert len(plan.images) == 2 * 7 * 6 + 7 and len(plan.dataset.test.query) == 3 * 6
+    assert not set(plan.dataset.test.query.labels) & set(plan.task.teacher.data.classes)
     assert not any("left out" in note for note in plan.dataset.notes())
 
 
@@ -200,11 +184,6 @@ def test_a_folder_without_labels_is_enough(teacher, tmp_path):
 def test_a_smaller_backbone_starts_from_a_fitted_neck(transformers, data, tmp_path):
     options = {"model": "DINOv2-base", "image_shape": "3,56,56", "embedding_size": 24}
     large = tiny_run(data, tmp_path / "large", total_iter_num=1, **options)
-    free = make_plan(Config(teacher=large.folder, data=data, **SHORT), OwnParts())
-    assert {x.student.architecture.model for x in free.choice.trials} == {
-        "DINOv2-base",
-        "DINOv2-small",
-    }
     run = taught(large, data, tmp_path / "small", model="DINOv2-small", total_iter_num=0)
     assert Embedder.load(run.folder).width == 24
     assert cosine(run.folder, large.folder, data) > 0.8
@@ -212,7 +191,8 @@ def test_a_smaller_backbone_starts_from_a_fitted_neck(transformers, data, tmp_pa
 
 def test_a_final_student_fills_an_index_and_exports(teacher, data, tmp_path):
     options = {"image_shape": (3, 56, 56), "kept_tokens": 0.6, "blocks": 6, "final": True}
-    student = Embedder.load(taught(teacher, data, tmp_path / "run", **options).checkpoint)
+    run = taught(teacher, data, tmp_path / "run", **options)
+    student = Embedder.load(run.checkpoint, precision="fp32")
     student.export(tmp_path / "exported", format="onnx")
     vectors = student.embed(data)
     np.testing.assert_allclose(Embedder.load(tmp_path / "exported").embed(data), vectors, atol=0.02)
@@ -240,18 +220,7 @@ def test_what_cannot_work_is_refused(teacher, data, tmp_path, words, message):
 def test_the_fitted_layer_is_a_ridge_regression():
     rng = np.random.default_rng(0)
     features, targets = rng.normal(3, 2, (30, 40)), rng.normal(size=(30, 5))
-    weight, bias = students.ridge_layer(features, targets)
+    weight, bias = ridge_layer(features, targets)
     penalty = 0.05 * len(features) * features.var(axis=0).mean()
     expected = Ridge(penalty).fit(features, targets * np.linalg.norm(features, axis=1).mean())
     np.testing.assert_allclose(features @ weight + bias, expected.predict(features), atol=1e-3)
-
-
-@given(st.integers(4, 30), st.integers(4, 30), st.floats(0.3, 1))
-def test_a_student_fills_its_budget_in_the_teachers_proportions(rows, columns, share):
-    whole = Architecture(model="DINOv2-large", image_shape=(3, 14 * rows, 14 * columns))
-    budget = share * whole.cost
-    fitted = students.within_budget(budget, students.Student(whole, "none")).architecture
-    _, height, width = fitted.image_shape
-    assert fitted.cost <= budget or (height, width) == (28, 28)
-    assert share == 1 or whole.at((3, height + 14, width + 14)).cost > budget
-    assert min(height, width) == 28 or abs(height * columns - width * rows) <= 14 * (rows + columns)

@@ -80,10 +80,10 @@ def test_two_ranks_share_the_batches_and_the_test(table, tmp_path):
 
 
 def test_without_boxes_it_pastes_scenes_and_says_so(patterns, tmp_path, monkeypatch):
-    monkeypatch.setattr("metric_learning.training.planning.boxed_data.MOST_SCENES", 16)
+    monkeypatch.setattr("metric_learning.training.tasks.find.MOST_SCENES", 16)
     printed = output_of(*flags(patterns, tmp_path))
     assert "train 16 pasted scenes" in printed
-    assert "This score is from made scenes" in printed
+    assert "This score is from pasted scenes" in printed
 
 
 def test_an_index_s_boxes_are_training_data(table, run, tmp_path):

@@ -15,7 +15,6 @@ from metric_learning.training.planning.schedule import (
     phase_at,
     record_test,
 )
-from metric_learning.training.whitening import fit_whitening, whitening_sample
 from tests.runs import rows, tiny_run, weights
 
 PLAIN = {"crop_scale": "1,1", "flip": False, "freeze_bn": True, "test_iter_step": 0}
@@ -137,21 +136,3 @@ def test_epochs_count_the_images_of_each_stage(sizes, images, accumulation):
         seen += phase_at(config, updates).config.train_batch_size * accumulation
         updates += 1
     assert iterations_for(config, images) == updates
-
-
-def test_strong_whitening_makes_the_spread_within_classes_round():
-    rng = np.random.default_rng(0)
-    classes = np.arange(20).repeat(30)
-    noise = rng.normal(size=(600, 4)) @ rng.normal(size=(4, 4))
-    vectors = 9 * rng.normal(size=(20, 4))[classes] + noise
-    whitened = vectors @ fit_whitening(vectors, classes, 1 - 1e-9)["whitening.matrix"]
-    within = sum(np.cov(whitened[classes == number].T) for number in range(20))
-    np.testing.assert_allclose(within / within[0, 0], np.eye(4), atol=1e-3)
-
-
-@given(st.lists(st.integers(1, 60), min_size=2, max_size=200))
-def test_the_whitening_sample_has_no_class_of_one_image(sizes):
-    classes = np.arange(len(sizes)).repeat(sizes)
-    sample = whitening_sample(classes, trained_images=0, seed=0)
-    assert len(set(sample)) == len(sample) >= min(2, sum(size for size in sizes if size > 1))
-    assert all(sizes[number] > 1 for number in classes[sample])

@@ -8,5 +8,5 @@ train_batch_size: 32
 classes_by_size: true
 epochs: 2
 iter_num_range: [40, 20000]
-whitening: 0.3
+whitening: 0.5
 blend_holdout: 0.15

@@ -9,4 +9,4 @@ train_batch_size: 32
 classes_by_size: true
 epochs: 1
 iter_num_range: [20, 5000]
-whitening: 0.3
+whitening: 0.5

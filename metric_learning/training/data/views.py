@@ -6,6 +6,7 @@ import math
 import numpy as np
 from tqdm import tqdm
 
+from metric_learning.config.images import AugmentationOptions
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
 from metric_learning.training.data.reading import BatchReader
@@ -54,6 +55,16 @@ class ViewCache:
                     "stages will run at every step.",
                     *(config.cached_views, config.cached_views * view_mb),
                 )
+
+    @property
+    def are_plain(self) -> bool:
+        """Whether the views are the images as a test sees them."""
+        config = self._plan.config
+        changes = [
+            getattr(config, x) for x in AugmentationOptions.model_fields if x != "crop_scale"
+        ]
+        is_changed = any(changes) or config.crop_scale != (1, 1) or self._plan.own.transform
+        return bool(self.count and not is_changed and [*self._programs] == [config.image_shape])
 
     def shape(self, phase: Phase) -> tuple[int, ...] | None:
         """Of one view's features; None if there is no cache."""

@@ -20,6 +20,8 @@ from metric_learning.training.trainer import Trainer
 
 
 class Opening(Observer):
+    _loss_option = "loss_name"
+
     def __init__(
         self,
         plan: Plan,
@@ -38,9 +40,8 @@ class Opening(Observer):
         if plan.resumed:
             say(f"resuming: {plan.resumed.folder}, at iteration {plan.progress.iteration}")
         self._describe_data()
-        if plan.choice:
-            say(plan.choice.summary())
-            self._console.note(plan.choice.table())
+        if plan.task.chosen and not plan.measured:
+            say(f"chosen: {plan.task.chosen.summary} All that was tried is in choice.json.")
         self._describe_model()
         self._describe_training()
         self._list_options()
@@ -71,15 +72,11 @@ class Opening(Observer):
             say(f"note: {note}")
 
     def _losses(self) -> str:
-        config = self._plan.config
-        losses = " + ".join(term.name for term in config.terms())
-        if self._plan.own.loss:
-            losses = f"{losses} + your loss" if config.losses else "your loss"
-        return losses
+        return " + ".join(term.name for term in self._plan.config.terms())
 
     def _describe_training(self) -> None:
         config = self._plan.config
-        loss = "teacher" if config.teacher else "losses" if config.losses else "loss_name"
+        loss = "losses" if config.losses else self._loss_option
         values = {
             loss: self._losses(),
             "total_iter_num": f"{config.total_iter_num:,} iterations",
@@ -99,7 +96,9 @@ class Opening(Observer):
     def _list_options(self) -> None:
         plan = self._plan
         options = plan.config.model_dump(mode="json", exclude=NOT_PERSISTED, exclude_none=True)
-        by_source: dict[str, list[str]] = {source: [] for source in plan.given.sources.values()}
+        by_source: dict[str, list[str]] = {
+            source: [] for source in plan.task.given.sources.values()
+        }
         for name, value in sorted(options.items(), key=lambda o: (o[0] not in plan.sources, o[0])):
             if value != []:
                 source = plan.sources.get(name, "the defaults")
@@ -120,8 +119,8 @@ class Opening(Observer):
         replace_file(folder / "config.yaml", options_text(plan.config, NOT_PERSISTED).encode())
         if any(plan.data.split.values()):
             replace_file(folder / "split.json", json.dumps(self._held_out(), indent=1).encode())
-        if plan.choice:
-            choice = json.dumps(plan.choice.as_dict(), indent=1)
+        if plan.task.chosen:
+            choice = json.dumps(plan.task.chosen.record, indent=1)
             replace_file(folder / "choice.json", choice.encode())
         if CHECKOUT and (changes := changes_of(CHECKOUT)):
             replace_file(folder / "code.diff", changes)

@@ -4,9 +4,6 @@ import logging
 from importlib.util import find_spec
 from pathlib import Path
 
-from metric_learning.checkpoint.format import Checkpoint
-from metric_learning.checkpoint.model import FINDING_FILE
-from metric_learning.config.loss import LossOptions
 from metric_learning.config.training import Config, can_turn_classes
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
@@ -16,18 +13,6 @@ from metric_learning.training.git import commit_of
 from metric_learning.training.planning.layers import Layer
 
 log = logging.getLogger(__name__)
-_OF_A_FINDER = {"resize_mode": "stretch", "split": "photos"}
-_EMBEDDING_ONLY = (
-    *(*LossOptions.model_fields, *_OF_A_FINDER, "embedding_size", "pooling", "bn_neck", "final"),
-    *("class_dim", "classifier_from_means", "classifier_lr_scale", "whitening", "blend_holdout"),
-    *("tuned_share", "samples_each_class", "classes_by_size", "turned_classes", "best_by"),
-    *("recall_k", "rotation", "zoom", "shift", "random_erasing", "reset_classifier", "teacher"),
-)
-_NOT_FOR_A_STUDENT = (
-    *(*LossOptions.model_fields, "config", "whitening", "blend_holdout", "tuned_share"),
-    *("class_dim", "classifier_from_means", "classifier_lr_scale", "reset_classifier"),
-    *("samples_each_class", "classes_by_size", "turned_classes"),
-)
 
 
 def check_options(given: Layer, options: Layer, config: Config) -> None:
@@ -45,41 +30,8 @@ def check_options(given: Layer, options: Layer, config: Config) -> None:
             log.warning("--%s has no effect without %s (from %s).", name, need, given.sources[name])
 
 
-def require_same_task(config: Config, parent: Checkpoint) -> None:
-    if parent.has(FINDING_FILE) != (config.task == "find"):
-        kind = "a finder" if parent.has(FINDING_FILE) else "an embedding model"
-        raise InputError(
-            f"--pretrained_model: {parent.folder} is {kind}, which --task {config.task} cannot "
-            "start from. Give other weights, or the other --task."
-        )
-
-
-def check_finder_options(given: Layer, own_parts: list[str]) -> None:
-    if own_parts:
-        raise InputError(f"`{own_parts[0]}=` is not for a finder. Leave it out.")
-    for name in _EMBEDDING_ONLY:
-        usual = _OF_A_FINDER.get(name, Config.model_fields[name].default)
-        if given.get(name, usual) != usual:
-            raise InputError(
-                f"--{name} (from {given.sources[name]}) is not for --task find. Leave it out."
-            )
-
-
-def check_student_options(given: Layer, own_parts: list[str]) -> None:
-    """It takes its loss, its whitening and the length of its vectors from the teacher."""
-    if refused := [name for name in own_parts if name in ("backbone", "loss")]:
-        raise InputError(f"`{refused[0]}=` does not go with a teacher. Leave it out.")
-    for name in _NOT_FOR_A_STUDENT:
-        if name in given and given[name] != Config.model_fields[name].default:
-            raise InputError(
-                f"--{name} (from {given.sources[name]}) does not go with --teacher. Leave it out."
-            )
-    if given.get("best_by") == "loss":
-        raise InputError("--best_by loss does not go with --teacher. Give recall@1 or map@r.")
-
-
 def _unmet_needs(given: Layer, config: Config) -> dict[str, str]:
-    strategy = config.lr_strategy
+    strategy, entry = config.lr_strategy, MODELS[config.model]
     needs = {
         "momentum": (config.optimizer == "momentum", "--optimizer momentum"),
         **dict.fromkeys(
@@ -92,9 +44,9 @@ def _unmet_needs(given: Layer, config: Config) -> dict[str, str]:
         "lr_decay_factor": (strategy in ("piecewise_decay", "plateau"), "a rate that is cut"),
         "plateau_patience": (strategy == "plateau", "--lr_strategy plateau"),
         "iter_num_range": ("epochs" in given or "total_iter_num" not in given, "--epochs"),
-        "freeze_bn": (MODELS[config.model].family == "convolutions", "a backbone with batch norm"),
+        "freeze_bn": (entry.family == "convolutions", "a backbone with batch norm"),
         "classifier_from_means": (config.has_classifier, "a loss with a classifier"),
-        **dict.fromkeys(MODELS["Conv4"].options, (config.model == "Conv4", "--model Conv4")),
+        **{x: (x in entry.options, "--model Conv4") for x in ("block_channels", "block_convs")},
         "tuned_share": (
             blends(config) and not config.blend_holdout,
             "pretrained weights and --blend_holdout 0",

@@ -7,16 +7,14 @@ from pathlib import Path
 
 from metric_learning.atomic import recover
 from metric_learning.checkpoint.finding import FINAL, newest_checkpoint
-from metric_learning.checkpoint.format import Checkpoint, DataRecord, Measured, Progress
+from metric_learning.checkpoint.format import Checkpoint, Measured, Progress
 from metric_learning.checkpoint.lineage import lineage
-from metric_learning.checkpoint.model import checkpoint_at
 from metric_learning.config.training import Config
 from metric_learning.readers.catalogue import MadeViews
 from metric_learning.readers.dataset import Dataset
 from metric_learning.readers.images import each_once
-from metric_learning.training.planning.plan import Plan, first_weights
+from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import is_finished
-from metric_learning.training.planning.training_data import fed_images
 
 log = logging.getLogger(__name__)
 
@@ -33,32 +31,31 @@ def final_plan(plan: Plan, measured: Checkpoint) -> Plan:
     """It goes on from the final run's own checkpoints, if that was stopped."""
     parts = [part for part in plan.dataset.parts().values() if not isinstance(part, MadeViews)]
     everything = each_once(parts)
-    everything = everything if plan.teacher else everything.take(everything.labels != "")
+    everything = (
+        everything.take(everything.labels != "") if plan.task.trains_on_labels else everything
+    )
     dataset = Dataset(plan.dataset.layout, everything, has_parts=False)
-    images = fed_images(plan.config, dataset)
+    images = plan.task.fed_images(plan.config, dataset)
     # A small catalogue has more views of each picture, so more pictures may give no more images.
     growth = max(1, len(images) / len(plan.images))
     config = _scaled(plan.config, measured.record.progress, growth, len(everything.class_sizes))
-    data = DataRecord.model_validate(
-        {"fingerprint": plan.data.fingerprint, "split": {}, "is_catalogue": plan.data.is_catalogue}
-        | lineage(everything, [plan.data])
-        | {"measured": _measurement(plan, measured), "teacher": plan.data.teacher}
+    learnt = lineage(everything, [plan.data])
+    data = plan.data.model_copy(
+        update=learnt | {"split": {}, "measured": _measurement(plan, measured)}
     )
     resumed = newest_checkpoint(measured.folder.parent / FINAL)
     if resumed and resumed.record.data != data:
         resumed = None
-    parent = None if resumed else checkpoint_at(config.pretrained_model)
     return replace(
         plan,
         config=config,
-        choice=None,
         dataset=dataset,
         images=images,
         data=data,
         progress=resumed.record.progress.model_copy(deep=True) if resumed else Progress(),
         resumed=resumed,
         measured=measured,
-        pretrained={} if resumed else first_weights(config, data, parent, plan.teacher, images),
+        pretrained={} if resumed else plan.task.first_weights(config, data, images),
         parent_whitening=None,
     )
 

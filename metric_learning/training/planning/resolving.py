@@ -4,26 +4,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from metric_learning.config.choices import Choices, choices_of
 from metric_learning.config.files import RECIPES, find_recipe, read_options
-from metric_learning.config.model import Architecture
 from metric_learning.config.training import MUTUALLY_EXCLUSIVE, NETWORK, NOT_PERSISTED, Config
 from metric_learning.config.validation import given_values, validated
 from metric_learning.errors import InputError
-from metric_learning.losses.table import LOSSES
+from metric_learning.losses.table import loss_entry
 from metric_learning.models.table import MODELS
 from metric_learning.store.location import is_url
 from metric_learning.training.planning.layers import Layer, fold
 
 DEFAULTS = RECIPES / "defaults"
-FINDER_MODEL = "DINOv2-small"
-CONVOLUTIONAL_STUDENT_LR = 1e-3
-FLAGS, START = "the flags", "the pretrained checkpoint"
-MOMENTUM_LR_FACTOR, RESNET_LR_FACTOR = 10, 200
-"""The defaults' rates are for AdamW. Momentum takes them times these."""
-OWN_RESNET_LR_FACTORS = {"arcmargin": 400, "npairs": 40}
-"""For losses that were measured to need another rate on a pretrained ResNet."""
-RESNET_CLIP_NORM = 1
+FLAGS = "the flags"
+START = "the pretrained checkpoint"
+MOMENTUM_LR_FACTOR = 10
+"""The defaults' rates are for AdamW. Momentum takes them times this."""
+CLIPPED_LR_FACTOR = 200
+"""The same for a pretrained model whose own optimizer is momentum, with a clipped gradient."""
+OWN_CLIPPED_LR_FACTORS = {"arcmargin": 400, "npairs": 40}
+"""For losses that were measured to need another rate."""
+CLIP_NORM = 1
 """Steps then have one size whatever the loss's scale, as AdamW's have."""
 
 
@@ -46,96 +45,7 @@ def _user_layer(source: str, values: dict[str, Any]) -> Layer:
     return layer
 
 
-def models_of(given: Layer, has_own_data: bool) -> list[str]:
-    """Those that a new run may come to have, the usual one first."""
-    default = FINDER_MODEL if given.get("task") == "find" else "Conv4"
-    usual = (_recipe(given, has_own_data) | given).get("model", default)
-    choices = open_choices(given, has_own_data)
-    is_free = choices and not given.keys() & {"model", "pretrained_model"}
-    return [*choices.sides] if choices and is_free else [usual]
-
-
-def open_choices(given: Layer, has_own_data: bool) -> Choices | None:
-    """What the recipe leaves to the data. That is only for pretrained transformers."""
-    path, options = _recipe_path(given, has_own_data), _recipe(given, has_own_data) | given
-    is_pretrained = options.get("pretrained_model", "").lower() != "none"
-    is_transformer = MODELS[options.get("model", "Conv4")].family == "transformer"
-    return choices_of(path) if path and is_pretrained and is_transformer else None
-
-
-def for_new_run(
-    given: Layer, has_own_data: bool, start: Config | None = None, chosen: Layer | None = None
-) -> Layer:
-    """`start` is of the checkpoint that gives the first weights. `chosen` lies over the recipe."""
-    if start and given.get("model", start.model) == start.model:
-        kept = (*NETWORK, "image_shape", "resize_mode")
-        given = fold(Layer(START, {name: getattr(start, name) for name in kept}), given)
-    recipe, chosen = _recipe(given, has_own_data), chosen or Layer()
-    if given.get("task") == "find":
-        return fold(_finder_defaults(given), chosen, *_implied_by(given), given)
-    model = (recipe | chosen | given).get("model", "Conv4")
-    recipe = fold(_for_model(recipe, model), chosen)
-    if "image_shape" in given:  # the recipe's stages would train at another size than that
-        recipe = recipe.without({"stages"})
-    defaults = fold(
-        _model_defaults(model, (recipe | given).get("pretrained_model")),
-        Layer(START, {"whitening": start.whitening} if start else {}),
-        recipe,
-    )
-    # A recipe that names its optimizer has its rates and its losses' settings to go with it.
-    is_complete = "optimizer" in recipe
-    names = [entry.name for entry in given.get("losses", ())] or [given.get("loss_name")]
-    of_losses = [_loss_defaults(name, defaults, is_complete) for name in names]
-    if "losses" in given:
-        alone = [
-            fold(defaults, each, Layer("", {"loss_name": n}))
-            for each, n in zip(of_losses, names, strict=True)
-        ]
-        given = _with_entry_defaults(given, alone)
-    defaults = fold(defaults, *of_losses)
-    if not is_complete:
-        defaults = fold(defaults, _optimizer_defaults(model, names, given, defaults))
-    return fold(defaults, *_implied_by(given), given)
-
-
-def for_student(given: Layer, teacher: Architecture, chosen: Layer | None = None) -> Layer:
-    """Until there is a choice, the student is the teacher's own network."""
-    model = (given | (chosen or {})).get("model", teacher.model)
-    names = *NETWORK, "image_shape", "resize_mode"
-    network = {name: getattr(teacher, name) for name in names if model == teacher.model}
-    options = fold(
-        Layer("the teacher", dict(MODELS[model].usual_input) | network),
-        Layer("a student's defaults", read_options(DEFAULTS / "student.yaml")),
-        chosen or Layer(),
-    )
-    own: dict[str, Any] = {}
-    if MODELS[model].family == "convolutions" or str(options.get("pretrained_model")) == "none":
-        own = {"frozen_stages": 0, "cached_views": 0, "lr": CONVOLUTIONAL_STUDENT_LR}
-    elif blocks := (options | given).get("blocks"):
-        own = {"tuned_stages": min(blocks, options["tuned_stages"])}
-    return fold(options, Layer("a student's defaults", own), *_implied_by(given), given)
-
-
-def for_resume(given: Layer, saved: Config) -> Layer:
-    if saved.losses and [e.name for e in given.get("losses", ())] == [e.name for e in saved.losses]:
-        given = _with_entry_defaults(given, [given_values(entry) for entry in saved.losses])
-    return fold(Layer("the checkpoint", dict(saved)).without(NOT_PERSISTED), given)
-
-
-def _finder_defaults(given: Layer) -> Layer:
-    model = given.get("model", FINDER_MODEL)
-    weights = given.get("pretrained_model", MODELS[model].pretrained or "none")
-    own: dict[str, Any] = {"model": model, "pretrained_model": weights}
-    if weights.lower() != "none":
-        own["tuned_stages"] = 0
-    return Layer("a finder's defaults", own | read_options(DEFAULTS / "finder.yaml"))
-
-
-def _recipe_path(given: Layer, has_own_data: bool) -> Path | None:
-    if given.get("task") == "find":
-        if "config" in given:
-            raise InputError(f"the recipe {given['config']} is not for --task find. Leave it out.")
-        return None
+def recipe_path(given: Layer, has_own_data: bool) -> Path | None:
     if "config" in given:
         return find_recipe(given["config"])
     if not has_own_data:
@@ -143,9 +53,62 @@ def _recipe_path(given: Layer, has_own_data: bool) -> Path | None:
     return None if "model" in given else RECIPES / "photos.yaml"
 
 
-def _recipe(given: Layer, has_own_data: bool) -> Layer:
-    path = _recipe_path(given, has_own_data)
-    return Layer(f"the recipe {path.stem}", read_options(path)) if path else Layer()
+def shipped_defaults(name: str, source: str) -> Layer:
+    return Layer(source, read_options(DEFAULTS / f"{name}.yaml"))
+
+
+def network_of(start: Config) -> Layer:
+    return Layer(START, {x: getattr(start, x) for x in (*NETWORK, "image_shape", "resize_mode")})
+
+
+def defaults_for(given: Layer, has_own_data: bool, start: Config | None = None) -> Layer:
+    """The model's under the recipe's. `start` is of the checkpoint that gives the first weights."""
+    path, kept = recipe_path(given, has_own_data), Layer()
+    recipe = Layer(f"the recipe {path.stem}", read_options(path)) if path else Layer()
+    if start and given.get("model", start.model) == start.model:
+        kept = network_of(start)
+    model = (recipe | kept | given).get("model", Config().model)
+    recipe = _for_model(recipe, model)
+    if "image_shape" in kept | given:  # the recipe's stages would train at another size than that
+        recipe = recipe.without({"stages"})
+    of_model = _model_defaults(model, (recipe | given).get("pretrained_model"))
+    whitening = Layer(START, {"whitening": start.whitening} if start else {})
+    return fold(of_model, whitening, recipe.without({"model"} & given.keys()), kept)
+
+
+def for_new_run(given: Layer, defaults: Layer, of_data: Layer | None = None) -> Layer:
+    """The defaults of the loss and of the optimizer lie over those that the data has set."""
+    # A recipe that names its optimizer has its rates and its losses' settings to go with it.
+    is_complete, defaults = "optimizer" in defaults, fold(defaults, of_data or Layer())
+    names = [entry.name for entry in given.get("losses", ())] or [given.get("loss_name")]
+    of_losses = [_loss_defaults(name, defaults, is_complete) for name in names]
+    if "losses" in given:
+        alone = [
+            fold(defaults, each, Layer("", {"loss_name": name}))
+            for each, name in zip(of_losses, names, strict=True)
+        ]
+        given = _with_entry_defaults(given, alone)
+    defaults = fold(defaults, *of_losses)
+    of_optimizer = Layer() if is_complete else _optimizer_defaults(names, given, defaults)
+    return under_user(given, defaults, of_optimizer)
+
+
+def under_user(given: Layer, *layers: Layer) -> Layer:
+    """The user's options, and what they imply, over these layers."""
+    implied = [
+        Layer(f"--{name}", {"lr_strategy": "piecewise_decay"})
+        for name in ("lr_steps", "lr_epoch_steps")
+        if given.get(name)
+    ]
+    if "tuned_share" in given:
+        implied.append(Layer("--tuned_share", {"blend_holdout": 0}))
+    return fold(*layers, *implied, given)
+
+
+def for_resume(given: Layer, saved: Config) -> Layer:
+    if saved.losses and [e.name for e in given.get("losses", ())] == [e.name for e in saved.losses]:
+        given = _with_entry_defaults(given, [given_values(entry) for entry in saved.losses])
+    return fold(Layer("the checkpoint", dict(saved)).without(NOT_PERSISTED), given)
 
 
 def _for_model(recipe: Layer, model: str) -> Layer:
@@ -156,7 +119,7 @@ def _for_model(recipe: Layer, model: str) -> Layer:
     if entry.family == own.family == "transformer":
         return recipe.without({"image_shape"} if entry.side_multiple != own.side_multiple else ())
     dropped = {"frozen_stages", "tuned_stages", "cached_views", "pretrained_model", "stages"}
-    if _is_resnet(model) and "optimizer" not in recipe:
+    if entry.optimizer == "momentum" and "optimizer" not in recipe:
         dropped.add("lr")
     return recipe.without(
         {*dropped, *own.options, *["image_shape"] * (entry.family == "transformer")}
@@ -167,25 +130,22 @@ def _model_defaults(model: str, weights: str | None) -> Layer:
     entry = MODELS[model]
     weights = (entry.pretrained or "none") if weights is None else weights
     kind = "scratch" if weights.lower() == "none" else entry.family
-    own = {"model": model, "pretrained_model": weights, **entry.usual_input}
-    return Layer(f"{model}'s defaults", own | read_options(DEFAULTS / f"{kind}.yaml"))
+    own = {"model": model, "pretrained_model": weights, "image_shape": entry.image_shape}
+    own |= {"resize_mode": "stretch"} if entry.knows_one_shape else {}
+    return fold(Layer(f"{model}'s defaults", own), shipped_defaults(kind, "the model's defaults"))
 
 
-def _is_resnet(model: str) -> bool:
-    return model.startswith("ResNet")
-
-
-def _optimizer_defaults(model: str, losses: list[str], given: Layer, defaults: Layer) -> Layer:
-    """The ResNets' own optimizer is momentum, and the other models' is AdamW."""
-    usual = "momentum" if _is_resnet(model) else defaults["optimizer"]
+def _optimizer_defaults(losses: list[str], given: Layer, defaults: Layer) -> Layer:
+    model = defaults["model"]
+    usual, source = MODELS[model].optimizer, f"{model}'s defaults"
     if given.get("optimizer", usual) != "momentum":
-        return Layer()
-    source = f"{model}'s defaults" if usual == "momentum" else "--optimizer"
-    values = {"optimizer": "momentum", "lr": defaults["lr"] * MOMENTUM_LR_FACTOR}
-    if _is_resnet(model) and defaults["pretrained_model"].lower() != "none":
-        factor = min(OWN_RESNET_LR_FACTORS.get(name, RESNET_LR_FACTOR) for name in losses)
-        values |= {"lr": defaults["lr"] * factor, "clip_norm": RESNET_CLIP_NORM}
-    return Layer(source, values | {"lr": round(values["lr"], 12)})
+        return Layer(source, {"optimizer": usual})
+    values, factor = dict[str, Any](optimizer="momentum"), MOMENTUM_LR_FACTOR
+    if usual == "momentum" and defaults["pretrained_model"].lower() != "none":
+        factor = min(OWN_CLIPPED_LR_FACTORS.get(name, CLIPPED_LR_FACTOR) for name in losses)
+        values["clip_norm"] = CLIP_NORM
+    values["lr"] = round(defaults["lr"] * factor, 12)
+    return Layer(source if usual == "momentum" else "--optimizer", values)
 
 
 def _loss_defaults(name: str | None, defaults: Layer, is_complete: bool) -> Layer:
@@ -200,37 +160,28 @@ def _with_entry_defaults(given: Layer, defaults: Sequence[dict[str, Any]]) -> La
     """Each entry of `losses` takes its own defaults for what the user has not set."""
     entries = []
     for entry, usual in zip(given["losses"], defaults, strict=True):
-        unset = LOSSES[entry.name].options.keys() - given.keys() - given_values(entry).keys()
+        unset = loss_entry(entry.name).options.keys() - given.keys() - given_values(entry).keys()
         entries.append(entry.model_copy(update={n: usual[n] for n in unset & usual.keys()}))
     filled = Layer(given.sources["losses"], {"losses": tuple(entries)})
     return fold(given, filled, keeps_dependents=True)
 
 
-def _implied_by(given: Layer) -> list[Layer]:
-    layers = [
-        Layer(f"--{name}", {"lr_strategy": "piecewise_decay"})
-        for name in ("lr_steps", "lr_epoch_steps")
-        if given.get(name)
-    ]
-    if "tuned_share" in given:
-        layers.append(Layer("--tuned_share", {"blend_holdout": 0}))
-    return layers
+def config_of(options: Layer, has_loss: bool = True, stages: int | None = None) -> Config:
+    """The folded options, checked against the model, and in the form that is saved.
 
-
-def config_of(options: Layer) -> Config:
-    """The folded options, checked against the model, and in the form that is saved."""
+    `stages` is how many of the backbone's are used, if not all.
+    """
     config, values = validated(Config, options, prefix="--"), dict(options)
     entry = MODELS[config.model]
     for shape in (config.image_shape, *(stage.image_shape for stage in config.stages)):
         entry.check_shape(shape or config.image_shape)
     _check_savings(config, options)
     name = "frozen_stages" if config.tuned_stages is None else "tuned_stages"
-    stages = entry.finder_stages if config.task == "find" else entry.stages
-    stages = 1 + config.blocks if config.blocks else stages
+    stages = stages or (1 + config.blocks if config.blocks else entry.stages)
     if getattr(config, name) > stages:
         raise InputError(
             f"--{name} {options[name]} (from {options.sources[name]}): {config.model} has "
-            f"{stages} stages{' in a finder' * (config.task == 'find')}."
+            f"{stages} stages in this run."
         )
     if config.tuned_stages is not None:
         values |= {"frozen_stages": stages - config.tuned_stages, "tuned_stages": None}
@@ -238,10 +189,9 @@ def config_of(options: Layer) -> Config:
     for name in ("data", "image_root", "mirror_dir"):
         if (path := getattr(config, name)) and not is_url(path):
             values[name] = path.expanduser().absolute()
-    for name in ("pretrained_model", "teacher"):
-        if (source := getattr(config, name)) and Path(source).exists():
-            values[name] = str(Path(source).absolute())
-    losses = config.resolved_loss_options() if config.task == "embed" and not config.teacher else {}
+    if (source := config.pretrained_model) and Path(source).exists():
+        values["pretrained_model"] = str(Path(source).absolute())
+    losses = config.resolved_loss_options() if has_loss else {}
     return validated(Config, values | losses, prefix="--")
 
 
@@ -249,7 +199,7 @@ def _check_savings(config: Config, options: Layer) -> None:
     entry = MODELS[config.model]
     for name, models in (("blocks", "a transformer"), ("kept_tokens", "DINOv2")):
         is_set = getattr(config, name) != Config.model_fields[name].default
-        if is_set and (name not in entry.options or config.task == "find"):
+        if is_set and name not in entry.options:
             raise InputError(
                 f"--{name} (from {options.sources[name]}) is for an embedding from {models}. "
                 "Leave it out."

@@ -1,6 +1,7 @@
 """Which checkpoint a run goes on from, and what may change on the way."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from metric_learning.checkpoint.finding import (
@@ -9,7 +10,6 @@ from metric_learning.checkpoint.finding import (
     runs_under,
 )
 from metric_learning.checkpoint.format import METRICS, OPTIMIZER, Checkpoint, DataRecord, Progress
-from metric_learning.checkpoint.model import Model
 from metric_learning.config.split import SplitOptions
 from metric_learning.config.training import NETWORK, Config
 from metric_learning.errors import InputError
@@ -19,8 +19,7 @@ from metric_learning.training.planning.location import (
     default_save_dirs,
     is_latest,
 )
-from metric_learning.training.planning.resolving import config_of, for_resume
-from metric_learning.training.planning.students import teacher_at
+from metric_learning.training.planning.resolving import for_resume
 
 log = logging.getLogger(__name__)
 RESETS = ("reset_optimizer", "reset_counter", "reset_classifier")
@@ -33,10 +32,12 @@ _NEEDS_RESET = {
 }
 
 
-def starting_checkpoint(given: Layer, models: list[str]) -> tuple[Layer, Checkpoint | None]:
+def starting_checkpoint(
+    given: Layer, models: Callable[[], list[str]]
+) -> tuple[Layer, Checkpoint | None]:
     """With `given`, which gains the folder that `latest` has found.
 
-    `models` are those that a new run with these options may come to have.
+    `models` gives those that a new run with these options may come to have.
     """
     if "checkpoint" not in given:
         for name in given.keys() & {*RESETS, "allow_changed_data"}:
@@ -48,7 +49,7 @@ def starting_checkpoint(given: Layer, models: list[str]) -> tuple[Layer, Checkpo
         checkpoint.verify()
         return given, checkpoint
     folders = [given["model_save_dir"]] if "model_save_dir" in given else default_save_dirs()
-    runs = [each for folder in folders for each in _runs_in(folder, given, models)]
+    runs = [each for folder in folders for each in _runs_in(folder, given, models())]
     run = max(runs, key=_last_written, default=None)
     folder = run.parent if run else given.get("model_save_dir", DEFAULT_SAVE_DIR)
     newest = newest_checkpoint(run) if run else None
@@ -69,7 +70,9 @@ def _last_written(run: Path) -> tuple[int, int, Path]:
     return written, len(run.parent.name), run
 
 
-def resumed_options(given: Layer, checkpoint: Checkpoint) -> Layer:
+def resumed_options(
+    given: Layer, checkpoint: Checkpoint, config_of: Callable[[Layer], Config]
+) -> Layer:
     """The user's options over the saved ones, as far as a resume may change them."""
     if checkpoint.record.data.measured:
         raise InputError(
@@ -102,38 +105,6 @@ def resumed_options(given: Layer, checkpoint: Checkpoint) -> Layer:
             "Resume from a later checkpoint, or add --reset_optimizer."
         )
     return options
-
-
-def same_teacher(named: Model | None, checkpoint: Checkpoint) -> Model | None:
-    """The one that the run began with, which `--teacher` may name at a new place."""
-    saved = checkpoint.config.teacher
-    teacher = named or (teacher_at(saved) if saved else None)
-    if teacher and teacher.fingerprint != checkpoint.record.data.teacher:
-        raise InputError(
-            f"--teacher: {checkpoint.folder} did not learn from {teacher.description}.\nGive the "
-            "teacher that it had, or start a new run from it with --pretrained_model."
-        )
-    return teacher
-
-
-def refuse_changed_data(config: Config, checkpoint: Checkpoint) -> None:
-    if not config.allow_changed_data:
-        raise InputError(
-            f"the data is not what {checkpoint.folder} was trained on: images, labels or parts "
-            "have changed.\nGive the same data, or add --allow_changed_data."
-        )
-
-
-def for_classes(config: Config, given: Layer, data: DataRecord, checkpoint: Checkpoint) -> Config:
-    """A new classifier is sized to the data again, and a saved one must still fit it."""
-    if config.reset_classifier:
-        return config if "class_dim" in given else config.model_copy(update={"class_dim": None})
-    has_classifier = config.has_classifier and not config.teacher
-    if data.class_rows != checkpoint.record.data.class_rows and has_classifier:
-        raise InputError(
-            f"the training classes are not those of {checkpoint.folder}. Add --reset_classifier."
-        )
-    return config
 
 
 def starting_progress(config: Config, data: DataRecord, checkpoint: Checkpoint | None) -> Progress:

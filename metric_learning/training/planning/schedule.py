@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from metric_learning.checkpoint.format import Progress, Tested
+from metric_learning.checkpoint.format import Progress
 from metric_learning.config.training import Config
 
 
@@ -65,14 +65,14 @@ def is_due(step: int | None, iteration: int) -> bool:
     return bool(step and iteration % step == 0)
 
 
-def test_is_due(config: Config, progress: Progress, is_last: bool) -> bool:
+def test_is_due(config: Config, progress: Progress, is_last: bool, at_start: bool = True) -> bool:
     if progress.last and progress.last.iteration == progress.iteration:
         return False
     if is_last:
         return bool(config.test_iter_step or config.enable_ce)
-    if config.task == "find" and progress.iteration == 0:  # its head is still random
-        return False
-    return is_due(config.test_iter_step, progress.iteration)
+    return is_due(config.test_iter_step, progress.iteration) and (
+        at_start or progress.iteration > 0
+    )
 
 
 def save_is_due(config: Config, progress: Progress) -> bool:
@@ -85,46 +85,3 @@ def is_finished(config: Config, progress: Progress) -> bool:
 
 def ran_out_of_patience(config: Config, progress: Progress) -> bool:
     return 0 < config.patience <= progress.tests_since_best
-
-
-def record_step(progress: Progress, values: dict[str, float]) -> None:
-    progress.iteration += 1
-    progress.unlogged_steps += 1
-    sums = progress.unlogged_sums
-    progress.unlogged_sums = {name: sums.get(name, 0) + value for name, value in values.items()}
-    progress.train_cost = progress.unlogged_sums["loss"] / progress.unlogged_steps
-
-
-def take_means(progress: Progress) -> dict[str, float]:
-    """The means since the last log line."""
-    means = {name: each / progress.unlogged_steps for name, each in progress.unlogged_sums.items()}
-    progress.unlogged_sums, progress.unlogged_steps = {}, 0
-    return means
-
-
-def beats(config: Config, tested: Tested, other: Tested | None) -> bool:
-    """A collapsed model beats nothing, though ties can give it a high score and a low loss."""
-
-    def merit(each: Tested) -> tuple[float, ...]:
-        match config.best_by:
-            case "map@r":
-                return each.map_at_r, each.recall
-            case "loss":
-                return -math.inf if each.loss is None else -each.loss, each.recall
-        return each.recall, each.map_at_r
-
-    return not tested.is_collapsed and (other is None or merit(tested) > merit(other))
-
-
-def record_test(config: Config, progress: Progress, tested: Tested) -> bool:
-    """Whether it is the best so far."""
-    progress.first, progress.last = progress.first or tested, tested
-    if beats(config, tested, progress.best):
-        progress.best, progress.tests_since_best = tested, 0
-        return True
-    # The extra test at a stop must not count against a run that is later resumed.
-    if tested.iteration and is_due(config.test_iter_step, tested.iteration):
-        progress.tests_since_best += 1
-        if config.lr_strategy == "plateau":
-            progress.plateau_cuts += progress.tests_since_best % config.plateau_patience == 0
-    return False

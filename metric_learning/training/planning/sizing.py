@@ -8,7 +8,7 @@ from metric_learning.config.optimization import MAX_BATCH_SIZE
 from metric_learning.config.training import MAX_NUMBER, Config
 from metric_learning.errors import InputError
 from metric_learning.readers.catalogue import MadeViews
-from metric_learning.readers.dataset import Dataset, Images
+from metric_learning.readers.dataset import Dataset
 from metric_learning.training.planning.schedule import iterations_for, phases
 
 log = logging.getLogger(__name__)
@@ -16,20 +16,27 @@ USUAL_SAMPLES_EACH_CLASS = 4
 TRAINED_IMAGES_PER_TESTED = 5
 
 
-def sized(config: Config, dataset: Dataset, fed: Images, fixed: set[str], devices: int) -> Config:
+def check_sizes(config: Config, dataset: Dataset, fixed: set[str], devices: int) -> None:
+    """Refuses what no sizing can mend, so that a choice among models need not be waited for."""
+    each = _samples_each_class(config, fixed) or 1
+    least = math.lcm(2 * each, devices)
+    if "train_batch_size" not in fixed:
+        config = config.model_copy(update={"train_batch_size": least})
+    _check_batches(config, each, devices)
+    _check_tests(config, dataset)
+    if config.final:
+        _check_final(config, dataset)
+
+
+def sized(
+    config: Config, dataset: Dataset, images: int, fixed: set[str], devices: int, tests_often: bool
+) -> Config:
     """Fills in what is still open. A batch size that is not in `fixed` is fitted to the data."""
-    images, classes = len(fed), len(fed.class_sizes)
 
     def update(**values: Any) -> None:
         nonlocal config
         config = config.model_copy(update=values)
 
-    if config.class_dim is not None and config.class_dim < classes:
-        raise InputError(
-            f"--class_dim {config.class_dim} is too small for the {classes} training classes. "
-            "Leave it out."
-        )
-    update(class_dim=None if config.teacher else config.class_dim or classes or None)
     update(samples_each_class=_samples_each_class(config, fixed))
     if "train_batch_size" not in fixed:
         unit = math.lcm(config.samples_each_class or 1, devices)
@@ -54,38 +61,38 @@ def sized(config: Config, dataset: Dataset, fed: Images, fixed: set[str], device
     if config.save_iter_step is None:
         update(save_iter_step=_round_up(total / 10, 100))
     follows_tests = config.patience or config.lr_strategy == "plateau"
-    if config.test_iter_step is None and config.task == "find" and not follows_tests:
-        update(test_iter_step=max(total, 1))  # a test may cost more than all the steps
+    if config.test_iter_step is None and not (tests_often or follows_tests):
+        update(test_iter_step=max(total, 1))
     if config.test_iter_step is None:
         tested = sum(map(len, dataset.parts().values())) - len(dataset.train or ())
         between = TRAINED_IMAGES_PER_TESTED * tested / config.train_batch_size
         step = _round_up(max(total / 10, between), 50)
         # Spread evenly, so that no test falls just before the last.
         update(test_iter_step=math.ceil(total / (total // step)) if total > step else step)
-    _check_batches(config, classes, devices)
-    _check_tests(config, dataset)
-    if config.final and not _can_add_to_training(config, dataset):
+    if unreached := [stage for stage in config.stages if stage.after >= total > 0]:
+        log.warning("The run ends before the stage after iteration %d.", unreached[0].after)
+    parts = [part for part in (dataset.test, dataset.validation) if part]
+    if config.final and all(
+        isinstance(part.query, MadeViews) and part.gallery is dataset.train for part in parts
+    ):
         log.info("This run trains on all the images, so --final has nothing to add.")
         update(final=False)
     return config
 
 
-def _can_add_to_training(config: Config, dataset: Dataset) -> bool:
-    """Whether `--final` has work to do. Refuses what would stop it."""
-    parts = [part for part in (dataset.test, dataset.validation) if part]
-    if not parts:
+def _check_final(config: Config, dataset: Dataset) -> None:
+    if not (dataset.test or dataset.validation):
         raise InputError(
             "--final measures first, and nothing is held out to measure on. Leave out "
             "--test_fraction 0, or add --validation_fraction 0.2."
         )
     for name in ("test_iter_step", "save_iter_step"):
-        if not getattr(config, name):
+        if getattr(config, name) == 0:
             raise InputError(f"--final needs a tested and saved run. Leave out --{name} 0.")
     if config.lr_strategy == "plateau":
         raise InputError(
             "--final trains without tests, which plateau needs. Give another schedule."
         )
-    return not all(isinstance(p.query, MadeViews) and p.gallery is dataset.train for p in parts)
 
 
 def _round_up(value: float, unit: int) -> int:
@@ -112,13 +119,7 @@ def _samples_each_class(config: Config, fixed: set[str]) -> int | None:
     return next((n for n in choices if all(size % n == 0 and size > n for size in sizes)), 2)
 
 
-def _check_batches(config: Config, classes: int, devices: int) -> None:
-    if classes < 2 and config.task == "embed" and not config.teacher:
-        raise InputError(
-            "the training part has one class, so there is nothing to tell apart. "
-            "Give each class a folder or a label of its own."
-        )
-    each = config.samples_each_class or 1
+def _check_batches(config: Config, each: int, devices: int) -> None:
     for phase in phases(config):
         size = phase.config.train_batch_size
         if size > MAX_BATCH_SIZE:
@@ -135,8 +136,6 @@ def _check_batches(config: Config, classes: int, devices: int) -> None:
                 f"--train_batch_size {size} must hold two or more classes of --samples_each_class "
                 f"{each} images. Give a multiple of {each}, from {2 * each} up."
             )
-    if unreached := [stage for stage in config.stages if stage.after >= config.total_iter_num]:
-        log.warning("The run ends before the stage after iteration %d.", unreached[0].after)
 
 
 def _check_validation_loss(config: Config, dataset: Dataset) -> None:
@@ -162,5 +161,5 @@ def _check_tests(config: Config, dataset: Dataset) -> None:
                 f"{flag} needs test scores, and the data has no part to test on. "
                 "Hold classes out with --validation_fraction 0.1."
             )
-        if is_on and flag in followers and not config.test_iter_step:
+        if is_on and flag in followers and config.test_iter_step == 0:
             raise InputError(f"{flag} needs test scores. Give a --test_iter_step above 0.")

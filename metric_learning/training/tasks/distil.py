@@ -1,143 +1,228 @@
-"""`--teacher`: a student's feed, and what its run says."""
+"""`--teacher`: the teacher's network on fewer pixels learns to give the teacher's vectors."""
 
-import json
-import time
-from collections.abc import Generator, Iterable
-from contextlib import closing
+import logging
+import math
 from dataclasses import replace
 from functools import cached_property
-from itertools import tee
-from statistics import median
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from metric_learning.atomic import replace_file
-from metric_learning.checkpoint.format import read_checkpoint
-from metric_learning.checkpoint.model import model_in
-from metric_learning.config.training import Config
-from metric_learning.graph.encoder import Encoder
-from metric_learning.inference.batches import embeddings_of
+from metric_learning.checkpoint.format import DataRecord, Tensors
+from metric_learning.checkpoint.lineage import lineage
+from metric_learning.checkpoint.model import Model, checkpoint_at, model_in, whitening_in
+from metric_learning.config.loss import LossOptions
+from metric_learning.config.model import Architecture
+from metric_learning.config.training import NETWORK, Config
+from metric_learning.errors import InputError
+from metric_learning.inference.batches import fill_rows
 from metric_learning.inference.embedder import Embedder
-from metric_learning.messages import counted
-from metric_learning.metrics.scores import aligned, score
-from metric_learning.readers.dataset import Retrieval
-from metric_learning.readers.loader import Batch
-from metric_learning.readers.samplers import ShuffledSampler
-from metric_learning.training.data.reading import BatchReader, Sampler
-from metric_learning.training.observers.events import Test
-from metric_learning.training.observers.opening import Opening
-from metric_learning.training.observers.summary import Summary
-from metric_learning.training.planning.choosing import embedder_for
-from metric_learning.training.planning.schedule import Phase
-from metric_learning.training.result import result_of
+from metric_learning.messages import counted, messages_shown
+from metric_learning.metrics.embeddings import unit_length
+from metric_learning.models.table import CUSTOM, MODELS
+from metric_learning.readers.catalogue import MadeViews
+from metric_learning.readers.dataset import Dataset, Images
+from metric_learning.readers.images import joined
+from metric_learning.readers.layouts import read_with_unlabelled
+from metric_learning.readers.loader import test_batches
+from metric_learning.readers.sightings import find_sightings
+from metric_learning.readers.verify import verified
+from metric_learning.training.planning import resolving
+from metric_learning.training.planning.layers import Layer, fold
+from metric_learning.training.tasks.base import RunParts, TrainingData
+from metric_learning.training.tasks.choices import frame, runtime_options
+from metric_learning.training.tasks.embed import Embed
 
-COMPARISON = "teacher.json"
-TIMED_TURNS = 15
+if TYPE_CHECKING:
+    from metric_learning.graph.net_configs import NetConfigs
+
+log = logging.getLogger(__name__)
+SIDE_SHARE = 0.625
+"""Of the teacher's sides. The student then takes about 0.4 of its time."""
+LEAST_SIDE = 16
+"""In pixels: Conv4 halves its image four times."""
+VIEWS = 3000
+"""That a small data set is brought up to. Each costs a pass through the teacher."""
+MOST_VIEWS_AN_IMAGE = 8
+PASSES_A_VIEW = 2
+FITTED_IMAGES = 1000
+"""For a new last layer: more than it has inputs."""
+CONVOLUTIONAL_LR = 1e-3
+_RIDGE = 0.05  # of the features' mean variance
+_NECK = ("embedding_size", "bn_neck")
+_OF_THE_TEACHER = (
+    *(*LossOptions.model_fields, "config", "whitening", "blend_holdout", "tuned_share"),
+    *("class_dim", "classifier_from_means", "classifier_lr_scale", "reset_classifier"),
+    *("samples_each_class", "classes_by_size", "turned_classes"),
+)
 
 
-class TaughtReader(BatchReader):
-    """The teacher sees each view too, at its own size, and its vectors are the labels."""
-
-    def sampler(self, config: Config) -> Sampler:
-        return ShuffledSampler(self.classes, config.train_batch_size, config.seed)
-
-    def augmented(
-        self,
-        phase: Phase,
-        sampler: Sampler,
-        numbers: Iterable[int],
-        seed: int,
-        rank: int = 0,
-        ranks: int = 1,
-    ) -> Generator[Batch, None, None]:
-        assert self._plan.teacher is not None
-        fit = self._plan.teacher.fit
-        larger = phase.config.model_copy(update={"image_shape": fit.shape, "resize_mode": fit.mode})
-        # The same seed gives both the same crops and changes.
-        own_numbers, teachers_numbers = tee(numbers)
-        own = super().augmented(phase, sampler, own_numbers, seed, rank, ranks)
-        teachers = super().augmented(
-            replace(phase, config=larger), sampler, teachers_numbers, seed, rank, ranks
-        )
-        with closing(own), closing(teachers):
-            for batch, shown in zip(own, teachers, strict=True):
-                vectors = self._teacher.run(shown.images)["embeddings"]
-                whole = np.zeros((ranks, *vectors.shape), np.float32)
-                whole[rank] = vectors
-                whole = self._ranks.sum(whole) if ranks > 1 else whole
-                yield batch._replace(labels=np.concatenate(whole))
+class Distil(Embed):
+    trains_on_labels = False
 
     @cached_property
-    def _teacher(self) -> Encoder:
-        assert self._plan.teacher is not None
-        return Encoder.of(self._plan.teacher, self._executor.with_new_scope())
+    def teacher(self) -> Model:
+        """`--teacher` may name a resumed run's teacher at a new place."""
+        place = self.given.get("teacher", self.resumed.config.teacher if self.resumed else None)
+        if (checkpoint := checkpoint_at(place)) is None:
+            raise InputError(
+                f"--teacher: {place} is no checkpoint. Give a run's folder, or one of its "
+                "iterations."
+            )
+        teacher = replace(model_in(checkpoint), source=str(checkpoint.folder.absolute()))
+        if teacher.task != "embed" or teacher.name == CUSTOM:
+            kind = "a finder" if teacher.task == "find" else "of a backbone of your own"
+            raise InputError(
+                f"--teacher: {place} is {kind}. Give an embedding of a built-in --model."
+            )
+        if self.resumed and teacher.fingerprint != self.earlier.teacher:
+            raise InputError(
+                f"--teacher: {self.resumed.folder} did not learn from {teacher.description}.\nGive "
+                "the teacher that it had, or start a new run from it with --pretrained_model."
+            )
+        return teacher
 
+    def models(self) -> list[str]:
+        return [self.given.get("model", self.teacher.name)]
 
-class StudentOpening(Opening):
-    def _describe_data(self) -> None:
-        plan, say = self._plan, self._console.say
-        super()._describe_data()
-        assert plan.teacher and plan.dataset.train
-        train = plan.dataset.train
-        if unlabelled := len(train) - sum(train.class_sizes.values()):
-            say(f"unlabelled: the student also learns from {counted(unlabelled, 'such image')}")
-        _, height, width = plan.teacher.fit.shape
-        say(f"teacher: {plan.teacher.description}, {width} x {height} pixels")
-
-    def _losses(self) -> str:
-        return "the cosine to the teacher's vectors"
-
-
-class StudentSummary(Summary):
-    _tested: Retrieval | None = None
-
-    def on_test(self, test: Test) -> None:
-        super().on_test(test)
-        self._tested = [*test.parts.values()][-1].images
-
-    def _comparison(self) -> None:
-        plan, checkpoint = self._plan, result_of(self._plan.progress, self._folder).checkpoint
-        if checkpoint is None or plan.own.backbone:
-            return
-        assert plan.teacher is not None
-        models = {"teacher": plan.teacher, "student": model_in(read_checkpoint(checkpoint))}
-        both = [embedder_for(model, plan.config) for model in models.values()]
-        rows = {
-            name: {"milliseconds": 1000 * seconds}
-            for name, seconds in zip(models, seconds_a_photo(both), strict=True)
-        }
-        if self._tested and self._last_scores:
-            self._say("Scoring the teacher on the same images.")
-            rows["teacher"]["recall@1"] = _recall(both[0], self._tested)
-            rows["student"]["recall@1"] = self._last_scores.recall[1]
-        replace_file(self._folder / COMPARISON, json.dumps(rows, indent=1).encode())
-        table = [["", "recall@1", "ms a photo", "of the teacher's time"]]
-        for name, row in rows.items():
-            recall = f"{row['recall@1']:.4f}" if "recall@1" in row else "-"
-            share = row["milliseconds"] / rows["teacher"]["milliseconds"]
-            table.append([name, recall, f"{row['milliseconds']:.1f}", f"{share:.2f}"])
-        self._say(aligned(table))
-
-
-def seconds_a_photo(embedders: list[Embedder]) -> list[float]:
-    """From ready pixels. The models take turns, so that a busy moment slows them all."""
-
-    def timed(embedder: Embedder) -> float:
-        channels, height, width = embedder.model.fit.shape
-        pixels = np.random.default_rng(0).integers(
-            256, size=(1, height, width, channels), dtype="B"
+    @cached_property
+    def defaults(self) -> Layer:
+        given, theirs = self.given, self.teacher.architecture
+        model, (channels, height, width) = self.models()[0], theirs.image_shape
+        own: dict[str, Any] = {"model": model, "resize_mode": theirs.resize_mode}
+        own["pretrained_model"] = MODELS[model].pretrained or "none"
+        if model == theirs.model:
+            own |= {name: getattr(theirs, name) for name in NETWORK}
+            own["pretrained_model"] = self.teacher.source
+        side = math.sqrt(height * width)
+        if not given.keys() & {"blocks", "kept_tokens"} and model == theirs.model:
+            side = max(SIDE_SHARE * side, min(side, LEAST_SIDE))
+        own["image_shape"] = (channels, *frame(model, side, width / height)[1:])
+        options = fold(
+            Layer("the teacher", own), resolving.shipped_defaults("student", "a student's defaults")
         )
-        run, start = embedder.runtime.run, time.perf_counter()
-        run(pixels)
-        return time.perf_counter() - start
+        stated, effort = options | given, {}
+        if MODELS[model].variant is None or stated["pretrained_model"].lower() == "none":
+            effort = {"frozen_stages": 0, "cached_views": 0, "lr": CONVOLUTIONAL_LR}
+        elif stated.get("blocks"):
+            effort = {"tuned_stages": min(stated["blocks"], options["tuned_stages"])}
+        return fold(options, Layer("a student's defaults", effort))
 
-    turns = [list(map(timed, embedders)) for _ in range(1 + TIMED_TURNS)]
-    return [median(each) for each in zip(*turns[1:], strict=True)]
+    def check(self) -> None:
+        super().check()
+        self.refuse(_OF_THE_TEACHER, ("backbone", "loss"), "does not go with --teacher")
+        if self.given.get("best_by") == "loss":
+            raise InputError("--best_by loss does not go with --teacher. Give recall@1 or map@r.")
+
+    def config_of(self, options: Layer) -> Config:
+        # A run's folder may gain newer checkpoints.
+        return super().config_of(options).model_copy(update={"teacher": self.teacher.source})
+
+    def read(self, stated: Config) -> TrainingData:
+        """A student also learns from the training images that have no label."""
+        if stated.data is None or self.own.data is not None:
+            whole, unlabelled = self._whole(stated), None
+        else:
+            place = self.given.get("data", stated.data)
+            whole, unlabelled = read_with_unlabelled(place, **stated.reading())
+        more = Dataset("", unlabelled).fingerprint() if unlabelled else ""
+        ancestors = [self.earlier, self.teacher.data]
+        dataset, record = self._split(stated, whole, whole.fingerprint() + more, ancestors)
+        if unlabelled:
+            unlabelled = _apart_from_tests(verified(unlabelled, stated.skip_unreadable), dataset)
+        if not (parts := [part for part in (dataset.train, unlabelled) if part]):
+            raise InputError(f"{stated.data} has no training part ({whole.describe()}).")
+        dataset = replace(dataset, train=(train := joined(parts)))
+        learnt = lineage(train, ancestors) | {"teacher": self.teacher.fingerprint}
+        return TrainingData(dataset, record.model_copy(update=learnt))
+
+    def with_classes(self, config: Config, record: DataRecord) -> Config:
+        return config
+
+    def options_for(self, stated: Config, data: TrainingData) -> Layer:
+        of_data = self._of_data(stated, data.record.is_catalogue).without(_OF_THE_TEACHER)
+        fed = self.fed_images(stated.model_copy(update=of_data), data.dataset)
+        views = min(max(round(VIEWS / len(fed)), 1), MOST_VIEWS_AN_IMAGE)
+        own: dict[str, Any] = {"cached_views": views * bool(self.defaults["cached_views"])}
+        own |= {"epochs": PASSES_A_VIEW * views, "iter_num_range": self.defaults["iter_num_range"]}
+        neck = {name: getattr(self.teacher.architecture, name) for name in _NECK}
+        if not self._keeps_neck(stated):
+            neck = {"embedding_size": _embedder(self.teacher, stated).width, "bn_neck": False}
+        for name in self.given.keys() & neck:
+            if self.given[name] != neck[name]:
+                raise InputError(f"--{name}: a student's follows from its teacher. Leave it out.")
+        layers = self.defaults, Layer("the data", own), Layer("the teacher", neck), of_data
+        return resolving.under_user(self.given, *layers)
+
+    def first_weights(self, config: Config, record: DataRecord, fed: Images) -> Tensors:
+        """A student that cannot keep the teacher's neck gets one that is fitted to the teacher."""
+        weights = super().first_weights(config, record, fed)
+        if not weights or self._keeps_neck(config):
+            return weights
+        backbone = {name: x for name, x in weights.items() if name.startswith("backbone.")}
+        bare = Architecture.of(dict(config) | {"embedding_size": 0, "bn_neck": False}, weights)
+        student = Model(bare, backbone, str(config.pretrained_model), is_pretrained=True)
+        rows = np.random.default_rng(config.seed).permutation(len(fed))[:FITTED_IMAGES]
+        log.info("Fitting the student's last layer to the teacher, on %d images.", len(rows))
+        with messages_shown(logging.ERROR):
+            ours, theirs = (_features(x, config, fed.take(rows)) for x in (student, self.teacher))
+        weight, bias = ridge_layer(ours, unit_length(theirs))
+        return backbone | {"neck.projection.weight": weight, "neck.projection.bias": bias}
+
+    def fixed_weights(self) -> Tensors:
+        return whitening_in(self.teacher.weights)
+
+    def nets(self, config: Config, architecture: Architecture) -> "NetConfigs":
+        from metric_learning.graph.net_configs import StudentConfigs
+
+        return StudentConfigs(config, architecture, whitened=bool(self.fixed_weights()))
+
+    def parts(self) -> RunParts:
+        from metric_learning.training.tasks.distil_parts import with_student_parts
+
+        return with_student_parts(super().parts())
+
+    def _keeps_neck(self, config: Config) -> bool:
+        """Whether the student gives about the teacher's vectors as it is."""
+        theirs = self.teacher.architecture
+        names = {*NETWORK} - {"kept_tokens", *_NECK}
+        if MODELS[config.model].pretrained is None:  # its vectors' length follows the image's size
+            names.add("image_shape")
+        is_same = all(getattr(config, name) == getattr(theirs, name) for name in names)
+        return is_same and config.pretrained_model == self.teacher.source
 
 
-def _recall(embedder: Embedder, part: Retrieval) -> float:
-    query, gallery = (
-        side and embeddings_of(side, embedder.embed(side)) for side in (part.query, part.gallery)
-    )
-    assert query
-    return score(query, gallery or None).recall[1]
+def ridge_layer(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A weight and a bias. Their outputs are as long as the features, which suits one rate."""
+    targets = targets * np.linalg.norm(features, axis=1).mean()
+    mean = features.mean(axis=0, dtype=np.float64)
+    centred = features - mean
+    scatter = centred.T @ centred
+    penalty = _RIDGE * np.trace(scatter) / len(scatter) + 1e-12
+    weight = np.linalg.solve(scatter + penalty * np.eye(len(scatter)), centred.T @ targets)
+    return weight.astype(np.float32), (targets.mean(axis=0) - mean @ weight).astype(np.float32)
+
+
+def _apart_from_tests(unlabelled: Images, dataset: Dataset) -> Images:
+    """Without the copies of held-out photos, and the other photos of their sightings."""
+    held = [part for part in dataset.parts().values() if part is not dataset.train]
+    if not (held := [part for part in held if not isinstance(part, MadeViews)]):
+        return unlabelled
+    ids = find_sightings(replace(joined([unlabelled, *held]), labels=None)).ids
+    leaks = np.isin(ids[: len(unlabelled)], ids[len(unlabelled) :])
+    if leaks.any():
+        count = counted(int(leaks.sum()), "unlabelled image")
+        log.info("Left out of training: %s of the same sighting as a held-out photo.", count)
+    return unlabelled.take(~leaks)
+
+
+def _embedder(model: Model, config: Config) -> Embedder:
+    return Embedder(model, runtime_options(config))
+
+
+def _features(model: Model, config: Config, images: Images) -> np.ndarray:
+    runtime = _embedder(model, config).runtime
+    features = np.empty((len(images), runtime.width), np.float32)
+    batches = test_batches(images, model.fit, config.test_batch_size, workers=1)
+    fill_rows({"features": features}, runtime.run, batches)
+    return features

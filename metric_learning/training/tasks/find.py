@@ -1,172 +1,198 @@
-"""`--task find`: a finder's feed, its test, and what its run says."""
+"""`--task find`: a finder learns from whole photos with their boxes, or from pasted scenes."""
 
-from collections.abc import Generator, Iterable
-from contextlib import closing
+import hashlib
+import logging
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from metric_learning.checkpoint.format import METRICS, Tensors, Tested
-from metric_learning.checkpoint.model import Model
+from metric_learning.checkpoint.format import DataRecord
+from metric_learning.checkpoint.lineage import lineage
+from metric_learning.config.loss import LossOptions
+from metric_learning.config.model import Architecture
 from metric_learning.config.training import Config
-from metric_learning.evaluation.finders import BoxScores, write_finder_report
-from metric_learning.graph.encoder import Encoder
-from metric_learning.graph.executor import Executor
-from metric_learning.graph.ranks import Ranks
-from metric_learning.inference.batches import OnBatch
-from metric_learning.inference.tiles import MOST_THINGS, find_things
-from metric_learning.metrics.boxes import Found
-from metric_learning.models.finder import CELLS_A_SIDE
+from metric_learning.errors import InputError
+from metric_learning.inference.inputs import HeldImages
+from metric_learning.messages import counted
 from metric_learning.models.table import MODELS
-from metric_learning.readers.loader import Batch
-from metric_learning.readers.photos import BoxedPhotos
-from metric_learning.readers.samplers import ShuffledSampler
-from metric_learning.readers.scenes import SceneAugment, scene_batches
-from metric_learning.training.data.reading import BatchReader, Sampler
-from metric_learning.training.interrupts import Interrupts
-from metric_learning.training.observers.console import LogLines
-from metric_learning.training.observers.events import Test
-from metric_learning.training.observers.files import Report
-from metric_learning.training.observers.opening import Opening
-from metric_learning.training.observers.summary import Summary, command_line
-from metric_learning.training.planning.plan import Plan
-from metric_learning.training.planning.schedule import Phase
-from metric_learning.training.result import result_of
-from metric_learning.training.trainer import Trainer
+from metric_learning.readers.dataset import Dataset, Images, Retrieval
+from metric_learning.readers.layouts import read_photos, read_training_pictures
+from metric_learning.readers.near_duplicates import photo_digests
+from metric_learning.readers.pasted_scenes import pasted_scenes
+from metric_learning.readers.photos import BoxedPhotos, by_role
+from metric_learning.readers.sightings import find_sightings
+from metric_learning.readers.split import Split
+from metric_learning.readers.verify import verified, verified_photos
+from metric_learning.training.planning import resolving
+from metric_learning.training.planning.layers import Layer, fold
+from metric_learning.training.tasks.base import RunParts, Task, TrainingData
+
+if TYPE_CHECKING:
+    from metric_learning.graph.net_configs import NetConfigs
+
+log = logging.getLogger(__name__)
+MOST_SCENES = 600
+"""That are pasted for training. All are held in memory."""
+SCENES_A_PICTURE = 20
+TEST_SCENES_A_PICTURE = 5
+PASTED_ITERATIONS = 500
+"""A longer run only learns the seams."""
+CACHED_VIEWS = 1100
+"""In all. A frozen backbone runs once on each."""
+MOST_VIEWS_A_PHOTO = 16
+FEW_PHOTOS = 20
+_EMBEDDING_ONLY = (
+    *(*LossOptions.model_fields, "embedding_size", "pooling", "bn_neck", "blocks", "kept_tokens"),
+    *("class_dim", "classifier_from_means", "classifier_lr_scale", "whitening", "blend_holdout"),
+    *("tuned_share", "samples_each_class", "classes_by_size", "turned_classes", "best_by", "final"),
+    *("recall_k", "rotation", "zoom", "shift", "random_erasing", "reset_classifier", "teacher"),
+    "config",
+)
 
 
-class SceneReader(BatchReader):
-    def sampler(self, config: Config) -> Sampler:
-        rows = np.arange(len(self._plan.images))
-        return ShuffledSampler(rows, config.train_batch_size, config.seed)
+class Find(Task):
+    tests_often = False  # its head starts at random, and a test may cost more than all the steps
+    boxed: dict[str, BoxedPhotos]
+    """The data's parts, once they are read."""
 
-    def augmented(
-        self,
-        phase: Phase,
-        sampler: Sampler,
-        numbers: Iterable[int],
-        seed: int,
-        rank: int = 0,
-        ranks: int = 1,
-    ) -> Generator[Batch, None, None]:
-        """Each rank makes the whole batch, since the loss needs every view's targets."""
-        config, scenes = phase.config, self._plan.boxed["train"]
-        shape, own = config.image_shape, config.train_batch_size // ranks
-        augment = SceneAugment(shape, config.crop_scale, config.flip, config.color_jitter)
-        rows, columns = MODELS[config.model].finder_grid(shape)
-        cells = CELLS_A_SIDE * rows, CELLS_A_SIDE * columns
-        whole = scene_batches(scenes, sampler, augment, cells, seed, numbers, self._workers)
-        with closing(whole):
-            for batch in whole:
-                yield (
-                    batch._replace(images=batch.images[rank * own :][:own]) if ranks > 1 else batch
-                )
+    @cached_property
+    def defaults(self) -> Layer:
+        options = resolving.shipped_defaults("finder", "a finder's defaults")
+        if self.parent and self.given.get("model") in (None, self.parent.config.model):
+            options = fold(options, resolving.network_of(self.parent.config))
+        entry = MODELS[self.given.get("model", options["model"])]
+        own: dict[str, Any] = {"pretrained_model": entry.pretrained or "none"}
+        if (own | self.given)["pretrained_model"].lower() == "none":
+            own["frozen_stages"] = 0
+        return fold(options, Layer("a finder's defaults", own))
 
+    def check(self) -> None:
+        reason = "is not for --task find"
+        self.require_parent("find")
+        self.refuse(_EMBEDDING_ONLY, ("data", "transform", "backbone", "loss"), reason)
+        for name in self.given.keys() & {"resize_mode", "split"}:
+            if self.given[name] != self.defaults[name]:
+                raise InputError(f"--{name} {self.given[name]} {reason}. Leave it out.")
 
-class FinderTester:
-    """Finds things just as a `Finder` does. The ranks share the photos."""
+    def config_of(self, options: Layer) -> Config:
+        stages = MODELS[options["model"]].finder_stages
+        return resolving.config_of(options, has_loss=False, stages=stages)
 
-    def __init__(
-        self,
-        plan: Plan,
-        executor: Executor,
-        trainer: Trainer,
-        reading: BatchReader,
-        ranks: Ranks,
-        interrupts: Interrupts,
-    ) -> None:
-        self._plan, self._trainer, self._executor = plan, trainer, executor
-        self._ranks, self._interrupts = ranks, interrupts
-        count, size = plan.config.max_test_count, plan.config.test_batch_size
-        self.parts = {
-            name: part.take(
-                np.arange(0, len(part), -(-len(part) // (count * size)) if count else 1)
+    def read(self, stated: Config) -> TrainingData:
+        if stated.data is None:
+            raise InputError(
+                "--task find needs --data: photos with boxes, or pictures of single things."
             )
-            for name in ("validation", "test")
-            if (part := plan.boxed.get(name))
+        place, reading = self.given.get("data", stated.data), stated.reading()
+        parts = {
+            role: verified_photos(part, stated.skip_unreadable)
+            for role, part in by_role(read_photos(place, **reading)).items()
         }
-
-    def overlay(self) -> Tensors:
-        return {}
-
-    def test(self, iteration: int, overlay: Tensors, on_batch: OnBatch) -> Test:
-        self._trainer.share_statistics()
-        weights = self._trainer.read("weights") | self._trainer.read("averaged")
-        model = Model(self._plan.architecture, weights, "the run")
-        encoder, scores = Encoder.of(model, self._executor.with_new_scope()), {}
-        threshold = None  # the validation part comes first, if there is one, and chooses it
-        for name, part in self.parts.items():
-            scores[name] = BoxScores.of(part, self._found(encoder, part), threshold)
-            threshold = scores[name].threshold
-        figures = [each.values["ap50"] for each in scores.values()]
-        tested = Tested(iteration=iteration, recall=figures[0], test_recall=figures[-1])
-        return Test(tested, {}, scores)
-
-    def close(self) -> None:
-        pass
-
-    def _found(self, encoder: Encoder, part: BoxedPhotos) -> list[Found]:
-        table = np.zeros((len(part), MOST_THINGS, 5), np.float32)
-        own = (row for row in self._ranks.share(len(part)).tolist())
-        for row in self._interrupts.watching(own, self._ranks):
-            found = find_things(encoder.run, self._plan.config.image_shape, part.photos, row)
-            table[row, : len(found)] = np.column_stack([found.boxes, found.scores])[:MOST_THINGS]
-        kept = [rows[rows[:, 4] > 0] for rows in self._ranks.sum(table)]
-        return [Found(rows[:, :4].astype(int), rows[:, 4]) for rows in kept]
-
-
-class FinderOpening(Opening):
-    def _describe_data(self) -> None:
-        parts, say = self._plan.boxed, self._console.say
-        roles = [role for role in ("train", "validation", "test") if role in parts]
-        say(f"data: {'; '.join(f'{role} {parts[role].describe()}' for role in roles)}")
-        if parts["train"].is_pasted:
-            say(
-                "note: The run trains on scenes that it pastes together from the data's pictures. "
-                "Real photos with boxes make a much better finder."
+        pastes = "train" not in parts if stated.made_views is None else stated.made_views
+        if not (pastes or "train" in parts):
+            raise InputError(
+                f"{stated.data} has no boxes to train on. Leave out --made_views False."
             )
-
-    def _losses(self) -> str:
-        return "boxes and their scores"
-
-    def _held_out(self) -> dict[str, list[str]]:
-        parts = self._plan.boxed.items()
-        return {f"{role}_photos": part.photos.paths for role, part in parts if role != "train"}
-
-
-class FinderLogLines(LogLines):
-    def on_test(self, test: Test) -> None:
-        parts, iteration = test.found, test.tested.iteration
-        reported = [*parts.values()][-1]
-        self._line(
-            f"test_img_num {len(reported.photos)}",
-            f"trainbatch {iteration}",
-            *([f"validation_ap50 {test.tested.recall:.4f}"] if "validation" in parts else []),
-            f"test_ap50 {test.tested.test_recall:.4f}",
+        if pastes:
+            source = verified(read_training_pictures(place, **reading), stated.skip_unreadable)
+        else:
+            source = parts["train"].photos
+        fingerprint = _fingerprint(source, parts)
+        self.require_same_data(stated, fingerprint)
+        digests, earlier = photo_digests(source), self.earlier
+        split = (
+            Split.from_dict(earlier.split)
+            if self.resumed
+            else _split(stated, source, digests, parts)
         )
+        rows = {"test": np.isin(digests, split.test_photos)}
+        rows["validation"] = np.isin(digests, split.validation_photos)
+        rows["train"] = ~(rows["test"] | rows["validation"])
+        whole = parts.pop("train", None)
+        for role in (role for role, mask in rows.items() if mask.any()):
+            own = source.take(rows[role])
+            parts[role] = (
+                whole.take(rows[role]) if whole and not pastes else _pasted(stated, own, role)
+            )
+        if "train" not in parts or not all(any(part.boxes) for part in parts.values()):
+            raise InputError(
+                f"{stated.data} has too few photos with boxes to train on some and test on "
+                "others. Add photos, or give --test_fraction 0."
+            )
+        if not pastes and (count := len(parts["train"])) < FEW_PHOTOS:
+            log.warning(
+                "A finder learns little from %s. --made_views trains on scenes that are pasted "
+                "from all the data's pictures instead.",
+                counted(count, "photo"),
+            )
+        trained = replace(source.take(rows["train"]), boxes=None, labels=None)
+        record = DataRecord.model_validate(
+            {"fingerprint": fingerprint, "split": split.as_dict()} | lineage(trained, [earlier])
+        )
+        held = {role: Retrieval(part.photos) for role, part in parts.items() if role != "train"}
+        dataset = Dataset("photos", parts["train"].photos, held.get("validation"), held.get("test"))
+        self.boxed = parts
+        return TrainingData(dataset, record)
+
+    def options_for(self, stated: Config, data: TrainingData) -> Layer:
+        scenes = self.boxed["train"]
+        own: dict[str, Any] = {"made_views": scenes.is_pasted}
+        if scenes.is_pasted:
+            own["total_iter_num"] = PASTED_ITERATIONS
+        if stated.frozen_stages:
+            views = 1 if scenes.is_pasted else round(CACHED_VIEWS / len(scenes))
+            own["cached_views"] = min(max(views, 1), MOST_VIEWS_A_PHOTO)
+        return resolving.under_user(self.given, self.defaults, Layer("the data", own))
+
+    def nets(self, config: Config, architecture: Architecture) -> "NetConfigs":
+        from metric_learning.graph.net_configs import FinderConfigs
+
+        return FinderConfigs(config, architecture)
+
+    def parts(self) -> RunParts:
+        from metric_learning.training.tasks.find_parts import PARTS
+
+        return PARTS
 
 
-class FinderReport(Report):
-    def on_end(self) -> None:
-        if self._last is None:
-            return
-        config, path = self._plan.config, self._folder / "report.html"
-        role, scores = list(self._last.found.items())[-1]
-        model = f"{config.model} (iteration {self._last.tested.iteration})"
-        history = (self._folder / METRICS).read_bytes()
-        write_finder_report(path, scores, model, f"the {role} part of {config.data}", history)
-        self._say(f"Report: {path}")
+def _fingerprint(source: Images, parts: dict[str, BoxedPhotos]) -> str:
+    described = [
+        (role, Dataset("", part.photos).fingerprint(), part.boxes) for role, part in parts.items()
+    ]
+    content = repr([Dataset("", source).fingerprint(), described])
+    return hashlib.sha256(content.encode()).hexdigest()[:32]
 
 
-class FinderSummary(Summary):
-    _scores_found: BoxScores | None = None
+def _split(
+    config: Config, source: Images, digests: list[str], parts: dict[str, BoxedPhotos]
+) -> Split:
+    """Whole photos are held out, each with the rest of its sighting."""
+    if config.validation_fraction and "validation" in parts:
+        raise InputError(
+            "--validation_fraction: the data has its own validation part. Leave the option out."
+        )
+    has_parts = bool(parts.keys() - {"train"})
+    if has_parts and config.test_fraction != Config.model_fields["test_fraction"].default:
+        log.warning("--test_fraction has no effect, since the data has parts of its own.")
+    fractions = [0 if has_parts else config.test_fraction, config.validation_fraction]
+    if not any(fractions):
+        return Split()
+    groups = np.unique(find_sightings(replace(source, labels=None)).ids, return_inverse=True)[1]
+    order = np.random.default_rng(config.split_seed).permutation(groups.max() + 1)
+    ends = np.cumsum([fraction and max(1, round(fraction * len(order))) for fraction in fractions])
+    test, validation, _ = (
+        tuple(sorted({digests[row] for row in np.flatnonzero(np.isin(groups, chosen))}))
+        for chosen in np.split(order, ends.astype(int))
+    )
+    return Split(test_photos=test, validation_photos=validation)
 
-    def on_test(self, test: Test) -> None:
-        self._scores_found = [*test.found.values()][-1]
 
-    def on_end(self) -> None:
-        self._length()
-        if self._scores_found:
-            self._say(str(self._scores_found))
-        if checkpoint := self._model(result_of(self._plan.progress, self._folder)):
-            words = "index", "add", "--index", "gallery", "--finder", str(checkpoint)
-            self._say(f"Next: {command_line(*words)}")
+def _pasted(config: Config, pictures: Images, role: str) -> BoxedPhotos:
+    share = 1 if role == "train" else TEST_SCENES_A_PICTURE / SCENES_A_PICTURE
+    count = round(share * min(MOST_SCENES, SCENES_A_PICTURE * len(pictures)))
+    seed = config.split_seed + ("train", "validation", "test").index(role)
+    files, boxes = pasted_scenes(pictures, count, round(1.25 * max(config.image_shape)), seed)
+    scenes = HeldImages.of((f"{role} scene {number}", file) for number, file in enumerate(files))
+    return BoxedPhotos(scenes, boxes, [[""] * len(each) for each in boxes], is_pasted=True)

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Generator, Hashable
 from contextlib import closing, suppress
+from functools import cached_property
 
 import numpy as np
 
@@ -13,8 +14,10 @@ from metric_learning.graph.executor import Executor, Program
 from metric_learning.models.table import MODELS
 from metric_learning.readers.images import Images
 from metric_learning.training.data.reading import BatchReader
+from metric_learning.training.data.views import ViewCache
 from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.plan import Plan
+from metric_learning.training.planning.schedule import phase_at
 from metric_learning.training.trainer import Trainer
 
 SHARE_OF_FREE_DISK = 0.25
@@ -27,9 +30,15 @@ class FrozenOutputs:
     """
 
     def __init__(
-        self, plan: Plan, executor: Executor, reading: BatchReader, program: Program
+        self,
+        plan: Plan,
+        executor: Executor,
+        reading: BatchReader,
+        views: ViewCache,
+        program: Program,
     ) -> None:
         self._executor, self._reading, self._program = executor, reading, program
+        self._plan, self._views = plan, views
         self._batch_size = plan.config.test_batch_size
         self.input = FrozenInput(plan.config.frozen_stages, program.outputs["frozen"].shape[1:])
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -50,9 +59,25 @@ class FrozenOutputs:
         # Blocks that were tuned before a resume froze them still change with the blend.
         if program.persistables["frozen"].keys() & trainer.first_weights.keys():
             return None
-        return cls(plan, executor, reading, program)
+        return cls(plan, executor, reading, trainer.views, program)
 
     def batches(self, images: Images) -> Generator[np.ndarray, None, None]:
+        """Training images come from the training views, where those are unchanged."""
+        if not self._views.are_plain:
+            return self._from_pixels(images)
+        features = self._views.features(phase_at(self._plan.config, 0))[0]
+        rows = [self._training_rows.get(images.key(row), -1) for row in range(len(images))]
+        if -1 in rows:
+            return self._from_pixels(images)
+        size = self._batch_size
+        starts = range(0, len(rows), size)
+        return (features[rows[start : start + size]].astype(np.float32) for start in starts)
+
+    @cached_property
+    def _training_rows(self) -> dict[Hashable, int]:
+        return {self._plan.images.key(row): row for row in range(len(self._plan.images))}
+
+    def _from_pixels(self, images: Images) -> Generator[np.ndarray, None, None]:
         rows = np.arange(len(images))
         batches = [rows[start:][: self._batch_size] for start in rows[:: self._batch_size]]
         keys = [tuple(map(images.key, batch.tolist())) for batch in batches]

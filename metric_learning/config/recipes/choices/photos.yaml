@@ -1,14 +1,22 @@
-sides: {DINOv2-small: [224]}
-images: 320
-training_scale: 0.7
-whitening: [0.3, 0.7]
+sides: {SigLIP2-base: 224, DINOv2-small: 224}
+images: 240
 efforts:
+  # Its synthetic views give a catalogue a whitening. Steps on them do not help SigLIP 2.
+  - model: SigLIP2-base
+    catalogue: true
+    options: {total_iter_num: 0, whitening: 0.3}
+  # Only the pooling learns, so each photo passes through the blocks once.
+  - model: SigLIP2-base
+    options:
+      {tuned_stages: 0, tune_pooling: true, cached_views: 1, crop_scale: [1, 1], flip: false,
+       lr: 1.0e-4, train_batch_size: 64, samples_each_class: 2, epochs: 5, iter_num_range: [60, 1000]}
   # What tells these classes apart is fine detail that the backbone has learnt to ignore, such as
   # an animal's markings. A mirror image or a small crop would destroy it.
   - below: 0.3
+    training_scale: 0.7
     options: {tuned_stages: 8, epochs: 7, lr: 1.0e-4, flip: false, crop_scale: [0.5, 1]}
   - below: 0.75
-    options: {}
+    training_scale: 0.7
   # Little is left to learn.
-  - below: 2
+  - training_scale: 0.7
     options: {epochs: 1}

@@ -1,6 +1,5 @@
 # For fine-tuning a pretrained convolutional model. Batch statistics of a few classes
 # would undo what it knows of all the others, so they stay frozen.
-optimizer: adamw
 lr: 1.0e-4
 classifier_lr_scale: 100
 freeze_bn: true

@@ -1,4 +1,6 @@
 # For --task find. Unless it is random, the backbone stays frozen and only the head learns.
+model: DINOv2-small
+tuned_stages: 0
 image_shape: [3, 224, 224]
 resize_mode: stretch
 split: photos

@@ -4,7 +4,6 @@ bn_neck: true
 loss_name: arcmargin
 arc_scale: 16
 arc_margin: 0.3
-optimizer: adamw
 lr: 5.0e-3
 classifier_lr_scale: 5
 warmup_iter_num: 10

@@ -1,5 +1,4 @@
 # For fine-tuning a pretrained transformer.
-optimizer: adamw
 lr: 5.0e-5
 classifier_lr_scale: 100
 tuned_stages: 4
