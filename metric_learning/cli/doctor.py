@@ -4,6 +4,9 @@ A convolutional model and a transformer each train for a few steps, on your devi
 with Paddle's own fp32 operators. The status is 1 if the two differ. Nothing is downloaded.
 """
 
+import logging
+from importlib.metadata import distributions
+
 from metric_learning.config.run import RankOptions
 from metric_learning.errors import RunError
 
@@ -11,6 +14,7 @@ Arguments = RankOptions
 
 
 def run(arguments: RankOptions) -> None:
+    _warn_of_several_opencvs()  # first, since the clash may break the import below
     from metric_learning.training.doctor import STEPS, Doctor
 
     doctor = Doctor(arguments)
@@ -25,4 +29,16 @@ def run(arguments: RankOptions) -> None:
         raise RunError(
             f"{' and '.join(failed)} did not train as on the CPU.\nTry --precision fp32, "
             "--kernels stock, --devices 1 or --use_gpu False, and give train what passes."
+        )
+
+
+def _warn_of_several_opencvs() -> None:
+    kinds = ("python", "python-headless", "contrib-python", "contrib-python-headless")
+    found = [f"opencv-{kind}" for kind in kinds if any(distributions(name=f"opencv-{kind}"))]
+    if len(found) > 1:
+        logging.getLogger(__name__).warning(
+            "%s overwrite each other's files in `cv2`.\nRun `pip uninstall %s`, and install one of "
+            "them again. Any will do.",
+            " and ".join(found),
+            " ".join(found),
         )

@@ -1,6 +1,6 @@
 """A barrier that waits for a slow rank as long as it takes, and for a silent one only so long.
 
-A collective would give up on either after 30 s. This one counts in Paddle's store, on rank 0.
+A collective would give up on either after 30 s. This one counts in the ranks' store.
 """
 
 import operator
@@ -16,7 +16,7 @@ from paddle.base import core
 from metric_learning.errors import RunError
 from metric_learning.graph.watchdog import Watchdog
 
-SILENCE_SECONDS = 60
+SILENCE_SECONDS = 60  # without a heartbeat, after which a rank counts as lost
 GRACE_SECONDS = 10
 """For a rank that is not stuck to stop by itself, before the watchdog kills it."""
 

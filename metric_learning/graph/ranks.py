@@ -20,6 +20,14 @@ from metric_learning.threads import thread_count
 BACKENDS_WITHOUT_TIMEOUT = {"nccl"}
 
 
+def join_store_as_client() -> None:
+    """For a store that runs elsewhere. Paddle makes its own once, and serves it if it is rank 0."""
+    rank, os.environ["PADDLE_TRAINER_ID"] = os.environ["PADDLE_TRAINER_ID"], "1"
+    with signals_deferred():
+        paddle.base.core.create_or_get_global_tcp_store()
+    os.environ["PADDLE_TRAINER_ID"] = rank
+
+
 class Ranks:
     """This process's place among those that share each batch. Alone, it exchanges nothing."""
 

@@ -25,7 +25,7 @@ from metric_learning.training.api import train
 from metric_learning.training.environment import environment_of, hardware
 from metric_learning.training.planning.devices import device_count
 
-STEPS = 4
+STEPS = 4  # of training, on each side
 _MODELS: dict[str, dict[str, Any]] = {
     "Conv4": {"image_shape": (1, 16, 48), "loss_name": "arcmargin", "lr": 1e-3},
     "DINOv2-small": {

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from metric_learning import Config, InputError, train
@@ -32,7 +33,8 @@ needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 def assert_follows(run, reference):
     for ours, theirs in zip(rows(run), rows(reference), strict=True):
-        assert ours.pop("part") == theirs.pop("part")
+        for key in [key for key, value in theirs.items() if isinstance(value, str)]:
+            assert ours.pop(key) == theirs.pop(key)
         assert ours == pytest.approx(theirs, rel=1e-3, abs=1e-5)
     for name, expected in weights(reference / "6").items():
         np.testing.assert_allclose(weights(run / "6")[name], expected, atol=1e-4)
@@ -103,11 +105,13 @@ def test_a_rank_may_be_slower_than_the_collectives_timeout(patterns, tmp_path):
 
 @needs_proc
 @pytest.mark.parametrize("victim", ["rank", "parent", "interrupt", "frozen"])
-def test_no_process_is_left_behind(victim, patterns, tmp_path):
+def test_ranks_listen_only_on_loopback_and_leave_no_process_behind(victim, patterns, tmp_path):
     process = start(tiny_flags(patterns, tmp_path, **ENDLESS), CPU_NUM="2")
     read_until(process, "trainbatch 4, lr")
-    ranks = children(process)
+    store, *ranks = children(process)
     assert len(ranks) == 2
+    sockets = [x for pid in (store, *ranks) for x in psutil.Process(pid).net_connections()]
+    assert {x.laddr.ip for x in sockets if x.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     if victim == "rank":
         os.kill(ranks[1], signal.SIGKILL)
         _, err = finish(process, 1)
@@ -123,7 +127,7 @@ def test_no_process_is_left_behind(victim, patterns, tmp_path):
         process.send_signal(signal.SIGINT)
         finish(process, 130)
         assert len(saved_iterations(tmp_path / "Conv4")) == 1
-    wait_until(lambda: not any(map(is_alive, ranks)))
+    wait_until(lambda: not any(map(is_alive, [store, *ranks])))
 
 
 def test_a_batch_that_does_not_divide_is_refused(patterns, tmp_path):

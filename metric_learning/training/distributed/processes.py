@@ -18,12 +18,13 @@ import cloudpickle
 
 from metric_learning.errors import InputError, RunError
 from metric_learning.messages import messages_shown
+from metric_learning.training.distributed import rendezvous
 from metric_learning.training.interrupts import Interrupted, Interrupts
 from metric_learning.training.planning.devices import gpus_to_use, placement
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.result import TrainResult
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.05  # between looks at whether a signal has come
 # Not multiprocessing's own start, which would run the caller's script again in every rank.
 _START_RANK = (
     "import sys; sys.path[:] = sys.argv[2:]; "
@@ -32,10 +33,11 @@ _START_RANK = (
 
 
 def run_ranks(plan: Plan, folder: Path) -> TrainResult:
-    job, ports = cloudpickle.dumps((plan, folder)), _free_ports(plan.devices + 1)
+    job = cloudpickle.dumps((plan, folder))
     on_gpu = gpus_to_use(plan.config) > 0
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts().held_back())
+        ports = [_start_rendezvous(stack), *_free_ports(plan.devices)]
         ranks: dict[Any, subprocess.Popen[bytes]] = {}
         for rank in range(plan.devices):
             ours, theirs = Pipe()
@@ -53,6 +55,17 @@ def run_ranks(plan: Plan, folder: Path) -> TrainResult:
             with suppress(ConnectionError):  # a rank that is dead already is reported below
                 connection.send_bytes(job)
         return _result(ranks, interrupts)
+
+
+def _start_rendezvous(stack: ExitStack) -> int:
+    """Returns its port on loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        words = [sys.executable, "-I", rendezvous.__file__, str(listener.fileno())]
+        store = subprocess.Popen(
+            words, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], start_new_session=True
+        )
+        stack.enter_context(store)
+        return listener.getsockname()[1]
 
 
 def _result(ranks: dict[Any, subprocess.Popen[bytes]], interrupts: Interrupts) -> TrainResult:
@@ -110,6 +123,7 @@ def _rank_environment(rank: int, ports: list[int], on_gpu: bool) -> dict[str, st
         "MASTER_PORT": str(ports[0]),
         "POD_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
         # A GPU build opens the selected card on import, even for a run on the CPU.
         **({"FLAGS_selected_gpus": str(rank)} if on_gpu else {"CUDA_VISIBLE_DEVICES": ""}),
     }
@@ -123,8 +137,10 @@ def rank_main(descriptor: int) -> None:
     watcher.start()
     outcome: object
     try:
+        from metric_learning.graph.ranks import join_store_as_client
         from metric_learning.training.run import run_rank
 
+        join_store_as_client()
         with messages_shown(logging.ERROR if rank else logging.INFO, always=True):
             outcome = run_rank(plan, None if rank else folder)
     except (InputError, RunError, Interrupted) as error:
