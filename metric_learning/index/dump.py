@@ -36,10 +36,6 @@ def own_facts(columns: dict[str, str]) -> tuple[str, dict[str, str]]:
     return columns[_OWN_COLUMNS[0]], attributes
 
 
-def records_csv(records: Sequence) -> bytes:
-    return own_table([(x.path, x.label or "", x.box, x.attributes) for x in records])
-
-
 def _table(rows: Sequence[Row]) -> bytes:
     def columns(row: Row) -> dict[str, str]:
         own = zip(_OWN_COLUMNS, (row.file_name, row.sighting, row.taken), strict=True)

@@ -117,7 +117,7 @@ class Store(ABC):
             with target.writing() as new, self._explained():
                 if new.exists:
                     raise taken
-                copy_tables(old, new)
+                copy_tables(old, new, with_models=ship is None)
                 if ship:
                     ship(new)
                     keep_only_the_gallery(new)

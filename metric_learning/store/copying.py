@@ -15,7 +15,7 @@ _REWRITTEN = ("gallery_images", "gallery_sources")
 """These hold paths, which go by the index's folder."""
 
 
-def copy_tables(old: Tables, new: Tables) -> None:
+def copy_tables(old: Tables, new: Tables, with_models: bool = True) -> None:
     """Into empty tables. They get their own structure for approximate search, later."""
     new.state = replace(
         old.state,
@@ -34,7 +34,7 @@ def copy_tables(old: Tables, new: Tables) -> None:
         present = [row.id for row in rows if not row.removed]
         new.write_vectors(dict(zip(present, old.vectors(present), strict=True)), [])
     new.sources.add(replace(source, home=new.home) for source in old.sources.listed())
-    copy_files(old, new)
+    copy_files(old, new, with_models)
 
 
 def copy_rows(old: Tables, new: Tables, tables: Iterable[str]) -> None:
@@ -44,9 +44,9 @@ def copy_rows(old: Tables, new: Tables, tables: Iterable[str]) -> None:
     new.set_setting("centroids", None)
 
 
-def copy_files(old: Tables, new: Tables) -> None:
+def copy_files(old: Tables, new: Tables, with_models: bool = True) -> None:
     for digest, name in old.originals.names().items():
         new.files.put(name, old.originals.get(digest) or b"")
-    for name in old.bundles.listed():
+    for name in old.bundles.listed() if with_models else ():
         folder = old.bundles.folder(name)
         new.files.put_folder(name, partial(shutil.copytree, folder, copy_function=shutil.copyfile))

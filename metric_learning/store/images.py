@@ -231,12 +231,6 @@ def unpacked_vector(stored: bytes) -> np.ndarray:
     return np.frombuffer(unsealed(stored), "<f4")
 
 
-def having(where: Where, first: int) -> tuple[str, list[bytes]]:
-    """A query for the ids of the images that pass, and its parameters."""
-    condition, values = parse_filter(where).sql(first, "gallery_images.id")
-    return f"SELECT id FROM gallery_images WHERE {condition}", values
-
-
 def _tombstone(row: Row) -> tuple[bytes, bytes]:
     return hashed(row.identity), hashed(row.digest, box_suffix(row.box))
 

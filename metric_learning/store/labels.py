@@ -189,10 +189,7 @@ class LabelTable:
                 targets[name] = held if held and held not in names else self.make(name, id)
         self.redirect({id: targets[name] for id, name in names.items()})
 
-    def revive(self, names: Iterable[str]) -> None:
-        """`Tables.put` has done it."""
-
-    def bring_back(self, ids: Iterable[int]) -> None:
+    def revive(self, ids: Iterable[int]) -> None:
         """Retired labels come back, or join those that have taken their names."""
         for root in {self.current(id) for id in ids if self.is_retired(id)}:
             self.redirect({root: self.find(self.name(root)) or CURRENT})

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from metric_learning.errors import RunError
 from metric_learning.store.blocks import BlockTable
+from metric_learning.store.filters import parse_filter
 from metric_learning.store.folder_files import FolderFiles, remove, share
 from metric_learning.store.images import Where
 from metric_learning.store.in_memory import VectorsInMemory
@@ -81,7 +82,7 @@ class SqliteTables(Tables):
         return VectorsInMemory.read(self.blocks, self.state, self.centroids)
 
     def nearest(self, queries: np.ndarray, k: int, where: Where = None) -> Nearest:
-        among = self.images.ids_with(where) if where else None
+        among = self.passing(parse_filter(where))
         return (self.in_memory or self.read_vectors()).nearest(queries, k, among)
 
     def vectors(self, ids: Sequence[int]) -> np.ndarray:

@@ -200,7 +200,7 @@ class Tables(ABC):
         ids = {key: self.labels.resolved(*key) for key in dict.fromkeys(map(_label, rows))}
         rows = [replace(row, label_id=ids[_label(row)]) for row in rows]
         self.labels.load(ids.values())
-        self.labels.bring_back({row.label_id for row in rows if not row.removed})
+        self.labels.revive({row.label_id for row in rows if not row.removed})
         for row in rows:
             self.history.note(IMAGE, row.id, _facts(stored.get(row.id)), _facts(row))
         before = {id: row for id, row in stored.items() if not row.removed}

@@ -12,6 +12,23 @@ def png(seed, side=16):
     return file.getvalue()
 
 
+def bytes_held(location, request):
+    """Of all the files that the store has."""
+    if not isinstance(location, str):
+        return b"".join(file.read_bytes() for file in location.rglob("*") if file.is_file())
+    server = request.getfixturevalue("postgres")
+    server.execute("ANALYZE", location)
+    server.execute("CHECKPOINT")
+    sql = "SELECT oid FROM pg_database WHERE datname = current_database()"
+    folder = server.data / "base" / str(server.execute(sql, location)[0][0])
+    return b"".join(file.read_bytes() for file in folder.iterdir())
+
+
+def samples_of(index):
+    with index._store.reading() as tables:
+        return [sample.label for sample in tables.samples.listed()]
+
+
 def assert_searches_like_brute_force(index, embedder, photos):
     files = sorted(photos.glob("*/*.png"))
     vectors = embedder.embed(files)

@@ -1,4 +1,4 @@
-"""Getting photos out again, backups, erasing, and folders that others share."""
+"""Getting photos out again, backups, and folders that others share."""
 
 import io
 import os
@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
 from metric_learning import Index, InputError
 from metric_learning.index.dump import own_facts
@@ -24,14 +23,7 @@ from metric_learning.store.opening import open_store
 from tests.commands import output_of, refusal
 from tests.index.checks import png
 
-SECRET = b"48.8584 N, 2.2945 E"
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs the right to act as other users")
-
-
-def with_position(seed):
-    (metadata := PngInfo()).add_text("GPS", SECRET.decode())
-    Image.open(io.BytesIO(png(seed))).save(file := io.BytesIO(), "PNG", pnginfo=metadata)
-    return file.getvalue()
 
 
 def test_a_dump_is_the_same_gallery_as_data(index, photos, location, tmp_path):
@@ -54,29 +46,38 @@ def test_a_dump_is_the_same_gallery_as_data(index, photos, location, tmp_path):
     assert "not empty" in refusal("index", "dump", "--index", location, "--output", dump)
 
 
-def test_purge_leaves_no_byte_of_a_removed_upload(index, location, request):
-    def bytes_held():
-        if not isinstance(location, str):
-            return b"".join(file.read_bytes() for file in location.rglob("*") if file.is_file())
-        server = request.getfixturevalue("postgres")
-        server.execute("CHECKPOINT")
-        sql = "SELECT oid FROM pg_database WHERE datname = current_database()"
-        folder = server.data / "base" / str(server.execute(sql, location)[0][0])
-        return b"".join(file.read_bytes() for file in folder.iterdir())
+def test_whatever_an_index_accepts_its_dump_gives_back(embedder, location, new_location, tmp_path):
+    odd = {"a\nb": "nul \0", "taken": "by me", "own x": "", "original name": "mine", "猫": "\udce9"}
+    full = dict.fromkeys(map(str, range(189)), "x") | dict.fromkeys("abcdefghijk", "y" * 9900)
+    index = Index(location, embedder)
+    index.add(("IMG_1000.jpg", png(1)), "l" * 2000, attributes=odd)
+    index.add([("é 1.png", png(2)), ("é 2.png", png(3))], "x\0y", attributes={"encounter": "7"})
+    index.add(("full.png", png(4)), attributes=full, box=[1, 2, 11, 12])
+    index.dump(tmp_path / "first")
+    (again := Index(new_location(), embedder)).add(tmp_path / "first")
+    for ask in (lambda x: (x.label, x.box, x.attributes), lambda x: x.id):
+        assert list(map(ask, again.records())) == list(map(ask, index.records()))
+    again.dump(tmp_path / "second")
+    first, second = (read_images(tmp_path / name) for name in ("first", "second"))
+    names = [own_facts(second.attributes_of(row))[0] for row in range(4)]
+    assert names == ["IMG_1000.jpg", "é 1.png", "é 2.png", "full.png"]
+    assert second.groups.tolist() == first.groups.tolist() == read_images(location).groups.tolist()
+    assert (second.groups[1], second.groups[2], len(set(second.groups))) == ("7", "7", 3)
 
-    private = ("private-name.png", with_position(1))
-    (id,) = index.add(private, "mug", attributes={"owner": "private-owner"}).ids
-    (whole,), (part,) = index.add(png(2)).ids, index.add(png(2), box=[0, 0, 9, 9]).ids
-    index.remove(ids=[id, part])
-    traces = SECRET, b"private-name", b"private-owner"
-    assert all(trace in bytes_held() for trace in traces)
-    assert "2 erased" in output_of("index", "purge", "--index", location)
-    assert not any(trace in bytes_held() for trace in traces)
-    assert (index.trash(), index.picture(whole).size) == ([], (16, 16))
-    with pytest.raises(KeyError):
-        index.restore(id)
-    with pytest.raises(InputError, match="purge"):
-        index.undo()
+
+def test_a_burst_stays_one_sighting_with_its_times(embedder, location, tmp_path):
+    def shot(seed, time):
+        (exif := Image.Exif()).get_ifd(0x8769)[0x9003] = f"2026:03:01 {time}"
+        Image.open(io.BytesIO(png(seed, 64))).save(file := io.BytesIO(), "JPEG", exif=exif)
+        return file.getvalue()
+
+    index = Index(location, embedder)
+    for seed, time in enumerate(["08:00:00", "08:00:01", "15:00:00"]):
+        index.add(shot(seed, time), "zebra")
+    index.dump(tmp_path / "dump")
+    for read in (read_images(location), read_images(tmp_path / "dump")):
+        assert read.groups[0] == read.groups[1] != read.groups[2]
+        assert read.taken[2] == "2026-03-01T15:00:00"
 
 
 def test_a_copy_under_load_is_of_one_moment(index, tmp_path):

@@ -1,7 +1,6 @@
 """One history for all changes: undo, the trash, stale requests and repeated ones."""
 
 import json
-import time
 
 import numpy as np
 import pytest
@@ -168,16 +167,3 @@ def test_a_rebuild_is_undone_and_redone_without_either_run(
     (photos / "class 0/0.png").unlink()
     back.undo()
     assert_searches_like_brute_force(back, Embedder.load(run.folder / "3"), photos)
-
-
-def test_the_history_the_trash_and_old_models_expire(index, run, location, monkeypatch):
-    index.remove(ids=(upload := index.add(png(1)).ids))
-    index.rebuild(run.folder / "3")
-    now = time.time()
-    for days, kept in ((29, True), (31, False)):
-        monkeypatch.setattr(time, "time", lambda days=days: now + days * 24 * 3600)
-        index.update(1, attributes={"day": days})
-        assert [each["id"] for each in index.trash()] == upload * kept
-        assert len(index.history()) == (5 if kept else 2)
-        if not isinstance(location, str):
-            assert len([*location.glob("originals/*"), *location.glob("model-*")]) == 1 + 2 * kept

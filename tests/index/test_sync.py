@@ -228,3 +228,64 @@ def test_other_photos_at_the_same_relative_paths_are_not_its_own(embedder, tmp_p
     index = Index((tmp_path / "a/index").rename(tmp_path / "b/index"), embedder)
     assert {Path(record.path).parent for record in index.records()} == {own}
     assert str(index.sync()) == "0 new, 8 unchanged"
+
+
+def test_the_gallery_follows_a_table(embedder, location, tmp_path):
+    folder, index = loose_photos(tmp_path / "shop", 3), Index(location, embedder)
+
+    def held():
+        return [(x.id, x.label, x.box, x.attributes) for x in index.records()]
+
+    head = "path,label,xmin,ymin,xmax,ymax,price,colour\n"
+    rows = "0.png,a,0,0,10,10,1,red\n1.png,b,0,0,8,8,2,red\n2.png,c,0,0,8,8,3,red\n"
+    (table := folder / "table.csv").write_text(head + rows)
+    index.add(table, attributes={"shop": "north"})
+    index.update(1, label="mug", attributes={"price": 9, "note": "mine"})
+    table.write_text(f"{head}0.png,a,1,1,12,12,1,\n1.png,b,0,0,8,8,5,red\n")
+    assert str(index.sync()) == "0 new, 1 changed, 1 updated, 1 removed"
+    assert held() == [
+        (1, "mug", [1, 1, 12, 12], {"price": "9", "note": "mine", "shop": "north"}),
+        (2, "b", [0, 0, 8, 8], {"price": "5", "colour": "red", "shop": "north"}),
+    ]
+    assert index.vectors(1) == pytest.approx(index.embed(index.picture(1)), abs=1e-4)
+    assert index.sync().change is None
+    table.write_text(head + rows)
+    assert index.sync().new_ids == [3]
+
+
+def test_an_unreadable_table_removes_nothing(embedder, location, tmp_path):
+    folder, index = loose_photos(tmp_path / "shop", 2), Index(location, embedder)
+    (table := folder / "table.csv").write_text("path,label,price\n0.png,a,1\n1.png,b,2\n")
+    index.add(table)
+    table.write_text("")
+    assert index.sync().change is None
+
+
+@pytest.mark.parametrize("bin", ["#recycle", ".Trash"])
+def test_a_recycle_bin_and_a_folder_of_links_are_no_classes(index, photos, bin):
+    for name in (bin, "a favourites", "favourites"):
+        (photos / name).mkdir()
+    (photos / "class 0/0.png").rename(photos / bin / "0.png")
+    (photos / "a favourites/0.png").symlink_to(photos / "class 1/0.png")
+    (photos / "favourites/0.png").symlink_to(photos / "class 2/0.png")
+    assert str(index.sync()) == "0 new, 59 unchanged, 1 removed"
+    assert len(index.labels()) == 10
+
+
+def test_a_photo_that_was_renamed_and_retouched_keeps_its_correction(index, photos):
+    index.update(1, label="mug")
+    picture = Image.open(file := photos / "class 0/0.png").point(lambda value: value + 2)
+    file.unlink()
+    picture.save(photos / "class 0/brighter.png")
+    index.sync()
+    assert (Path(index.get(1).path).name, index.get(1).label) == ("brighter.png", "mug")
+
+
+def test_an_image_whose_file_missed_a_rebuild_is_restored_once_it_is_back(index, photos, run):
+    index.remove(ids=1)
+    away = (file := photos / "class 0/0.png").rename(photos.parent / "away")
+    index.rebuild(run.folder / "3")
+    assert index.restore(1) == 0
+    away.rename(file)
+    assert index.restore(1) == 1
+    assert index.vectors(1) == pytest.approx(index.embed(file), abs=1e-4)

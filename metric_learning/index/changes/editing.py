@@ -155,13 +155,14 @@ class Restore(Edit):
 @dataclass(frozen=True)
 class Purge(Edit):
     ids: Ids | None = None
-    """The images that the caller saw in the trash. None: all of it, and the cleared samples."""
+    """The images that the caller saw in the trash. None: all. The cleared samples go with all."""
     erases = True
 
     def apply(self, tables: Tables) -> Done:
         ids = None if self.ids is None else checked_ids(self.ids)
         in_trash, samples = tables.trash.times(ids), tables.samples.listed(with_removed=True)
-        cleared = [sample for sample in samples if ids is None and sample.removed_at is not None]
+        is_all = len(in_trash) == len(tables.trash.times())
+        cleared = [sample for sample in samples if is_all and sample.removed_at is not None]
         back = tables.images.by_id(set(ids or ()) - in_trash.keys()).values()
         skipped = [skip("not_in_trash", row, "was restored meanwhile") for row in back]
         count = erase(tables, in_trash, cleared)

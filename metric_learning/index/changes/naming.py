@@ -40,9 +40,8 @@ def follow_renamed_folders(
         own = [row for row in rows if row.id not in lost and _follows_its_folder(row)]
         if 2 * count > len(own) and seen.issuperset(row.id for row in own):
             moves[root] = pair
-            has_others |= (
-                {root} if any(x.id not in lost for x in rows) and len(rows) > count else set()
-            )
+            if sum(row.id not in lost for row in rows) > count:
+                has_others.add(root)
     names = {root: new for root, (_, new) in moves.items()}
     spelt = labels.look_alikes(names.values())
     names = {root: spelt.get(name, name) for root, name in names.items()}

@@ -16,7 +16,7 @@ from metric_learning.messages import quoted
 from metric_learning.store.records import BY_USER, LEFT_OUT, Row
 from metric_learning.store.tables import Tables
 
-_PLACE = ("identity", "path", "stamp", "mount", "source")
+_PLACE = ("identity", "path", "stamp", "mount", "source", "box", "name")
 
 
 @dataclass(frozen=True)
@@ -84,14 +84,9 @@ class AddPlan:
         lost = {*mode.missing, *mode.unlisted, *(row.id for row in self.displaced)} - taken
         self._renamed = follow_renamed_folders(tables, pairs, lost) if may_write else {}
         self.naming = Naming(tables, incoming, pairs, self._renamed)
-        rows = {x: replace(r, label=tables.labels.name(r.label_id)) for x, r in known.rows.items()}
-        left_out = {row.identity for row in self.erased if mode.syncing}
-        self.images = [
-            PlannedImage("", image)
-            if identity in left_out
-            else self._planned(image, rows.get(identity))
-            for identity, image in given.items()
-        ]
+        self._labels, self._rows = tables.labels, known.rows
+        self._left_out = {row.identity for row in self.erased if mode.syncing}
+        self.images = list(map(self._planned, incoming))
 
     def _is_outdated(self, image: ImageToAdd, old: Row) -> bool:
         """A list that says nothing new about a path still speaks of the picture that lay there."""
@@ -100,17 +95,21 @@ class AddPlan:
             return False
         return previous.source_label == image.row.source_label
 
-    def _planned(self, image: ImageToAdd, old: Row | None) -> PlannedImage:
+    def _planned(self, image: ImageToAdd) -> PlannedImage:
+        if image.row.identity in self._left_out:
+            return PlannedImage("", image)
+        if old := self._rows.get(image.row.identity):  # its label may just have been renamed
+            old = replace(old, label=self._labels.name(old.label_id))
+        return self._of_upload(image, old) if image.row.kept else self._of_file(image, old)
+
+    def _of_file(self, image: ImageToAdd, old: Row | None) -> PlannedImage:
         given = image.row
-        if given.kept:
-            return self._of_upload(image, old)
+        place = {name: getattr(given, name) for name in _PLACE}
         if old and old.removed in LEFT_OUT and self._mode.syncing:
-            if old.digest != given.digest:
-                reason = "was removed, and stays out although it has changed"
-                return PlannedImage("", image, old, None, skip("deleted", old, reason))
-            return PlannedImage(
-                "", image, old, replace(old, **{x: getattr(given, x) for x in _PLACE})
-            )
+            if old.digest == given.digest:
+                return PlannedImage("", image, old, replace(old, **place))
+            reason = "was removed, and stays out although it has changed"
+            return PlannedImage("", image, old, None, skip("deleted", old, reason))
         base = old or Row(0, given.identity, given.path)
         present = old if old and not old.removed else None
         target, corrected, skipped = self._label_of_file(given, base)
@@ -121,18 +120,15 @@ class AddPlan:
         target = target or Target(base.label, base.label_id)
         attributes, said = self._attributes_of_file(given, base)
         new = replace(
-            given,
-            id=base.id,
+            replace(base, **place),
             label=target.name,
             label_id=target.id or base.label_id,
             corrected=corrected,
             source=given.source or base.source * (base.identity == given.identity),
             source_label=given.source_label or base.source_label,
             source_attributes=said,
-            attributes=base.attributes,
-            sighting=base.sighting,
-            taken=base.taken,
-            flaw=base.flaw,
+            digest=given.digest,
+            removed="",
         )
         new = with_attributes(new, attributes)
         return PlannedImage(_kind(present, new), image, old, new, skipped)
@@ -144,8 +140,10 @@ class AddPlan:
             target = naming.literal(given.label)
             if target.name == old.label:
                 return held, old.corrected, None
-            if old.corrected and old.source_label == given.label and not self._mode.move:
-                return held, True, _held(old, target.name)
+            is_reverting = old.corrected and old.source_label in ("", given.label)
+            is_reverting |= self._labels.get(old.label_id).name == given.label
+            if is_reverting and not (self._mode.move or old.removed):
+                return held, old.corrected, _held(old, target.name)
             return target, bool(old.source_label), None
         is_news = given.source_label != self._renamed.get(old.source_label, old.source_label)
         changed_folder = os.path.dirname(old.path) != os.path.dirname(given.path)
@@ -153,15 +151,13 @@ class AddPlan:
             takes_it = False  # it was added by its own name, with a label of its own
         else:
             takes_it = is_news or self._mode.move or (bool(old.removed) and not old.corrected)
-        if given.source_label and takes_it and given.identity not in self._outdated:
+        if not given.source_label:
+            return held, old.corrected, None
+        if takes_it and given.identity not in self._outdated:
             return naming.of_class(given.source, given.source_label), False, None
-        if (
-            old.removed
-            and given.source_label
-            and not naming.of_class(given.source, given.source_label)
-        ):
+        if old.removed and self._labels.is_retired(old.label_id):
             return None, False, None
-        return held, old.corrected or (is_news and bool(given.source_label)), None
+        return held, old.corrected or is_news, None
 
     def _attributes_of_file(self, given: Row, old: Row) -> tuple[dict[str, str], dict[str, str]]:
         """Its own, and what its table has said. An edit holds until the table says otherwise."""
@@ -181,43 +177,22 @@ class AddPlan:
 
     def _of_upload(self, image: ImageToAdd, old: Row | None) -> PlannedImage:
         """Only `move` changes the label or an attribute that a held photo has."""
-        given, move = image.row, self._mode.move
-        name, attributes = (
-            given.label or given.source_label,
-            given.source_attributes | given.attributes,
-        )
+        given, move, naming = image.row, self._mode.move, self.naming
+        name = given.label or given.source_label
+        attributes = given.source_attributes | given.attributes
         if old and old.removed == BY_USER and not move:
             reason = "was deleted, and is still in the trash"
             return PlannedImage("skipped", image, old, None, skip("deleted", old, reason, given))
-        target = (
-            self.naming.literal(name)
-            if move
-            else self.naming.of_class(0, name, self._mode.as_folder)
-        )
+        target = naming.literal(name) if move else naming.of_class(0, name, self._mode.as_folder)
         present = old if old and not old.removed else None
         if target is None and not present:
             return PlannedImage("retired", image, skipped=self._retired(given))
-        base = (
-            present
-            if present and present.has_file
-            else replace(given, source_label="", source_attributes={}, attributes={})
-        )
-        if old:
-            kept = (
-                "id",
-                "path",
-                "name",
-                "label",
-                "label_id",
-                "corrected",
-                "attributes",
-                "sighting",
-                "taken",
-                "flaw",
-            )
-            base = replace(base, **{name: getattr(old, name) for name in kept})
+        base = old or Row(0, given.identity, given.path, box=given.box, name=given.name)
+        if not (present and present.has_file):
+            base = replace(base, identity=given.identity, digest=given.digest, kept=True, stamp="")
+            base = replace(base, source=0, source_label="", removed="")
         skipped = None
-        if target and name and (not old or target.name != old.label):
+        if target and name and target.name != base.label:
             if present and (present.label or present.corrected) and not move:
                 skipped = _held(present, target.name, given)
             else:
@@ -237,9 +212,8 @@ class AddPlan:
 
 def _held(row: Row, wanted: str, given: Row | None = None) -> Skipped:
     place = f"under {quoted(row.label)}" if row.label else "without a label"
-    return skip(
-        "held", row, f"is in the gallery {place}, and was not moved to {quoted(wanted)}", given
-    )
+    reason = f"is in the gallery {place}, and was not moved to {quoted(wanted)}"
+    return skip("held", row, reason, given)
 
 
 def _kind(old: Row | None, new: Row) -> str:
