@@ -31,7 +31,6 @@ _DATE = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?)(\.\d+)?(Z|[-+
 _KINDS = {b"n": "a number", b"d": "an ISO date"}
 _TEXT = b"t"
 _HASH_BYTES = 12
-_SELECT = "SELECT id FROM gallery_attributes WHERE pair"
 _AFTER = b"\xff" * 32  # a key with this appended sorts after all that begin with it
 
 logger = logging.getLogger(__name__)
@@ -47,21 +46,14 @@ class Condition(NamedTuple):
     def is_range(self) -> bool:
         return self.operator not in ("=", "!=")
 
-    def select(self, first: int) -> tuple[str, list[bytes]]:
-        """A query for the ids that it asks for or, with !=, rules out; and its parameters."""
-        if not self.is_range:
-            keys = [attribute_key(self.key, value) for value in self.values]
-            return f"{_SELECT} IN ({marks(len(keys), first)})", keys
+    def bounds(self) -> tuple[bytes, bytes]:
+        """The keys between which those of a range lie."""
         kind, begins, ends = _extent(self.values[0])
         lowest = _hash(self.key) + kind
         before, after, highest = lowest + begins, lowest + ends + _AFTER, lowest + _AFTER
-        bounds = {
-            "<": [lowest, before],
-            "<=": [lowest, after],
-            ">": [after, highest],
-            ">=": [before, highest],
-        }
-        return f"{_SELECT} BETWEEN ${first} AND ${first + 1}", bounds[self.operator]
+        if "<" in self.operator:
+            return lowest, after if "=" in self.operator else before
+        return before if "=" in self.operator else after, highest
 
     def __str__(self) -> str:
         return f"{self.key}{self.operator}{' or '.join(self.values)}"
@@ -82,31 +74,42 @@ class Filter:
     def sql(self, first: int, id_column: str) -> tuple[str, list[bytes]]:
         """A condition on a qualified column, and its parameters, numbered from `first`."""
         clauses, parameters = ["1 = 1"], list[bytes]()
-        for condition in self.conditions:
-            query, own = condition.select(first + len(parameters))
-            if condition.is_range:
+        for operator, keys in self._lookups():
+            query = _select(operator, len(keys), first + len(parameters))
+            parameters += keys
+            if operator == "range":
                 clauses.append(f"{id_column} IN ({query})")
             else:
-                negation = "NOT " if condition.operator == "!=" else ""
+                negation = "NOT " if operator == "!=" else ""
                 clauses.append(f"{negation}EXISTS ({query} AND id = {id_column})")
-            parameters += own
         return " AND ".join(clauses), parameters
 
     def mask(self, sql: Sql, last_id: int) -> np.ndarray:
         """By id, whether it passes. Ids that are not in the gallery may pass an exclusion."""
         passes = np.ones(last_id + 1, bool)
-        for condition in self.conditions:
-            query, parameters = condition.select(1)
+        for operator, keys in self._lookups():
             has = np.zeros_like(passes)
-            has[sql.integers(query, *parameters)] = True
-            passes &= ~has if condition.operator == "!=" else has
+            has[sql.integers(_select(operator, len(keys), 1), *keys)] = True
+            passes &= ~has if operator == "!=" else has
         return passes
+
+    def _lookups(self) -> Iterator[tuple[str, list[bytes]]]:
+        """Ranges of one attribute are joined, so that only the keys within all of them are read."""
+        ranges: dict[bytes, list[bytes]] = {}
+        for each in self.conditions:
+            if each.is_range:
+                low, high = each.bounds()
+                known = ranges.setdefault(low[: _HASH_BYTES + 1], [low, high])
+                known[:] = max(low, known[0]), min(high, known[1])
+            else:
+                yield each.operator, [attribute_key(each.key, value) for value in each.values]
+        yield from (("range", bounds) for bounds in ranges.values())
 
     def check(self, sql: Sql) -> None:
         """Refuses what would find nothing only because it asks the wrong question."""
 
         def any_starts(start: bytes) -> bool:
-            query = f"{_SELECT} BETWEEN $1 AND $2 ORDER BY pair LIMIT 1"
+            query = f"{_select('range', 2, 1)} ORDER BY pair LIMIT 1"
             return bool(sql.query(query, start, start + _AFTER))
 
         for condition in self.conditions:
@@ -201,3 +204,12 @@ def _sortable(number: float) -> bytes:
 
 def _hash(text: str) -> bytes:
     return hashed(text)[:_HASH_BYTES]
+
+
+def _select(operator: str, keys: int, first: int) -> str:
+    among = (
+        f"BETWEEN ${first} AND ${first + 1}"
+        if operator == "range"
+        else f"IN ({marks(keys, first)})"
+    )
+    return f"SELECT id FROM gallery_attributes WHERE pair {among}"

@@ -90,8 +90,6 @@ class VectorsInMemory:
     def nearest(self, queries: np.ndarray, k: int, passing: np.ndarray | None = None) -> Nearest:
         """Ids, not rows. With `passing`, a mask by id, the search is always exact."""
         k = min(k, self.state.images)
-        if passing is not None and passing.dtype != bool:
-            passing = np.isin(np.arange(len(self.row_of)), passing)
         if passing is None and self._probing_pays(len(queries)):
             each = [self._probed(query[None], k) for query in queries]
             found = Nearest(*map(np.concatenate, zip(*each, strict=True)))
