@@ -68,7 +68,8 @@ class Loop:
         is_last = self._is_last()
         overlay = self.tester.overlay()
         test = None
-        if self.tester.parts and schedule.test_is_due(config, progress, is_last):
+        is_due = schedule.test_is_due(config, progress, is_last, self.plan.task.tests_often)
+        if self.tester.parts and is_due:
             test = self.tester.test(progress.iteration, overlay, self.observers.on_test_batch)
             test = with_loss_and_collapse(test, self.spread, config, self.ranks)
             is_best = record_test(self.plan, test.tested)

@@ -162,7 +162,7 @@ def command_line(*words: str) -> str:
 class KpiLines(Observer):
     def __init__(self, plan: Plan, console: Console, name: str = "test_recall") -> None:
         self._progress, self._say = plan.progress, console.say
-        self._name = "test_ap50" if plan.config.task == "find" else name
+        self._name = name
         self._scored = plan.measured.record.progress if plan.measured else plan.progress
 
     def on_end(self) -> None:

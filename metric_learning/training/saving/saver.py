@@ -16,7 +16,6 @@ from metric_learning.checkpoint.format import (
     read_checkpoint,
     write_checkpoint,
 )
-from metric_learning.checkpoint.model import USUAL_BOX_THRESHOLD, finding_files
 from metric_learning.config.training import NOT_PERSISTED, Config
 from metric_learning.metrics.calibration import CALIBRATION_FILE
 from metric_learning.metrics.impostors import IMPOSTORS_FILE
@@ -83,13 +82,9 @@ class Saver:
         )
         tensors = self._trainer.state() | groups
         files = {METRICS: (self._folder / METRICS).read_bytes()}
-        if config.task == "find":
-            chosen = next(iter(test.found.values())).threshold if test else USUAL_BOX_THRESHOLD
-            files |= finding_files(chosen)
+        files |= test.files if test else self._calibration
         self._mirror.wait()  # it may be reading what is about to be replaced
-        write_checkpoint(
-            target, record, tensors, files | (test.files if test else self._calibration)
-        )
+        write_checkpoint(target, record, tensors, files)
         if not name:
             self.newest = target
             prune(self._folder, config, progress.iteration)

@@ -23,7 +23,7 @@ class ValidationLoss:
         names, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         is_known = np.isin(names, known)
         needs_known = config.has_classifier or self._plan.own.loss
-        if config.teacher or (needs_known and not is_known.all()):
+        if needs_known and not is_known.all():
             return {}
         numbers = np.where(
             is_known, np.searchsorted(known, names), len(known) + np.arange(len(names))
