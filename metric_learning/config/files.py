@@ -85,6 +85,8 @@ def read_options(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} holds no options. Write one a line, as `lr: 0.01`.")
     if "format_version" in document and "seed" in document:
         document.setdefault("split_seed", document["seed"])  # as it was in the run that wrote it
+    if "format_version" in document and document.get("losses"):
+        document.pop("loss_name", None)  # a run writes both, and the list is what it trained with
     version = document.pop("format_version", str(FORMAT_VERSION))
     if version != str(FORMAT_VERSION):
         raise InputError(

@@ -11,9 +11,12 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 from scipy.sparse import csgraph
 
-from metric_learning import evaluate
+from metric_learning import Index, evaluate
+from metric_learning.checkpoint.format import DataRecord
+from metric_learning.checkpoint.lineage import question_of
 from metric_learning.readers.images import Images
 from metric_learning.readers.layouts import read_dataset
+from metric_learning.readers.near_duplicates import photo_digests
 from metric_learning.readers.sightings import components, find_sightings
 from metric_learning.readers.split import apply_split, choose_split
 from tests.commands import output_of
@@ -74,6 +77,24 @@ def test_a_sighting_neither_answers_itself_nor_straddles_a_split(kind, embedder,
     held = apply_split(dataset, choose_split(dataset, 0.3, 0, 0, "photos"))
     assert len(held.test.query) == CLASSES * FRAMES
     assert set(true_sightings(held.train)).isdisjoint(true_sightings(held.test.query))
+
+
+@pytest.mark.parametrize("kind", ["column", "times"])
+def test_an_index_and_its_dump_score_as_their_data_does(kind, embedder, tmp_path):
+    data = write_sightings(tmp_path / "data", kind)
+    Index(tmp_path / "index", embedder).add(data)
+    output_of("index", "dump", "--index", tmp_path / "index", "--output", tmp_path / "dump")
+    first, *others = (evaluate(embedder, x) for x in (data, tmp_path / "index", tmp_path / "dump"))
+    for other in others:
+        assert other.as_dict() == pytest.approx(first.as_dict())
+
+
+def test_pictures_held_out_of_a_catalogue_are_not_called_real_queries(patterns):
+    images = read_dataset(patterns).train
+    split = {"test_photos": photo_digests(images.take([0, 6]))}
+    data = DataRecord(fingerprint="", classes=[], split=split, photos="x" * 8, is_catalogue=True)
+    assert "no real queries" in question_of(images.take([0, 6]), data).sentence
+    assert "no real queries" not in question_of(images.take([1, 7]), data).sentence
 
 
 def test_photos_with_dates_are_also_scored_across_days(embedder, tmp_path):
