@@ -53,15 +53,14 @@ void forward(const Call& call) {
     for (Index first = begin; first < begin + length; first += even) {
       const Index count = std::min(even, begin + length - first);
       alignas(64) float mixed[queries_at_once * head], inverse_sums[queries_at_once];
-      const Rows asking(type, count, head, room), weights(type, count, keys, room);
+      const Rows some_queries(type, count, head, room), weights(type, count, keys, room);
       const Lines out = head_of(y, number).some(first, count);
-      asking.set(head_of(q, number).some(first, count));
+      some_queries.set(head_of(q, number).some(first, count));
       prefetch(head_of(k, next).some(first, count));
-      multiply(asking, key_matrix, 0, scored(keys), {{{scores}}, 0, step});
+      multiply(some_queries, key_matrix, 0, scored(keys), {{{scores}}, 0, step});
       prefetch(head_of(v, next).some(first, count));
-      exponentiate({{scores}, 0, step, count}, keys, inverse_sums);
+      exponentiate({{scores}, 0, step, count}, keys, inverse_sums, &weights);
       prefetch(out);
-      weights.set({{scores}, 0, step, count});
       prefetch(head_of(q, next).some(first, count));
       multiply(weights, value_matrix, 0, head, {{{mixed}}, 0, head});
       for (Index i = 0; i < count; ++i) {
@@ -83,39 +82,60 @@ const Operator attention("attention", {{"q", "k", "v"}, {{"y", "working"}}, shap
                           gradient_shapes,
                           backward});
 
-}  // namespace
-
-// The peaks of all the lines come first: no line's exponentials then wait for its own.
-void exponentiate(const Lines& scores, Index keys, float* inverse_sums) {
-  constexpr float to_twos = score_scale * log2_e;
-  const Index last = (keys - 1) / lanes * lanes, count = scores.count, step = scores.step;
-  Vec lane;
-  for (int i = 0; i < lanes; ++i) lane[i] = i;
-  const Ints is_key = lane < float(keys - last);
+// Calls write(line, key, first, second) with the weights of each two vectors of keys. The peaks of
+// all the lines come first: no line's exponentials then wait for its own.
+template <Number type, class Write>
+void for_weights(const Lines scores, Index keys, float* inverse_sums, const Write write) {
+  constexpr float to_twos = score_scale * log2_e, never = -1e30f;
+  const Index size = scored(keys), last = size - 2 * lanes;
   float* const top = static_cast<float*>(scores.array.data) + scores.start;
   float* const peaks = inverse_sums;
-  for (Index i = 0; i < count; ++i) {
-    const float* line = top + i * step;
-    Vec peak = is_key ? load(line + last) : splat(line[0]);
-    for (Index at = 0; at < last; at += lanes) peak = larger(load(line + at), peak);
+  Vec lane;
+  for (int i = 0; i < lanes; ++i) lane[i] = last + i;
+  const Ints is_key[] = {lane < float(keys), lane + lanes < float(keys)};
+  for (Index i = 0; i < scores.count; ++i) {
+    const float* line = top + i * scores.step;
+    Vec peak = larger(is_key[0] ? load(line + last) : never,
+                      is_key[1] ? load(line + last + lanes) : never);
+    for (Index at = 0; at < last; at += 2 * lanes) {
+      peak = larger(larger(load(line + at), load(line + at + lanes)), peak);
+    }
     peaks[i] = lane_max(peak);
   }
-  for (Index i = 0; i < count; ++i) {
-    float* line = top + i * step;
-    const auto weight_at = [line, peak = peaks[i]](Index at) FUSED_INLINE {
-      return exp2_of_negative((load(line + at) - peak) * to_twos);
+  for (Index i = 0; i < scores.count; ++i) {
+    const auto weight_at = [line = top + i * scores.step, peak = peaks[i]](Index at) FUSED_INLINE {
+      return exp2_of_negative<type>((load(line + at) - peak) * to_twos);
     };
-    Vec sums = Vec(Ints(weight_at(last)) & is_key);
-    store(line + last, sums);
-    if (last + lanes < scored(keys)) store(line + last + lanes, Vec{});
-#pragma GCC unroll 2
-    for (Index at = 0; at < last; at += lanes) {
-      const Vec weight = weight_at(at);
-      store(line + at, weight);
-      sums += weight;
+    const Vec first = Vec(Ints(weight_at(last)) & is_key[0]);
+    const Vec second = Vec(Ints(weight_at(last + lanes)) & is_key[1]);
+    write(i, last, first, second);
+    Vec sums = first + second;
+    for (Index at = 0; at < last; at += 2 * lanes) {
+      const Vec first = weight_at(at), second = weight_at(at + lanes);
+      write(i, at, first, second);
+      sums += first + second;
     }
     inverse_sums[i] = 1 / lane_sum(sums);
   }
+}
+
+}  // namespace
+
+void exponentiate(const Lines& scores, Index keys, float* inverse_sums, const Rows* packed) {
+  if (packed && packed->type == Number::bfloat16) {
+    const auto write = [rows = *packed](Index i, Index at, Vec first, Vec second) FUSED_INLINE {
+      store(rows.data + size_t(at) / (2 * lanes) * rows.chunk_step + i * lanes,
+            to_words<Number::bfloat16>([&](int part) { return part ? second : first; }));
+    };
+    return for_weights<Number::bfloat16>(scores, keys, inverse_sums, write);
+  }
+  const auto write = [scores](Index i, Index at, Vec first, Vec second) FUSED_INLINE {
+    float* line = static_cast<float*>(scores.array.data) + scores.start + i * scores.step;
+    store(line + at, first);
+    store(line + at + lanes, second);
+  };
+  for_weights<Number::float32>(scores, keys, inverse_sums, write);
+  if (packed) packed->set(scores);
 }
 
 }  // namespace fused::attention

@@ -28,12 +28,12 @@ inline void pack_to_compare(const Matrix& matrix, const Lines& tokens) {
 
 // The right factor [tokens][head], to take weighted sums of the tokens.
 inline void pack_to_mix(const Matrix& matrix, const Lines& tokens) {
-  for (Index at = 0; at < head; at += lanes) matrix.set_from_rows(at, tokens);
+  for (Index at = 0; at < head; at += panel) matrix.set_from_rows(at, tokens);
 }
 
-// Turns lines of scores into weights, with zeros past `keys`. Dividing by their sums is left to
-// the caller, who gets the inverses.
-void exponentiate(const Lines& scores, Index keys, float* inverse_sums);
+// Turns lines of scores into weights, with zeros past `keys`: into `packed` if it is given, else in
+// place. Dividing by their sums is left to the caller, who gets the inverses.
+void exponentiate(const Lines& scores, Index keys, float* inverse_sums, const Rows* packed = nullptr);
 
 void backward(const Call& call);
 

@@ -7,15 +7,18 @@ namespace fused {
 
 constexpr float log2_e = 1.44269504f;
 
-// 2^x for x <= 0. It levels off at 2^-115, where the result's exponent still fits.
+// 2^x for x <= 0, as exact as `type` can hold. It levels off at 2^-115, where the result's exponent
+// still fits. The series are minimax fits on [-1/2, 1/2].
+template <Number type = Number::float32>
 FUSED_INLINE inline Vec exp2_of_negative(Vec x) {
   constexpr float shift = 0x1.8p23f + 127;  // leaves the biased exponent in the low bits
   x = larger(splat(-115), x);
   const Vec shifted = x + shift, rest = x - (shifted - shift);
-  Vec series = rest * 0.00132647273f + 0.00967151305f;  // a minimax fit on [-1/2, 1/2]
-  series = series * rest + 0.0555073375f;
-  series = series * rest + 0.240222421f;
-  series = series * rest + 0.693146978f;
+  Vec series = (rest * 0.0550089f + 0.2422110f) * rest + 0.6932829f;
+  if constexpr (type == Number::float32) {
+    series = (rest * 0.00132647273f + 0.00967151305f) * rest + 0.0555073375f;
+    series = (series * rest + 0.240222421f) * rest + 0.693146978f;
+  }
   return (series * rest + 1) * Vec(Bits(shifted) << 23);
 }
 

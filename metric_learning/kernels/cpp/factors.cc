@@ -12,56 +12,75 @@ constexpr float tiny = 1e-30f;
 struct Range {
   float low, high;
 
-  // Of read(0) to read(size). A NaN among them makes it NaN, and so the product too.
+  // Of read(0) to read(size), in whole words. A NaN among them makes it NaN, and so the product too.
   template <class Read>
   FUSED_INLINE static Range of(Index size, const Read& read) {
-    Vec high = read(0), low = high, nan{};
-    for (Index at = 0; at < size; at += lanes) {
-      const Vec value = read(at);
-      high = larger(value, high);
-      low = smaller(value, low);
-      nan = Vec(Bits(nan) | Bits(value - value));
+    Vec high = read(0), low = high, sum{};
+    for (Index at = 0; at < size; at += 4 * lanes) {
+      const Vec a = read(at), b = read(at + lanes), c = read(at + 2 * lanes), d = read(at + 3 * lanes);
+      high = larger(larger(larger(a, b), larger(c, d)), high);
+      low = smaller(smaller(smaller(a, b), smaller(c, d)), low);
+      sum += (a + b) + (c + d);
     }
-    return {-lane_max(-low), lane_sum(nan) + lane_max(high)};
+    return {-lane_max(-low), lane_sum(sum - sum) + lane_max(high)};
   }
 };
 
-// One word for each of `lanes` places, from the lines that share it.
+// One word for each of `lanes` places, from the lines that share it (not in int8).
 template <Number type>
 FUSED_INLINE inline Vec words_down(const Lines& lines, Index word, Index place) {
-  const Index line = (word & -lanes) * per_word(type) + (word & lanes - 1);
-  return to_words<type>([&](int part) FUSED_INLINE { return lines.load(line + part * lanes, place); });
+  if (type == Number::float32) return lines.load(word, place);
+  const Bits even = Bits(lines.load(2 * word, place)), odd = Bits(lines.load(2 * word + 1, place));
+  return Vec((even + 0x8000) >> 16 | (odd + 0x8000) & 0xffff0000);
+}
+
+// The ranges of a few rows come first, so that no row waits for its own.
+template <Number stored>
+void quantize(const Rows rows, const Lines lines, Index first_row) {
+  const Array array{lines.array.data, stored};
+  for (Index top = 0; top < lines.count; top += rows_at_once) {
+    const Index end = std::min(top + rows_at_once, lines.count);
+    for (Index i = top; i < end; ++i) {
+      const Index start = lines.start + i * lines.step;
+      const Range range =
+          Range::of(4 * rows.words, [&](Index at) FUSED_INLINE { return array.load(start + at); });
+      rows.low[first_row + i] = range.low;
+      rows.step[first_row + i] = (range.high - range.low + tiny) * (1.0f / 255);
+    }
+    for (Index i = top, row = first_row + top; i < end; ++i, ++row) {
+      const float low = rows.low[row], levels_per_unit = 1 / rows.step[row];
+      const Index start = lines.start + i * lines.step;
+      float* out = rows.at(row, 0);
+      for (Index at = start; at < start + 4 * rows.words; at += 4 * lanes, out += rows.chunk_step) {
+        store(out, to_words<Number::int8>([&](int part) FUSED_INLINE {
+                return (array.load(at + part * lanes) - low) * levels_per_unit;
+              }));
+      }
+    }
+  }
 }
 
 }  // namespace
 
 void Rows::set(const Lines& given, Index first_row) const {
-  with_type(type, [&](auto type) {
+  if (type == Number::int8) {
+    const bool is_wide = given.array.type == Number::float32;
+    return (is_wide ? quantize<Number::float32> : quantize<Number::bfloat16>)(*this, given, first_row);
+  }
+  with_float_type(type, [&](auto type) {
     const Rows self = *this;  // copies stay in registers
     const Lines lines = given;
-    for (Index i = 0, row = first_row; i < lines.count; ++i, ++row) {
-      const Index start = lines.start + i * lines.step;
-      const auto read = [&](Index at) FUSED_INLINE { return lines.array.load(start + at); };
-      float lowest = 0, levels_per_unit = 1;
-      if constexpr (type == Number::int8) {
-        const Range range = Range::of(4 * words, read);
-        low[row] = lowest = range.low;
-        step[row] = (range.high - range.low + tiny) / 255;
-        levels_per_unit = 1 / step[row];
-      }
-      float* out = self.at(row, 0);
+    for (Index i = 0; i < lines.count; ++i) {
+      float* out = self.at(first_row + i, 0);
       for (Index word = 0; word < self.words; word += lanes, out += self.chunk_step) {
-        store(out, to_words<type>([&](int part) FUSED_INLINE {
-                const Vec value = read(word * per_word(type) + part * lanes);
-                return type == Number::int8 ? (value - lowest) * levels_per_unit : value;
-              }));
+        store(out, lines.words<type>(i, word));
       }
     }
   });
 }
 
 void Rows::set_from_columns(const Lines& given) const {
-  with_type(type, [&](auto type) {
+  with_float_type(type, [&](auto type) {
     const Lines lines = given;
     for (Index word = 0; word < words; word += lanes) {
       for (Index row = 0; row < count; row += lanes) {
@@ -90,10 +109,10 @@ void Matrix::set_from_columns(Index column, const Lines& given) const {
     for (Index word = 0; word < words; word += lanes) {
       Vec square[lanes];
       for (int i = 0; i < lanes; ++i) {
-        square[i] = to_words<type>([&](int part) FUSED_INLINE {
-          const Vec value = lines.load(column + i, word * per_word(type) + part * lanes);
-          return type == Number::int8 ? value * levels_per_unit[i] : value;
-        });
+        const auto levels = [&](int part) FUSED_INLINE {
+          return lines.load(column + i, 4 * word + part * lanes) * levels_per_unit[i];
+        };
+        square[i] = type == Number::int8 ? to_words<type>(levels) : lines.words<type>(column + i, word);
       }
       transpose(square);
 #pragma GCC unroll 16
@@ -108,11 +127,14 @@ void Matrix::set_from_columns(Index column, const Lines& given) const {
 }
 
 void Matrix::set_from_rows(Index column, const Lines& given) const {
-  with_type(type, [&](auto type) {
+  with_float_type(type, [&](auto type) {
     const Lines lines = given;
     float* const out = at(column);
     for (Index word = 0, end = words; word < end; ++word) {
-      store(out + word * panel, words_down<type>(lines, word, column));
+#pragma GCC unroll 4
+      for (int c = 0; c < panel; c += lanes) {
+        store(out + word * panel + c, words_down<type>(lines, word, column + c));
+      }
     }
   });
 }

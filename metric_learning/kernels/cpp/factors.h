@@ -13,6 +13,9 @@ constexpr Index words_for(Number type, Index depth) {
   return divide_up(depth, lanes * per_word(type)) * lanes;
 }
 
+// A row's sums and extremes take long to arrive, so this many rows go through each step together.
+constexpr Index rows_at_once = 8;
+
 // `count` lines of numbers, `step` apart. Lines beyond those read as zeros.
 struct Lines {
   Array array;
@@ -23,6 +26,16 @@ struct Lines {
     if (line >= count) return Vec{};
     const Vec value = array.load(start + line * step + at);
     return scale ? value * scale[line] : value;
+  }
+
+  // A vector of a line's words, from word number `word` on (not in int8).
+  template <Number type>
+  FUSED_INLINE Vec words(Index line, Index word) const {
+    if (type == array.type && !scale && line < count) {
+      return fused::load(reinterpret_cast<float*>(array.address(start + line * step)) + word);
+    }
+    return to_words<type>(
+        [&](int part) FUSED_INLINE { return load(line, word * per_word(type) + part * lanes); });
   }
 
   // Up to `most` of them, from `first`.
@@ -75,8 +88,9 @@ struct Matrix {
     return data + column / panel * panel_floats() + column % panel;
   }
 
-  // Each fills `lanes` columns: from as many lines, or from that part of every line (not in int8).
+  // Fills `lanes` columns, from as many lines.
   void set_from_columns(Index column, const Lines&) const;
+  // Fills a panel, from that part of every line (not in int8).
   void set_from_rows(Index column, const Lines&) const;
 
   Number type;

@@ -26,23 +26,29 @@ struct Blocks {
   // Calls work(first token, Rows) for each.
   template <class Work>
   void for_each(const Work& work) const {
-    const Scratch scratch(width + Rows::floats(type, height, width));
+    const Scratch scratch(rows_at_once * width + Rows::floats(type, height, width));
     parallel_ranges(tokens, height, [&](Index top, Index end) {
       float* normed = scratch.mine();
-      const Rows rows(type, end - top, width, normed + width);
-      for (Index token = top; token < end; ++token) {
-        normalize(x + token * width, normed);
-        rows.set({{normed}, 0, 0, 1}, token - top);
+      const Rows rows(type, end - top, width, normed + rows_at_once * width);
+      for (Index token = top; token < end; token += rows_at_once) {
+        const Index count = std::min(rows_at_once, end - token);
+        normalize(x + token * width, count, normed);
+        rows.set({{normed}, 0, width, count}, token - top);
       }
       work(top, rows);
     });
   }
 
-  void normalize(const float* token, float* out) const {
-    const Moments moments = Moments::of(token, width, epsilon);
-    for (Index i = 0; i < width; i += lanes) {
-      __builtin_prefetch(token + 2 * width + i, 0, 2);
-      store(out + i, moments.standardized(token + i) * load(scale + i) + load(bias + i));
+  void normalize(const float* token, Index count, float* __restrict out) const {
+    Moments moments[rows_at_once];
+    for (Index row = 0; row < count; ++row) {
+      moments[row] = Moments::of(token + row * width, width, epsilon);
+    }
+    for (Index row = 0; row < count; ++row, token += width, out += width) {
+      for (Index i = 0; i < width; i += lanes) {
+        __builtin_prefetch(token + rows_at_once * width + i, 0, 2);
+        store(out + i, moments[row].standardized(token + i) * load(scale + i) + load(bias + i));
+      }
     }
   }
 

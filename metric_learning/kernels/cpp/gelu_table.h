@@ -38,7 +38,7 @@ class Pieces {
 
  private:
   static constexpr float last = 2 * lanes - 1, per_unit = 5.5f;
-  Vec terms_[4][2];
+  alignas(64) Vec terms_[4][2];
 };
 
 // Both forms have gelu(x) = x + gelu(-x), so the negative half is enough.

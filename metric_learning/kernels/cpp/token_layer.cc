@@ -18,9 +18,8 @@ PackedWeights::PackedWeights(const Weights& weights, Number type, Index first, I
   owner_ = packed_weights(weights, layout, floats() * float_bytes, [&](Buffer& room) {
     data = room.floats();
     parallel_ranges(columns, panel, [&](Index left, Index right) {
-      for (Index column = left; column < right; column += lanes) {
-        transposed ? set_from_rows(column, lines) : set_from_columns(column, lines);
-      }
+      if (transposed) return set_from_rows(left, lines);
+      for (Index column = left; column < right; column += lanes) set_from_columns(column, lines);
     });
   });
   data = owner_->floats();

@@ -84,24 +84,31 @@ FUSED_INLINE inline void finish_tile(const Tile& tile, Index rows, Index column,
                                      const Target& target) {
   const Finish finish = target.finish;  // copies stay in registers
   const GeluTable& gelu = GeluTable::of(finish.gelu);
-  const float *scales = tile.right + tile.left.words * panel, *totals = scales + panel;
-  const float* sums = tile.out;
+  constexpr int vectors = panel / lanes;
+  const float *sums = tile.out, *row_steps = tile.left.step, *row_lows = tile.left.low;
+  Vec values[vectors], scales[vectors], totals[vectors], biases[vectors];
+  const auto each = [&](const auto& work) FUSED_INLINE {
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; ++v) work(values[v], v * lanes);
+  };
+  each([&](Vec, int c) FUSED_INLINE {
+    scales[c / lanes] = load(tile.right + tile.left.words * panel + c);
+    totals[c / lanes] = load(tile.right + (tile.left.words + 1) * panel + c);
+    biases[c / lanes] = finish.bias ? load(finish.bias + column + c) : Vec{};
+  });
   const Index step = target.step, end = tile.first_row + rows;
   Index at = target.start + tile.first_row * step + column;
   for (Index row = tile.first_row; row < end; ++row, sums += panel, at += step) {
-    Vec values[panel / lanes];
-    const auto each = [&](const auto& work) FUSED_INLINE {
-#pragma GCC unroll 4
-      for (int v = 0; v < panel / lanes; ++v) work(values[v], v * lanes);
-    };
     each([&](Vec& x, int c) FUSED_INLINE {
-      x = load(sums + c);
+      const int v = c / lanes;
       if constexpr (type == Number::int8) {
-        x = __builtin_convertvector(Ints(x), Vec) * load(scales + c) * tile.left.step[row] +
-            load(totals + c) * tile.left.low[row];
+        const Vec sum = __builtin_convertvector(Ints(load(sums + c)), Vec);
+        const Vec offset = multiply_add(totals[v], splat(row_lows[row]), biases[v]);
+        x = multiply_add(sum * scales[v], splat(row_steps[row]), offset);
+      } else {
+        x = load(sums + c) + biases[v];
       }
     });
-    if (finish.bias) each([&](Vec& x, int c) FUSED_INLINE { x += load(finish.bias + column + c); });
     if (has_gelu && finish.slope) {
       each([&](Vec x, int c) FUSED_INLINE { finish.slope.store(at + c, gelu.slope(x)); });
     }

@@ -29,16 +29,29 @@ constexpr int largest_weight = 63;
 // The nearest integers, in the low bits.
 FUSED_INLINE inline Bits rounded(Vec x) { return Bits(x + 0x1.8p23f); }
 
-// Words of part(0), part(1) and so on. Which numbers share a word is free, if both factors agree.
+// Words of a line's vectors part(0), part(1) and so on. Neighbouring bfloat16s share a word, as
+// they do in memory. Which int8s share one is free, since both factors are packed here.
 template <Number type, class Part>
 FUSED_INLINE inline Vec to_words(const Part& part) {
   if constexpr (type == Number::float32) {
     return part(0);
   } else if constexpr (type == Number::bfloat16) {
-    return Vec((Bits(part(0)) + 0x8000) >> 16 | (Bits(part(1)) + 0x8000) & 0xffff0000);
+#ifdef FUSED_BF16_DOT
+    return Vec(_mm512_cvtne2ps_pbh(part(1), part(0)));
+#else
+    const Halves halves[] = {narrowed(part(0)), narrowed(part(1))};
+    Vec words;
+    std::memcpy(&words, halves, sizeof words);
+    return words;
+#endif
   } else {
-    return Vec(rounded(part(0)) & 255 | (rounded(part(1)) & 255) << 8 |
-               (rounded(part(2)) & 255) << 16 | rounded(part(3)) << 24);
+    Bits words = rounded(part(0));
+#pragma GCC unroll 3
+    for (int i = 1; i < 4; ++i) {
+      const uint32_t below = (1 << 8 * i) - 1;
+      words = words & below | rounded(part(i)) << 8 * i;
+    }
+    return Vec(words);
   }
 }
 
@@ -75,9 +88,14 @@ FUSED_INLINE inline Vec add_dot(Vec a, Vec b, Vec sum) {
 
 // Calls work(constant), where `constant` is `type` and can be a template's argument.
 template <class Work>
-FUSED_INLINE inline void with_type(Number type, const Work& work) {
+FUSED_INLINE inline void with_float_type(Number type, const Work& work) {
   if (type == Number::float32) work(std::integral_constant<Number, Number::float32>());
   if (type == Number::bfloat16) work(std::integral_constant<Number, Number::bfloat16>());
+}
+
+template <class Work>
+FUSED_INLINE inline void with_type(Number type, const Work& work) {
+  with_float_type(type, work);
   if (type == Number::int8) work(std::integral_constant<Number, Number::int8>());
 }
 
