@@ -5,8 +5,9 @@ and our embedding against OpenVINO's and ONNX Runtime's, on our own ONNX export.
     python benchmarks/speed.py --peer_python PEER/bin/python --rows conv4 embed --rounds 3
     python benchmarks/speed.py --memory --rows conv4
 
-The peer's environment is described in speed_requirements.txt. Both sides start from random weights,
-so nothing is downloaded. Needs Linux.
+The peer's environment is described in speed_requirements.txt. Training starts from random weights.
+The runtimes take the pretrained ones, and their recall means something only with --photos. Needs
+Linux.
 """
 
 import argparse
@@ -20,12 +21,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 from speed_images import glyph, photo, write_images
 from speed_rows import CLASS_SAMPLES, ROWS, RUNTIME_ROWS
+from speed_runtimes import OURS, PEERS, SCORED
+
+from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.metrics.scores import score
+from metric_learning.readers.fit import Fit
+from metric_learning.readers.layouts import read_images
+from metric_learning.readers.loader import test_batches
 
 HERE = Path(__file__).resolve().parent
 CHECKOUT = {**os.environ, "PYTHONPATH": str(HERE.parent)}
 MEMORY_MARKS = (200, 500, 1000, 1500, 2000)
+RUNTIME_SECONDS = 1.5
 BEST_PRECISION = """
 import metric_learning.graph
 from metric_learning.kernels.choice import choose_operators
@@ -95,6 +105,8 @@ def ours(name, listing, precision, steps):
         "kernels": "fused",
     }
     flags |= {"tuned_stages": row.tuned_blocks} if row.tuned_blocks else {"frozen_stages": 0}
+    if row.tuned_blocks and precision == "bf16":
+        flags["precision"] = "int8"  # for the frozen blocks, as auto takes it after its check
     if row.glyphs:
         flags |= {"crop_scale": "1,1", "flip": False, "rotation": 10, "zoom": 0.15, "shift": 0.07}
     else:
@@ -127,24 +139,33 @@ def compare(options, listings, precision):
         )
 
 
-def compare_runtimes(options, names, precision, scratch):
-    print(f"\n| Work, in {precision} | Images/s | Times OpenVINO's | Times ONNX Runtime's |")
-    print("| --- " * 4 + "|")
-    for name in names:
-        row = RUNTIME_ROWS[name]
-        work = name, scratch / f"{row.model}-{row.side}", precision
-        sides = [(sys.executable, "ours")]
-        sides += [(options.peer_python, peer) for peer in ("openvino", "onnxruntime")]
-        turns = [
-            [
-                float(watch(python, HERE / "speed_runtimes.py", side, *work).last_line)
-                for python, side in sides
-            ]
-            for _ in range(options.rounds)
-        ]
-        speed, *peers = map(median, zip(*turns, strict=True))
-        ratios = " | ".join(f"{speed / peer:.2f}" for peer in peers)
-        print(f"| {name} | {speed:.1f} | {ratios} |", flush=True)
+def write_pixels(options, folder):
+    """Returns their labels."""
+    images = read_images(options.photos)
+    images = images.take(np.argsort(images.labels, kind="stable")[: options.scored_photos])
+    if not (folder / "pixels.npy").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        batches = test_batches(images, Fit((3, 224, 224), "stretch"), 64, workers=0)
+        np.save(folder / "pixels.npy", np.concatenate(list(batches)))
+    return images.labels
+
+
+def compare_runtimes(options, model, folder):
+    labels, seconds = write_pixels(options, folder), RUNTIME_SECONDS * options.length
+    pythons = dict.fromkeys(OURS, sys.executable) | dict.fromkeys(PEERS, options.peer_python)
+
+    def speeds_of(runtime):
+        run = watch(pythons[runtime], HERE / "speed_runtimes.py", runtime, model, folder, seconds)
+        return [float(word) for word in run.last_line.split()]
+
+    speeds = np.median([[*map(speeds_of, pythons)] for _ in range(options.rounds)], axis=0)
+    print(f"\n| {model} | Images/s | One by one | Our ratio | One by one | recall@1 |")
+    print("| --- " * 6 + "|")
+    for runtime, own in zip(pythons, speeds, strict=True):
+        vectors = np.load(folder / f"{runtime if runtime in SCORED else 'our floats'}.npy")
+        recall = score(Embeddings(vectors, labels)).as_dict()["recall@1"]
+        cells = *(f"{x:.1f}" for x in own), *(f"{x:.2f}" for x in speeds[0] / own), f"{recall:.3f}"
+        print(f"| {runtime} | {' | '.join(cells)} |", flush=True)
 
 
 def check_memory(listings, precision):
@@ -165,6 +186,8 @@ def parse_options():
     parser.add_argument("--precision", choices=["fp32", "bf16"], help="each that the CPU has")
     parser.add_argument("--photos", type=Path, help="a list of `path label`, for made-up photos")
     parser.add_argument("--glyphs", type=Path, help="the same, for the conv4 row")
+    parser.add_argument("--scored_photos", type=int, default=600, help="for the runtimes' recall")
+    parser.add_argument("--keep", help="a folder for the runtimes' models and vectors, used again")
     parser.add_argument("--rounds", type=int, default=1, help="turns each; the median counts")
     parser.add_argument("--length", type=int, default=1, help="times as many timed steps")
     parser.add_argument("--memory", action="store_true", help="ours alone, over 2,000 iterations")
@@ -185,7 +208,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         names = [name for name in options.rows if name in ROWS]
         kinds = {ROWS[name].glyphs for name in names}
-        if False in kinds and not options.photos:
+        if not options.photos:
             options.photos = write_images(Path(scratch, "photos"), photo, classes=50)
         if True in kinds and not options.glyphs:
             options.glyphs = write_images(Path(scratch, "glyphs"), glyph, classes=500)
@@ -197,8 +220,8 @@ def main():
                 check_memory(listings, precision)
             elif listings:
                 compare(options, listings, precision)
-            if others := [name for name in options.rows if name in RUNTIME_ROWS]:
-                compare_runtimes(options, others, precision, Path(scratch))
+        for model in [RUNTIME_ROWS[name] for name in options.rows if name in RUNTIME_ROWS]:
+            compare_runtimes(options, model, Path(options.keep or scratch, model))
 
 
 if __name__ == "__main__":

@@ -96,13 +96,21 @@ def resnet(depths, bottleneck):
 
 
 class Transformer(nn.Module):
-    def __init__(self, tuned_blocks):
-        from transformers import Dinov2Config, Dinov2Model
+    def __init__(self, row):
+        import transformers
 
         super().__init__()
-        small = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
-        self.model = Dinov2Model(small).requires_grad_(False)
-        self.model.encoder.layer[-tuned_blocks:].requires_grad_(True)
+        if row.model == "DINOv2-small":
+            small = transformers.Dinov2Config(
+                hidden_size=384, num_attention_heads=6, image_size=518
+            )
+            self.model = transformers.Dinov2Model(small)
+            blocks = self.model.encoder.layer
+        else:
+            self.model = transformers.SiglipVisionModel(transformers.SiglipVisionConfig())
+            blocks = self.model.encoder.layers
+        for frozen in (self.model.embeddings, blocks[: -row.tuned_blocks]):
+            frozen.requires_grad_(False)
 
     def forward(self, x):
         return self.model(x).pooler_output
@@ -113,8 +121,9 @@ def network(row):
         pool = nn.MaxPool2d(2, ceil_mode=True)
         blocks = [layer for inputs in (3, 64, 64, 64) for layer in (*unit(inputs, 64, 3), pool)]
         layers, width = [*blocks, nn.Flatten()], 64 * math.ceil(row.side / 16) ** 2
-    elif row.model == "DINOv2-small":
-        layers, width = [Transformer(row.tuned_blocks)], 384
+    elif row.tuned_blocks:
+        layers = [Transformer(row)]
+        width = layers[0].model.config.hidden_size
     else:
         layers, width = resnet(*{"18": ([2] * 4, False), "50": ([3, 4, 6, 3], True)}[row.model[6:]])
     if row.embedding_size:

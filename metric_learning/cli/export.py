@@ -36,9 +36,8 @@ def run(arguments: Arguments) -> None:
     if card.embedding_size is None:
         print(f"A box counts from a score of {card.threshold:.2f}.")
     elif arguments.index:
-        print(
-            f"It has the gallery and its rule, at a false match rate of {card.false_match_rate:g}."
-        )
+        rate = f"at a false match rate of {card.false_match_rate:g}"
+        print(f"search, serve and Index open it as a read-only gallery, {rate}.")
     elif card.threshold is None:
         print("It has no threshold; --index, or --data with held-out classes, would calibrate one.")
     else:

@@ -99,11 +99,6 @@ class Architecture(NetworkOptions, FitOptions):
         values["own_pixel_statistics"] = PIXEL_MEAN in weights
         return validated(cls, values, place)
 
-    @property
-    def cost(self) -> float:
-        """About the multiplications that one image takes."""
-        return MODELS[self.model].cost(self.image_shape, self.blocks, self.kept_tokens)
-
     def at(self, image_shape: Shape) -> "Architecture":
         return self.model_copy(update={"image_shape": image_shape})
 

@@ -17,7 +17,6 @@ from metric_learning.config.serving import ExportOptions
 from metric_learning.errors import InputError, RunError
 from metric_learning.inference.export_format import (
     CARDS,
-    GALLERY,
     HISTORY,
     KNOWN_FILES,
     MODEL_FILES,
@@ -52,24 +51,6 @@ class Exported(NamedTuple):
     card: ExportCard
     distance: float
     """How far its vectors are from the model's."""
-
-
-class ShippedGallery(NamedTuple):
-    """An index's vectors, labels and rule, and the cosine that would keep its rate alone."""
-
-    content: bytes
-    images: int
-    threshold: float
-    false_match_rate: float
-
-    def on_the_card(self) -> dict[str, object]:
-        return {
-            "threshold": self.threshold,
-            "false_match_rate": self.false_match_rate,
-            "threshold_gallery_images": self.images,
-            "threshold_limits": f"The threshold holds for the {self.images} images in {GALLERY}. "
-            "The rule in that file names more queries at the same rate.",
-        }
 
 
 def check_export(model: AnyModel, options: ExportOptions) -> None:
@@ -107,15 +88,13 @@ def export_model(
     model: AnyModel,
     options: ExportOptions,
     calibration: Calibration | None,
-    gallery: ShippedGallery | None = None,
     of_index: bool = False,
 ) -> Exported:
     """Only an export `of_index` says anything of the training data: a model's may be given away."""
-    of_index = of_index or gallery is not None
     check_export(model, options)
     folder, file_format, false_match_rate = options.output, options.format, options.false_match_rate
     is_chosen = "false_match_rate" in options.model_fields_set
-    if calibration and is_chosen and not gallery and false_match_rate < calibration.lowest_rate:
+    if calibration and is_chosen and false_match_rate < calibration.lowest_rate:
         logging.getLogger(__name__).warning(
             "%s can show no false match rate below %.2g. Calibrate on more images.",
             *(calibration, calibration.lowest_rate),
@@ -132,8 +111,6 @@ def export_model(
         (partial / HISTORY).write_text(history.model_dump_json(), "utf-8")
         if model.impostors and of_index:
             (partial / IMPOSTORS_FILE).write_bytes(pack_impostors(model.impostors))
-        if gallery:
-            (partial / GALLERY).write_bytes(gallery.content)
         card = ExportCard.model_validate(
             {
                 "format": file_format,
@@ -150,7 +127,6 @@ def export_model(
                 "threshold_limits": calibration and _limits(calibration),
                 "checksums": checksums_in(partial),
             }
-            | (gallery.on_the_card() if gallery else {})
             | (
                 {"embedding_size": None, "threshold": model.box_threshold}
                 if model.task == "find"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -76,6 +76,11 @@ class HeldImages(Images):
     def picture(self, index: int) -> Image.Image | bytes:
         assert self.rows is not None
         return self.pictures[self.rows[index]]
+
+    def file(self, index: int) -> BinaryIO | None:
+        """The name is the caller's text, and never a path to open."""
+        picture = self.picture(index)
+        return io.BytesIO(picture) if isinstance(picture, bytes) else None
 
     def decode(self, index: int, needed: NeededScale | None = None) -> Image.Image:
         picture, box = self.picture(index), self.box(index)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
-from itertools import pairwise
 from typing import Any, Literal
 
 from metric_learning.errors import InputError
@@ -19,9 +18,6 @@ PIXEL_MEAN, PIXEL_DEVIATION = "backbone.pixels.mean", "backbone.pixels.deviation
 FINDER_OUTPUT = "finder.output.weight"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
-_TOKENS_A_READING = 5
-"""For one image, reading a block's weights from memory costs as much as so many more tokens."""
-_RESNET_PRODUCTS = {18: 1.8e9, 34: 3.7e9, 50: 4.1e9, 101: 7.8e9, 152: 11.5e9}  # at 224 x 224
 
 
 @dataclass(frozen=True)
@@ -74,25 +70,6 @@ class ModelEntry:
     """Beside `pretrained`, for a run that lets the data choose."""
     knows_one_shape: bool = False
     """Its pretraining saw whole photos stretched to `image_shape`, and no other frame."""
-    smaller: str | None = None
-    """The backbone that its students may have in its place."""
-    products_a_pixel: float = 10_000
-    """Of a convolutional network."""
-
-    def cost(self, shape: Shape, blocks: int | None = None, kept_tokens: float = 1) -> float:
-        """About the multiplications that one image takes."""
-        if self.variant is None:
-            return self.products_a_pixel * shape[1] * shape[2]
-        width, counts = self.variant.width, self.variant.token_counts(shape, 0, blocks, kept_tokens)
-        return sum(
-            width**2 * (2 * taken + 10 * given + 12 * _TOKENS_A_READING) + 2 * width * taken * given
-            for taken, given in pairwise(counts)
-        )
-
-    @property
-    def usual_input(self) -> dict[str, Any]:
-        mode = {"resize_mode": "stretch"} if self.knows_one_shape else {}
-        return {"image_shape": self.image_shape, **mode}
 
     @property
     def finder_stages(self) -> int:
@@ -133,8 +110,6 @@ def _resnet(depth: int) -> ModelEntry:
         optimizer="momentum",
         poolings=("average", "gem"),
         options=("first_shortcut_conv", "own_pixel_statistics"),
-        smaller="ResNet18" if depth > 18 else None,
-        products_a_pixel=_RESNET_PRODUCTS[depth] / 224**2,
     )
 
 
@@ -152,7 +127,6 @@ def _transformer(variant: TransformerVariant, pretrained: str, *other_weights: s
         ),
         variant=variant,
         other_weights=other_weights,
-        smaller="DINOv2-small" if variant.width > 384 else None,
     )
 
 

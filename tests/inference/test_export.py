@@ -1,16 +1,14 @@
 import json
-import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from safetensors.numpy import save_file
 
-from metric_learning import Embedder, Index, InputError, RunError
+from metric_learning import Embedder, Index, RunError
 from metric_learning.inference import export_graph
 from metric_learning.models.table import MODELS
 from tests.commands import output_of, refusal, run_command
@@ -43,70 +41,9 @@ def test_an_export_stands_in_for_its_checkpoint(export, run, patterns, tmp_path)
     assert "cannot change" in refusal("eval", "--checkpoint", export, "--image_shape=3,32,32")
 
 
-def manuals_lines():
-    manual = (Path(__file__).parents[2] / "docs" / "export.md").read_text()
-    return re.findall(r"```python\n(.*?)```", manual, re.S)
-
-
-def test_the_manuals_lines_answer_as_the_exported_index_does(run, photos, tmp_path):
-    pytest.importorskip("paddle2onnx")
-    index = Index(tmp_path / "index", run.checkpoint, precision="fp32")
-    channels, height, width = index.embedder.model.fit.shape
-    rng, files = np.random.default_rng(0), sorted(photos.glob("*/*.png"))
-    for file in files:  # at the model's size, so that no resizing differs
-        pixels = np.array(Image.open(file).resize((width, height)))
-        if int(file.stem) >= 2:  # another kind of picture, for which the samples teach a correction
-            pixels[: height // 3] = rng.integers(200, 256, channels)
-        Image.fromarray(pixels).save(file)
-    stored = [x for x in files if x.parent.name < "class 8" and int(x.stem) < 2]
-    samples = [x for x in files if int(x.stem) in (2, 3)]
-    asked = [str(x) for x in files if x not in stored]
-    index.add(stored, [x.parent.name for x in stored])
-    index.calibrate(samples, [x.parent.name for x in samples], false_match_rate=0.3)
-    assert "corrected" in index.info()["rule"]
-    output_of("export", "--index", index, "--output", tmp_path / "exported", "--format", "onnx")
-    card = json.loads((tmp_path / "exported/embedder.json").read_text())
-    assert (card["threshold"], card["false_match_rate"]) == (index.info()["threshold"], 0.3)
-
-    shutil.copy(asked[0], tmp_path / "photo.jpg")
-    code = "\n".join(manuals_lines()[:2])
-    code += f"print(json.dumps([(*x[:2], float(x[2])) for x in map(answer, {asked})]))\n"
-    code += "import sys; assert not {'paddle', 'metric_learning', 'cv2'} & sys.modules.keys()"
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    labels, verdicts, confidences = zip(*json.loads(done.stdout.splitlines()[-1]), strict=True)
-    ours = index.search(asked)
-    assert [*labels] == [x.candidates[0] for x in ours]
-    assert [*verdicts] == [x.verdict for x in ours]
-    assert len(set(verdicts)) > 1
-    assert confidences == pytest.approx([x.confidence for x in ours], abs=0.01)
-
-
-def test_a_gallery_without_labels_is_not_exported(embedder, photos, tmp_path):
-    index = Index(tmp_path / "index", embedder)
-    index.add(sorted(photos.glob("*/*.png")))
-    with pytest.raises(InputError, match="too few labelled"):
-        index.export(tmp_path / "out")
-
-
 def test_the_threshold_of_a_model_alone_comes_with_a_warning(run, tmp_path):
     _, err = run_command("export", "--checkpoint", run.checkpoint, "--output", tmp_path / "out")
     assert "warning: The threshold rests on" in err and "export --index" in err
-
-
-@pytest.mark.parametrize("export", ["onnx"], indirect=True)
-def test_the_manuals_onnx_lines_give_our_vector(export, embedder, patterns, tmp_path):
-    code = manuals_lines()[0]
-    shutil.copytree(export, tmp_path / "exported")
-    Image.open(patterns / "class 1" / "0.png").resize((240, 160)).save(tmp_path / "photo.jpg")
-    code += "np.save('vectors.npy', vectors); import sys; assert 'paddle' not in sys.modules"
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    assert np.load(tmp_path / "vectors.npy")[0] @ embedder.embed(tmp_path / "photo.jpg")[0] > 0.995
 
 
 def test_a_wrong_export_is_caught_and_the_earlier_one_stays(embedder, tmp_path, monkeypatch):
