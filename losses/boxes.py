@@ -22,11 +22,12 @@ def box_loss(cells: Value, targets: Value) -> dict[str, Value]:
     overlap, generalised = _overlaps(found, true)
     things = weights.sum().clip(min=1)
     boxes = (weights * (1 - generalised)).sum() / things
+    is_counted, centrality = (centrality >= 0).astype("float32"), centrality.clip(min=0)
     wanted = centrality * detached(overlap)
     errors = binary_cross_entropy_with_logits(logits, wanted, reduction="none")
     emphasis = (CELLS_A_THING * weights / centrality.clip(min=1e-6)).clip(min=1)
     focus = (sigmoid(logits) - wanted).square()
-    scores = (emphasis * focus * errors).sum() / (CELLS_A_THING * things)
+    scores = (is_counted * emphasis * focus * errors).sum() / (CELLS_A_THING * things)
     return {"loss": 4 * scores + BOX_WEIGHT * boxes, "overlap": (weights * overlap).sum() / things}
 
 

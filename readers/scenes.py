@@ -14,10 +14,14 @@ from metric_learning.readers.photos import BoxedPhotos
 
 _STREAM = 3  # as for the augmentation of single things
 _VISIBLE_SHARE = 0.35
-"""A thing of which a view holds less is no longer asked for."""
-_SMALLEST_USUAL, _CLOSER_CHANCE = 0.08, 0.75
-"""Where a photo's things are narrower than this share of it, most views are of a tile."""
-_DARK, _BRIGHTENED = 40, 80
+"""A thing of which a view holds less is no longer a target."""
+_SMALLEST_USUAL = 0.08
+"""Where a photo's things are narrower than this share of it, a view may be of a tile."""
+_TILE_CHANCE = 0.75
+_DARK = 40
+"""A mean grey level under which a backbone sees little."""
+_BRIGHTENED = 80
+"""The mean grey level of a usual indoor photo."""
 _SPREAD = 0.2
 """The deviation of a thing's bell of scores, in its own sides."""
 
@@ -46,30 +50,30 @@ class SceneAugment:
     color_jitter: float
 
     def __call__(
-        self, pixels: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The view, and the boxes in shares of its sides."""
+        self, pixels: np.ndarray, boxes: np.ndarray, crowds: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The view, and its things' and crowds' boxes in shares of its sides."""
         channels = self.shape[0]
         corner, sides = self._window(np.array(pixels.shape[1::-1]), boxes, rng)
         (left, top), (right, bottom) = corner, corner + sides
         view = finder_view(pixels[top:bottom, left:right], self.shape)
-        whole = (boxes - np.tile(corner, 2)) / np.tile(sides, 2)
+        whole, crowds = ((x - np.tile(corner, 2)) / np.tile(sides, 2) for x in (boxes, crowds))
         boxes = whole.clip(0, 1)
         boxes = boxes[_areas(boxes) > _VISIBLE_SHARE * _areas(whole)]
         if self.flip and rng.random() < 0.5:
-            view, boxes = view[:, ::-1], boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (1, 0, 1, 0)
+            view, boxes, crowds = view[:, ::-1], _mirrored(boxes), _mirrored(crowds)
         brightness, contrast, saturation = 1 + self.color_jitter * rng.uniform(-1, 1, 3)
         mixing = saturation * np.eye(channels) + (1 - saturation) / channels
         offsets = np.full((channels, 1), (1 - contrast) * view[::4, ::4].mean())
         matrix = brightness * np.hstack([contrast * mixing, offsets])
-        return cv2.transform(np.ascontiguousarray(view), matrix).reshape(view.shape), boxes
+        return cv2.transform(np.ascontiguousarray(view), matrix).reshape(view.shape), boxes, crowds
 
     def _window(
         self, size: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Its corner and sides. It holds the centre of some thing, if there is one."""
         frame = size.astype(float)
-        if len(boxes) and rng.random() < _CLOSER_CHANCE:
+        if len(boxes) and rng.random() < _TILE_CHANCE:
             narrow = np.median((boxes[:, 2:] - boxes[:, :2]).min(axis=1))
             frame = frame.clip(max=max(narrow / _SMALLEST_USUAL, 1.5 * max(self.shape)))
         least, most = self.crop_scale
@@ -86,15 +90,20 @@ class SceneAugment:
         return rng.uniform(first, last).astype(int), sides.astype(int)
 
 
+def _mirrored(boxes: np.ndarray) -> np.ndarray:
+    return boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (1, 0, 1, 0)
+
+
 def _areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
 
 
-def cell_targets(boxes: np.ndarray, rows: int, columns: int) -> np.ndarray:
+def cell_targets(boxes: np.ndarray, crowds: np.ndarray, rows: int, columns: int) -> np.ndarray:
     """[cells, 6]: the box that a cell should give, how central it is to it, and its weight.
 
     Centrality is a bell that is 1 at the thing's most central cell, as in TTFNet (Liu et al.,
     2020). A cell belongs to the thing whose bell is highest there. A thing's weights add up to 1.
+    A crowd's other cells are neither thing nor background, and have a centrality of -1.
     """
     xs, ys = np.meshgrid((np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / rows)
     centres = np.stack([xs.ravel(), ys.ravel()], axis=1)
@@ -108,6 +117,8 @@ def cell_targets(boxes: np.ndarray, rows: int, columns: int) -> np.ndarray:
         wins = ((offsets < 0.5).all(axis=1) | (bell == 1)) & (bell > targets[:, 4])
         targets[wins, :4], targets[wins, 4], owners[wins] = box, bell[wins], number
     targets[:, 5] = targets[:, 4] / np.bincount(owners, targets[:, 4])[owners].clip(1e-6)
+    in_crowd = ((centres[:, None] > crowds[:, :2]) & (centres[:, None] < crowds[:, 2:])).all(axis=2)
+    targets[in_crowd.any(axis=1) & (owners == len(boxes)), 4] = -1
     return targets
 
 
@@ -125,8 +136,9 @@ def scene_batches(
     def view(index: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         photo = scenes.photos.decode(index)
         pixels = np.asarray(photo.convert("L") if augment.shape[0] == 1 else photo)
-        pixels, boxes = augment(pixels, level_boxes(scenes.boxes[index]), rng)
-        return pixels, cell_targets(boxes, *cells)
+        boxes, crowds = level_boxes(scenes.boxes[index]), level_boxes(scenes.crowds_of(index))
+        pixels, boxes, crowds = augment(pixels, boxes, crowds, rng)
+        return pixels, cell_targets(boxes, crowds, *cells)
 
     def batch(iteration: int) -> Batch:
         indices, rng = sampler(iteration), np.random.default_rng([seed, _STREAM, iteration])

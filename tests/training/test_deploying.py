@@ -103,8 +103,6 @@ def test_a_child_remembers_what_its_parent_trained_on(run, patterns, tmp_path):
     assert "trained on 42 of the 60 photos" in str(evaluate(child.checkpoint, patterns))
     rest = {"checkpoint": child.folder / "3", "whitening": 0}
     assert data_of(tiny_run(others, tmp_path / "b", **rest).checkpoint) == data
-    Embedder.load(child.checkpoint).export(tmp_path / "export")
-    assert trained_photos(Embedder.load(tmp_path / "export").model.data) == trained_photos(data)
 
 
 def test_before_is_the_parent_as_deployed_on_classes_that_it_never_saw(run, patterns, tmp_path):

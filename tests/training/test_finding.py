@@ -2,10 +2,12 @@ import json
 import re
 
 import numpy as np
+import paddle
 import pytest
 from PIL import Image
 
 from metric_learning import Config, Index, InputError, evaluate, train
+from metric_learning.losses.boxes import box_loss
 from metric_learning.readers.scenes import SceneAugment, cell_targets
 from tests.commands import output_of
 from tests.runs import COMMAND, finish, start, tensor_bytes, weights
@@ -132,7 +134,9 @@ def test_a_view_s_box_stays_on_its_thing(seed):
     pixels = np.zeros((600, 900, 3), np.uint8)
     pixels[100:220, 500:560] = 255
     augment = SceneAugment((3, 64, 96), (0.3, 1), flip=True, color_jitter=0.2)
-    view, [box] = augment(pixels, np.array([[500.0, 100, 560, 220]]), np.random.default_rng(seed))
+    thing = np.array([[500.0, 100, 560, 220]])
+    view, [box], [crowd] = augment(pixels, thing, thing, np.random.default_rng(seed))
+    assert crowd.clip(0, 1) == pytest.approx(box)
     ys, xs = np.nonzero(view[..., 0] > 100)
     seen = xs.min(), ys.min(), xs.max() + 1, ys.max() + 1
     assert box * (96, 64, 96, 64) == pytest.approx(seen, abs=1)
@@ -140,7 +144,21 @@ def test_a_view_s_box_stays_on_its_thing(seed):
 
 def test_each_thing_gets_cells_of_equal_weight_however_small():
     boxes = np.array([[0.1, 0.1, 0.9, 0.9], [0.3, 0.3, 0.31, 0.31]], np.float32)
-    targets = cell_targets(boxes, 16, 16)
+    targets = cell_targets(boxes, boxes[:0], 16, 16)
     for box in boxes:
         own = targets[(targets[:, :4] == box).all(axis=1)]
         assert (own[:, 4].max(), own[:, 5].sum()) == pytest.approx((1, 1))
+
+
+def test_a_box_found_in_a_crowd_is_no_error():
+    thing, crowd = np.array([[0.6, 0.6, 0.9, 0.9]]), np.array([[0, 0, 0.5, 0.5]])
+
+    def loss(crowds, corner_logit):
+        cells = np.tile(np.float32([0.5, 0.5, 1, 1, -3]), (16, 1))
+        cells[0, 4] = corner_logit
+        with paddle.base.dygraph.guard():
+            tensors = map(paddle.to_tensor, (cells, cell_targets(thing, crowds, 4, 4)))
+            return float(box_loss(*tensors)["loss"])
+
+    assert loss(crowd, 5) == loss(crowd, -5)
+    assert loss(crowd[:0], 5) > loss(crowd[:0], -5) + 1

@@ -42,11 +42,7 @@ def sized(
         unit = math.lcm(config.samples_each_class or 1, devices)
         size = min(config.train_batch_size, images) // unit * unit
         update(train_batch_size=max(size, math.lcm(2 * (config.samples_each_class or 1), devices)))
-    if config.epochs is not None:
-        least, most = config.iter_num_range or (1, math.inf)
-        total = min(max(iterations_for(config, config.epochs * images), least), most, MAX_NUMBER)
-        update(total_iter_num=total, epochs=None)
-    update(iter_num_range=None)
+    update(total_iter_num=length_of(config, images), epochs=None, iter_num_range=None)
     total = config.total_iter_num
     if config.test_epoch_step:
         update(test_iter_step=iterations_for(config, config.test_epoch_step * images))
@@ -78,6 +74,14 @@ def sized(
         log.info("This run trains on all the images, so --final has nothing to add.")
         update(final=False)
     return config
+
+
+def length_of(config: Config, images: int) -> int:
+    """In updates."""
+    if config.epochs is None:
+        return config.total_iter_num
+    least, most = config.iter_num_range or (1, MAX_NUMBER)
+    return min(max(iterations_for(config, config.epochs * images), least), most)
 
 
 def _check_final(config: Config, dataset: Dataset) -> None:

@@ -27,7 +27,9 @@ from metric_learning.readers.split import Split
 from metric_learning.readers.verify import verified, verified_photos
 from metric_learning.training.planning import resolving
 from metric_learning.training.planning.layers import Layer, fold
+from metric_learning.training.planning.sizing import length_of
 from metric_learning.training.tasks.base import RunParts, Task, TrainingData
+from metric_learning.training.tasks.choices import frame
 
 if TYPE_CHECKING:
     from metric_learning.graph.net_configs import NetConfigs
@@ -37,11 +39,11 @@ MOST_SCENES = 600
 """That are pasted for training. All are held in memory."""
 SCENES_A_PICTURE = 20
 TEST_SCENES_A_PICTURE = 5
-PASTED_ITERATIONS = 500
+PASTED_ITERATIONS = 800
 """A longer run only learns the seams."""
-CACHED_VIEWS = 1100
-"""In all. A frozen backbone runs once on each."""
-MOST_VIEWS_A_PHOTO = 16
+SMALL_SHARE = 0.6
+"""Of the steps, which come first and take smaller views, at less than half of the cost."""
+SMALL_SIDE = 224
 FEW_PHOTOS = 20
 _EMBEDDING_ONLY = (
     *(*LossOptions.model_fields, "embedding_size", "pooling", "bn_neck", "blocks", "kept_tokens"),
@@ -66,6 +68,8 @@ class Find(Task):
         own: dict[str, Any] = {"pretrained_model": entry.pretrained or "none"}
         if (own | self.given)["pretrained_model"].lower() == "none":
             own["frozen_stages"] = 0
+        elif entry.variant is None:
+            own["tuned_stages"] = 1  # a third of a ResNet, as four blocks are of a transformer
         return fold(options, Layer("a finder's defaults", own))
 
     def check(self) -> None:
@@ -141,9 +145,12 @@ class Find(Task):
         own: dict[str, Any] = {"made_views": scenes.is_pasted}
         if scenes.is_pasted:
             own["total_iter_num"] = PASTED_ITERATIONS
-        if stated.frozen_stages:
-            views = 1 if scenes.is_pasted else round(CACHED_VIEWS / len(scenes))
-            own["cached_views"] = min(max(views, 1), MOST_VIEWS_A_PHOTO)
+            # Blocks that were tuned on pasted scenes would learn the seams.
+            own |= {"tuned_stages": 0, "cached_views": 1} if stated.frozen_stages else {}
+        elif "image_shape" not in self.given and not self.parent:
+            after = round(SMALL_SHARE * length_of(stated, len(scenes)))
+            shapes = {0: frame(stated.model, SMALL_SIDE, 1), after: stated.image_shape}
+            own["stages"] = [{"after": at, "image_shape": shape} for at, shape in shapes.items()]
         return resolving.under_user(self.given, self.defaults, Layer("the data", own))
 
     def nets(self, config: Config, architecture: Architecture) -> "NetConfigs":
