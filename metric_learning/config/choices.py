@@ -10,8 +10,8 @@ from metric_learning.config.validation import validated
 
 
 class Effort(Options):
-    model: ModelName | None = None
-    """The backbone that it is for. Left out: any."""
+    models: tuple[ModelName, ...] = ()
+    """The backbones that it is for. Left out: any."""
     below: float = 2
     """It is for data on which the untuned model's MAP@R stays below this."""
     catalogue: bool | None = None
@@ -35,7 +35,7 @@ class Choices(Options):
     def effort_for(self, model: str, map_at_r: float, is_catalogue: bool) -> Effort:
         for effort in self.efforts:
             is_for_data = map_at_r < effort.below and effort.catalogue in (None, is_catalogue)
-            if is_for_data and effort.model in (None, model):
+            if is_for_data and model in (effort.models or [model]):
                 return effort
         return Effort()
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metric_learning.checkpoint.format import DataRecord
-from metric_learning.config.choices import Choices
+from metric_learning.config.choices import Choices, Effort
 from metric_learning.config.model import DeviceOptions
 from metric_learning.config.serving import RuntimeOptions
 from metric_learning.config.training import Config
@@ -59,18 +59,27 @@ def choose(
     _, height, width = chosen.image_shape
     if effort.side and "image_shape" not in given:
         chosen = replace(chosen, image_shape=frame(chosen.model, effort.side, width / height))
-    options = asdict(chosen) | given_values(effort.options)
+    options = asdict(chosen) | _options_of(effort, stated)
     if effort.training_scale < 1 and "image_shape" not in given:
         side = effort.training_scale * math.sqrt(math.prod(chosen.image_shape[1:]))
         options["stages"] = [{"after": 0, "image_shape": frame(chosen.model, side, width / height)}]
-    if "epochs" in options:
-        options.setdefault("iter_num_range", stated.iter_num_range)
     if choice.embedder.precision == "int8":
         options["precision"] = "int8"  # for the layers that need no gradient
     name = "agreement" if choice.is_guess else "map@r"
     tried = [asdict(each) | {name: value} for each, value in choice.trials.items()]
     record = {"chosen": asdict(chosen), "candidates": tried}
     return Chosen(Layer("that choice", options), choice.summary, record)
+
+
+def usual_effort(choices: Choices, stated: Config, data: DataRecord) -> Layer:
+    """For a run whose model is settled by the checkpoint that it starts from."""
+    effort = choices.effort_for(stated.model, UNKNOWN_SCORE, data.is_catalogue)
+    return Layer(f"the recipe's effort for {stated.model}", _options_of(effort, stated))
+
+
+def _options_of(effort: Effort, stated: Config) -> dict[str, Any]:
+    options = given_values(effort.options)
+    return {"iter_num_range": stated.iter_num_range} | options if "epochs" in options else options
 
 
 def frame(model: str, side: float, aspect: float) -> Shape:
@@ -92,8 +101,8 @@ def _firsts(
     """Each backbone on the whole photo, in the photos' usual proportions if it knows others."""
     for model in models:
         entry, side = MODELS[model], choices.sides.get(model, min(choices.sides.values()))
-        shape = frame(model, side, 1 if entry.knows_one_shape else math.exp(np.median(aspects)))
-        shape = given.get("image_shape", shape)
+        shape = frame(model, side, math.exp(np.median(aspects)))
+        shape = given.get("image_shape", entry.image_shape if entry.knows_one_shape else shape)
         if not any(length % entry.side_multiple for length in shape[1:]):
             weights = str(given.get("pretrained_model", entry.pretrained))
             yield Candidate(model, weights, shape, given.get("resize_mode", "stretch"))

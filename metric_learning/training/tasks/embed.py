@@ -28,7 +28,7 @@ from metric_learning.training.blending import UNSCORED_SHARE
 from metric_learning.training.planning import resolving
 from metric_learning.training.planning.layers import Layer, fold
 from metric_learning.training.tasks.base import RunParts, Task, TrainingData
-from metric_learning.training.tasks.choices import choose
+from metric_learning.training.tasks.choices import choose, usual_effort
 
 if TYPE_CHECKING:
     from metric_learning.graph.net_configs import NetConfigs
@@ -48,7 +48,7 @@ class Embed(Task):
         """What the recipe leaves to the data. That is only for pretrained transformers."""
         path = resolving.recipe_path(self.given, self._has_data)
         options = self.defaults | self.given
-        is_tuned = options["pretrained_model"].lower() != "none" and not self.parent
+        is_tuned = options["pretrained_model"].lower() != "none"
         return choices_of(path) if path and is_tuned and MODELS[options["model"]].variant else None
 
     def models(self) -> list[str]:
@@ -94,7 +94,9 @@ class Embed(Task):
 
     def options_for(self, stated: Config, data: TrainingData) -> Layer:
         chosen = Layer()
-        if self._choices:
+        if self._choices and self.parent:
+            chosen = usual_effort(self._choices, stated, data.record)
+        elif self._choices:
             self.chosen = choose(self._choices, self.given, stated, *data)
             chosen = self.chosen.options
         of_data = self._of_data(stated, data.record.is_catalogue)

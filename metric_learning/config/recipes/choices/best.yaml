@@ -1,10 +1,10 @@
 sides: {SigLIP2-base: 224, DINOv2-small: 224, DINOv2-base: 224}
 images: 400
 efforts:
-  - model: SigLIP2-base
+  - models: &siglip [SigLIP2-base, SigLIP2-base-256, SigLIP2-base-384]
     catalogue: true
     options: {total_iter_num: 0, whitening: 0.3}
-  - model: SigLIP2-base
+  - models: *siglip
     training_scale: 0.8
     options: {epochs: 3}
   - below: 0.3

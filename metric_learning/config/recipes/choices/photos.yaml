@@ -2,11 +2,11 @@ sides: {SigLIP2-base: 224, DINOv2-small: 224}
 images: 240
 efforts:
   # Its synthetic views give a catalogue a whitening. Steps on them do not help SigLIP 2.
-  - model: SigLIP2-base
+  - models: &siglip [SigLIP2-base, SigLIP2-base-256, SigLIP2-base-384]
     catalogue: true
     options: {total_iter_num: 0, whitening: 0.3}
   # Only the pooling learns, so each photo passes through the blocks once.
-  - model: SigLIP2-base
+  - models: *siglip
     options:
       {tuned_stages: 0, tune_pooling: true, cached_views: 1, crop_scale: [1, 1], flip: false,
        lr: 1.0e-4, train_batch_size: 64, samples_each_class: 2, epochs: 5, iter_num_range: [60, 1000]}
