@@ -15,7 +15,8 @@ from metric_learning.config.serving import RuntimeOptions
 from metric_learning.errors import InputError
 from metric_learning.inference.batches import embeddings_of
 from metric_learning.inference.embedder import Embedder
-from metric_learning.metrics.embeddings import NO_LABEL, Embeddings, unit_length
+from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
+from metric_learning.metrics.neighbours import nearest
 from metric_learning.metrics.scores import score
 from metric_learning.metrics.whitening import USUAL_STRENGTH, fit_whitening
 from metric_learning.models.table import MODELS, Shape
@@ -31,7 +32,9 @@ SAMPLED_IMAGES = 240
 LEAST_CLASSES = 8
 """Of two or more images. With fewer, a score says more of chance than of the backbone."""
 LEAST_UNLABELLED_IMAGES = 20
-"""Fewer have too few pairs of neighbours to compare."""
+"""Fewer have too few neighbours to compare."""
+FAR_NEIGHBOUR = 10
+"""The rank of a neighbour that most likely shows another thing."""
 NEAR_CHANCE = 0.3
 """A MAP@R below which only a long tuning tells the classes apart, as with animals' markings."""
 
@@ -63,11 +66,12 @@ class Choice:
     is_guess: bool
     """Too few labels were there to score by."""
     trials: dict[Candidate, float] = field(default_factory=dict)
-    """MAP@R, or for a guess, the agreement with the other candidate's closest pairs."""
+    """MAP@R, or for a guess, how far each photo's nearest neighbour stands out."""
     chosen: Candidate = field(init=False)
     embedder: Embedder = field(init=False)
     vectors: np.ndarray = field(init=False)
     """The chosen one's, of the sample."""
+    _values: np.ndarray = field(init=False)
 
     @property
     def scores(self) -> dict[str, float]:
@@ -76,7 +80,7 @@ class Choice:
     @property
     def summary(self) -> str:
         if len(self.trials) < 2:
-            why = "as a guess, since there are too few photos to compare backbones on"
+            why = "as a guess: too few photos show the same thing to compare backbones by"
             return f"Using {self.chosen.model}{f' {why}' * self.is_guess}."
         if self.is_guess:
             return (
@@ -114,34 +118,32 @@ class Choice:
         return not hasattr(self, "chosen")
 
     def _try(self, candidate: Candidate, embedder: Embedder) -> None:
-        sample = self._sample
-        if len(sample):
-            log.info("Trying %s, on %d photos.", candidate, len(sample))
-        vectors = embedder.embed(sample) if len(sample) else np.empty((0, 0), np.float32)
-        if self._is_open:
-            wins = True
-            if not self.is_guess:
-                self.trials[candidate] = float(class_precisions(sample, vectors).mean())
-        else:
-            if self.is_guess:
-                ours, theirs = agreement(vectors, self.vectors), agreement(self.vectors, vectors)
-                error = math.hypot(_standard_error(ours), _standard_error(theirs))
-            else:
-                ours, theirs = (class_precisions(sample, each) for each in (vectors, self.vectors))
-                error = _standard_error(ours - theirs)
-            self.trials |= {self.chosen: float(theirs.mean()), candidate: float(ours.mean())}
-            wins = ours.mean() - theirs.mean() > self._needed_lead(candidate) * error
-        if wins:
-            self.chosen, self.embedder, self.vectors = candidate, embedder, vectors
+        vectors, values = np.empty((0, 0), np.float32), np.empty(0)
+        if len(self.rows):
+            log.info("Trying %s, on %d photos.", candidate, len(self.rows))
+            vectors = embedder.embed(self._sample)
+            values = (
+                contrasts(vectors) if self.is_guess else class_precisions(self._sample, vectors)
+            )
+            self.trials[candidate] = float(values.mean())
+        if self._is_open or self._wins(candidate, values - self._values):
+            self.chosen, self.embedder = candidate, embedder
+            self.vectors, self._values = vectors, values
 
-    def _needed_lead(self, candidate: Candidate) -> float:
-        """In standard errors. Near chance, the smaller backbone wins unless it is clearly worse."""
-        if candidate.model == self.chosen.model:
-            return 0
+    def _wins(self, candidate: Candidate, gains: np.ndarray) -> bool:
+        """Another backbone must lead by more than chance, and for a guess by much more.
+
+        Where a long tuning must follow, the smaller one wins unless it is clearly worse.
+        """
         ours, theirs = (MODELS[each.model].variant for each in (candidate, self.chosen))
         is_smaller = ours and theirs and ours.width < theirs.width
-        is_hard = not self.is_guess and max(self.trials.values()) < NEAR_CHANCE
-        return -2 if is_hard and is_smaller else 1
+        if self.is_guess:
+            standard_errors = 3
+        elif is_smaller and max(self.trials.values()) < NEAR_CHANCE:
+            standard_errors = -2
+        else:
+            standard_errors = int(candidate.model != self.chosen.model)
+        return gains.mean() > standard_errors * gains.std() / math.sqrt(len(gains))
 
 
 def choose_backbone(
@@ -157,7 +159,9 @@ def choose_backbone(
         labelled = np.flatnonzero(images.labels != NO_LABEL)
         rows = labelled[sample_with_positives(np.asarray(images.labels)[labelled], sampled, rng)]
     else:
-        count = sampled if len(images) >= LEAST_UNLABELLED_IMAGES else 0
+        # Where each photo is known to show another thing, near neighbours are no good sign.
+        may_hold_pairs = len(images) - len(images.class_sizes) >= LEAST_UNLABELLED_IMAGES
+        count = sampled if may_hold_pairs else 0
         rows = np.sort(rng.permutation(len(images))[:count])
     choice = Choice(images, options or RuntimeOptions(), rows, is_guess)
     choice.compare(map(Candidate.usual, BACKBONES) if candidates is None else candidates)
@@ -197,23 +201,7 @@ def unseen_precisions(
     return precisions
 
 
-def agreement(vectors: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The reciprocal rank that `vectors` give each pair of mutual nearest neighbours of `others`.
-
-    A weak backbone's closest pairs are easy ones, which a strong one finds too, but not conversely.
-    """
-    ours, theirs = (_similarities(each) for each in (vectors, others))
-    partners = theirs.argmax(axis=1)
-    rows = np.flatnonzero(partners[partners] == np.arange(len(partners)))
-    return 1 / (ours[rows] >= ours[rows, partners[rows]][:, None]).sum(axis=1)
-
-
-def _similarities(vectors: np.ndarray) -> np.ndarray:
-    centred = unit_length(vectors - vectors.mean(axis=0))
-    similarities = centred @ centred.T
-    np.fill_diagonal(similarities, -np.inf)
-    return similarities
-
-
-def _standard_error(values: np.ndarray) -> float:
-    return float(values.std() / math.sqrt(len(values)))
+def contrasts(vectors: np.ndarray) -> np.ndarray:
+    """For each image, how much nearer its nearest neighbour is than a far one: Lowe's ratio."""
+    distances = 1 - nearest(vectors - vectors.mean(axis=0), k=FAR_NEIGHBOUR).scores
+    return 1 - distances[:, 0] / distances[:, -1].clip(min=1e-6)

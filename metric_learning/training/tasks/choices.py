@@ -65,7 +65,7 @@ def choose(
         options["stages"] = [{"after": 0, "image_shape": frame(chosen.model, side, width / height)}]
     if choice.embedder.precision == "int8":
         options["precision"] = "int8"  # for the layers that need no gradient
-    name = "agreement" if choice.is_guess else "map@r"
+    name = "contrast" if choice.is_guess else "map@r"
     tried = [asdict(each) | {name: value} for each, value in choice.trials.items()]
     record = {"chosen": asdict(chosen), "candidates": tried}
     return Chosen(Layer("that choice", options), choice.summary, record)
