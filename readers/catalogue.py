@@ -16,9 +16,15 @@ from metric_learning.readers.parallel import for_each_image
 VIEW_SIDE = 224
 PLAIN_EVERY = 4
 """Every fourth training image is the picture itself, since that is what the gallery holds."""
-_TRAINING_IMAGES, _LEAST_EACH, _MOST_EACH = 2400, 8, 32
-_TEST_VIEWS, _TEST_VIEWS_EACH, _FIRST_TEST_VIEW = 300, 4, 1000
-_MOST_PICTURES_A_CLASS, _INSPECTED, _CLUTTER_PICTURES = 3, 40, 48
+_TRAINING_IMAGES = 2400  # in all, as far as the next two allow
+_LEAST_EACH = 8
+_MOST_EACH = 32
+_TEST_VIEWS = 300  # in all
+_TEST_VIEWS_EACH = 4
+_FIRST_TEST_VIEW = 1000  # a view's number, beyond those that train
+_MOST_PICTURES_A_CLASS = 3  # on average; with more, the data shows how a class varies
+_INSPECTED = 40  # classes whose backgrounds are looked at
+_CLUTTER_PICTURES = 48  # that are kept in memory for the backgrounds
 _STREAM = 8  # the other random streams are 1 to 7
 
 
@@ -101,7 +107,7 @@ def sample_photos(images: Images) -> np.ndarray:
 
 
 def with_catalogue_tests(dataset: Dataset) -> Dataset:
-    """Sample photos are sought in the catalogue. Where there are none, made views are."""
+    """Sample photos are sought in the catalogue. Where there are none, synthetic views are."""
     catalogue = dataset.train
     assert catalogue is not None
 

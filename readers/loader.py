@@ -14,7 +14,8 @@ from metric_learning.readers.images import Images
 from metric_learning.readers.parallel import Result, Task, ahead
 from metric_learning.readers.transforms import Augment, SourceImage
 
-_AUGMENTATION, _OWN_TRANSFORM = 3, 4  # random streams; the samplers have 1 and 2
+_AUGMENTATION = 3  # a random stream; the samplers have 1 and 2
+_OWN_TRANSFORM = 4
 _ENTRY_BYTES = 500  # what Python spends on an entry besides its pixels
 
 

@@ -14,8 +14,9 @@ from metric_learning.readers.images import Images
 from metric_learning.readers.made_views import clutter, cut_out, paste, photographed
 from metric_learning.readers.parallel import for_each_image
 
-_THING_SIDE, _OUTLINE_SIDE = 192, 48
-_MOST_COVERED = 0.3
+_THING_SIDE = 192  # pixels; a thing is seldom pasted larger
+_OUTLINE_SIDE = 48  # pixels; GrabCut is slow
+_MOST_COVERED = 0.3  # of a thing's box, by those pasted before it
 _STREAM = 8  # the other random streams of a seed are 1 to 7
 
 

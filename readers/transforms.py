@@ -17,7 +17,11 @@ Transform = Callable[[Image.Image, np.random.Generator], Image.Image]
 _STRETCH = 4 / 3  # the most that a crop's proportions differ from the output's
 _LUMA = np.array([0.299, 0.587, 0.114])
 # Each change has its own columns of the draws, so turning one on leaves the others as they were.
-_CROP, _FLIP, _AFFINE, _COLOUR, _ERASE = slice(0, 4), 4, slice(5, 9), slice(9, 12), slice(12, 20)
+_CROP = slice(0, 4)
+_FLIP = 4
+_AFFINE = slice(5, 9)
+_COLOUR = slice(9, 12)
+_ERASE = slice(12, 20)
 
 
 class SourceImage(NamedTuple):

@@ -75,20 +75,20 @@ class Choice:
 
     @property
     def scores(self) -> dict[str, float]:
-        return {candidate.model: value for candidate, value in self.trials.items()}
+        """The best of each backbone."""
+        names = [candidate.model for candidate in self.trials]
+        return {x: max(y for each, y in self.trials.items() if each.model == x) for x in names}
 
     @property
     def summary(self) -> str:
-        if len(self.trials) < 2:
-            why = "as a guess: too few photos show the same thing to compare backbones by"
-            return f"Using {self.chosen.model}{f' {why}' * self.is_guess}."
+        model = self.chosen.model
         if self.is_guess:
             return (
-                f"Using {self.chosen.model} as a guess from the photos alone. It takes "
-                f"{LEAST_CLASSES} labels with two or more photos each to measure the backbones."
+                f"Using {model} as a guess. It takes {LEAST_CLASSES} labels with two or more photos "
+                "each to measure the backbones."
             )
-        listed = ", ".join(f"{each.model} {value:.2f}" for each, value in self.trials.items())
-        return f"Using {self.chosen.model}, by MAP@R on {len(self.rows)} of the photos: {listed}."
+        listed = ", ".join(f"{name} {value:.2f}" for name, value in self.scores.items())
+        return f"Using {model}, by MAP@R on {len(self.rows)} of the photos: {listed}."
 
     def compare(self, candidates: Iterable[Candidate]) -> None:
         """Those whose weights cannot be had are left out, unless none is left."""

@@ -15,7 +15,9 @@ from metric_learning.kernels.transformer_stock import Linear
 from metric_learning.models.network import Network, freeze
 from metric_learning.models.table import ModelEntry
 
-WIDTH, BLOCKS = 96, 2
+WIDTH = 96
+"""The head's channels: few, since some hundreds of photos must train it."""
+BLOCKS = 2
 CELLS_A_SIDE = 2
 """Each place of the backbone's map is divided into cells, so that small things get their own."""
 DROPPED_CHANNELS = 0.2

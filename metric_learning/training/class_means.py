@@ -9,7 +9,9 @@ from metric_learning.training.planning.plan import Plan
 from metric_learning.training.testing.tester import Tester
 from metric_learning.training.trainer import Trainer
 
-USUAL_IMAGES, LEAST_OF_A_CLASS = 400, 2
+USUAL_IMAGES = 400
+"""In all, so that this takes about as long as a few steps."""
+LEAST_OF_A_CLASS = 2
 
 
 def start_from_class_means(plan: Plan, trainer: Trainer, tester: Tester) -> None:

@@ -49,7 +49,8 @@ def with_weights(small_weights, monkeypatch):
 
     def as_small(usual, *others, siglip="absent.safetensors"):
         small = replace(pooled, pretrained=paths.get(siglip, siglip))
-        monkeypatch.setitem(MODELS, "SigLIP2-base", small)
+        for name in ("SigLIP2-base", "SigLIP2-base-384"):
+            monkeypatch.setitem(MODELS, name, small)
         usual, *others = (paths.get(name, name) for name in (usual, *others))
         small = replace(entry, pretrained=usual, other_weights=tuple(others))
         monkeypatch.setitem(MODELS, "DINOv2-small", small)

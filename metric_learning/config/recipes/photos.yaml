@@ -1,4 +1,4 @@
-# For photos of anything: DINOv2 with its last blocks tuned. See also choices/photos.yaml.
+# For photos of anything: the backbone and the effort are chosen as choices/photos.yaml says.
 model: DINOv2-small
 image_shape: [3, 224, 224]
 tuned_stages: 4

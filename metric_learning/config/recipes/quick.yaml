@@ -1,4 +1,4 @@
-# The photos recipe on smaller images, for fewer steps. See also choices/quick.yaml.
+# DINOv2 on small images, for few steps, with a small download. See also choices/quick.yaml.
 model: DINOv2-small
 image_shape: [3, 140, 140]
 tuned_stages: 3

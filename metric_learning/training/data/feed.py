@@ -14,7 +14,8 @@ from metric_learning.training.data.views import ViewCache
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phases
 
-_VIEW_STREAM, _TURN_STREAM = 5, 6  # the readers' random streams are 1 to 4
+_VIEW_STREAM = 5  # the readers' random streams are 1 to 4
+_TURN_STREAM = 6
 
 
 def feed(

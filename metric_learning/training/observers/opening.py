@@ -62,8 +62,8 @@ class Opening(Observer):
             say(f"split: {split.describe()} (all in split.json)")
         if plan.config.made_views:
             say(
-                f"catalogue: the run trains on {len(plan.images):,} images, most of them views "
-                "that it makes from the pictures (report.html shows some)"
+                "catalogue: the run learns from synthetic views, which it makes from the pictures "
+                "(report.html shows some)"
             )
         if plan.config.made_views or split.test_photos or split.validation_photos:
             # These share classes with their tests on purpose.

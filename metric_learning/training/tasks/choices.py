@@ -63,6 +63,7 @@ def choose(
     if effort.training_scale < 1 and "image_shape" not in given:
         side = effort.training_scale * math.sqrt(math.prod(chosen.image_shape[1:]))
         options["stages"] = [{"after": 0, "image_shape": frame(chosen.model, side, width / height)}]
+    choice.embedder.choose_precision(images)
     if choice.embedder.precision == "int8":
         options["precision"] = "int8"  # for the layers that need no gradient
     name = "contrast" if choice.is_guess else "map@r"

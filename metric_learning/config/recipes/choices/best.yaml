@@ -1,12 +1,14 @@
-sides: {SigLIP2-base: 224, DINOv2-small: 224, DINOv2-base: 224}
-images: 400
+# As photos.yaml, with more pixels and more steps.
+sides: {SigLIP2-base-384: 384, DINOv2-small: 224, DINOv2-base: 224}
+images: 320
 efforts:
   - models: &siglip [SigLIP2-base, SigLIP2-base-256, SigLIP2-base-384]
     catalogue: true
-    options: {total_iter_num: 0, whitening: 0.3}
+    options: {total_iter_num: 0, whitening: 0.3, tuned_stages: 0, tune_pooling: true}
   - models: *siglip
-    training_scale: 0.8
-    options: {epochs: 3}
+    options:
+      {tuned_stages: 0, tune_pooling: true, cached_views: 1, crop_scale: [1, 1], flip: false,
+       lr: 1.0e-4, train_batch_size: 64, samples_each_class: 2, epochs: 6, iter_num_range: [80, 4000]}
   - below: 0.3
     side: 392
     training_scale: 0.8

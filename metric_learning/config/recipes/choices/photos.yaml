@@ -1,10 +1,10 @@
 sides: {SigLIP2-base: 224, DINOv2-small: 224}
 images: 240
 efforts:
-  # Its synthetic views give a catalogue a whitening. Steps on them do not help SigLIP 2.
+  # A whitening from synthetic views gains all that is safe to gain without real photos.
   - models: &siglip [SigLIP2-base, SigLIP2-base-256, SigLIP2-base-384]
     catalogue: true
-    options: {total_iter_num: 0, whitening: 0.3}
+    options: {total_iter_num: 0, whitening: 0.3, tuned_stages: 0, tune_pooling: true}
   # Only the pooling learns, so each photo passes through the blocks once.
   - models: *siglip
     options:
