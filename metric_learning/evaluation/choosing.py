@@ -84,8 +84,8 @@ class Choice:
         model = self.chosen.model
         if self.is_guess:
             return (
-                f"Using {model} as a guess. It takes {LEAST_CLASSES} labels with two or more photos "
-                "each to measure the backbones."
+                f"Using {model} as a guess. It takes {LEAST_CLASSES} labels with two or more "
+                "photos each to measure the backbones."
             )
         listed = ", ".join(f"{name} {value:.2f}" for name, value in self.scores.items())
         return f"Using {model}, by MAP@R on {len(self.rows)} of the photos: {listed}."

@@ -2,15 +2,19 @@
 
 import logging
 import math
+import shutil
+import tempfile
 
 import numpy as np
 from tqdm import tqdm
 
 from metric_learning.config.images import AugmentationOptions
+from metric_learning.config.training import Config
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
 from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.interrupts import Interrupts
+from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase, phases
 
@@ -18,6 +22,13 @@ log = logging.getLogger(__name__)
 _CHUNK = 32
 _VIEWS_SEED = 2**31  # beyond any --seed, so that views and batches draw apart
 _HALF_MAX = float(np.finfo(np.float16).max)
+_SHARE_OF_FREE_DISK = 0.25
+
+
+def cache_bytes(config: Config) -> float:
+    """The room for frozen stages' outputs, which go to temporary files."""
+    free = shutil.disk_usage(tempfile.gettempdir()).free / placement().on_this_machine
+    return min(config.view_cache_mb * 2**20, _SHARE_OF_FREE_DISK * free)
 
 
 class ViewCache:
@@ -45,16 +56,15 @@ class ViewCache:
         self.count = 0
         if is_wanted:
             largest = max(math.prod(self._shape_of(shape)) for shape in by_shape)
-            view_mb = len(plan.images) * largest * np.float16().nbytes / 2**20
-            self.count = config.cached_views * (
-                config.cached_views * view_mb <= config.view_cache_mb
-            )
-            if not self.count:
+            size = config.cached_views * len(plan.images) * largest * np.float16().nbytes
+            if ranks.any(size > cache_bytes(config)):
                 log.info(
-                    "--cached_views %d would take %.0f MiB, over --view_cache_mb; the frozen "
-                    "stages will run at every step.",
-                    *(config.cached_views, config.cached_views * view_mb),
+                    "--cached_views %d would take %.0f MiB, over --view_cache_mb or a quarter of "
+                    "the temporary folder's room; the frozen stages will run at every step.",
+                    *(config.cached_views, size / 2**20),
                 )
+            else:
+                self.count = config.cached_views
 
     @property
     def are_plain(self) -> bool:
@@ -82,20 +92,22 @@ class ViewCache:
 
     def _computed(self, phase: Phase) -> np.ndarray:
         images, image_shape = len(self._plan.images), phase.config.image_shape
-        features = np.empty((self.count * images, *self._shape_of(image_shape)), np.float16)
-        starts = range(0, len(features), _CHUNK)
+        total = self.count * images
+        starts = range(0, total, _CHUNK)
         batches = self._reading.augmented(
             phase,
-            lambda start: np.arange(start, min(start + _CHUNK, len(features))) % images,
+            lambda start: np.arange(start, min(start + _CHUNK, total)) % images,
             starts,
             _VIEWS_SEED + self._plan.config.seed,
         )
         watched = self._interrupts.watching(batches, self._ranks)
-        bar = tqdm(watched, "caching views", len(starts), leave=False, disable=None)
         labels = []
-        for index, batch in enumerate(bar):
-            labels.append(batch.labels)
-            frozen = self._executor.run(self._programs[image_shape], {"inputs": batch.images})
-            features[index * _CHUNK :][:_CHUNK] = frozen["frozen"].clip(-_HALF_MAX, _HALF_MAX)
-        self.labels = np.concatenate(labels).reshape(self.count, images, *labels[0].shape[1:])
-        return features.reshape(self.count, images, *features.shape[1:])
+        with tempfile.TemporaryFile() as file:  # the map outlives it
+            for batch in tqdm(watched, "caching views", len(starts), leave=False, disable=None):
+                labels.append(batch.labels)
+                frozen = self._executor.run(self._programs[image_shape], {"inputs": batch.images})
+                file.write(frozen["frozen"].clip(-_HALF_MAX, _HALF_MAX).astype(np.float16).data)
+            self.labels = np.concatenate(labels).reshape(self.count, images, *labels[0].shape[1:])
+            file.flush()
+            shape = self.count, images, *self._shape_of(image_shape)
+            return np.asarray(np.memmap(file, np.float16, "r", shape=shape))

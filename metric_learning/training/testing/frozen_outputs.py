@@ -1,7 +1,6 @@
 """The frozen blocks' outputs for images that a run embeds again and again: tests, and blends."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Generator, Hashable
 from contextlib import closing, suppress
@@ -14,13 +13,10 @@ from metric_learning.graph.executor import Executor, Program
 from metric_learning.models.table import MODELS
 from metric_learning.readers.images import Images
 from metric_learning.training.data.reading import BatchReader
-from metric_learning.training.data.views import ViewCache
-from metric_learning.training.planning.devices import placement
+from metric_learning.training.data.views import ViewCache, cache_bytes
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import phase_at
 from metric_learning.training.trainer import Trainer
-
-SHARE_OF_FREE_DISK = 0.25
 
 
 class FrozenOutputs:
@@ -42,8 +38,7 @@ class FrozenOutputs:
         self._batch_size = plan.config.test_batch_size
         self.input = FrozenInput(plan.config.frozen_stages, program.outputs["frozen"].shape[1:])
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        free = shutil.disk_usage(tempfile.gettempdir()).free / placement().on_this_machine
-        self._most_bytes = min(plan.config.view_cache_mb * 2**20, SHARE_OF_FREE_DISK * free)
+        self._most_bytes = cache_bytes(plan.config)
         self._offsets: dict[Hashable, int] = {}
 
     @classmethod

@@ -8,7 +8,8 @@ efforts:
   - models: *siglip
     options:
       {tuned_stages: 0, tune_pooling: true, cached_views: 1, crop_scale: [1, 1], flip: false,
-       lr: 1.0e-4, train_batch_size: 64, samples_each_class: 2, epochs: 6, iter_num_range: [80, 4000]}
+       view_cache_mb: 65536, lr: 1.0e-4, train_batch_size: 64, samples_each_class: 2,
+       epochs: 6, iter_num_range: [80, 4000]}
   - below: 0.3
     side: 392
     training_scale: 0.8

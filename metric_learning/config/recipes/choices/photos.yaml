@@ -9,7 +9,8 @@ efforts:
   - models: *siglip
     options:
       {tuned_stages: 0, tune_pooling: true, cached_views: 1, crop_scale: [1, 1], flip: false,
-       lr: 1.0e-4, train_batch_size: 64, samples_each_class: 2, epochs: 5, iter_num_range: [60, 1000]}
+       view_cache_mb: 65536, lr: 1.0e-4, train_batch_size: 64, samples_each_class: 2,
+       epochs: 5, iter_num_range: [60, 4000]}
   # What tells these classes apart is fine detail that the backbone has learnt to ignore, such as
   # an animal's markings. A mirror image or a small crop would destroy it.
   - below: 0.3
