@@ -39,7 +39,7 @@ from metric_learning.index.decision.refitting import Refitter
 from metric_learning.index.decision.stored_rule import StoredRule, policy_of
 from metric_learning.index.exporting import export_index
 from metric_learning.index.finding import search_things
-from metric_learning.index.local.verified import points_between
+from metric_learning.index.local.verification import points_between
 from metric_learning.index.model import IndexModel
 from metric_learning.index.results import Match, Record, SearchResult
 from metric_learning.index.retrieval import neighbours_of
