@@ -202,7 +202,7 @@ class Index:
         """
         self._store.check_writable()
         if model is None:
-            model = self._model.choose(read_index(self._store))
+            model = self._model.choose(read_index(self._store)).embedder
         inherited = {} if isinstance(model, Embedder) else self._options
         embedder = as_embedder(model, **inherited | options)
         return self.apply(Rebuild(embedder, approximate, local_features, skip_unreadable))

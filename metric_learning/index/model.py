@@ -4,6 +4,9 @@ import logging
 import threading
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from metric_learning.config.serving import RuntimeOptions
 from metric_learning.errors import InputError
@@ -15,6 +18,9 @@ from metric_learning.store.base import NoIndex, Store
 from metric_learning.store.files import Bundle
 from metric_learning.store.records import State
 from metric_learning.store.tables import Tables
+
+if TYPE_CHECKING:
+    from metric_learning.evaluation.choosing import Choice
 
 GUESS = "model was guessed"
 """A setting, there while the index has a model that too few labels have chosen."""
@@ -30,6 +36,8 @@ class IndexModel:
         self._bundled: tuple[str, Embedder] | None = None
         self._finder: tuple[str, Finder] | None = None
         self._guessed: Embedder | None = None
+        self.chosen_by: dict[str, np.ndarray] = {}
+        """The vectors of the images that chose the first model, by identity, until it is stored."""
         self._opening, self._choosing = threading.Lock(), threading.Lock()
 
     def given_for(self, state: State | None) -> Embedder | None:
@@ -71,22 +79,27 @@ class IndexModel:
     def for_adding(self, parts: Sequence[Images]) -> tuple[Embedder | None, str]:
         """As `current`. Where there is no model yet, these images choose one, if there are any."""
         with self._choosing:
-            if not self.is_stored:
+            if self.is_stored:
+                self.chosen_by = {}
+            else:
                 if not (self._given or parts):
                     return None, ""
                 if not self._given:
-                    self._given = [self.choose(max(parts, key=len))]
+                    choice = self.choose(images := max(parts, key=len))
+                    identities = images.identities[choice.rows].tolist()
+                    self.chosen_by = dict(zip(identities, choice.vectors, strict=True))
+                    self._given = [choice.embedder]
                 if parts:
                     self._given[0].choose_precision(max(parts, key=len))
         return self.current()
 
-    def choose(self, images: Images) -> Embedder:
+    def choose(self, images: Images) -> "Choice":
         from metric_learning.evaluation.choosing import choose_backbone
 
         choice = choose_backbone(images, self.runtime)
         logger.info("%s", choice.summary)
         self._guessed = choice.embedder if choice.is_guess else None
-        return choice.embedder
+        return choice
 
     def adopt(self, tables: Tables, embedder: Embedder) -> None:
         """Makes it the first model of the index."""

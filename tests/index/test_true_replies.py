@@ -59,7 +59,7 @@ class Gallery(RuleBasedStateMachine):
         return records, {each["id"] for each in self.index.trash()}, samples
 
     def checked(self, change, is_undoable=True):
-        """Holds the reply against what can be seen before and after, and takes it back and forth."""
+        """Holds the reply against what is seen before and after. Then it undoes and redoes it."""
         before, entries = self.view(), len(self.index.history())
         reply, after = change().as_dict(), self.view()
         assert len(self.index.history()) == entries + (reply["change"] is not None)

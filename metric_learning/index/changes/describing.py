@@ -53,7 +53,7 @@ class Descriptions:
         self._model, fingerprint = model, self._fingerprint
         self._embedder, self._fingerprint = model.for_adding(parts)
         if self._fingerprint != fingerprint:
-            self.vectors = {}
+            self.vectors = dict(model.chosen_by)
         if self._embedder is None:
             return
         if approximate or not model.is_stored:
@@ -63,7 +63,9 @@ class Descriptions:
             found = find_sightings(part, _earlier(store, part) if self._of_gallery else None)
             pairs = zip(found.ids.tolist(), found.taken.tolist(), strict=True)
             self.sightings.update(zip(identities, pairs, strict=True))
-            self.vectors.update(zip(identities, self._embedder.embed(part), strict=True))
+            rest = part.take([identity not in self.vectors for identity in identities])
+            vectors = self._embedder.embed(rest)
+            self.vectors.update(zip(rest.identities.tolist(), vectors, strict=True))
             if self._of_gallery:
                 self._find_flaws(part)
 
