@@ -4,9 +4,11 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import BinaryIO
 
 import numpy as np
+from PIL import Image
 
 from metric_learning.index.changes.editing import skip
 from metric_learning.index.changes.history import Skipped, Unprepared
@@ -15,8 +17,9 @@ from metric_learning.index.model import IndexModel
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.inputs import readable
 from metric_learning.messages import counted, examples
+from metric_learning.readers.decode import NeededScale
 from metric_learning.readers.images import Images, sequences_in
-from metric_learning.readers.quality import flaws
+from metric_learning.readers.quality import SIDE, flaw
 from metric_learning.readers.sightings import find_sightings
 from metric_learning.readers.stored import StoredImages
 from metric_learning.store.base import NoIndex, Store
@@ -49,7 +52,7 @@ class Descriptions:
         others_remain: bool = False,
         approximate: bool | None = None,
     ) -> None:
-        parts = self._readable(images, others_remain)
+        parts = self._examined(store, images, others_remain)
         self._model, fingerprint = model, self._fingerprint
         self._embedder, self._fingerprint = model.for_adding(parts)
         if self._fingerprint != fingerprint:
@@ -59,15 +62,9 @@ class Descriptions:
         if approximate or not model.is_stored:
             store.check_width(self._embedder.width, bool(approximate))
         for part in parts:
-            identities = part.identities.tolist()
-            found = find_sightings(part, _earlier(store, part) if self._of_gallery else None)
-            pairs = zip(found.ids.tolist(), found.taken.tolist(), strict=True)
-            self.sightings.update(zip(identities, pairs, strict=True))
-            rest = part.take([identity not in self.vectors for identity in identities])
+            rest = part.take([each not in self.vectors for each in part.identities.tolist()])
             vectors = self._embedder.embed(rest)
             self.vectors.update(zip(rest.identities.tolist(), vectors, strict=True))
-            if self._of_gallery:
-                self._find_flaws(part)
 
     def require_its_model(self, tables: Tables) -> None:
         """An index without a model gets this one."""
@@ -76,37 +73,63 @@ class Descriptions:
         elif tables.state.fingerprint != self._fingerprint:
             raise Unprepared
 
-    def _find_flaws(self, part: Images) -> None:
-        paths = defaultdict(list)
-        for identity, path, flaw in zip(part.identities, part.paths, flaws(part), strict=True):
-            if flaw:
-                self.flaws[str(identity)] = flaw
-                paths[flaw].append(path)
-        for flaw, own in paths.items():
-            logger.warning(
-                "Too %s to be recognised well: %s, such as %s. Better photos give better answers.",
-                *(flaw, counted(len(own), "image"), examples(own)),
-            )
-
-    def _readable(self, images: Sequence[ImageToAdd], others_remain: bool) -> list[Images]:
-        by_part = defaultdict(list)
+    def _examined(
+        self, store: Store, images: Sequence[ImageToAdd], others_remain: bool
+    ) -> list[Images]:
+        """The readable ones. One small decoding of each shows that, its flaw and its sighting."""
+        by_part, parts, poor = defaultdict(list), [], defaultdict(list)
         for image in images:
             if image.row.identity not in self.unreadable:
                 by_part[image.part].append(image)
-        parts = [_as_given(part, own) for part, own in by_part.items()]
-        parts = readable(parts, self._skip_unreadable, others_remain)
-        good = {identity for part in parts for identity in part.identities.tolist()}
-        for row in (image.row for image in images if image.row.identity not in good):
-            self.unreadable[row.identity] = skip("unreadable", row, "cannot be read")
+        for own in by_part.values():
+            watched = _Watched.of(own)
+            found = find_sightings(watched, _earlier(store, watched) if self._of_gallery else None)
+            parts.append(watched.part)
+            for place, row in enumerate(image.row for image in own):
+                self.sightings[row.identity] = str(found.ids[place]), str(found.taken[place])
+                if place not in watched.flaws:
+                    self.unreadable[row.identity] = skip("unreadable", row, "cannot be read")
+                elif (kind := watched.flaws[place]) and self._of_gallery:
+                    self.flaws[row.identity] = kind
+                    poor[kind].append(row.path)
+        if any(image.row.identity in self.unreadable for image in images):
+            parts = readable(parts, self._skip_unreadable, others_remain)
+        for kind, paths in poor.items():
+            logger.warning(
+                "Too %s to be recognised well: %s, such as %s. Better photos give better answers.",
+                *(kind, counted(len(paths), "image"), examples(paths)),
+            )
         return parts
 
 
-def _as_given(part: Images, images: list[ImageToAdd]) -> Images:
-    """With the labels and the sequences that the caller has given them."""
-    part, rows = part.take([image.index for image in images]), [image.row for image in images]
-    groups = sequences_in([row.attributes for row in rows])
-    labels = np.array([row.label or row.source_label for row in rows], str)
-    return replace(part, labels=labels, groups=part.groups if groups is None else groups)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Watched(Images):
+    """Images with the labels and sequences that a caller gave them. It notes those that decode."""
+
+    part: Images
+    flaws: dict[int, str | None] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, images: list[ImageToAdd]) -> "_Watched":
+        rows = [image.row for image in images]
+        labels = np.array([row.label or row.source_label for row in rows], str)
+        part = replace(images[0].part.take([image.index for image in images]), labels=labels)
+        groups = sequences_in([row.attributes for row in rows])
+        # Uploads of different photos may all be called image.jpg.
+        paths = [f"{row.digest}/{row.path}" if row.kept else row.path for row in rows]
+        return cls(
+            paths, labels, part.groups if groups is None else groups, taken=part.taken, part=part
+        )
+
+    def file(self, index: int) -> str | BinaryIO | None:
+        return self.part.file(index)
+
+    def decode(self, index: int, needed: NeededScale | None = None) -> Image.Image:
+        def scale(width: int, height: int) -> float:
+            return max(needed(width, height) if needed else 1, SIDE / max(width, height))
+
+        self.flaws[index] = flaw(picture := self.part.decode(index, scale))
+        return picture
 
 
 def _earlier(store: Store, part: Images) -> Images | None:
