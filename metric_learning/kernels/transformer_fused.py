@@ -83,35 +83,24 @@ class FusedTransformerOperators(TransformerOperators):
             products=self._products_for(x, [linear], scale, residual),
         )[0]
 
-    def normed_projections(
-        self, x: Value, norm: LayerNorm, linears: Sequence[Linear], forks: bool = True
-    ) -> tuple[list[Value], Value]:
-        if not self._fuses(x, norm, linears):
-            return super().normed_projections(x, norm, linears, forks)
-        outputs = self._call(
-            "normed_projections",
-            *(x, *_parameters([norm, *linears]), *[None, None] * (3 - len(linears))),
-            epsilon=norm.epsilon,
-            products=self._products.frozen,
-        )
-        return outputs[: len(linears)], x
-
-    def add_perceptron(
+    def whole_block(
         self,
         x: Value,
-        norm: LayerNorm,
-        linears: Sequence[Linear],
-        scale: Value | None,
-        approximate: bool = False,
-    ) -> Value:
-        if needs_gradient(scale) or not self._fuses(x, norm, linears):
-            return super().add_perceptron(x, norm, linears, scale, approximate)
+        layers: Sequence[Linear | LayerNorm],
+        scales: Sequence[Value | None],
+        approximate: bool,
+    ) -> Value | None:
+        """It keeps nothing for a backward pass."""
+        inputs = x, *scales, *_parameters(layers)
+        if needs_gradient(*inputs) or self._products.frozen == AS_CONVOLUTION:
+            return None
         return self._call(
-            "add_perceptron",
-            *(x, *_parameters([norm, *linears]), scale),
-            epsilon=norm.epsilon,
+            "frozen_block",
+            *inputs,
+            epsilon=LayerNorm.epsilon,
             gelu=_gelu_form(approximate),
             products=self._products.frozen,
+            attention_products=self._products.own_floats,
         )[0]
 
     def attention(self, queries: Value, keys: Value, values: Value) -> Value:
@@ -124,14 +113,6 @@ class FusedTransformerOperators(TransformerOperators):
         if x.shape[1] == 1 or needs_gradient(x, *_parameters(linears), *others):
             return self._products.best_floats
         return self._products.frozen
-
-    def _fuses(self, x: Value, norm: LayerNorm, linears: Sequence[Linear]) -> bool:
-        """The fused branches keep nothing for a backward pass, and share out whole tokens."""
-        return (
-            x.shape[1] > 1
-            and not needs_gradient(x, *_parameters([norm, *linears]))
-            and self._products_for(x, linears) != AS_CONVOLUTION
-        )
 
 
 def _parameters(layers: Sequence[Linear | LayerNorm]) -> list[Value]:

@@ -98,7 +98,7 @@ class TransformerOperators:
     def normed_projections(
         self, x: Value, norm: LayerNorm, linears: Sequence[Linear], forks: bool = True
     ) -> tuple[list[Value], Value]:
-        """Up to three layers of layer_norm(x); and, if it `forks`, the x for `add_branch`."""
+        """Layers of layer_norm(x); and, if it `forks`, the x for `add_branch`."""
         normed, x = self.start_branch(x, norm) if forks else (self.layer_norm(x, norm), x)
         return self.projections(normed, linears), x
 
@@ -114,6 +114,16 @@ class TransformerOperators:
         first, second = linears
         normed, x = self.start_branch(x, norm)
         return self.add_branch(x, scale, self.linear_gelu(normed, first, approximate), second)
+
+    def whole_block(
+        self,
+        x: Value,
+        layers: Sequence[Linear | LayerNorm],
+        scales: Sequence[Value | None],
+        approximate: bool,
+    ) -> Value | None:
+        """A block as one operator, if there is one for it. `layers` are in the order of use."""
+        return None
 
     def attention(self, queries: Value, keys: Value, values: Value) -> Value:
         """softmax(q k' / sqrt(HEAD_WIDTH)) v for each head. Queries may be fewer than keys."""

@@ -64,17 +64,20 @@ class Block(Layer):
 
     def forward(self, x: Value) -> Value:
         pieces, inputs = self.pieces, list(self.attention["attention"].values())
+        dense, linears = self.attention["output"]["dense"], list(self.mlp.values())
+        scales = _scale(self.layer_scale1), _scale(self.layer_scale2)
         if self.kept is None:
+            layers = self.norm1, *inputs, dense, self.norm2, *linears
+            if (y := pieces.whole_block(x, layers, scales, self.tanh_gelu)) is not None:
+                return y
             projected, x = pieces.normed_projections(x, self.norm1, inputs)
         else:
             others, _ = pieces.normed_projections(x, self.norm1, inputs[1:], forks=False)
             x = x[:, :1] if self.kept == 1 else self._most_attended(x, inputs[0], others[0])
             queries, x = pieces.normed_projections(x, self.norm1, inputs[:1])
             projected = [*queries, *others]
-        dense = self.attention["output"]["dense"]
-        x = pieces.add_branch(x, _scale(self.layer_scale1), pieces.attention(*projected), dense)
-        linears, scale = list(self.mlp.values()), _scale(self.layer_scale2)
-        return pieces.add_perceptron(x, self.norm2, linears, scale, self.tanh_gelu)
+        x = pieces.add_branch(x, scales[0], pieces.attention(*projected), dense)
+        return pieces.add_perceptron(x, self.norm2, linears, scales[1], self.tanh_gelu)
 
     def _most_attended(self, x: Value, query: Linear, keys: Value) -> Value:
         """By the class token's attention, summed over the heads."""

@@ -31,45 +31,10 @@ void prefetch(const Lines& tokens) {
 }
 
 void forward(const Call& call) {
-  const Number type = Number(call.integer("products"));
   const Tensor &q = call["q"], &k = call["k"], &v = call["v"], &y = call["y"];
-  const Index queries = q.shape[1], keys = k.shape[1], heads = head_count(q);
-  const Index step = padded(scored(keys));
-  // With too few heads to go round, the threads share a head's queries.
-  const Index share = round_up(divide_up(queries, divide_up(thread_count(), heads)), strip);
-  const Index shares = divide_up(queries, share);
-  const Scratch scratch(Matrix(type, head, keys).floats() + Matrix(type, keys, head).floats() +
-                        queries_at_once * step +
-                        Rows::floats(type, queries_at_once, std::max(keys, head)));
-  parallel_for(heads * shares, [&](Index task) {
-    const Index number = task / shares, next = std::min(number + thread_count(), heads - 1);
-    const Matrix key_matrix(type, head, keys, scratch.mine());
-    const Matrix value_matrix(type, keys, head, key_matrix.end());
-    float *scores = value_matrix.end(), *room = scores + queries_at_once * step;
-    pack_to_compare(key_matrix, head_of(k, number));
-    pack_to_mix(value_matrix, head_of(v, number));
-    const Index begin = task % shares * share, length = std::min(queries - begin, share);
-    const Index even = divide_up(length, divide_up(length, queries_at_once));
-    for (Index first = begin; first < begin + length; first += even) {
-      const Index count = std::min(even, begin + length - first);
-      alignas(64) float mixed[queries_at_once * head], inverse_sums[queries_at_once];
-      const Rows some_queries(type, count, head, room), weights(type, count, keys, room);
-      const Lines out = head_of(y, number).some(first, count);
-      some_queries.set(head_of(q, number).some(first, count));
-      prefetch(head_of(k, next).some(first, count));
-      multiply(some_queries, key_matrix, 0, scored(keys), {{{scores}}, 0, step});
-      prefetch(head_of(v, next).some(first, count));
-      exponentiate({{scores}, 0, step, count}, keys, inverse_sums, &weights);
-      prefetch(out);
-      prefetch(head_of(q, next).some(first, count));
-      multiply(weights, value_matrix, 0, head, {{{mixed}}, 0, head});
-      for (Index i = 0; i < count; ++i) {
-        for (Index c = 0; c < head; c += lanes) {
-          out.array.store(out.start + i * out.step + c, load(mixed + i * head + c) * inverse_sums[i]);
-        }
-      }
-    }
-  });
+  const Forward attend(Number(call.integer("products")), q.shape, k.shape[1], thread_count());
+  const Scratch scratch(attend.floats());
+  parallel_for(attend.tasks(), [&](Index task) { attend(task, q, k, v, y, scratch.mine()); });
 }
 
 std::vector<Shape> gradient_shapes(const Call& call) {
@@ -120,6 +85,52 @@ void for_weights(const Lines scores, Index keys, float* inverse_sums, const Writ
 }
 
 }  // namespace
+
+Forward::Forward(Number type, const Shape& shape, Index keys, int threads)
+    : type(type),
+      threads(threads),
+      heads(shape[0] * (shape[2] / head)),
+      queries(shape[1]),
+      keys(keys),
+      step(padded(scored(keys))),
+      share(round_up(divide_up(queries, divide_up(threads, heads)), strip)),
+      shares(divide_up(queries, share)) {}
+
+Index Forward::floats() const {
+  return Matrix(type, head, keys).floats() + Matrix(type, keys, head).floats() +
+         queries_at_once * step + Rows::floats(type, queries_at_once, std::max(keys, head));
+}
+
+void Forward::operator()(Index task, const Tensor& q, const Tensor& k, const Tensor& v,
+                         const Tensor& y, float* room) const {
+  const Index number = task / shares, next = std::min(number + threads, heads - 1);
+  const Matrix key_matrix(type, head, keys, room);
+  const Matrix value_matrix(type, keys, head, key_matrix.end());
+  float *scores = value_matrix.end(), *packed = scores + queries_at_once * step;
+  pack_to_compare(key_matrix, head_of(k, number));
+  pack_to_mix(value_matrix, head_of(v, number));
+  const Index begin = task % shares * share, length = std::min(queries - begin, share);
+  const Index even = divide_up(length, divide_up(length, queries_at_once));
+  for (Index first = begin; first < begin + length; first += even) {
+    const Index count = std::min(even, begin + length - first);
+    alignas(64) float mixed[queries_at_once * head], inverse_sums[queries_at_once];
+    const Rows some_queries(type, count, head, packed), weights(type, count, keys, packed);
+    const Lines out = head_of(y, number).some(first, count);
+    some_queries.set(head_of(q, number).some(first, count));
+    prefetch(head_of(k, next).some(first, count));
+    multiply(some_queries, key_matrix, 0, scored(keys), {{{scores}}, 0, step});
+    prefetch(head_of(v, next).some(first, count));
+    exponentiate({{scores}, 0, step, count}, keys, inverse_sums, &weights);
+    prefetch(out);
+    prefetch(head_of(q, next).some(first, count));
+    multiply(weights, value_matrix, 0, head, {{{mixed}}, 0, head});
+    for (Index i = 0; i < count; ++i) {
+      for (Index c = 0; c < head; c += lanes) {
+        out.array.store(out.start + i * out.step + c, load(mixed + i * head + c) * inverse_sums[i]);
+      }
+    }
+  }
+}
 
 void exponentiate(const Lines& scores, Index keys, float* inverse_sums, const Rows* packed) {
   if (packed && packed->type == Number::bfloat16) {

@@ -35,6 +35,24 @@ inline void pack_to_mix(const Matrix& matrix, const Lines& tokens) {
 // place. Dividing by their sums is left to the caller, who gets the inverses.
 void exponentiate(const Lines& scores, Index keys, float* inverse_sums, const Rows* packed = nullptr);
 
+// The forward pass for queries of this shape, cut into tasks for so many threads.
+class Forward {
+ public:
+  Forward(Number type, const Shape& queries, Index keys, int threads);
+
+  Index tasks() const { return heads * shares; }
+  Index floats() const;  // that a task needs as `room`
+
+  // `y` may be `q` itself.
+  void operator()(Index task, const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& y,
+                  float* room) const;
+
+ private:
+  const Number type;
+  const Index threads, heads, queries, keys, step;
+  const Index share, shares;  // with too few heads to go round, the threads share a head's queries
+};
+
 void backward(const Call& call);
 
 }  // namespace fused::attention

@@ -25,8 +25,8 @@ std::vector<PackedWeights> pack_in_pieces(const Weights&, Number type, Index dep
 std::vector<float> scaled_bias(const Tensor& bias, const Tensor& scale);
 
 // The tokens in a block: the threads get as many blocks each, if there are enough tokens.
-inline Index block_height(Index tokens) {
-  const Index blocks = round_up(divide_up(tokens, 24 * strip), thread_count());
+inline Index block_height(Index tokens, int threads = thread_count()) {
+  const Index blocks = round_up(divide_up(tokens, 24 * strip), threads);
   return std::max<Index>(divide_up(tokens, blocks), std::min<Index>(tokens, 2 * strip));
 }
 

@@ -1,4 +1,4 @@
-"""The operators for frozen blocks, in each kind of number, against the stock ones and NumPy."""
+"""The operator for frozen blocks, in each kind of number, against the stock ones and NumPy."""
 
 from copy import copy
 
@@ -46,20 +46,31 @@ def block(operators, x, first_only=False, layer_scale=True, tanh_gelu=False):
 def test_a_frozen_block(library, precision, batch, tokens, width, variant):
     x = seeded("x", (batch, tokens, width))
     graph = block(operators_at(library, precision), x, *variant)
-    assert "normed_projections" in str(graph.program)
+    assert ("frozen_block" in str(graph.program)) != variant[0]
     assert_close(graph.run(), block(Operators(), x, *variant).run(), TOLERANCES[precision])
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)
 def test_an_image_gets_the_same_bits_in_any_batch_on_any_number_of_cores(library, precision):
     x, operators = seeded("x", (5, 41, 128)), operators_at(library, precision)
-    together = block(operators, x, False).run()["output"]
-    use_cores(7)
     try:
+        use_cores(1)  # enough images for each thread to take whole ones
+        together = block(operators, x, False).run()["output"]
+        use_cores(7)
         alone = block(operators, x[3:4], False).run()["output"]
     finally:
         use_cores()
     np.testing.assert_array_equal(alone[0], together[3])
+
+
+def test_threads_that_take_whole_images_keep_them_apart(library):
+    x = seeded("x", (13, 37, 64))
+    use_cores(3)
+    try:
+        ours = block(operators_at(library, "fp32"), x).run()
+    finally:
+        use_cores()
+    assert_close(ours, block(Operators(), x).run(), TOLERANCES["fp32"])
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)
