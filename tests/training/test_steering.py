@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import paddle
@@ -13,8 +14,8 @@ from metric_learning.training.planning.schedule import (
     iterations_for,
     learning_rate,
     phase_at,
-    record_test,
 )
+from metric_learning.training.progress import record_test
 from tests.runs import rows, tiny_run, weights
 
 PLAIN = {"crop_scale": "1,1", "flip": False, "freeze_bn": True, "test_iter_step": 0}
@@ -113,10 +114,11 @@ def test_a_callback_stops_the_run_with_a_test_and_a_save(patterns, tmp_path):
 
 
 def test_map_at_r_breaks_a_tie_for_best():
-    progress, config = Progress(), Config()
+    validated = SimpleNamespace(validation=object())
+    plan = SimpleNamespace(config=Config(), progress=Progress(), dataset=validated)
     scores = [(1, 0.8), (1, 0.9), (1, 0.9), (0.9, 1)]
     tests = [record.Tested(iteration=0, recall=r, test_recall=0, map_at_r=m) for r, m in scores]
-    assert [record_test(config, progress, each) for each in tests] == [True, True, False, False]
+    assert [record_test(plan, each) for each in tests] == [True, True, False, False]
 
 
 def test_piecewise_decay_cuts_after_its_steps():
