@@ -15,6 +15,8 @@ from metric_learning.errors import InputError
 class Arguments(IndexLocation, PolicyOptions, DataOptions, RuntimeOptions, JsonOption):
     clear_samples: bool = False
     """Forget the sample queries that were stored before."""
+    all_unknown: bool = False
+    """Take --data although the gallery has none of its labels: all are unknown queries."""
 
 
 def run(arguments: Arguments) -> None:
@@ -27,6 +29,7 @@ def run(arguments: Arguments) -> None:
     expected = index.calibrate(
         arguments.data,
         clear_samples=arguments.clear_samples,
+        all_unknown=arguments.all_unknown,
         skip_unreadable=arguments.skip_unreadable,
         **given_among(arguments, PolicyOptions),
         **(arguments.reading() if arguments.data else {}),

@@ -8,24 +8,24 @@ import numpy as np
 
 from metric_learning.checkpoint.lineage import trained_photos
 from metric_learning.errors import InputError
-from metric_learning.index.decision.cases import Cases
-from metric_learning.index.decision.judging import WEIGHTS
-from metric_learning.index.decision.probes import ProbedGallery
-from metric_learning.index.evaluation import current_spellings
+from metric_learning.index.decision.calibration_data import current_spellings
+from metric_learning.index.decision.fitting import fit_rule
+from metric_learning.index.decision.probes import Gallery
+from metric_learning.index.decision.rule import Policy
 from metric_learning.inference.embedder import Embedder
 from metric_learning.messages import counted, examples, printable
 from metric_learning.metrics.bootstrap import intervals
 from metric_learning.metrics.comparison import Difference
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
 from metric_learning.metrics.scores import aligned
-from metric_learning.metrics.task import sample
 from metric_learning.readers.images import Images
 from metric_learning.readers.near_duplicates import photo_digests
 from metric_learning.readers.stored import StoredImages, require_unreplaced
 from metric_learning.readers.verify import verified
 from metric_learning.store.base import Store
 
-_MOST_QUERIES, _ENOUGH_SAMPLES = 5000, 30
+_MOST_QUERIES = 5000
+_ENOUGH_SAMPLES = 30  # with fewer, the gallery's images ask too
 _TITLES = {"first_right": "first candidate right", "named_rightly": "named rightly"}
 
 logger = logging.getLogger(__name__)
@@ -43,55 +43,51 @@ def compare_models(
         spelt = current_spellings(tables, set(_labels_of(queries)))
     require_unreplaced(rows)
     images = verified(StoredImages.of(store, rows), False)
-    labels = np.array([row.label for row in rows], str)
-    seen = set().union(*(trained_photos(each.model.data) for each in (own, *others)))
-    given = sum(map(len, queries)) + len(images) * asks_itself
-    queries = [part.take(_unseen(part, np.arange(len(part)), seen)) for part in queries]
+    labels, sightings = [row.label for row in rows], [row.sighting for row in rows]
     truth = [spelt[label] for label in _labels_of(queries)]
-    asking = _unseen(images, np.arange(len(images) * asks_itself), seen)
-    if left_out := given - len(truth) - len(asking):
+    seen = set().union(*(trained_photos(each.model.data) for each in (own, *others)))
+    is_fair = np.concatenate([_are_unseen(part, seen) for part in (images, *queries)])
+    is_asking = asks_itself | (np.arange(len(is_fair)) >= len(images))
+    if left_out := int((is_asking & ~is_fair).sum()):
         logger.warning("Left out %s that a model was trained on.", counted(left_out, "photo"))
-    asking, findable = sample(asking, _MOST_QUERIES), list[np.ndarray]()
 
-    def outcomes(embedder: Embedder, vectors: np.ndarray) -> tuple[np.ndarray, dict]:
-        nonlocal findable
-        gallery = ProbedGallery(vectors, labels, 1)
-        asked = embedder.embed(queries) if truth else vectors[:0]
-        probes = [
-            *gallery.probes(Embeddings(asked, truth)),
-            *gallery.probes(Embeddings(vectors[asking], labels[asking]), are_its_own=True),
-        ]
-        findable = findable or [probe.own for probe in probes]  # the same for every model
-        probes = [x._replace(own=rows) for x, rows in zip(probes, findable, strict=True)]
-        known, unknown = (Cases.of(gallery, probes, as_known) for as_known in (True, False))
-        if not (len(known) and len(unknown)):
-            raise InputError(
-                "there are no queries to compare the models on, since a photo that a model was "
-                "trained on cannot judge it. Give new labelled photos of the gallery's things as "
-                "--data, or store them with `index calibrate --data`."
-            )
-        scores, is_right = known.first(WEIGHTS)
-        is_named = is_right & (scores > np.quantile(unknown.first(WEIGHTS)[0], 1 - rate))
-        return known.labels, {"first_right": is_right * 1.0, "named_rightly": is_named * 1.0}
+    def outcomes(embedder: Embedder, vectors: np.ndarray) -> dict[int, tuple[str, bool, bool]]:
+        """By a known probe's row: its label, whether that came first, and whether it was named."""
+        asked = Embeddings(embedder.embed(queries), truth) if truth else None
+        gallery = Gallery.of(Embeddings(vectors, labels, groups=sightings), asked)
+        probes = [x for x in gallery.probes(_MOST_QUERIES) if is_fair[x.row] and is_asking[x.row]]
+        rule, found = fit_rule(gallery, probes), {}
+        for row, label, _, evidence in (probe for probe in probes if probe.is_known):
+            decision = rule.decide(evidence, Policy(rate))
+            found[row] = label, decision.candidates[0] == label, decision.label == label
+        return found
 
-    asked_labels, before = outcomes(own, vectors)
-    return [
-        _compared(each.model.description, asked_labels, before, outcomes(each, each(images))[1])
-        for each in others
-    ]
+    if not (before := outcomes(own, vectors)):
+        raise InputError(
+            "there are no queries to compare the models on, since a photo that a model was "
+            "trained on cannot judge it. Give new labelled photos of the gallery's things as "
+            "--data, or store them with `index calibrate --data`."
+        )
+    return [_compared(x.model.description, before, outcomes(x, x.embed([images]))) for x in others]
 
 
 def _labels_of(parts: Sequence[Images]) -> list[str]:
     return [label for part in parts if part.labels is not None for label in part.labels.tolist()]
 
 
-def _unseen(images: Images, rows: np.ndarray, seen: set) -> np.ndarray:
-    if not (seen and len(rows)):
-        return rows
-    return rows[[digest not in seen for digest in photo_digests(images.take(rows))]]
+def _are_unseen(images: Images, seen: set) -> np.ndarray:
+    if not (seen and len(images)):
+        return np.ones(len(images), bool)
+    return np.array([digest not in seen for digest in photo_digests(images)])
 
 
-def _compared(model: str, labels: np.ndarray, before: dict, after: dict) -> dict[str, Any]:
+def _compared(model: str, old: dict[int, tuple], new: dict[int, tuple]) -> dict[str, Any]:
+    rows = sorted(old.keys() & new.keys())
+    labels = np.array([old[row][0] for row in rows])
+    before, after = (
+        dict(zip(_TITLES, np.array([each[row][1:] for row in rows], float).T, strict=True))
+        for each in (old, new)
+    )
     gains = {name: after[name] - before[name] for name in before}
     spans, metrics = intervals(gains, labels, paired=True), {}
     for name in gains:

@@ -1,37 +1,28 @@
 """The right, wrong and unanswered shares that a gallery's users will see."""
 
 import logging
-import os
-from collections import ChainMap, Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.index.decision.evidence import MOST_A_LABEL, NEIGHBOURS
-from metric_learning.index.decision.impostors import bar_at
-from metric_learning.index.decision.probes import ProbedGallery
-from metric_learning.index.decision.rule import Rule
-from metric_learning.index.decision.verdict import Decider, Decision, Policy, Shortlist
-from metric_learning.index.description.queries import DescribedQuery
-from metric_learning.index.local.shortlist import KEYPOINTS, LocalUse, Nominator
-from metric_learning.index.local.verified import verify
+from metric_learning.index.decision.calibration_data import CalibrationData, current_spellings
+from metric_learning.index.decision.rule import SAME_PICTURE, Decision, Policy, Rule, at_rate
+from metric_learning.index.local.shortlist import Shortlister
 from metric_learning.index.results import SearchResult
-from metric_learning.index.retrieval import Retrieved
-from metric_learning.inference.local_features import LocalFeatures
 from metric_learning.messages import counted, printable
-from metric_learning.metrics.calibration import SAME_PICTURE
-from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
+from metric_learning.metrics.embeddings import NO_LABEL
 from metric_learning.metrics.scores import aligned
-from metric_learning.metrics.task import sample
 from metric_learning.store.tables import Tables
 
 _KINDS = ("right", "wrong", "unanswered")
 _SHARES = (*_KINDS, "no_match", "first_right")
 _TITLES = (*_KINDS, "told no match", "first right")
-_WORST_SHOWN, _MOST_ESTIMATED, _MOST_ESTIMATED_LOCALLY = 10, 5000, 300
+_WORST_SHOWN = 10  # labels
+_MOST_ESTIMATED = 5000  # images, which give a share to within about a point
 
 logger = logging.getLogger(__name__)
 
@@ -55,59 +46,49 @@ class QueryOutcome(NamedTuple):
 def outcomes_of(
     tables: Tables, truth: Sequence[str], results: Sequence[SearchResult]
 ) -> list[QueryOutcome]:
-    """Of the labelled queries. One that is itself in the gallery would only find itself."""
+    """Of the labelled queries that are new to the index: neither its images nor its samples."""
     gallery_labels, spelt = tables.labels.sizes(), current_spellings(tables, truth)
-    labelled = [
-        (spelt[x], result) for x, result in zip(truth, results, strict=True) if x != NO_LABEL
-    ]
-    new = [(label, result) for label, result in labelled if not _found_itself(result)]
-    if not new:
+    pairs = zip(truth, results, strict=True)
+    labelled = [(spelt[label], result) for label, result in pairs if label != NO_LABEL]
+    digests = {result.digest for result in results}
+    images = {(x.digest, str(x.box)) for x in tables.images.by_digest(digests) if not x.removed}
+    samples = {(sample.digest, str(sample.box)) for sample in tables.samples.listed()}
+    left_out, outcomes = Counter[str](), []
+    for label, result in labelled:
+        content = result.digest, str(result.box)
+        if content in images or any(match.score >= SAME_PICTURE for match in result.matches):
+            left_out["the gallery holds"] += 1
+        elif content in samples:
+            left_out["the rule was calibrated on"] += 1
+        else:
+            outcomes.append(_outcome(label, label in gallery_labels, result))
+    if not outcomes:
         raise InputError(
-            "all these images are in the gallery, and would only find themselves. Give other "
-            "photos, or leave them out for an estimate from the gallery."
+            "all these images are in the gallery or among its sample queries, so they cannot "
+            "judge it. Give other photos, or leave them out for an estimate from the gallery."
         )
-    if copies := len(labelled) - len(new):
-        logger.warning("Left out %s that the gallery holds.", counted(copies, "query"))
-    return [_outcome(label, label in gallery_labels, result) for label, result in new]
-
-
-def current_spellings(tables: Tables, labels: Collection[str]) -> dict[str, str]:
-    """What the gallery calls each of these labels now."""
-    current = {label: label for label in labels} | tables.labels.look_alikes(set(labels))
-    return current | {old: new for old, new in tables.labels.successors(labels).items() if new}
-
-
-def estimated_outcomes(
-    tables: Tables, rule: Rule, policy: Policy, nominator: Nominator
-) -> list[QueryOutcome]:
-    """Gallery images are searched for without their near-duplicates, and without their label."""
-    (ids, vectors, labels), use = tables.everything(), LocalUse.read(tables)
-    gallery, id_of = ProbedGallery(vectors, np.array(labels, str), 1), np.array(ids)
-    if not gallery.members:
-        raise InputError("the gallery has no labels, so its answers cannot be judged. Add some.")
-    most = _MOST_ESTIMATED_LOCALLY if use.weight else _MOST_ESTIMATED
-    rows, outcomes = sample(np.flatnonzero(gallery.labels != NO_LABEL), most), []
-    probes = gallery.probes(Embeddings(vectors[rows], gallery.labels[rows]), are_its_own=True)
-    for row, probe in zip(rows, probes, strict=True):
-        stored = tables.features.by_id(KEYPOINTS, [ids[row]]).get(ids[row]) if use.weight else None
-        local = LocalFeatures.from_bytes(stored) if stored else None
-        query = DescribedQuery("", None, probe.query, is_plain=True, local=local)
-        for own in (probe.own, probe.own[:0]) if len(probe.own) else (probe.own,):
-            near = np.concatenate([own, probe.unknown])
-            near = near[np.argsort(-vectors[near] @ probe.query, kind="stable")[:NEIGHBOURS]]
-            scores = (vectors[near] @ probe.query).tolist()
-            found = Retrieved(query, id_of[near].tolist(), scores, gallery.labels[near].tolist())
-            hidden = id_of[np.setdiff1d(gallery.members[probe.label], own)].tolist()
-            verified = verify(tables, nominator.with_nominees(tables, found, None, hidden), use)
-            members = ChainMap({probe.label: own}, gallery.members)
-            decide = Decider(rule, policy, partial(_vectors_of, vectors, members))
-            decision = decide(Shortlist.of(tables, verified))
-            outcomes.append(_outcome(probe.label, bool(len(own)), decision))
+    for reason, count in left_out.items():
+        logger.warning("Left out %s that %s.", counted(count, "query"), reason)
     return outcomes
 
 
-def _vectors_of(vectors: np.ndarray, members: Mapping[str, np.ndarray], label: str) -> np.ndarray:
-    return vectors[members[label][-MOST_A_LABEL:]]
+def estimated_outcomes(
+    tables: Tables, rule: Rule, policy: Policy, shortlister: Shortlister
+) -> list[QueryOutcome]:
+    """The gallery's images ask without their own sighting, and without their label."""
+    data = CalibrationData.read(tables)
+    gallery, photos = data.gallery, data.gallery.photos
+    if not (photos.labels != NO_LABEL).any():
+        raise InputError("the gallery has no labels, so its answers cannot be judged. Add some.")
+    singly = replace(gallery, photos=replace(photos, groups=np.full(len(photos), "")))
+    if gallery.share_of_single_sightings == 1 > singly.share_of_single_sightings:
+        logger.warning(
+            "Each label has only one sighting, so photos that were taken together answer each "
+            "other. This cannot show how photos from another day would do."
+        )
+        data = replace(data, gallery=singly)
+    probes = data.probes(tables, shortlister, _MOST_ESTIMATED)
+    return [_outcome(x.label, x.is_known, rule.decide(x.evidence, policy)) for x in probes]
 
 
 def _outcome(label: str, is_known: bool, answer: SearchResult | Decision) -> QueryOutcome:
@@ -116,15 +97,17 @@ def _outcome(label: str, is_known: bool, answer: SearchResult | Decision) -> Que
 
 
 def expectation(rule: Rule, policy: Policy) -> dict[str, Any]:
-    """The shares that the rule's probes met with, each judged by a fit to the others."""
+    """The shares that the rule's probes met with."""
     rate, shares = policy.false_match_rate, dict.fromkeys(_KINDS)
-    if (expected := rule.usual.expected).size:
-        right, wrong = (float(x[0]) if policy.closed_set else bar_at(x[1:], rate) for x in expected)
+    if (expected := rule.expected).size:
+        right, wrong = (
+            float(x[0]) if policy.closed_set else at_rate(x[1:], rate) for x in expected
+        )
         shares = {"right": right, "wrong": wrong, "unanswered": max(1 - right - wrong, 0)}
     return shares | {
         "false_match_rate": None if policy.closed_set else rate,
         "closed_set": policy.closed_set,
-        "samples": rule.basis.samples,
+        "samples": int(rule.samples),
         "calibrated_on": str(rule.basis),
     }
 
@@ -144,11 +127,6 @@ def expectation_text(found: dict[str, Any]) -> str:
     if not found["samples"]:
         lines.append("Real queries may fare worse than these. --data measures them.")
     return "\n".join(lines)
-
-
-def _found_itself(result: SearchResult) -> bool:
-    query = os.path.realpath(result.query), result.box
-    return any(x.score >= SAME_PICTURE or (x.path, x.box) == query for x in result.matches)
 
 
 def summary(outcomes: Sequence[QueryOutcome], estimated: bool) -> dict[str, Any]:

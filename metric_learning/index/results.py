@@ -5,14 +5,14 @@ import io
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from metric_learning.atomic import replacing
+from metric_learning.index.decision.rule import Verdict
 from metric_learning.messages import printable
 from metric_learning.readers.cells import guarded
 from metric_learning.store.records import Row
 
-Verdict = Literal["match", "unsure", "no_match"]
 NO_MATCH = "no match"
 _CSV_COLUMNS = (
     *("query", "answer", "matched", "rank", "path", "label", "score"),
@@ -81,6 +81,8 @@ class SearchResult:
     first: Match | None = None
     runner_up: Match | None = None
     """The best images of the first two candidates, which `matches` may lack."""
+    digest: str = field(default="", repr=False, compare=False)
+    """Of the query's content."""
 
     @property
     def matched(self) -> bool:
@@ -118,6 +120,8 @@ def answer_text(result: SearchResult) -> str:
         return f"{result.label} ({confidence})" if result.label else "a match without a label"
     if result.verdict == "no_match":
         return NO_MATCH
+    if result.matches and not (result.flaw or result.confidence or result.threshold):
+        return "the nearest images"  # words get no verdict
     if result.flaw:
         return f"unsure; the picture is {result.flaw}"
     if not result.candidates:

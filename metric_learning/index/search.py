@@ -1,82 +1,109 @@
 """A search: describe the photos, retrieve candidates, verify them, and decide."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
 
 from metric_learning.config.search import MatchOptions
-from metric_learning.index.decision.evidence import MOST_A_LABEL, NEIGHBOURS
+from metric_learning.index.decision.answers import Answerer
+from metric_learning.index.decision.rule import NEIGHBOURS
 from metric_learning.index.decision.stored_rule import StoredRule, policy_of
-from metric_learning.index.decision.verdict import Decider, Decision, Shortlist
-from metric_learning.index.description.queries import describe
-from metric_learning.index.local.shortlist import LocalUse, Nominator
-from metric_learning.index.local.verified import Verified, verify
+from metric_learning.index.description.queries import DescribedQuery, describe
+from metric_learning.index.local.pooling import verify_photos
+from metric_learning.index.local.shortlist import in_use
 from metric_learning.index.model import IndexModel
 from metric_learning.index.results import SearchResult
-from metric_learning.index.retrieval import matches_of, retrieve, vectors_of
-from metric_learning.messages import examples
+from metric_learning.index.retrieval import retrieve
+from metric_learning.inference.embedder import Embedder
 from metric_learning.readers.images import Images
 from metric_learning.store.base import Store
-from metric_learning.store.records import Where
+from metric_learning.store.filters import Filter
 from metric_learning.store.tables import Tables
 
-_QUERIES_AT_ONCE = 1024  # their local features take 60 MB
-
-logger = logging.getLogger(__name__)
+_PHOTOS_AT_ONCE = 1024  # their local features take 60 MB
 
 
 class Searcher:
     def __init__(self, store: Store, model: IndexModel, rule: StoredRule) -> None:
-        self._store, self._model, self._rule, self.nominator = store, model, rule, Nominator()
+        self._store, self._model, self._rule, self.nominator = store, model, rule, rule.shortlister
+        self._describer: tuple[Embedder, tuple[str, bool]] | None = None
 
     def search(
-        self, parts: Sequence[Images], options: MatchOptions, where: Where
+        self,
+        parts: Sequence[Images],
+        options: MatchOptions,
+        where: Filter,
+        groups: Sequence[Sequence[int]] | None = None,
     ) -> list[SearchResult]:
+        """A result for each photo, or for each group of the photos' positions."""
         results = []
-        for some in _in_batches(parts):
-            while (found := self._search(some, options, where)) is None:
-                pass  # the index was rebuilt meanwhile
+        for some, sizes in _in_batches(parts, groups):
+            while (found := self._search(some, sizes, options, where)) is None:
+                self._describer = None  # the model, or the use of local features, has changed
             results += found
-        if where and results and not results[0].matches:
-            pairs = [f"{key}={value}" for key, value in where.items()]
-            logger.warning("No image of the index has %s.", examples(pairs))
-        return results
+        return results if groups else [replace(result, queries=None) for result in results]
+
+    def answer(
+        self, photos: Sequence[DescribedQuery], options: MatchOptions, where: Filter
+    ) -> list[SearchResult]:
+        """For photos that are described already."""
+        with self._store.searching() as tables:
+            results = self._answer(tables, [[photo] for photo in photos], options, where)
+        return [replace(result, queries=None) for result in results]
 
     def _search(
-        self, parts: Sequence[Images], options: MatchOptions, where: Where
+        self, parts: Sequence[Images], sizes: list[int], options: MatchOptions, where: Filter
     ) -> list[SearchResult] | None:
-        (embedder, fingerprint), rule = self._model.current(), self._rule.current(where)
-        with self._store.reading() as tables:
-            use, policy = LocalUse.read(tables), policy_of(tables, options)
-        queries = describe(embedder, parts, bool(rule.plain), locally=bool(use.weight))
+        """It describes as the last search did, so that it opens the store only once."""
+        embedder, (fingerprint, locally) = self._describer or self._current_describer()
+        photos = iter(describe(embedder, parts, locally=locally))
+        queries = [[next(photos) for _ in range(size)] for size in sizes]
         with self._store.searching() as tables:
-            if tables.state.fingerprint != fingerprint:
+            if (tables.state.fingerprint, in_use(tables)) != (fingerprint, locally):
                 return None
-            allowed = tables.images.ids_with(where) if where and use.weight else None
-            decide = Decider(rule, policy, partial(vectors_of, tables, MOST_A_LABEL, where))
-            results = []
-            for nearest in retrieve(tables, queries, max(options.top_k, NEIGHBOURS), where):
-                retrieved = self.nominator.with_nominees(tables, nearest, allowed)
-                verified = verify(tables, retrieved, use)
-                decision = decide(Shortlist.of(tables, verified))
-                results.append(_result(tables, verified, decision, options.top_k))
-        self._rule.warn_of_doubts(rule, policy, queries, results)
+            return self._answer(tables, queries, options, where)
+
+    def _answer(
+        self,
+        tables: Tables,
+        queries: list[list[DescribedQuery]],
+        options: MatchOptions,
+        where: Filter,
+    ) -> list[SearchResult]:
+        policy, labels = policy_of(tables, options), options.top_k * options.one_per_label
+        answerer = Answerer(tables, self._rule.read(tables), policy, is_filtered=bool(where))
+        pooled = [answerer.pooled(photos) for photos in queries]
+        retrieved = retrieve(tables, pooled, max(options.top_k, NEIGHBOURS), where, labels)
+        results = []
+        for photos, nearest in zip(queries, retrieved, strict=True):
+            found, local = verify_photos(
+                tables, self.nominator, nearest, answerer.usable(photos), where
+            )
+            results.append(answerer.result(photos, found, local, options))
+        self._rule.warn_of_extrapolation(tables, policy)
         return results
 
+    def _current_describer(self) -> tuple[Embedder, tuple[str, bool]]:
+        embedder, fingerprint = self._model.current()
+        with self._store.reading() as tables:
+            self._describer = describer = embedder, (fingerprint, in_use(tables))
+        return describer
 
-def _result(tables: Tables, verified: Verified, decision: Decision, top_k: int) -> SearchResult:
-    query = verified.retrieved.query
-    matches = matches_of(tables, verified.retrieved, verified.order[:top_k], verified.points)
-    return SearchResult(query.name, matches, box=query.box, **vars(decision))
 
-
-def _in_batches(parts: Sequence[Images]) -> Iterator[list[Images]]:
-    batch: list[Images] = []
-    for part in parts:
-        for start in range(0, len(part), _QUERIES_AT_ONCE):
-            batch.append(part.take(range(start, min(start + _QUERIES_AT_ONCE, len(part)))))
-            if sum(map(len, batch)) >= _QUERIES_AT_ONCE:
-                yield batch
-                batch = []
-    if batch:
-        yield batch
+def _in_batches(
+    parts: Sequence[Images], groups: Sequence[Sequence[int]] | None
+) -> Iterator[tuple[list[Images], list[int]]]:
+    """The photos of some whole queries, in their order, with the number of photos in each."""
+    places = [(number, row) for number, part in enumerate(parts) for row in range(len(part))]
+    queries = (
+        [[place] for place in places]
+        if groups is None
+        else [[places[x] for x in group] for group in groups]
+    )
+    batch_of = (np.cumsum([len(query) for query in queries]) - 1) // _PHOTOS_AT_ONCE
+    for _, numbered in groupby(enumerate(queries), lambda each: batch_of[each[0]]):
+        some = [query for _, query in numbered]
+        runs = groupby((place for query in some for place in query), lambda place: place[0])
+        yield [parts[x].take([row for _, row in run]) for x, run in runs], [*map(len, some)]

@@ -9,6 +9,7 @@ from PIL import Image
 from metric_learning import Embedder, Index, InputError
 from metric_learning.config.search import MatchOptions
 from metric_learning.index.decision.stored_rule import policy_of
+from metric_learning.inference.inputs import as_parts
 from tests.commands import output_of, refusal, run_command
 from tests.index.test_decisions import KEPT, kept, photos_of
 
@@ -102,7 +103,11 @@ def made_up(tmp_path, monkeypatch):
     pictures = [np.array([divmod(row, 256)], np.uint8) for row in range(len(vectors))]
 
     def looked_up(self, parts):
-        pixels = [np.asarray(x.open(n).convert("L"), int)[0] for x in parts for n in range(len(x))]
+        pixels = [
+            np.asarray(x.open(n).convert("L"), int)[0]
+            for x in as_parts(parts)
+            for n in range(len(x))
+        ]
         return vectors[[256 * high + low for high, low in pixels]]
 
     monkeypatch.setattr(Embedder, "embed", looked_up)
@@ -120,33 +125,6 @@ def test_under_a_filter_the_false_match_rate_holds(made_up, where):
     labels = np.array([each.label or "" for each in index.search(pictures, where=where)])
     assert (labels == truth)[is_known].mean() > 0.6
     assert (labels != "")[~is_known].mean() < 0.1
-
-
-def test_a_catalogue_makes_views_once_and_judges_plain_queries_apart(embedder, tmp_path, embedded):
-    rng, pictures = np.random.default_rng(0), np.full((7, 60, 60, 3), 255, np.uint8)
-    pictures[:, 12:48, 12:48] = rng.integers(200, size=(7, 3, 3, 3)).repeat(12, 1).repeat(12, 2)
-    index = Index(tmp_path / "index", embedder)
-    index.add(pictures[:5], list("abcde"), local_features=False)
-    assert "15 made views" in index.info()["calibrated_on"]
-    embedded.clear()
-    index.add(pictures[5], "f")
-    assert len(embedded) == 1 + 3
-    rule = index._rule.current()
-    assert rule.judge_for(is_plain=True) is not rule.judge_for(is_plain=False)
-    index.remove(label="f")
-    assert "15 made views" in index.info()["calibrated_on"]
-
-
-def test_queries_far_from_the_gallery_are_remarked_on_once(made_up, monkeypatch, caplog):
-    index, pictures, _ = made_up
-    index.search(pictures[:20])
-    assert "index calibrate" not in caplog.text
-    centre = index._rule.current().usual.scale.centre
-    far = -centre[None] / np.linalg.norm(centre)
-    monkeypatch.setattr(Embedder, "embed", lambda self, parts: far)
-    index.search(pictures[0])
-    index.search(pictures[1])
-    assert caplog.text.count("`index calibrate --data`") == 1
 
 
 def test_comparing_models_changes_nothing_and_leaves_out_what_they_trained_on(small, photos, run):
@@ -189,17 +167,6 @@ def test_samples_and_trained_labels_follow_a_rename_and_an_undo_takes_samples_ou
     trained = index.calibrate()["calibrated_on"]
     index.rename("class 0", "cup")
     assert index.calibrate()["calibrated_on"] == trained
-
-
-def test_a_filters_rule_follows_the_attributes(small):
-    small.update(range(1, 9), attributes={"shelf": "a"})
-    small.search(np.eye(20), where={"shelf": "a"})
-    small.update(range(1, 9), attributes={"shelf": None})
-    small.update(range(1, 33, 4), attributes={"shelf": "a"})
-    ours, fresh = (
-        x.search(np.eye(20), where={"shelf": "a"})[0] for x in (small, Index(str(small)))
-    )
-    assert (ours.threshold, ours.confidence) == pytest.approx((fresh.threshold, fresh.confidence))
 
 
 def test_a_picture_under_two_labels_is_unsure_and_without_one_is_itself(small, tmp_path):

@@ -1,24 +1,21 @@
 """Known or unknown, on made-up vectors whose labels differ in how tight they are."""
 
+import io
+import runpy
+import subprocess
+import sys
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from metric_learning.index.decision.cases import Cases
-from metric_learning.index.decision.evidence import NEIGHBOURS
-from metric_learning.index.decision.fitting import (
-    ModelPrior,
-    Samples,
-    _allowing_for_training,
-    fit_rule,
-)
-from metric_learning.index.decision.impostors import ImpostorScores, bar_at
-from metric_learning.index.decision.probes import ProbedGallery
-from metric_learning.index.decision.rule import Rule
-from metric_learning.index.decision.verdict import LEAST_CONFIDENCE, Decider, Policy, Shortlist
+from metric_learning.index.decision import rule as rule_module
+from metric_learning.index.decision.fitting import _shrunken_quantiles, fit_rule
+from metric_learning.index.decision.probes import Gallery
+from metric_learning.index.decision.rule import LEAST_CONFIDENCE, Policy, Rule, Shortlist, at_rate
 from metric_learning.metrics.embeddings import Embeddings, unit_length
 
 CLASSES, KEPT = 160, 120
-UNTRAINED = ModelPrior(spread=0.5)
 
 
 def photos_of(each, seed, repeats=1, shared=0.0):
@@ -38,169 +35,237 @@ def kept(photos, first=0, count=KEPT):
     return photos.take(np.flatnonzero((numbers >= first) & (numbers < first + count)))
 
 
+def from_a_phone(photos, seed=0):
+    """They share a shift, and vary along a few directions of their own."""
+    directions = unit_length(np.random.default_rng(7).normal(size=(5, 64)))
+    amounts = np.random.default_rng(seed).normal([1, 0, 0, 0, 0], 0.4, (len(photos), 5))
+    return replace(photos, vectors=unit_length((photos.vectors + amounts @ directions).astype("f")))
+
+
+def rule_for(images, samples=None, held_out=None, **more):
+    gallery = Gallery.of(images, samples, held_out)
+    return fit_rule(gallery, gallery.probes(), **more)
+
+
 def answers(rule, gallery, queries, **policy):
-    decide = Decider(rule, Policy(**policy), lambda label: gallery.vectors[gallery.labels == label])
-    nearest = np.argsort(-queries.vectors @ gallery.vectors.T)[:, :NEIGHBOURS]
-    return [
-        decide(Shortlist(query, gallery.labels[rows].tolist(), gallery.vectors[rows]))
-        for query, rows in zip(queries.vectors, nearest, strict=True)
-    ]
+    return [rule.answer(x, gallery.vectors, gallery.labels, **policy) for x in queries.vectors]
 
 
 def right_and_false(rule, gallery, queries=None, **policy):
-    queries = queries or photos_of(6, seed=2)
+    queries = queries or photos_of(5, seed=2)
     labels = np.array([each.label or "" for each in answers(rule, gallery, queries, **policy)])
     is_known = np.isin(queries.labels, gallery.labels)
     return (labels == queries.labels)[is_known].mean(), (labels != "")[~is_known].mean()
 
 
+def evidence_for(rule, gallery, photo, local=None, **more):
+    shortlist = Shortlist(photo[None], gallery.vectors, gallery.labels.tolist(), local, **more)
+    return rule.space.evidence(shortlist)
+
+
 @pytest.fixture(scope="module")
 def fitted():
     gallery = kept(photos_of(5, seed=1))
-    return Rule.from_bytes(fit_rule(gallery, UNTRAINED).to_bytes()), gallery
+    return Rule.load(io.BytesIO(rule_for(gallery).to_bytes())), gallery
 
 
 def test_deciding_by_label_beats_one_cosine_at_the_same_false_match_rate(fitted):
     rule, gallery = fitted
     right, false = right_and_false(rule, gallery)
-    assert false < 0.1
-    right_by_cosine, false = right_and_false(rule, gallery, threshold=rule.threshold(0.05))
-    assert false < 0.1
-    assert right > right_by_cosine + 0.25
-    assert right_and_false(rule, gallery, false_match_rate=0.3)[1] == pytest.approx(0.3, abs=0.1)
+    assert false < 0.08
+    queries = photos_of(5, seed=2)
+    cosines, is_known = queries.vectors @ gallery.vectors.T, np.isin(queries.labels, gallery.labels)
+    passes = cosines.max(axis=1) >= rule.threshold(0.05)
+    assert passes[~is_known].mean() < 0.08
+    is_nearest = gallery.labels[cosines.argmax(axis=1)] == queries.labels
+    assert right > (passes & is_nearest)[is_known].mean() + 0.25
+    assert right_and_false(rule, gallery, false_match_rate=0.3)[1] == pytest.approx(0.3, abs=0.12)
 
 
 def test_confidence_is_the_share_that_is_right_and_orders_the_verdicts(fitted):
-    queries = photos_of(6, seed=2)
+    queries = photos_of(5, seed=2)
     found = answers(*fitted, queries)
-    confidences = np.array([each.confidence for each in found])
+    confidence = np.array([each.confidence for each in found])
     is_right = np.array([each.candidates[0] for each in found]) == queries.labels
-    for band in (confidences < 0.5, confidences >= 0.5):
-        assert confidences[band].mean() == pytest.approx(is_right[band].mean(), abs=0.08)
+    errors = np.bincount((5 * confidence).astype(int), confidence - is_right)
+    assert abs(errors).sum() / len(found) < 0.06
     verdicts = np.array([each.verdict for each in found])
-    assert confidences[verdicts == "no_match"].max() < LEAST_CONFIDENCE
-    assert confidences[verdicts == "match"].min() >= LEAST_CONFIDENCE
-    assert (verdicts == "no_match")[is_right].mean() < 0.15
+    assert confidence[verdicts == "no_match"].max() < LEAST_CONFIDENCE
+    assert confidence[verdicts == "match"].min() >= LEAST_CONFIDENCE
+    assert (verdicts == "no_match")[is_right].mean() < 0.03
 
 
-@pytest.mark.parametrize("shared", [0, 6], ids=["spread out", "all alike"])
-@pytest.mark.parametrize(("labels", "each"), [(3, 2), (10, 1), (10, 4), (19, 5)])
-def test_a_small_gallery_keeps_the_rate_and_names_its_own(labels, each, shared):
-    photos, queries, shares = photos_of(each, 1, shared=shared), photos_of(1, 2, shared=shared), []
-    for first in range(0, 6 * 20, 20):
+@pytest.mark.parametrize("shared", [0, 3])
+@pytest.mark.parametrize(("labels", "each"), [(10, 1), (10, 4), (17, 6), (30, 4)])
+def test_a_small_gallery_keeps_the_rate_and_beats_the_nearest_vector(labels, each, shared):
+    photos, queries = photos_of(each, 1, shared=shared), photos_of(1, 2, shared=shared)
+    shares, gains = [], []
+    for first in range(0, 125, 25):
         gallery = kept(photos, first, labels)
-        shares.append(right_and_false(fit_rule(gallery, UNTRAINED), gallery, queries))
+        shares.append(right_and_false(rule := rule_for(gallery), gallery, queries))
+        known = kept(queries, first, labels)
+        nearest = gallery.labels[(known.vectors @ gallery.vectors.T).argmax(axis=1)]
+        firsts = np.array([x.candidates[0] for x in answers(rule, gallery, known)])
+        gains.append((firsts == known.labels).mean() - (nearest == known.labels).mean())
     right, false = np.mean(shares, axis=0)
-    assert false < 0.08
-    assert right > 0.3
+    assert right > (0.3 if each == 1 else 0.7)
+    assert false <= 0.07
+    assert np.mean(gains) > -0.025
 
 
-def test_a_prior_from_other_photos_gives_way_to_the_gallery():
-    prior = ModelPrior(0.8, held_out=kept(photos_of(5, seed=3), 120, 40))
-    gallery = kept(photos_of(5, 1, shared=6), 0, 19)
-    assert right_and_false(fit_rule(gallery, prior), gallery, photos_of(2, 2, shared=6))[1] < 0.1
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("pictures", [1, 4])
+def test_true_replies_do_no_harm_in_any_number_and_forty_help(pictures, seed):
+    gallery, queries = kept(photos_of(pictures, seed=1), 0, 40), from_a_phone(photos_of(4, seed=2))
+    replies = kept(from_a_phone(photos_of(2, seed=3), seed=1), 0, 50)
+    replies = replies.take(np.random.default_rng(seed).permutation(len(replies)))
+    before, named = right_and_false(rule_for(gallery), gallery, kept(queries, 0, 80))[0], []
+    for count in (1, 3, 6, 12, 40):
+        some = replies.take(np.arange(count))
+        absent = len(gallery) + np.flatnonzero(~np.isin(some.labels, gallery.labels))
+        rule = rule_for(gallery, some, reported=absent)
+        right, false = right_and_false(rule, gallery, kept(queries, 0, 80))
+        named.append(right)
+        assert false < 0.1
+    assert min(named) >= 0.95 * before
+    assert named[-1] > before + 0.05 * (1 - before)
 
 
-def test_adding_one_photo_moves_the_answers_little():
-    photos, queries = kept(photos_of(5, seed=1), 0, 22), photos_of(1, seed=2)
-    named = []
-    for size in range(90, 104):
-        gallery = photos.take(np.arange(size))
-        named.append(
-            [x.verdict == "match" for x in answers(fit_rule(gallery, UNTRAINED), gallery, queries)]
-        )
-    assert np.abs(np.diff(np.mean(named, axis=1))).max() < 0.05
+def test_reports_of_the_very_queries_that_were_named_wrongly_do_not_raise_the_threshold():
+    gallery, unknown = kept(photos_of(3, seed=1), 0, 30), kept(photos_of(3, seed=2), 30, 130)
+    rule = rule_for(gallery)
+    worst = unknown.take(np.argsort([-x.confidence for x in answers(rule, gallery, unknown)])[:8])
+    after = rule_for(gallery, worst, reported=range(len(gallery), len(gallery) + 8))
+    assert right_and_false(after, gallery)[0] >= 0.95 * right_and_false(rule, gallery)[0]
 
 
-def test_the_bar_rises_with_the_labels_and_keeps_the_rate_of_any_distribution():
-    bars = [bar_at(ImpostorScores.usual(labels).bars, 0.05) for labels in (1, 10, 1000)]
-    assert bars == sorted(set(bars))
-    rng = np.random.default_rng(0)
-    for draw in (rng.random, rng.standard_exponential):
-        found = ImpostorScores.usual(10).updated(0.2 * draw(2000), np.ones(2000))
-        passing = 0.2 * draw(20_000) >= bar_at(found.bars, 0.05)
-        assert passing.mean() == pytest.approx(0.05, abs=0.015)
+def test_samples_raise_a_threshold_that_they_prove_too_low():
+    """The queries hold near variants of the gallery's things, which the gallery does not show."""
+    photos, rng = photos_of(5, seed=1), np.random.default_rng(0)
+    gallery, others = kept(photos, 0, 60), kept(photos, 60, 60)
+
+    def variants():
+        mixed = gallery.vectors + 0.9 * others.vectors + 0.03 * rng.normal(size=(300, 64))
+        return Embeddings(unit_length(mixed.astype("f")), others.labels)
+
+    def named(rule):
+        return np.mean([x.verdict == "match" for x in answers(rule, gallery, variants())])
+
+    assert named(rule_for(gallery)) > 0.4
+    assert named(rule_for(gallery, variants())) < 0.15
 
 
-def test_near_duplicates_in_the_gallery_do_not_raise_the_bar(fitted):
-    gallery = kept(photos_of(5, seed=1, repeats=3))
-    right, false = right_and_false(fit_rule(gallery, UNTRAINED), gallery)
-    assert right > right_and_false(*fitted)[0] - 0.1
-    assert false < 0.1
+def test_photos_of_one_sighting_do_not_answer_each_other():
+    bursts = kept(photos_of(2, seed=1, repeats=3), 0, 20)
+    gallery = Gallery.of(replace(bursts, groups=np.arange(len(bursts)) // 3))
+    known = [probe for probe in gallery.probes() if probe.is_known]
+    assert sorted(probe.row for probe in known) == [*range(len(bursts))]
+    assert max(probe.evidence.nearest[1] for probe in known) < 0.97
+    assert (
+        np.median([x.evidence.nearest[1] for x in Gallery.of(bursts).probes() if x.is_known]) > 0.97
+    )
 
 
-def test_labels_of_one_image_are_answered(fitted):
-    full = fitted[1]
-    rows = np.flatnonzero((np.arange(len(full)) % 5 == 0) | (full.labels.astype(int) >= 40))
-    for gallery in (full.take(rows), full.take(np.arange(0, len(full), 5))):
-        rule, queries = fit_rule(gallery, UNTRAINED), photos_of(2, 2).take(np.arange(80))
-        found = answers(rule, gallery, queries)
-        assert np.mean([x.label == y for x, y in zip(found, queries.labels, strict=True)]) > 0.3
-        assert right_and_false(rule, gallery)[1] < 0.1
+@pytest.mark.parametrize("draw", ["normal", "exponential", "gumbel"])
+def test_the_quantile_keeps_the_rate_of_any_distribution(draw):
+    rng, rates = np.random.default_rng(0), []
+    for _ in range(30):
+        seen, new = 0.3 + 0.1 * getattr(rng, draw)(size=(2, 400))
+        thresholds = _shrunken_quantiles(seen, np.ones(400), 0.1, 0)
+        rates.append([(new > at_rate(thresholds, rate)).mean() for rate in (0.05, 0.2)])
+    assert np.mean(rates, axis=0) == pytest.approx([0.05, 0.2], abs=0.015)
+
+
+def test_a_tie_between_labels_is_unsure(fitted):
+    photos = kept(photos_of(4, seed=1), 0, 20)
+    twin = unit_length(photos.vectors[:4] + 1e-2 * np.eye(4, 64, dtype="f"))
+    gallery = Embeddings(np.vstack([photos.vectors, twin]), [*photos.labels, *["twin"] * 4])
+    for found in answers(rule_for(gallery), gallery, kept(photos_of(5, seed=2), 0, 1)):
+        assert (found.verdict, set(found.candidates[:2])) == ("unsure", {"0", "twin"})
+        assert found.confidence < 0.6
+
+
+@pytest.mark.parametrize("count", [2, 3, 10])
+def test_several_photos_keep_the_rate_and_name_more(fitted, count):
+    rule, gallery = fitted
+    groups = photos_of(count, seed=2).vectors.reshape(CLASSES, count, -1)
+    labels = np.array([rule.answer(x, gallery.vectors, gallery.labels).label or "" for x in groups])
+    assert (labels[KEPT:] != "").mean() <= 0.075
+    assert (labels == np.arange(CLASSES).astype(str))[:KEPT].mean() >= right_and_false(*fitted)[0]
+
+
+def test_near_identical_frames_count_once(fitted):
+    rule, gallery = fitted
+    first, second = photos_of(1, seed=2).vectors[:2]
+    once, often = (
+        rule.answer(np.array([*[first] * count, second]), gallery.vectors, gallery.labels)
+        for count in (1, 9)
+    )
+    assert (often.candidates, often.confidence) == (
+        once.candidates,
+        pytest.approx(once.confidence, abs=1e-3),
+    )
+
+
+def test_matched_points_find_the_design_and_colour_tells_the_variant():
+    gallery = kept(photos_of(1, seed=1), 0, 20)
+    rule, photo = rule_for(gallery), photos_of(1, seed=2).vectors[101]
+
+    def decided(*matches, **more):
+        local = np.zeros((1, len(gallery), 3))
+        local[0, 3 : 3 + len(matches)] = matches
+        found = rule.decide(evidence_for(rule, gallery, photo, local, **more), Policy())
+        return found.verdict, found.candidates[: len(matches)]
+
+    assert decided([200, 196, 0.05]) == ("match", ["3"])
+    assert decided([200, 196, 0.7]) == ("unsure", ["3"])
+    assert decided([200, 0, 0.7], [200, 196, 0.05]) == ("match", ["4", "3"])
+    assert decided([200, 196, 0.05], is_mirrored=True) == ("unsure", ["3"])
+    rule = rule._replace(names_mirror_images=True)
+    assert decided([200, 196, 0.05], is_mirrored=True) == ("match", ["3"])
 
 
 def test_trained_classes_are_known_to_be_too_easy():
     """Training has made its classes orthogonal, and a new class is a mixture of a few of them."""
     rng = np.random.default_rng(0)
 
-    def photos(centres, each, first):
-        vectors = centres.repeat(each, axis=0) + 0.04 * rng.normal(size=(len(centres) * each, 64))
-        return Embeddings(
-            unit_length(vectors.astype("f")), first + np.arange(len(centres)).repeat(each)
-        )
+    def photos(centres, first):
+        vectors = centres.repeat(4, axis=0) + 0.05 * rng.normal(size=(4 * len(centres), 64))
+        return Embeddings(unit_length(vectors.astype("f")), first + np.arange(len(vectors)) // 4)
 
-    gallery = photos(np.eye(30, 64), 5, 0)
-    new = photos(unit_length(np.pad(rng.dirichlet([0.3] * 30, 400), [(0, 0), (0, 34)])), 3, 100)
-    sides = photos(np.eye(30, 64), 2, 0), kept(new, 200, 300)
-    queries = Embeddings(
-        np.vstack([x.vectors for x in sides]), np.hstack([x.labels for x in sides])
-    )
-    unaware = fit_rule(gallery, ModelPrior(0.8))
-    aware = fit_rule(gallery, ModelPrior(0.8, kept(new, 100, 100), True, set(gallery.labels)))
-    assert right_and_false(unaware, gallery, queries)[1] > 0.15
-    right, false = right_and_false(aware, gallery, queries)
-    assert right > 0.9
-    assert false < 0.1
+    def new(first):
+        return photos(unit_length(rng.dirichlet([0.1] * 64, 60)), first)
 
-
-def from_a_phone(photos, seed):
-    """Another kind of picture: moved as a whole, and varying much along a few directions."""
-    world, rng = np.random.default_rng(7), np.random.default_rng(seed)
-    clutter = (1 + rng.normal(size=(len(photos), 4))) @ unit_length(world.normal(size=(4, 64)))
-    return Embeddings(unit_length((photos.vectors + 0.6 * clutter).astype("f")), photos.labels)
-
-
-def test_sample_queries_teach_a_gallery_another_kind_of_picture():
-    gallery = kept(photos_of(1, seed=1), 0, 30)
-    samples = from_a_phone(kept(photos_of(4, seed=3), 0, 38), 0)
-    queries = from_a_phone(kept(photos_of(4, seed=2), 0, 100), 1)
-    before = right_and_false(fit_rule(gallery, UNTRAINED), gallery, queries)[0]
-    rule = fit_rule(gallery, UNTRAINED, Samples(samples, np.zeros(len(samples), bool)))
-    right, false = right_and_false(Rule.from_bytes(rule.to_bytes()), gallery, queries)
-    assert right > before + 0.3
-    assert false < 0.08
+    gallery = photos(np.eye(64)[:40], 0)
+    queries = new(100)
+    for held_out, (low, high) in ((None, (0.3, 1)), (new(200), (0, 0.1))):
+        rule = rule_for(gallery, None, held_out, trained_labels=set(gallery.labels))
+        assert low <= np.mean([bool(x.label) for x in answers(rule, gallery, queries)]) <= high
 
 
 def test_a_closed_set_always_matches_and_a_threshold_takes_the_nearest_images_label(fitted):
     rule, gallery = fitted
     queries = photos_of(1, seed=2)
     assert all(x.label == x.candidates[0] for x in answers(*fitted, queries, closed_set=True))
-    scores = queries.vectors @ gallery.vectors.T
-    expected = np.where(scores.max(axis=1) >= 0.7, gallery.labels[scores.argmax(axis=1)], None)
-    assert [x.label for x in answers(rule, gallery, queries, threshold=0.7)] == expected.tolist()
+    for photo in queries.vectors:
+        cosines = gallery.vectors @ photo
+        found = rule.decide(evidence_for(rule, gallery, photo), Policy(threshold=0.6))
+        assert found.label == (gallery.labels[cosines.argmax()] if cosines.max() >= 0.6 else None)
 
 
-def test_held_out_classes_that_resemble_each_other_do_not_count_against_the_trained():
-    rng = np.random.default_rng(0)
-    centres = np.vstack([np.eye(30, 64), unit_length(np.eye(64)[40] + 0.4 * np.eye(64)[41:44])])
-
-    def photos(each):
-        vectors = centres.repeat(each, axis=0) + 0.07 * rng.normal(size=(33 * each, 64))
-        return Embeddings(unit_length(vectors.astype("f")), np.arange(33).repeat(each))
-
-    gallery = photos(4)
-    own = Cases.both_ways(
-        probed := ProbedGallery(gallery.vectors, gallery.labels, 1), gallery, True
+def test_the_rules_module_works_alone_with_numpy(fitted, tmp_path):
+    rule, gallery = fitted
+    (tmp_path / "rule.npz").write_bytes(rule.to_bytes())
+    copied = runpy.run_path(rule_module.__file__, run_name="__main__")["Rule"]
+    queries = kept(photos_of(1, seed=2), 110, 20)
+    assert [*map(vars, answers(copied.load(tmp_path / "rule.npz"), gallery, queries))] == [
+        *map(vars, answers(rule, gallery, queries))
+    ]
+    code = (
+        "import sys, runpy, numpy; before = set(sys.modules); runpy.run_path(sys.argv[1], {}, "
+        "'__main__'); print(*{x.partition('.')[0] for x in set(sys.modules) - before})"
     )
-    model = ModelPrior(0.8, kept(gallery, 30, 3), True, set(kept(gallery, 0, 30).labels))
-    assert _allowing_for_training(probed, own, model)[1] < 0.06
+    imported = subprocess.check_output(
+        [sys.executable, "-c", code, rule_module.__file__], text=True
+    )
+    assert set(imported.split()) <= {"numpy", *sys.stdlib_module_names}

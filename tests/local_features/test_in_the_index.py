@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from metric_learning import Index, group
-from metric_learning.index.local.shortlist import CODEBOOK, CODES, KEYPOINTS, LocalUse
+from metric_learning.index.local.shortlist import CODEBOOK, CODES, KEYPOINTS
 from tests.commands import output_of
 from tests.local_features.pictures import SIZE, pattern, photo
 
@@ -113,6 +113,4 @@ def test_unlabelled_photos_of_one_thing_are_not_taken_for_impostors(embedder, tm
     index = Index(tmp_path / "index", embedder)
     index.add([each for n in range(4) for each in (pattern(n), np.rot90(pattern(n)))])
     index.add(pattern(9), "cover")
-    with index._store.reading() as tables:
-        assert LocalUse.read(tables).impostor_evidence < 10
     assert index.search(photo_of(9))[0].label == "cover"

@@ -1,143 +1,157 @@
-"""What a rule is fitted on besides the gallery's vectors: the model's prior, views and samples.
+"""What a stored gallery's rule is fitted on: its images, its samples, and what its model knows."""
 
-What takes the model or the pictures to work out is kept in the store, for the next fit.
-"""
-
-import json
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
-from metric_learning.index.decision.fitting import ModelPrior, Samples, Views
-from metric_learning.index.decision.probes import ProbedGallery
-from metric_learning.index.description.pictures import cut_out_thing
-from metric_learning.index.evaluation import current_spellings
-from metric_learning.index.local.upkeep import still_there
-from metric_learning.index.model import IndexModel
-from metric_learning.inference.embedder import Embedder
+from metric_learning.checkpoint.model import AnyModel
+from metric_learning.index.decision.fitting import fit_rule
+from metric_learning.index.decision.probes import MOST_PROBES, Gallery, Probe, Verify
+from metric_learning.index.decision.rule import Rule
+from metric_learning.index.description.pictures import local_features_of
+from metric_learning.index.description.queries import DescribedQuery
+from metric_learning.index.local.pooling import verify_photos
+from metric_learning.index.local.shortlist import Shortlister, in_use
+from metric_learning.index.local.verification import stored_features
+from metric_learning.index.retrieval import Retrieved
+from metric_learning.inference.local_features import LocalFeatures
+from metric_learning.messages import counted
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings, unit_length
 from metric_learning.readers.decode import UnreadableImage
 from metric_learning.readers.images import Images
-from metric_learning.readers.made_views import clutter, made_view
-from metric_learning.readers.stored import StoredImages, replaced_files
+from metric_learning.readers.stored import StoredImages
 from metric_learning.store.base import Store
-from metric_learning.store.records import Row
+from metric_learning.store.filters import NO_FILTER
 from metric_learning.store.samples import SampleQuery
 from metric_learning.store.tables import Tables
 
-_VIEWS, _FACTS = "views", "stand-ins"
-LABELS_WITH_VIEWS, _VIEWS_A_PICTURE, _VIEW_SIZE = 60, 3, (280, 280)
-_MADE_PICTURES = 6
+_MOST_VERIFIED = 150  # photos of each kind; with local features a probe takes about 25 ms
 
 
-@dataclass
-class StandIns:
-    prior: ModelPrior
-    samples: Samples | None
-    views: Views | None
-    _facts: dict
-    _new_views: list[tuple[Row, bytes]] = field(default_factory=list)
+@dataclass(frozen=True, eq=False)
+class CalibrationData:
+    gallery: Gallery
+    ids: np.ndarray
+    """Of the gallery's rows. Poor photos are not among them."""
+    samples: list[SampleQuery]
+    trained_labels: set[str]
+    usual_flaws: list[str]
+    pictures: Images | None = None
+    """The samples'."""
 
-    def keep(self, tables: Tables) -> None:
-        tables.set_setting(_FACTS, json.dumps(self._facts).encode())
-        same = still_there(tables, [row for row, _ in self._new_views])
-        tables.features.put(_VIEWS, {row.id: x for row, x in self._new_views if row.id in same})
+    @classmethod
+    def with_samples(cls, store: Store, tables: Tables, model: AnyModel) -> "CalibrationData":
+        data = cls.read(tables, model)
+        return replace(data, pictures=StoredImages.of(store, [x.as_row() for x in data.samples]))
 
+    @classmethod
+    def read(cls, tables: Tables, model: AnyModel | None = None) -> "CalibrationData":
+        """Without a model, only the gallery's own images are read."""
+        ids, vectors, labels = tables.everything()
+        flaws, sightings = tables.images.flaws_by_id(), tables.images.sightings_by_id()
+        # In a gallery of icons or of night photos, that is how the pictures are.
+        usual = [flaw for flaw, count in Counter(flaws.values()).items() if 2 * count >= len(ids)]
+        kept = np.flatnonzero([id not in flaws or flaws[id] in usual for id in ids])
+        images = Embeddings(vectors, labels, groups=[sightings[id] for id in ids])
+        images = images if len(kept) == len(ids) else images.take(kept)
+        samples, asking = tables.samples.listed() if model else [], None
+        if samples:
+            asking = Embeddings(
+                tables.samples.vectors([sample.id for sample in samples]),
+                [sample.label or f"\1{sample.id}" for sample in samples],  # each a thing of its own
+                groups=[sample.sighting for sample in samples],
+            )
+        trained, held_out = _known_to(model, tables, set(labels)) if model else (set(), None)
+        gallery = Gallery.of(images, asking, held_out)
+        return cls(gallery, np.array(ids, int)[kept], samples, trained, usual)
 
-def stand_ins(
-    store: Store, model: IndexModel, fingerprint: str, ids: Sequence[int], labels: Sequence[str]
-) -> StandIns | None:
-    """For a gallery with these images; None if its model is no longer that of `fingerprint`."""
-    firsts: dict[str, int] = {}  # the first image of each of the first labels has views
-    for id, label in zip(ids, labels, strict=True):
-        if label != NO_LABEL and len(firsts) < LABELS_WITH_VIEWS:
-            firsts.setdefault(label, id)
-    embedder, current = model.current()
-    with store.reading() as tables:
-        if not tables.state.fingerprint == current == fingerprint:
+    def probes(
+        self, tables: Tables, shortlister: Shortlister, most: int = MOST_PROBES
+    ) -> list[Probe]:
+        verify = self._verifier(tables, shortlister) if in_use(tables) else None
+        found = self.gallery.probes(_MOST_VERIFIED if verify else most, verify)
+        newest = dict(zip(self.gallery.photos.labels.tolist(), self.ids.tolist(), strict=False))
+
+        def has_lapsed(probe: Probe) -> bool:
+            """Its thing was absent, but may be what has been filed since."""
+            sample = self.sample_at(probe.row)
+            first = probe.evidence.candidates[0]
+            return bool(sample and sample.label not in newest and newest[first] > sample.last_image)
+
+        return [probe for probe in found if not has_lapsed(probe)]
+
+    def fit(self, probes: list[Probe]) -> Rule:
+        gallery = self.gallery
+        reported = [row for row, x in enumerate(self.samples, gallery.size) if not x.label]
+        labels = set(gallery.photos.labels[: gallery.size].tolist()) - {NO_LABEL}
+        basis = f"{counted(gallery.size, 'image')} of {counted(len(labels), 'label')}"
+        if self.trained_labels:
+            basis += f" ({len(self.trained_labels):,} of them trained on)"
+        if self.samples:
+            basis += f", {counted(len(self.samples), 'sample query')}"
+        if held_out := len(gallery.photos) - gallery.size - gallery.samples:
+            basis += f", {counted(held_out, 'held-out vector')}"
+        rule = fit_rule(gallery, probes, self.trained_labels, reported)
+        return rule._replace(usual_flaws=self.usual_flaws, samples=gallery.samples, basis=basis)
+
+    def sample_at(self, row: int) -> SampleQuery | None:
+        place = row - self.gallery.size
+        return self.samples[place] if 0 <= place < len(self.samples) else None
+
+    def sample_features(self, row: int) -> LocalFeatures | None:
+        """None if its picture cannot be read."""
+        if not (self.pictures and self.sample_at(row)):
             return None
-        facts = json.loads(tables.setting(_FACTS) or "{}")
-        rows = list(tables.images.by_id(firsts.values()).values())
-        kept = tables.features.by_id(_VIEWS, firsts.values())
-        samples = tables.samples.listed()
-        vectors = tables.samples.vectors([sample.id for sample in samples])
-        held_out, trained = _classes_known_to(embedder, tables)
-    mark = fingerprint.encode()
-    kept = {id: content for id, content in kept.items() if content.startswith(mark)}
-    made = _made_views(store, embedder, [row for row in rows if row.id not in kept])
-    new = [(row, mark + each.tobytes()) for row, each in made]
-    kept |= {row.id: content for row, content in new}
-    views = _views([(row.label, kept[row.id][len(mark) :]) for row in rows if row.id in kept])
+        try:
+            return local_features_of(self.pictures, row - self.gallery.size)
+        except UnreadableImage:
+            return None
 
-    facts["plain"] = _which_are_plain(store, samples if views else [], facts.get("plain", {}))
-    is_plain = np.array([facts["plain"].get(x.as_row().identity, False) for x in samples])
-    names = [sample.label or f"\0{sample.id}" for sample in samples]  # each unknown is its own
-    real = Samples(Embeddings(vectors, names), is_plain) if samples else None
+    def _verifier(self, tables: Tables, shortlister: Shortlister) -> Verify:
+        """The same stage as a search's, on the features that the store holds."""
+        vectors, labels = self.gallery.photos.vectors, self.gallery.photos.labels
 
-    spread = facts["spread"] = facts.get("spread") or spread_of_made_pictures(embedder)
-    if held_out:
-        measured = ProbedGallery(held_out.vectors, held_out.labels, spread).scale.spread
-        spread = (spread * measured) ** 0.5
-    prior = ModelPrior(spread, held_out, not embedder.model.data.measured, trained)
-    return StandIns(prior, real, views, facts, new)
+        @cache
+        def features_of(row: int) -> LocalFeatures | None:
+            if row < self.gallery.size:
+                return stored_features(tables, [id := int(self.ids[row])]).get(id)
+            return self.sample_features(row)
 
+        def verify(row: int, near: np.ndarray, hidden: np.ndarray) -> tuple | None:
+            if (features := features_of(row)) is None and self.sample_at(row):
+                return None
+            left_out = self.ids[hidden].tolist()
+            query = DescribedQuery("", None, vectors[row], features, left_out=left_out)
+            cosines = (vectors[near] @ vectors[row]).tolist()
+            found = Retrieved(query, self.ids[near].tolist(), cosines, labels[near].tolist())
+            found, local = verify_photos(tables, shortlister, found, [query], NO_FILTER)
+            is_kept = np.isin(found.ids, self.ids)
+            rows = np.searchsorted(self.ids, np.array(found.ids)[is_kept])
+            return rows, None if local is None else local[:, is_kept].clip(0), found.mirrored
 
-def _classes_known_to(embedder: Embedder, tables: Tables) -> tuple[Embeddings | None, set[str]]:
-    """Its held-out vectors and its trained classes, under the names that the gallery has now."""
-    held_out, trained = embedder.model.impostors, embedder.model.data.classes
-    names = held_out.labels.tolist() if held_out else []
-    now = current_spellings(tables, {*trained, *names})
-    renamed = held_out and Embeddings(unit_length(held_out.vectors), [now[x] for x in names])
-    return renamed, {now[label] for label in trained}
+        return verify
 
 
-def _which_are_plain(
-    store: Store, samples: list[SampleQuery], known: dict[str, bool]
-) -> dict[str, bool]:
-    rows = [sample.as_row() for sample in samples]
-    pictures = StoredImages.of(store, rows)
-    return {
-        row.identity: known[row.identity]
-        if row.identity in known
-        else cut_out_thing(pictures, place) is not None
-        for place, row in enumerate(rows)
-    }
+def current_spellings(tables: Tables, labels: Collection[str]) -> dict[str, str]:
+    """What the gallery calls each of these labels now."""
+    current = {label: label for label in labels} | tables.labels.look_alikes(set(labels))
+    return current | {old: new for old, new in tables.labels.successors(labels).items() if new}
 
 
-def spread_of_made_pictures(embedder: Embedder) -> float:
-    """Any model can show this much: how far apart it puts pictures that are much alike."""
-    (channels, height, width), rng = embedder.model.fit.shape, np.random.default_rng(0)
-    pictures = [clutter((width, height), rng)[..., :channels] for _ in range(_MADE_PICTURES)]
-    vectors = embedder.runtime.run(np.ascontiguousarray(pictures))["embeddings"]
-    return max(1 - float((vectors @ vectors.T)[np.triu_indices(len(vectors), 1)].mean()), 1e-4)
+def _known_to(
+    model: AnyModel, tables: Tables, labels: set[str]
+) -> tuple[set[str], Embeddings | None]:
+    """The labels that the model was trained on, and its vectors of classes that it never saw.
 
-
-def views_of(pictures: Images, row: int, seed: int) -> list[np.ndarray]:
-    """A picture without a plain background has none."""
-    if (thing := cut_out_thing(pictures, row)) is None:
-        return []
-    rng = np.random.default_rng(seed)
-    return [made_view(thing, _VIEW_SIZE, rng) for _ in range(_VIEWS_A_PICTURE)]
-
-
-def _made_views(store: Store, embedder: Embedder, rows: list[Row]) -> list[tuple[Row, np.ndarray]]:
-    """Their vectors. A picture that cannot be read now is left out."""
-    replaced = {row.id for row in replaced_files(rows)}
-    pictures, found = StoredImages.of(store, rows), []
-    for place, row in enumerate(rows):
-        with suppress(UnreadableImage):
-            if row.id not in replaced:
-                views = views_of(pictures, place, seed=row.id)
-                found.append((row, (embedder.embed(views) if views else np.empty(0)).astype("<f2")))
-    return found
-
-
-def _views(stored: list[tuple[str, bytes]]) -> Views | None:
-    if not (made := [(label, content) for label, content in stored if content]):
-        return None
-    vectors = np.frombuffer(b"".join(content for _, content in made), "<f2")
-    labels = np.repeat([label for label, _ in made], _VIEWS_A_PICTURE)
-    photos = Embeddings(unit_length(vectors.reshape(len(labels), -1).astype(np.float32)), labels)
-    return Views(photos, len(made) / len(stored))
+    Training has pushed its classes apart, so a hidden one is a poor stand-in for a new one.
+    """
+    trained = labels & set(current_spellings(tables, model.data.classes).values())
+    if not (trained and model.impostors) or model.data.measured:  # a final model's are another's
+        return trained, None
+    names = model.impostors.labels.tolist()
+    now = current_spellings(tables, set(names))
+    new = model.impostors.take(np.flatnonzero([now[name] not in labels for name in names]))
+    return trained, replace(new, vectors=unit_length(new.vectors.astype(np.float32)))

@@ -1,163 +1,254 @@
-"""Fits a gallery's rule: from the model's prior, by way of its own images, to sample queries."""
+"""Fits a rule to probes: a regression weighs the evidence, and a quantile gives the threshold.
+
+Every number starts at a prior and moves as probes add up, so a gallery of any size has a rule.
+"""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from metric_learning.index.decision.cases import Cases
-from metric_learning.index.decision.impostors import RISE, ImpostorScores
-from metric_learning.index.decision.judging import WEIGHTS, fit_judge
-from metric_learning.index.decision.probes import ProbedGallery
-from metric_learning.index.decision.rule import Basis, Judge, Rule
-from metric_learning.index.decision.samples import with_samples
-from metric_learning.metrics.embeddings import Embeddings
-from metric_learning.metrics.task import sample
+from metric_learning.index.decision.probes import Gallery, Probe
+from metric_learning.index.decision.rule import (
+    RATES,
+    USUAL_RATE,
+    Rule,
+    Scorer,
+    at_rate,
+    columns_of,
+)
 
-MOST_PROBES, _PROBES_UNDER_A_FILTER = 1000, 300
-_LEAST_PROBES, _MOST_PAIRS = 500, 5 * 10**8  # each probe searches the whole gallery
-_PRIOR_PROBES, _PRIOR_WORTH, _HELD_OUT_PROBES = 200, 0.5, 400
-_TRAINED_ALLOWANCE, _ALLOWANCE_WORTH = 0.06, 8
+UNKNOWN_SHARE = 0.25
+"""Confidences are calibrated for so many of the queries being unknown."""
+
+_ALIKE = 0.4  # the correlation of two probes of one label, which thus count as less than two
+_ENOUGH_SAMPLES = 20
+_CATALOGUE = 0.3
+_LEAST_COHORT = 15
+_USUAL_RESPONSE_DEVIATION = 0.2  # of its logarithm
+
+# The regression's priors. Its unit of similarity is the threshold at the usual rate.
+_PRIOR_WEIGHTS = np.array([6.0, -1.5, -2.0, 3.0, -5.0])
+_PRIOR_DEVIATIONS = np.array([2.0, 1.5, 1.5, 1.0, 2.0])
+_LEAST_ODDS = -0.5  # log odds at the threshold, since real queries are harder than probes
+
+# The impostors' scores. A prior's weight is in probes.
+_PRIOR_MEAN = 1.0  # times the number of dimensions to the power of -1/2
+_PRIOR_COSINE = 0.5  # of the way from the cosine of two unrelated pictures to 1
+_MEAN_WEIGHT = 1
+_VARIATION = 0.5  # their usual standard deviation, over their mean
+_DEVIATION_WEIGHT = 10
+_TAIL_WEIGHT = 8  # probes beyond a quantile, at which it counts as much as the Gumbel curve
+_CAUTION = 1.0  # standard errors added to a threshold
+_SIGNIFICANT = 2.0  # standard errors by which samples must contradict a threshold to move it
+_TRAINED_FACTOR = 1.15  # a new class scores so much higher than a trained one that is hidden
+_GUMBEL = -(np.log(-np.log1p(-RATES)) + np.euler_gamma) * math.sqrt(6) / math.pi
+"""The quantiles of a maximum, in standard deviations above its mean."""
+
+_BELOW_FLOOR = 0.03  # the share of known probes that may be told "no match"
+_FLOOR_WEIGHT = 10
+_LEAST_MIRRORED = 3  # known probes that only their mirror image finds
+_MIRRORED_RIGHT = 0.9  # the share of those that must find their own label
 
 
 @dataclass(frozen=True)
-class ModelPrior:
-    """What the model knows before there is a gallery."""
+class _Table:
+    """Probes as arrays, with their candidates padded to one number."""
 
-    spread: float
-    """The cosine distance of pictures of different things, rather too low than too high."""
-    held_out: Embeddings | None = None
-    """Vectors of classes that it was not trained on."""
-    is_comparable: bool = True
-    """False if `held_out` is from a sibling model, and tells only how scores are distributed."""
-    trained_classes: Collection[str] = ()
+    rows: np.ndarray
+    labels: np.ndarray
+    is_known: np.ndarray
+    cosines: np.ndarray
+    columns: np.ndarray
+    is_present: np.ndarray
+    is_right: np.ndarray
 
+    @classmethod
+    def of(cls, probes: Sequence[Probe], usual_response: np.ndarray) -> "_Table":
+        shape = len(probes), max((len(x.evidence.candidates) for x in probes), default=1)
+        columns, (is_present, is_right) = np.zeros((*shape, 4)), np.zeros((2, *shape), bool)
+        for row, (_, label, _, evidence) in enumerate(probes):
+            own = row, slice(len(evidence.candidates))
+            columns[own], is_present[own] = columns_of(evidence, usual_response), True
+            is_right[own] = [each == label for each in evidence.candidates]
+        rows, labels = np.array([x.row for x in probes]), np.array([x.label for x in probes], str)
+        is_known = np.array([x.is_known for x in probes], bool)
+        cosines = np.array([x.evidence.nearest[1] for x in probes])
+        return cls(rows, labels, is_known, cosines, columns, is_present, is_right)
 
-class Samples(NamedTuple):
-    """Queries as they really come."""
+    def scores(self, weights: np.ndarray) -> np.ndarray:
+        return np.where(self.is_present, self.columns @ weights, -np.inf).max(axis=1)
 
-    photos: Embeddings
-    is_plain: np.ndarray
-    """Whether each has a plain background. Only a catalogue asks."""
-
-
-class Views(NamedTuple):
-    """Made from those of the gallery's pictures that have a plain background."""
-
-    photos: Embeddings
-    share: float
-    """Of the pictures that were looked at, those that have one."""
+    def shares(self, chosen: np.ndarray) -> np.ndarray:
+        """How much of an independent probe each of the chosen ones is, and 0 for the others."""
+        _, classes, sizes = np.unique(self.labels[chosen], return_inverse=True, return_counts=True)
+        shares = np.zeros(len(chosen))
+        shares[chosen] = 1 / (1 + _ALIKE * (sizes[classes] - 1))
+        return shares
 
 
 def fit_rule(
-    images: Embeddings,
-    model: ModelPrior,
-    samples: Samples | None = None,
-    views: Views | None = None,
-    filtered_out: Embeddings | None = None,
+    gallery: Gallery,
+    probes: Sequence[Probe],
+    trained_labels: Collection[str] = (),
+    reported: Collection[int] = (),
 ) -> Rule:
-    """Under a filter, `filtered_out` are some of the gallery's other images."""
-    most_probes = MOST_PROBES if filtered_out is None else _PROBES_UNDER_A_FILTER
-    own_probes = min(most_probes, max(_LEAST_PROBES, _MOST_PAIRS // max(len(images), 1)))
-    nothing = images.take(np.arange(0))
-    real, is_plain = samples or (nothing, np.zeros(0, bool))
-    made, plain_share = views or (nothing, 0.0)
-    gallery = ProbedGallery(images.vectors, images.labels, model.spread)
-    prior, own = (
-        _prior(gallery, model),
-        Cases.both_ways(gallery, gallery.images(own_probes), are_its_own=True),
-    )
-    own, allowance = _allowing_for_training(gallery, own, model)
-    inner = prior
-    if filtered_out:
-        outer = Cases.of(gallery, gallery.probes(filtered_out), as_known=False).weighted()
-        allowances = allowance * np.isin(outer.labels, list(model.trained_classes))
-        inner = prior.updated(outer.first(WEIGHTS)[0] + allowances, outer.weights)
-
-    def judge(rows: np.ndarray, made: Embeddings, own_worth: float) -> Judge:
-        asking = _at_most(real.take(np.flatnonzero(rows)), most_probes)
-        corrected, cases = with_samples(gallery, own.scaled(own_worth), asking, made)
-        is_trained = np.isin(cases.labels, list(model.trained_classes))
-        # The filtered-out images stand for queries only where the gallery's own do.
-        is_like_own = own_worth > 0.5 and not len(corrected.correction.damped)
-        return fit_judge(corrected, cases, inner if is_like_own else prior, allowance * is_trained)
-
-    is_plain = is_plain & bool(made)
-    usual = judge(~is_plain, made, (1 - plain_share) ** 2)
-    trained = len(gallery.members.keys() & set(model.trained_classes))
-    counts = trained, len(real), len(made), len(model.held_out or ())
-    return Rule(
-        usual,
-        judge(is_plain, nothing, 1) if made else None,
-        _cosine_bars(gallery, own, inner, allowance * bool(trained)),
-        Basis(len(images), len(gallery.members), *counts),
-    )
+    """`reported` are the rows of samples that somebody reported as absent."""
+    responses = [x.evidence.response for x in probes if x.row < gallery.size and not x.is_known]
+    space, usual_response = gallery.space(), np.array([-np.inf, 1])
+    if (
+        len(space.cohort) >= _LEAST_COHORT
+        and responses
+        and gallery.share_of_single_sightings > _CATALOGUE
+    ):
+        squares = np.var(responses) * len(responses) + _USUAL_RESPONSE_DEVIATION**2
+        usual_response = np.array([np.mean(responses), (squares / (len(responses) + 1)) ** 0.5])
+    fit = _Fit(gallery, _Table.of(probes, usual_response), trained_labels, reported)
+    scorer, filtered = fit.scorer(weighs_rivals=True), fit.scorer(weighs_rivals=False)
+    mirrored = [_has_most_points(x) for x in probes if x.evidence.is_mirrored and x.is_known]
+    mirrors = sum(mirrored) >= _LEAST_MIRRORED and np.mean(mirrored) > _MIRRORED_RIGHT
+    cosines, expected = fit.cosine_thresholds(), fit.expected(scorer)
+    return Rule(space, usual_response, scorer, filtered, cosines, expected, bool(mirrors))
 
 
-def _at_most(queries: Embeddings, most: int) -> Embeddings:
-    return queries.take(sample(np.arange(len(queries)), most))
+def _has_most_points(probe: Probe) -> bool:
+    return probe.evidence.candidates[probe.evidence.local[:, 1].argmax()] == probe.label
 
 
-def _prior(gallery: ProbedGallery, model: ModelPrior) -> ImpostorScores:
-    """The impostors' scores in galleries of this shape that are drawn from the held-out vectors.
+class _Fit:
+    def __init__(
+        self, gallery: Gallery, table: _Table, trained: Collection[str], reported: Collection[int]
+    ) -> None:
+        self._gallery, self._table, unknown = gallery, table, ~table.is_known
+        is_own, is_held_out = (
+            table.rows < gallery.size,
+            table.rows >= gallery.size + gallery.samples,
+        )
+        self._is_sample = ~is_own & ~is_held_out
+        self._is_trained = ~is_held_out & np.isin(table.labels, list(trained))
+        self._own, self._held_out = (table.shares(unknown & x) for x in (is_own, is_held_out))
+        self._samples = table.shares(unknown & self._is_sample)
+        self._unreported = self._samples * ~np.isin(table.rows, list(reported))
 
-    Classes that the gallery has are left out, since its own probes count them already.
-    """
-    labels = len(gallery.members) or len(gallery.vectors)
-    usual, held_out = ImpostorScores.usual(labels, gallery.scale.sparseness), model.held_out
-    if not held_out or not gallery.members:
-        return usual
-    held_out = held_out.take(np.flatnonzero([x not in gallery.members for x in held_out.labels]))
-    members = list(ProbedGallery(held_out.vectors, held_out.labels, 1).members.values())
-    if (drawn := min(labels, len(members) - 1)) < 1:
-        return usual
-    size, rng, found = round(gallery.scale.sparseness**-2), np.random.default_rng(0), []
-    for _ in range(draws := -(-20 // drawn)):
-        order = rng.permutation(len(members))
-        rows = np.concatenate([rng.permutation(members[x])[:size] for x in order[: drawn + 1]])
-        small = ProbedGallery(held_out.vectors[rows], held_out.labels[rows], model.spread)
-        queries = held_out.take(rng.permutation(len(held_out))[: _PRIOR_PROBES // draws])
-        found.append(Cases.of(small, small.probes(queries), as_known=False))
-    cases = Cases.joined(found).weighted(_PRIOR_WORTH)
-    scores = cases.first(WEIGHTS)[0] + RISE * math.log(labels / drawn)
-    return replace(usual.updated(scores, cases.weights), count=0)
+    def scorer(self, weighs_rivals: bool) -> Scorer:
+        table, width = self._table, self._gallery.photos.vectors.shape[1]
+        labels = len(set(self._gallery.photos.labels[: self._gallery.size].tolist()))
+        prior_mean = min(_PRIOR_MEAN * (min(labels, 10) / width) ** 0.5, 0.4)
+        used = np.array([1, weighs_rivals, 1, 1, 1])
+        prior = _PRIOR_WEIGHTS * used
+        plain = table.scores(prior[:4] / prior[0] * [1, 1, 1, 0])
+        unit = max(at_rate(self._thresholds(plain, prior_mean), USUAL_RATE), prior_mean / 2)
+        units = np.array([1 / unit, 1 / unit, 1 / unit, 1])
+        fitted = self._regression(units, prior, _PRIOR_DEVIATIONS * used)
+        slope = fitted[0] / unit
+        scores = table.scores(weights := fitted[:4] * units / slope)
+        thresholds = self._thresholds(scores, prior_mean)
+        even = min(-fitted[4] / slope, at_rate(thresholds, USUAL_RATE) - _LEAST_ODDS / slope)
+        # Without known probes to show better, known queries may score as low as impostors do.
+        floor, known = at_rate(thresholds, 0.75), table.shares(table.is_known)
+        if count := known.sum():
+            own = float(_quantiles(scores, known, _BELOW_FLOOR))
+            floor += (own - floor) * count / (count + _FLOOR_WEIGHT)
+        return Scorer(weights, thresholds, floor, slope, even)
+
+    def expected(self, scorer: Scorer) -> np.ndarray:
+        """By the samples, if there are enough."""
+        table, is_known = self._table, self._table.is_known
+        if (is_known & self._is_sample).sum() >= _ENOUGH_SAMPLES:
+            is_known = is_known & self._is_sample
+        if not is_known.any():
+            return np.empty((2, 0))
+        scores = np.where(table.is_present, table.columns @ scorer.weights, -np.inf)[is_known]
+        is_right = table.is_right[is_known][np.arange(len(scores)), scores.argmax(axis=1)]
+        passes = scores.max(axis=1)[:, None] >= [-np.inf, *scorer.thresholds]
+        return np.array([is_right, ~is_right]) / len(scores) @ passes
+
+    def cosine_thresholds(self) -> np.ndarray:
+        vectors = self._gallery.photos.vectors[: self._gallery.size]
+        centre = vectors.sum(axis=0) / (len(vectors) + 1)
+        unrelated = float(centre @ centre)
+        closeness = (self._table.cosines - unrelated) / (1 - unrelated)
+        thresholds = self._thresholds(closeness, _PRIOR_COSINE / 2)
+        return np.minimum(unrelated + thresholds * (1 - unrelated), 1)
+
+    def _thresholds(self, scores: np.ndarray, prior_mean: float) -> np.ndarray:
+        """The gallery's own, moved as far as the samples prove them wrong.
+
+        People report as absent what was named wrongly, which is no fair draw. So those samples
+        may keep a threshold from falling, but never raise it.
+        """
+        if not self._held_out.any():
+            scores = np.where(self._is_trained, _TRAINED_FACTOR * scores, scores)
+        thresholds = _shrunken_quantiles(scores, self._own, prior_mean, _CAUTION)
+        if self._held_out.any():
+            held_out = _shrunken_quantiles(scores, self._held_out, prior_mean, _CAUTION)
+            thresholds = np.maximum(thresholds, held_out)
+        if not self._samples.any():
+            return thresholds
+        mean = at_rate(thresholds, 0.43)  # a Gumbel distribution's
+        lowest = _shrunken_quantiles(scores, self._unreported, mean, -_SIGNIFICANT)
+        highest = _shrunken_quantiles(scores, self._samples, mean, _SIGNIFICANT)
+        return thresholds.clip(None, highest).clip(lowest if self._unreported.any() else -np.inf)
+
+    def _regression(
+        self, units: np.ndarray, prior: np.ndarray, deviations: np.ndarray
+    ) -> np.ndarray:
+        """Multinomial, over a probe's candidates and "none of them", with a normal prior."""
+        from scipy.optimize import minimize
+
+        table = self._table
+        known, unknown = table.shares(table.is_known), self._own + self._unreported
+        if not (known.any() and unknown.any()):
+            return prior
+        shares = known + unknown * UNKNOWN_SHARE / (1 - UNKNOWN_SHARE) * known.sum() / unknown.sum()
+        design = np.dstack([table.columns * units, np.ones(table.is_present.shape)])
+
+        def cost(steps: np.ndarray) -> tuple[float, np.ndarray]:
+            odds = np.where(table.is_present, design @ (prior + deviations * steps), -np.inf)
+            total = np.logaddexp(0, np.logaddexp.reduce(odds, axis=1))
+            misfit = shares @ (total - np.where(table.is_right, odds, 0).sum(axis=1))
+            errors = shares[:, None] * (np.exp(odds - total[:, None]) - table.is_right)
+            gradient = deviations * np.tensordot(errors, design, 2)
+            return misfit + steps @ steps / 2, gradient + steps
+
+        # Similarity counts for a candidate and against its rivals, and points never count against.
+        limits = (np.array([1, 0, 0, 0, 0]) - prior) / np.maximum(deviations, 1e-9)
+        bounds = [
+            (limits[0], None),
+            (None, limits[1]),
+            (None, limits[2]),
+            (limits[3], None),
+            (None, None),
+        ]
+        return prior + deviations * minimize(cost, np.zeros(5), jac=True, bounds=bounds).x
 
 
-def _allowing_for_training(
-    gallery: ProbedGallery, own: Cases, model: ModelPrior
-) -> tuple[Cases, float]:
-    """Training has pushed its classes apart, so a new class comes nearer to them than they do.
-
-    The held-out vectors are such classes, and ask in their place. What is left of the trained
-    ones gets an allowance, which is returned too.
-    """
-    is_trained = ~own.is_known & np.isin(own.labels, list(model.trained_classes))
-    if not (is_trained.any() and model.held_out and model.is_comparable):
-        return own, _TRAINED_ALLOWANCE
-    held_out = _at_most(model.held_out, _HELD_OUT_PROBES)
-    # How near they come to each other says nothing of the training, so they meet only trained ones.
-    is_trained_image = np.isin(gallery.labels, list(model.trained_classes))
-    probes = (
-        x._replace(unknown=x.unknown[is_trained_image[x.unknown]]) for x in gallery.probes(held_out)
-    )
-    new = Cases.of(gallery, probes, as_known=False)
-    if not len(new):
-        return own, _TRAINED_ALLOWANCE
-    high, low = (x.first(WEIGHTS)[0].mean() for x in (new, own.take(is_trained)))
-    doubt = _ALLOWANCE_WORTH / (_ALLOWANCE_WORTH + len(set(new.labels.tolist())))
-    allowance = doubt * _TRAINED_ALLOWANCE + (1 - doubt) * max(float(high - low), 0)
-    share = is_trained.sum() / (~own.is_known).sum()
-    return Cases.joined(
-        [own.scaled(np.where(is_trained, doubt, 1)), new.weighted(share)]
-    ), allowance
-
-
-def _cosine_bars(
-    gallery: ProbedGallery, cases: Cases, prior: ImpostorScores, allowance: float
+def _shrunken_quantiles(
+    scores: np.ndarray, weights: np.ndarray, prior_mean: float, standard_errors: float
 ) -> np.ndarray:
-    unknown, scale = cases.take(~cases.is_known), gallery.scale
-    prior = replace(prior, mean=prior.mean + RISE)  # the nearest image is nearer than a mean
-    bars = prior.updated(scale.closeness(unknown.cosines) + allowance, unknown.weights).bars
-    return np.minimum(1 - (1 - bars) * scale.spread, 1)
+    """For each of RATES, the score that this share of impostors exceeds.
+
+    A search errs when its best label passes, so the scores are maxima. Their tail follows a
+    Gumbel curve until enough of them lie in it.
+    """
+    count = float(weights.sum())
+    mean = (weights @ scores + _MEAN_WEIGHT * prior_mean) / (count + _MEAN_WEIGHT)
+    usual = _VARIATION * max(mean, prior_mean / 4)
+    squares = weights @ (scores - mean) ** 2 + _DEVIATION_WEIGHT * usual**2
+    deviation = math.sqrt(squares / (count + _DEVIATION_WEIGHT))
+    quantiles = mean + deviation * _GUMBEL
+    if count:
+        beyond = count * np.minimum(RATES, 1 - RATES)
+        own = _quantiles(scores, weights, 1 - RATES)
+        quantiles += (own - quantiles) * beyond / (beyond + _TAIL_WEIGHT)
+    error = deviation * np.sqrt((1 + 1.1 * _GUMBEL * (1 + _GUMBEL)) / (count + _MEAN_WEIGHT))
+    return np.maximum.accumulate(quantiles + standard_errors * error)
+
+
+def _quantiles(values: np.ndarray, weights: np.ndarray, shares: np.ndarray | float) -> np.ndarray:
+    """Weighted, and interpolated so that they move smoothly as values are added."""
+    order = np.argsort(values)
+    order = order[weights[order] > 0]
+    below = np.cumsum(weights[order]) - weights[order] / 2
+    return np.interp(np.multiply(shares, weights.sum()), below, values[order])

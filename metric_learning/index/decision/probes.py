@@ -1,123 +1,184 @@
-"""Queries whose answers are known: each asks with its label hidden, and with it in place."""
+"""Probes: queries whose answers are known, put to a gallery from which they are hidden.
 
+The gallery is searched in rounds. Each hides some labels, whose photos then ask as unknown queries,
+and some sightings of the other labels, which ask as known ones. The whitening is fitted again in
+each round, so that no probe meets a whitening that has seen it.
+"""
+
+import zlib
 from collections.abc import Callable, Iterator
-from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from metric_learning.index.decision.correction import Correction
-from metric_learning.index.decision.evidence import (
-    MOST_A_LABEL,
+from metric_learning.index.decision.rule import (
     NEIGHBOURS,
-    GalleryScale,
-    LabelSummary,
-    Neighbourhood,
+    SAME_PICTURE,
+    Evidence,
+    Shortlist,
+    Space,
 )
-from metric_learning.metrics.calibration import SAME_PICTURE
-from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
+from metric_learning.metrics.embeddings import NO_LABEL, Embeddings, unit_length
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR, nearest_unit
 from metric_learning.metrics.task import rows_by_class, sample
+from metric_learning.metrics.whitening import fit_whitening
 
-NEAR_DUPLICATE = 0.5
-"""Images of a label count as one shot when nearer than this share of their usual distance."""
-_LABELS_MEASURED, _MOST_SEARCHED_A_LABEL = 1000, 5000
-_SPREAD_WORTH = 0.3  # in labels
+MOST_PROBES = 600
+"""Photos of each kind. About thirty of them then lie above the usual threshold."""
+_ROUNDS = 8  # each keeps three quarters of a small gallery
+_WHITENED_IMAGES = 3000  # more hardly change a whitening
+_COHORT = 256  # labels, which measure a query's response to within a tenth
 
 
 class Probe(NamedTuple):
+    row: int
+    """Among the gallery's images, and on from there among the other photos."""
     label: str
-    query: np.ndarray
-    unknown: np.ndarray
-    """The rows of its nearest images outside its label."""
-    own: np.ndarray
-    """The rows of its label that it may find. Without any, it cannot ask as a known query."""
+    is_known: bool
+    evidence: Evidence
 
 
-class ProbedGallery:
-    """Labelled unit vectors. `usual_spread` counts while there are too few to show their own."""
+Verify = Callable[[int, np.ndarray, np.ndarray], tuple | None]
+"""A probe's row, its nearest rows and the hidden ones -> its Shortlist's rows, `local` and
+`is_mirrored`. None if the probe's file cannot be read.
+"""
 
-    def __init__(self, vectors: np.ndarray, labels: np.ndarray, usual_spread: float) -> None:
-        self.vectors, self.labels, self._usual_spread = vectors, labels, usual_spread
-        names, self._classes = np.unique(labels, return_inverse=True)
-        self._numbers = {name: number for number, name in enumerate(names.tolist())}
-        self.members = dict(zip(self._numbers, rows_by_class(self._classes), strict=False))
-        self.members.pop(NO_LABEL, None)
-        self.correction = Correction.none(vectors.shape[1])
-        self._summaries: dict[str, LabelSummary] = {}
 
-    def corrected(self, correction: Correction) -> "ProbedGallery":
-        """It retrieves the same images, and judges them by their corrected vectors."""
-        other = copy(self)
-        other.correction, other._summaries = correction, {}
-        vars(other).pop("scale", None)
-        return other
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    """Unit vectors with their labels, and with their sightings as `groups` where those are known.
+
+    The first `size` are the gallery's images. The others only ask: the next `samples` are sample
+    queries, which also teach the whitening, and any after those are the model's held-out vectors.
+    """
+
+    photos: Embeddings
+    size: int
+    samples: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        images: Embeddings,
+        samples: Embeddings | None = None,
+        held_out: Embeddings | None = None,
+    ) -> "Gallery":
+        parts = [images, *(part for part in (samples, held_out) if part)]
+        vectors = np.vstack([x.vectors for x in parts]) if parts[1:] else images.vectors
+        labels = np.concatenate([x.labels for x in parts])
+        groups = [np.full(len(x), "") if x.groups is None else x.groups for x in parts]
+        photos = Embeddings(vectors, labels, groups=np.concatenate(groups))
+        return cls(photos, len(images), len(samples or ()))
 
     @cached_property
-    def scale(self) -> GalleryScale:
-        every = list(self.members.values())
-        groups = [every[x][-MOST_A_LABEL:] for x in sample(np.arange(len(every)), _LABELS_MEASURED)]
-        if not groups:
-            return GalleryScale(np.zeros(self.vectors.shape[1], "f"), self._usual_spread, 0, 1)
-        sizes, count = np.array([len(rows) for rows in groups]), len(groups)
-        means = np.stack([self._at(rows).mean(axis=0, dtype=np.float64) for rows in groups])
-        centre, squared = means.mean(axis=0), (means**2).sum(axis=1)
-        between = (count**2 * centre @ centre - squared.sum()) / max(count * (count - 1), 1)
-        own, usual = np.log([max(1 - between, 1e-4), self._usual_spread])
-        spread = np.exp(own + (usual - own) * _SPREAD_WORTH / (_SPREAD_WORTH + (count - 1) ** 2))
-        tightness = (sizes * squared - 1).sum() / max((sizes - 1).sum(), 1)
-        return GalleryScale(
-            centre.astype(np.float32), float(spread), float(tightness), float(np.mean(sizes**-0.5))
+    def classes(self) -> np.ndarray:
+        return np.unique(self.photos.labels, return_inverse=True)[1]
+
+    @property
+    def share_of_single_sightings(self) -> float:
+        """Of the gallery's labels, those that can give no known probe."""
+        classes, can_ask = self.classes[: self.size], self._rounds[1][: self.size] >= 0
+        return 1 - len(np.unique(classes[can_ask])) / max(len(np.unique(classes)), 1)
+
+    def space(self, is_hidden: np.ndarray | None = None) -> Space:
+        rows = self._whitened_rows
+        rows = rows if is_hidden is None else rows[~is_hidden[rows]]
+        vectors, labels = self.photos.vectors[rows], self.photos.labels[rows]
+        width, own = vectors.shape[1], rows < self.size
+        # The origin counts as one more label, so that even a single picture has a direction.
+        origin = np.zeros((-(-len(rows) // max(len(set(labels.tolist())), 1)) or 1, width))
+        fitted = fit_whitening(
+            np.vstack([vectors, origin]), np.append(labels, [NO_LABEL] * len(origin))
         )
+        mean, matrix = fitted or (np.zeros(width, np.float32), np.eye(width, dtype=np.float32))
+        classes = self.classes[rows]
+        chosen = sample(np.unique(classes[own & (labels != NO_LABEL)]), _COHORT)
+        members = own & (classes == chosen[:, None])
+        used, sizes = members.any(axis=0), members.sum(axis=1)
+        sums = members[:, used].astype(np.float32) @ unit_length((vectors[used] - mean) @ matrix)
+        pairs = np.square(sums).sum(axis=1) / sizes - 1
+        return Space(mean, matrix, unit_length(sums), pairs.sum() / max((sizes - 1).sum(), 1))
 
-    def images(self, most: int) -> Embeddings:
-        rows = sample(np.flatnonzero(self.labels != NO_LABEL), most)
-        return Embeddings(self.vectors[rows], self.labels[rows])
+    def probes(self, most: int = MOST_PROBES, verify: Verify | None = None) -> list[Probe]:
+        """`most` photos of each kind ask as unknown queries and, where they can, as known ones."""
+        asking, (label_rounds, sighting_rounds) = self._asking(most), self._rounds
+        is_asking = np.isin(np.arange(len(self.photos)), asking)
+        may_hide = np.isin(self.classes, self.classes[asking])
+        found: list[Probe] = []
+        for number in range(_ROUNDS):
+            is_hidden = may_hide & ((label_rounds == number) | (sighting_rounds == number))
+            rows = np.flatnonzero(is_hidden & is_asking)
+            if len(rows) and not is_hidden[: self.size].all():
+                found += self._ask(rows, is_hidden, verify)
+        return found
 
-    def summary_of(self, label: str) -> LabelSummary:
-        if label not in self._summaries:
-            self._summaries[label] = self._summary(self.members[label])
-        return self._summaries[label]
-
-    def probes(self, queries: Embeddings, are_its_own: bool = False) -> Iterator[Probe]:
-        """The gallery's own images do not find their near-duplicates, as a new photo would not."""
-        if not (len(queries) and len(self.vectors)):
-            return
-        classes = np.array([self._numbers.get(label, -1) for label in queries.labels.tolist()])
-        found = nearest_unit(
-            queries.vectors,
-            self.vectors,
-            min(NEIGHBOURS, len(self.vectors)),
-            lambda i, j: classes[i] == self._classes[j],
+    def _ask(
+        self, rows: np.ndarray, is_hidden: np.ndarray, verify: Verify | None
+    ) -> Iterator[Probe]:
+        vectors, labels = self.photos.vectors, self.photos.labels
+        space, hidden = self.space(is_hidden), np.flatnonzero(is_hidden[: self.size])
+        is_known = np.isin(self.classes[rows], self.classes[: self.size][~is_hidden[: self.size]])
+        nearest, cosines = nearest_unit(
+            vectors[rows],
+            vectors[: self.size],
+            min(NEIGHBOURS, self.size),
+            lambda query, image: is_hidden[image] | (query < 0),
         )
-        too_near = 1 - NEAR_DUPLICATE * (1 - self.scale.tightness) if are_its_own else 1
-        for label, query, rows, scores in zip(queries.labels, queries.vectors, *found, strict=True):
-            own = sample(self.members.get(label, rows[:0]), _MOST_SEARCHED_A_LABEL)
-            own = own[self.vectors[own] @ query < min(too_near, SAME_PICTURE)]
-            yield Probe(
-                str(label), query, rows[(rows != NO_NEIGHBOUR) & (scores < SAME_PICTURE)], own
-            )
+        # One picture under two labels is no impostor to itself.
+        is_usable = (nearest != NO_NEIGHBOUR) & (cosines < SAME_PICTURE)
+        met = np.union1d(rows, nearest[is_usable])
+        whitened = space.whitened(vectors[met])
+        for row, known, near, usable in zip(rows, is_known, nearest, is_usable, strict=True):
+            near, local = near[usable], []
+            if not len(near):
+                continue
+            ready: np.ndarray | None = whitened[np.searchsorted(met, np.append(row, near))]
+            if verify:
+                if not (verified := verify(row, near, hidden)):
+                    continue
+                (near, *local), ready = verified, None
+            found = Shortlist(vectors[row, None], vectors[near], labels[near].tolist(), *local)
+            if (evidence := space.evidence(found, ready)).candidates:
+                yield Probe(int(row), str(labels[row]), bool(known), evidence)
 
-    def as_unknown(self, probe: Probe) -> Neighbourhood:
-        return self._around(probe.query, probe.unknown, self.summary_of)
+    def _asking(self, most: int) -> np.ndarray:
+        """Of few enough labels that hiding them leaves a large gallery nearly whole."""
+        kinds = np.split(np.arange(len(self.photos)), [self.size, self.size + self.samples])
+        labelled = (rows[self.photos.labels[rows] != NO_LABEL] for rows in kinds)
+        return np.concatenate([self._of_some_labels(rows, most, most) for rows in labelled])
 
-    def as_known(self, probe: Probe) -> Neighbourhood:
-        rows = np.concatenate([probe.own, probe.unknown])
-        rows = rows[np.argsort(-(self.vectors[rows] @ probe.query), kind="stable")[:NEIGHBOURS]]
-        own = self._summary(probe.own)
-        return self._around(
-            probe.query, rows, lambda label: own if label == probe.label else self.summary_of(label)
-        )
+    @cached_property
+    def _whitened_rows(self) -> np.ndarray:
+        images, samples = np.split(np.arange(self.size + self.samples), [self.size])
+        most = _WHITENED_IMAGES
+        chosen = self._of_some_labels(images, most // 3, most)
+        return np.concatenate([chosen, sample(samples, most)])
 
-    def _around(
-        self, query: np.ndarray, rows: np.ndarray, summary_of: Callable[[str], LabelSummary]
-    ) -> Neighbourhood:
-        corrected = self.correction.of_queries(query[None])[0]
-        return Neighbourhood(corrected, self.labels[rows].tolist(), self._at(rows), summary_of)
+    def _of_some_labels(self, rows: np.ndarray, labels: int, most: int) -> np.ndarray:
+        if len(rows) > most:
+            rows = rows[np.isin(self.classes[rows], sample(np.unique(self.classes[rows]), labels))]
+        return sample(rows, most)
 
-    def _summary(self, rows: np.ndarray) -> LabelSummary:
-        return LabelSummary.of(self._at(rows[-MOST_A_LABEL:]), self.scale)
+    @cached_property
+    def _rounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each photo, the round that hides its label and the one that hides its sighting.
 
-    def _at(self, rows: np.ndarray) -> np.ndarray:
-        return self.correction.of_gallery(self.vectors[rows])
+        Neither depends on the samples, so that one more of them changes no other probe.
+        """
+        labels, groups = self.photos.labels.tolist(), self.photos.groups.tolist()
+        label_rounds, sighting_rounds = np.full((2, len(labels)), -1)
+        members = [rows.tolist() for rows in rows_by_class(self.classes) if len(rows)]
+        held = (rows for rows in members if rows[0] < self.size)
+        places = {rows[0]: place for place, rows in enumerate(held)}
+        for rows in members:
+            name = labels[rows[0]].encode(errors="surrogatepass")
+            label_rounds[rows] = own = places.get(rows[0], zlib.crc32(name)) % _ROUNDS
+            numbers: dict[str | int, int] = {}
+            sightings = [numbers.setdefault(groups[row] or row, len(numbers)) for row in rows]
+            in_gallery = {x for x, row in zip(sightings, rows, strict=True) if row < self.size}
+            for row, sighting in zip(rows, sightings, strict=True):
+                if in_gallery - {sighting} if len(in_gallery) < 2 else True:
+                    sighting_rounds[row] = (own + 1 + sighting % (_ROUNDS - 1)) % _ROUNDS
+        return label_rounds, sighting_rounds

@@ -8,20 +8,22 @@ import threading
 from collections.abc import Collection
 
 from metric_learning.errors import InputError, RunError
+from metric_learning.index.decision.calibration_data import CalibrationData
 from metric_learning.index.decision.stored_rule import StoredRule, is_rule_due, keep_rule
-from metric_learning.index.local.upkeep import describe_gallery, refit_local_features
+from metric_learning.index.local.trial import try_local_features
+from metric_learning.index.local.upkeep import describe_gallery
 from metric_learning.index.review.confusions import (
     Confusion,
     confusions,
     confusions_of,
     warn_of_confusions,
 )
-from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.store.base import Store
 
 # A change to less than this share of a large gallery does not wait for the fit that it makes due.
-_SMALL_SHARE, _LARGE_GALLERY = 0.01, 2000
-_MOST_CHECKED_SINGLY = 100
+_SMALL_SHARE = 0.01
+_LARGE_GALLERY = 2000  # images
+_MOST_CHECKED_SINGLY = 100  # new labels; for more, comparing all labels is quicker
 
 logger = logging.getLogger(__name__)
 
@@ -79,21 +81,25 @@ class Refitter:
 
     def _refit(self) -> dict[str, Confusion]:
         with self._fitting:
+            embedder, fingerprint = self._rule.model.current()
             with self._store.searching() as tables:
-                state, (ids, vectors, labels) = tables.state, tables.everything()
-            images = Embeddings(vectors, labels)
-            if not (fitted := self._rule.fitted(state.fingerprint, ids, images)):
-                return {}  # the rebuild that came between fits anew
-            (rule, stand_ins), found = fitted, confusions(vectors, labels)
+                if tables.state.fingerprint != fingerprint:
+                    return {}  # the rebuild that came between fits anew
+                data = CalibrationData.with_samples(self._store, tables, embedder.model)
+                state, found = tables.state, confusions(*tables.everything()[1:])
+            try_local_features(self._store, data)
+            with self._store.searching() as tables:
+                if tables.state.fingerprint != fingerprint:
+                    return {}
+                probes = data.probes(tables, self._rule.shortlister)
+            rule = data.fit(probes)
             with self._store.writing() as tables:
                 now = tables.state
                 if now.model_name != state.model_name or (now.changes_at_fit or 0) > state.changes:
                     return found  # another writer's fit is newer
-                keep_rule(tables, rule, state.changes)
-                stand_ins.keep(tables)
+                keep_rule(tables, rule, state.images, len(data.samples), state.changes)
                 tables.labels.set_confusions({label: each.other for label, each in found.items()})
-            refit_local_features(self._store, ids, images)
-            del vectors, images
+            del data
             if now.approximate:
                 self._store.fit_search_structure()
             return found

@@ -1,155 +1,116 @@
-"""Finds out whether local features help a gallery, from a few queries whose answers are known."""
+"""Finds out whether local features help a gallery. It describes only the pictures that it needs."""
 
-from collections.abc import Callable, Iterator, Sequence
+import json
+from collections.abc import Sequence
 from contextlib import suppress
-from copy import copy
-from dataclasses import replace
-from functools import cache, partial
-from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from metric_learning.index.decision.probes import Probe, ProbedGallery
-from metric_learning.index.description.pictures import local_features_of, small_picture
-from metric_learning.index.local.evidence import local_evidence
-from metric_learning.index.local.fusion import CLEAR_EVIDENCE, USUAL_WEIGHT, fit_weight
-from metric_learning.index.local.matching import match_points
-from metric_learning.index.local.shortlist import VERIFIED_NEAREST, LocalUse
-from metric_learning.inference.local_features import LocalFeatures, describe_locally
-from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.index.decision.calibration_data import CalibrationData
+from metric_learning.index.decision.probes import Probe
+from metric_learning.index.description.pictures import local_features_of
+from metric_learning.index.local.upkeep import chosen, describe_gallery, may_try, set_local_features
+from metric_learning.index.local.verification import CLEAR_EVIDENCE, compare
+from metric_learning.inference.local_features import LocalFeatures
+from metric_learning.metrics.task import sample
 from metric_learning.readers.decode import UnreadableImage
-from metric_learning.readers.images import Images
-from metric_learning.readers.made_views import made_view
+from metric_learning.readers.stored import StoredImages, replaced_files
+from metric_learning.store.base import Store
 
-_LEAST_QUERIES, _MOST_QUERIES, _MISTAKES_TRIED, _VIEWS_TRIED = 20, 100, 20, 24
-_LEAST_ERROR, _LEAST_RESCUED, _LEAST_RECOGNISED = 0.05, 0.15, 0.25
-_OWN_CANDIDATES, _VIEW_SIZE = 2, (400, 300)
-_IMPOSTOR_EVIDENCE = 5, 80
-"""Its least and its most. More than that is one thing under two labels, and no impostor."""
-_NO_FEATURES = describe_locally(Image.new("L", (1, 1)))
-
-Pictured = Callable[[int], Images]
-"""A row's picture, as the only one of these images."""
-
-
-class Asking(NamedTuple):
-    probe: Probe
-    features: Callable[[], LocalFeatures]
+_TRIED = "local trial"  # a setting in the store
+_SETTLED = (1000, 300)  # images and samples; up to so many, each doubling brings a new trial
+_LEAST_PROBES = 20  # known ones, to judge by
+_TRIED_PHOTOS = 24
+_OWN_IMAGES = 2  # of a probe's label, the nearest ones that it is compared with
+_LEAST_ERROR = 0.05  # of the known probes; with fewer mistakes there is little to gain
+_LEAST_RESCUED = 0.15  # of those mistakes
+_TEXTURED_KEYPOINTS = 100  # in a picture
+_LEAST_TEXTURED = 0.25  # of the pictures
 
 
-class LocalTrial:
-    """It describes only the pictures that it needs, and stops as soon as the answer is clear."""
-
-    def __init__(self, images: Embeddings, picture_of: Pictured) -> None:
-        # An image without a label may show anything, so each counts as a thing of its own.
-        labels = [label or f"\0{row}\1" for row, label in enumerate(images.labels.tolist())]
-        self._gallery = ProbedGallery(images.vectors, np.array(labels), 1)
-        self._picture_of, self.described = picture_of, dict[int, LocalFeatures]()
-        self._order = np.random.default_rng(0).permutation(len(images))[: 3 * _MOST_QUERIES]
-
-    def run(self, samples: Embeddings | None, sample_of: Pictured, is_forced: bool) -> LocalUse:
-        asking, source = self._samples(samples, sample_of), "the sample queries"
-        if len(asking) < _LEAST_QUERIES:
-            asking, source = self._own_images(), "the gallery's own images"
-        if len(asking) < _LEAST_QUERIES:
-            return self._on_views(is_forced)
-        mistakes = [each for each in asking if not self._vectors_suffice(each.probe)]
-        if not is_forced and len(mistakes) < _LEAST_ERROR * len(asking):
-            return LocalUse(reason=f"the vectors leave little to gain on {source}")
-        no_help = LocalUse(reason=f"they did not help {source}")
-        rescued = (self._is_recognised(each) for each in mistakes[:_MISTAKES_TRIED])
-        if not is_forced and np.mean([*rescued]) < _LEAST_RESCUED:
-            return no_help
-        *known, impostors = self._evidence(asking[:_MOST_QUERIES])
-        if weight := fit_weight(*known):
-            return LocalUse(weight, impostors, True, f"they helped {source}")
-        return replace(no_help, weight=USUAL_WEIGHT * is_forced, impostor_evidence=impostors)
-
-    def _on_views(self, is_forced: bool) -> LocalUse:
-        """A view shows the very same surface, so it proves only that there is texture to match."""
-        asking = list(islice(self._views(), _VIEWS_TRIED))
-        recognised = sum(map(self._is_recognised, asking))
-        if not is_forced and recognised <= _LEAST_RECOGNISED * len(asking):
-            return LocalUse(reason="the pictures have too little texture")
-        return LocalUse(
-            USUAL_WEIGHT, self._evidence(asking)[-1], reason="the pictures have texture"
-        )
-
-    def _samples(self, samples: Embeddings | None, sample_of: Pictured) -> list[Asking]:
-        if not samples:
-            return []
-        rows = np.random.default_rng(0).permutation(len(samples))[: 3 * _MOST_QUERIES].tolist()
-        probes = zip(rows, self._gallery.probes(samples.take(np.array(rows))), strict=True)
-        describe = cache(lambda row: _described(sample_of, row))
-        return [Asking(x, partial(describe, row)) for row, x in probes if len(x.own)]
-
-    def _own_probes(self) -> Iterator[tuple[int, Probe]]:
-        own = Embeddings(self._gallery.vectors[self._order], self._gallery.labels[self._order])
-        return zip(self._order.tolist(), self._gallery.probes(own, are_its_own=True), strict=True)
-
-    def _own_images(self) -> list[Asking]:
-        probes = self._own_probes()
-        return [Asking(x, partial(self._of, row)) for row, x in probes if len(x.own)]
-
-    def _views(self) -> Iterator[Asking]:
-        for row, probe in self._own_probes():
-            with suppress(UnreadableImage):
-                pixels = np.asarray(small_picture(self._picture_of(row), 0, 2 * max(_VIEW_SIZE)))
-                view = made_view(pixels, _VIEW_SIZE, np.random.default_rng(row))
-                features = (
-                    describe_locally(Image.fromarray(view)) if self._of(row) else _NO_FEATURES
-                )
-                yield Asking(probe._replace(own=np.array([row])), partial(copy, features))
-
-    def _of(self, row: int) -> LocalFeatures:
-        if row not in self.described:
-            self.described[row] = _described(self._picture_of, row)
-        return self.described[row]
-
-    def _cosines(self, probe: Probe, rows: Sequence[int] | np.ndarray) -> np.ndarray:
-        return self._gallery.vectors[rows] @ probe.query
-
-    def _vectors_suffice(self, probe: Probe) -> bool:
-        wrong = self._cosines(probe, probe.unknown[:1]).max(initial=-1)
-        return bool(self._cosines(probe, probe.own).max() > wrong)
-
-    def _own_candidates(self, probe: Probe) -> list[int]:
-        """They stand in for what the votes would nominate."""
-        return probe.own[np.argsort(-self._cosines(probe, probe.own))[:_OWN_CANDIDATES]].tolist()
-
-    def _is_recognised(self, asking: Asking) -> bool:
-        rows = self._own_candidates(asking.probe)
-        matches = match_points(asking.features(), [self._of(row) for row in rows])
-        return bool(local_evidence(matches, [None] * len(rows)).max() >= CLEAR_EVIDENCE / 3)
-
-    def _evidence(self, asking: list[Asking]) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-        """The candidates' cosines, evidence and rightness; and the evidence that impostors get."""
-        shape = len(asking), VERIFIED_NEAREST + _OWN_CANDIDATES
-        cosines, evidence, right = np.full(shape, -np.inf), np.zeros(shape), np.zeros(shape, bool)
-        impostors = [0.0]
-        for place, (probe, features) in enumerate(asking):
-            others = probe.unknown[:VERIFIED_NEAREST].tolist()
-            rows = others + self._own_candidates(probe)
-            matches = match_points(features(), [self._of(row) for row in rows])
-            labels = self._gallery.labels[rows].tolist()
-            cosines[place, : len(rows)] = self._cosines(probe, rows)
-            evidence[place, : len(rows)] = local_evidence(matches, labels)
-            right[place, len(others) : len(rows)] = True
-            alone = local_evidence(matches[: len(others)], labels[: len(others)])
-            are_labelled = [x[0] != "\0" and probe.label[0] != "\0" for x in labels[: len(others)]]
-            impostors.append(alone[are_labelled].max(initial=0))
-        return (
-            cosines,
-            evidence,
-            right,
-            float(np.clip(np.quantile(impostors, 0.97), *_IMPOSTOR_EVIDENCE)),
-        )
+class _Unreadable(Exception):
+    """A picture that the trial needs cannot be read now, so it cannot decide."""
 
 
-def _described(picture_of: Pictured, row: int) -> LocalFeatures:
-    try:
-        return local_features_of(picture_of(row), 0)
-    except UnreadableImage:
-        return _NO_FEATURES
+def try_local_features(store: Store, data: CalibrationData) -> None:
+    """Decides again if the gallery or its samples have doubled, and describes what is new."""
+    with store.reading() as tables:
+        choice, is_allowed = chosen(tables), may_try(tables)
+        before = json.loads(tables.setting(_TRIED) or "null")
+    counts = [data.gallery.size, data.gallery.samples + _LEAST_PROBES // 2]
+    sizes = zip(counts, before or (), _SETTLED, strict=False)
+    has_grown = before is None or any(2 * old <= new and old < most for new, old, most in sizes)
+    if choice is not None:
+        set_local_features(store, choice, "as --local_features chose")
+    elif is_allowed and has_grown and data.gallery.size:
+        trial = _Trial(store, data)
+        try:
+            set_local_features(store, *trial.outcome(), trial.described)
+        except _Unreadable:
+            return
+        with store.writing() as tables:
+            tables.set_setting(_TRIED, json.dumps(counts).encode())
+    else:
+        describe_gallery(store, None)
+
+
+class _Trial:
+    def __init__(self, store: Store, data: CalibrationData) -> None:
+        self._store, self._data = store, data
+        self.described: dict[int, LocalFeatures] = {}
+
+    def outcome(self) -> tuple[bool, str]:
+        """Samples can only turn them on: people confirm what is right, which proves little."""
+        gallery = self._data.gallery
+        known = [probe for probe in gallery.probes() if probe.is_known]
+        own = [probe for probe in known if probe.row < gallery.size]
+        samples = [probe for probe in known if probe.row >= gallery.size]
+        if len(samples) >= _LEAST_PROBES and self._rescue_mistakes(samples):
+            return True, "they helped the sample queries"
+        if len(own) >= _LEAST_PROBES:
+            helps = self._rescue_mistakes(own)
+            return helps, f"they {'helped' if helps else 'did not help'} the gallery's own images"
+        rows = sample(np.arange(gallery.size), _TRIED_PHOTOS)
+        textured = [
+            len(x) >= _TEXTURED_KEYPOINTS for x in map(self._features, rows) if x is not None
+        ]
+        helps = _share(textured, len(rows)) > _LEAST_TEXTURED
+        return helps, f"the pictures have {'texture' if helps else 'too little texture'}"
+
+    def _rescue_mistakes(self, probes: Sequence[Probe]) -> bool:
+        mistakes = [probe for probe in probes if probe.evidence.candidates[0] != probe.label]
+        if len(mistakes) < _LEAST_ERROR * len(probes):
+            return False
+        tried = [mistakes[x] for x in sample(np.arange(len(mistakes)), _TRIED_PHOTOS)]
+        rescued = [x for x in map(self._is_recognised, tried) if x is not None]
+        return _share(rescued, len(tried)) >= _LEAST_RESCUED
+
+    def _is_recognised(self, probe: Probe) -> bool | None:
+        gallery, photos = self._data.gallery, self._data.gallery.photos
+        rows = np.flatnonzero(photos.labels[: gallery.size] == probe.label)
+        sighting = photos.groups[probe.row]
+        rows = rows[(rows != probe.row) & ((photos.groups[rows] != sighting) | (not sighting))]
+        rows = rows[np.argsort(-photos.vectors[rows] @ photos.vectors[probe.row])[:_OWN_IMAGES]]
+        query, *others = features = [*map(self._features, [probe.row, *rows])]
+        if any(each is None for each in features):
+            return None
+        evidence = compare(query, others, [None] * len(others)).evidence  # type: ignore[arg-type]
+        return bool(evidence.max(initial=0) >= CLEAR_EVIDENCE / 3)
+
+    def _features(self, row: int) -> LocalFeatures | None:
+        """None if its picture cannot be read, or has changed."""
+        if row >= self._data.gallery.size:
+            return self._data.sample_features(row)
+        if (id := int(self._data.ids[row])) not in self.described:
+            with self._store.reading() as tables:
+                found = [*tables.images.by_id([id]).values()]
+            if found and not replaced_files(found):
+                with suppress(UnreadableImage):
+                    self.described[id] = local_features_of(StoredImages.of(self._store, found), 0)
+        return self.described.get(id)
+
+
+def _share(outcomes: Sequence[bool], tried: int) -> float:
+    if 2 * len(outcomes) <= tried:
+        raise _Unreadable
+    return sum(outcomes) / len(outcomes)
