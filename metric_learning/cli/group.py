@@ -32,7 +32,7 @@ def run(arguments: Arguments) -> None:
         )
     from metric_learning.atomic import replacing
     from metric_learning.index.review.grouping import group
-    from metric_learning.readers.cells import own_table
+    from metric_learning.readers.cells import Entry, own_table
     from metric_learning.readers.layouts import read_images
     from metric_learning.readers.verify import verified
     from metric_learning.writable import check_writable
@@ -48,7 +48,7 @@ def run(arguments: Arguments) -> None:
     found = group(
         images, options.pop("checkpoint", None), local_features=arguments.local_features, **options
     )
-    rows = [
+    rows: list[Entry] = [
         (os.path.abspath(images.paths[row]), label, [*(images.box(row) or ())], {})
         for row, label in enumerate(found.labels)
     ]

@@ -177,8 +177,11 @@ class Index:
         return _warned(self.apply(editing.Purge(ids))).details["purged"]
 
     def review(self, first_id: int, second_id: int, same: bool | None) -> None:
-        """Records whether two images show the same thing; None forgets it. No label changes."""
-        self.apply(DecidePair(first_id, second_id, same, settle=True, relabel=False))
+        """Records whether two images show the same thing; None forgets it.
+
+        Unnamed photos join or part accordingly. No named label is split or joined.
+        """
+        self.apply(DecidePair(first_id, second_id, same, settle=True, confirm=False))
 
     def undo(
         self, change: int | None = None, *, skip_unreadable: bool = False, key: str | None = None
@@ -464,7 +467,7 @@ class Index:
     def reviews(self) -> dict[tuple[int, int], bool]:
         """The latest decision on each pair of ids, the lower first."""
         with self._store.reading() as tables:
-            return {(each.low, each.high): each.same for each in tables.reviews.listed()}
+            return {pair: each[-1].same for pair, each in tables.reviews.by_pair().items()}
 
     def pairs_to_review(
         self, kind: str | None = None, limit: int = 10, reviewer: str = ""
@@ -473,11 +476,16 @@ class Index:
         return self._review.pending(kind, checked_count(limit, "limit"), reviewer)
 
     def decisions(
-        self, reviewer: str | None = None, *, offset: int = 0, limit: int | None = None
+        self,
+        reviewer: str | None = None,
+        *,
+        containing: str = "",
+        offset: int = 0,
+        limit: int | None = None,
     ) -> list[dict[str, Any]]:
         """The review's past decisions, newest first."""
         with self._store.reading() as tables:
-            return past_decisions(tables, tables.reviews.newest(reviewer, *_page(offset, limit)))
+            return past_decisions(tables, reviewer, containing, *_page(offset, limit))
 
     def info(self) -> dict[str, Any]:
         """What `index info --json` prints."""

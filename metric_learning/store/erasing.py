@@ -71,7 +71,15 @@ def drop_unused_models(tables: Tables) -> None:
 def keep_only_the_gallery(tables: Tables) -> None:
     """And what was fitted to it: no trash, samples, history, sources or decisions."""
     erase(tables, tables.trash.times(), tables.samples.listed(with_removed=True))
-    for name in ("changes", "edits", "requests", "sources", "tombstones", "reviews"):
+    for name in (
+        "changes",
+        "edits",
+        "requests",
+        "sources",
+        "tombstones",
+        "reviews",
+        "review_moves",
+    ):
         tables.sql.run(f"DELETE FROM gallery_{name}")
     drop_unused_models(tables)
 

@@ -49,7 +49,7 @@ class Tables(ABC):
         self.images = ImageTable(sql, self.labels, home)
         self.trash, self.tombstones = TrashTable(sql), TombstoneTable(sql)
         self.sources = SourceTable(sql, self.history, self.images, home)
-        self.reviews = ReviewTable(sql, self.history)
+        self.reviews = ReviewTable(sql, self.history, self.labels)
         self.samples = SampleTable(sql, self.history, self.labels)
         self.features = FeatureTable(sql, lambda: self.state.revision + 1)
         self.originals, self.bundles = OriginalTable(sql, files), BundleTable(sql, files)

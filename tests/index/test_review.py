@@ -55,13 +55,15 @@ def is_same(first, second):
     return (first - 1) // 5 == (second - 1) // 5
 
 
-def answer_all(store, judge=is_same):
+def answer_all(store, answer=is_same, truth=None):
     queue, asked = queue_of(store), []
     while pairs := pairs_of(queue, limit=1000):
         assert len(pairs) == queue.pending(None, 0, "")["to_go"]
         assert set(pairs[0]) not in asked
         asked.append(set(pairs[0]))
-        apply(store, DecidePair(*pairs[0], judge(*pairs[0])))
+        same = answer(*pairs[0])
+        label = truth[pairs[0][0] - 1] if truth and same else None
+        apply(store, DecidePair(*pairs[0], same, label=label))
     return queue.pending(None, 10, "")
 
 
@@ -92,7 +94,7 @@ def test_loose_photos_take_the_names_there_are_and_a_wrong_label_is_fixed(galler
     store = gallery(["b", *(None if row % 5 > 3 else x for row, x in enumerate(names) if row)])
     (suspect,) = pairs_of(queue_of(store), kind="suspect")
     assert suspect[0] == 1 and is_same(*suspect)
-    answer_all(store)
+    answer_all(store, truth=names)
     assert labels_in(store) == names
 
 
@@ -116,8 +118,8 @@ def test_a_rejected_pair_stays_rejected_when_one_photo_is_deleted(gallery):
     ((loose, other),) = pairs_of(queue)
     for edit in (DecidePair(loose, other, False), Remove(other), Purge()):
         apply(store, edit)
-        for asking in (queue, queue_of(store)):
-            assert [second <= 5 for _, second in pairs_of(asking)] == [True]
+        for each in (queue, queue_of(store)):
+            assert [second <= 5 for _, second in pairs_of(each)] == [True]
 
 
 def test_reviewers_get_their_own_pairs(gallery):
@@ -135,10 +137,12 @@ def test_a_disagreement_is_shown_and_a_decision_can_be_changed(gallery):
     apply(store, Undo(apply(store, DecidePair(*pair, True, "A")).change))
     assert queue.pending(None, 10, "") == start
     apply(store, DecidePair(*pair, True, "A"))
-    assert apply(store, DecidePair(*pair, False, "B", (None, "b"))).details["disputed"]
-    assert (labels_in(store)[-1], pairs_of(queue, kind="disputed")) == ("b", [pair[::-1]])
+    assert apply(store, DecidePair(*pair, False, "B", (None, "b"), confirm=True)).details[
+        "disputed"
+    ]
+    assert (labels_in(store)[-1], pairs_of(queue, kind="disputed")) == (None, [pair[::-1]])
     with store.reading() as tables:
-        listed = past_decisions(tables, tables.reviews.newest(None, 0, 9))
+        listed = past_decisions(tables, None, "", 0, 9)
     assert [(x["reviewer"], x["same"], x["disputed"]) for x in listed] == [
         *(("B", False, True), ("A", True, True))
     ]

@@ -1,7 +1,6 @@
 """Reverses one entry of the history, and leaves alone what was changed since."""
 
 import base64
-import json
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from metric_learning.errors import Conflict, InputError
 from metric_learning.index.changes import wording
 from metric_learning.index.changes.editing import NO_VECTOR, skip, with_attributes
 from metric_learning.index.changes.history import PURGE, Done, Edit, Skipped, UnknownChange
+from metric_learning.index.changes.identities import follow_undone
 from metric_learning.index.changes.rebuilding import NewVectors, embed_trash
 from metric_learning.index.model import IndexModel
 from metric_learning.messages import quoted
@@ -80,6 +80,11 @@ def reverse(tables: Tables, edits: list[EditedValue], is_rename: bool = False) -
     by_kind = defaultdict(list)
     for edit in edits:
         by_kind[edit.kind].append(edit)
+    for decision in by_kind.pop(history.REVIEW, []):
+        if not tables.reviews.reverse(decision):
+            return [Skipped(_SINCE, "The pair was decided again since.")]
+        if follow_undone(tables, decision):
+            return []
     labels = by_kind.pop(history.LABEL, [])
     skipped = _reverse_renames(tables, [x for x in labels if RETIRED not in x[2:]], is_rename)
     skipped += _reverse_images(tables, by_kind.pop(history.IMAGE, []))
@@ -220,15 +225,6 @@ def _reverse_source(tables: Tables, edit: EditedValue) -> str:
     return ""
 
 
-def _reverse_review(tables: Tables, edit: EditedValue) -> str:
-    low, high, reviewer = json.loads(edit.subject)
-    now = tables.reviews.of_pair(low, high).get(reviewer)
-    if (now and now.same) != (edit.after and edit.after["same"]):
-        return "The pair was decided again since."
-    tables.reviews.set(low, high, reviewer, **(edit.before or {"same": None}))
-    return ""
-
-
 def _reverse_setting(tables: Tables, edit: EditedValue) -> str:
     before, after = (None if x is None else base64.b64decode(x) for x in (edit.before, edit.after))
     if tables.setting(edit.subject) != after:
@@ -255,7 +251,6 @@ def _reverse_model(tables: Tables, edit: EditedValue) -> str:
 _REVERSERS: dict[str, Callable[[Tables, EditedValue], str]] = {
     history.SAMPLE: _reverse_sample,
     history.SOURCE: _reverse_source,
-    history.REVIEW: _reverse_review,
     history.SETTING: _reverse_setting,
     history.SEARCH: _reverse_search_method,
     history.MODEL: _reverse_model,

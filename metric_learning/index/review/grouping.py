@@ -74,7 +74,7 @@ def group(
 
 def _untuned(parts: list[Images], options: dict[str, Any]) -> Embedder:
     if options.keys() - RuntimeOptions.model_fields.keys():  # they describe a model
-        return Embedder.load(**{"model": "DINOv2-small"} | options)
+        return Embedder.load(model=options.pop("model", "DINOv2-small"), **options)
     unlabelled = replace(max(parts, key=len), labels=None)
     choice = choose_backbone(unlabelled, validated(RuntimeOptions, options))
     logger.info("%s", choice.summary)

@@ -1,11 +1,11 @@
 """Which photos are worth showing side by side. Arrays in, pairs of rows out."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from metric_learning.index.changes.identities import is_unnamed
 from metric_learning.index.review.grouping import group_vectors
 from metric_learning.metrics.suspects import misfits
 
@@ -32,15 +32,6 @@ class Link(NamedTuple):
     @classmethod
     def of(cls, kind: str, first: int, second: int, score: float, weight: float) -> "Link":
         return cls(KINDS.index(kind), -weight, first, second, score)
-
-
-def numbered_label(number: int) -> str:
-    return f"identity {number}"
-
-
-def is_unnamed(label: str) -> bool:
-    """No label, or one that the review made, and so may merge with another."""
-    return not label or re.fullmatch(r"identity \d+", label) is not None
 
 
 def find_links(vectors: np.ndarray, labels: Sequence[str]) -> list[Link]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from metric_learning.index.changes.identities import is_unnamed
 from metric_learning.index.review.links import (
     GROUP,
     KINDS,
@@ -14,14 +15,13 @@ from metric_learning.index.review.links import (
     UNLABELLED,
     Link,
     find_links,
-    is_unnamed,
 )
 from metric_learning.metrics.embeddings import unit_length
+from metric_learning.store.reviews import Pair, PairDecision, verdicts
 from metric_learning.store.tables import Tables
 
 Identity = str | int
 """A label, or the id of a photo without one."""
-Pair = tuple[int, int]
 _MORE_NEIGHBOURS = 100
 _PAIRS_A_TRY = 2 / 3
 """Below 1, because a pair is often a try for both its identities."""
@@ -36,7 +36,7 @@ class OpenQuestions:
         self.labels: dict[int, str] = {}
         self.members: dict[Identity, set[int]] = defaultdict(set)
         self.unlabelled = 0
-        self.verdicts: dict[Pair, set[bool]] = {}
+        self.decided: set[Pair] = set()
         self.disputed: set[Pair] = set()
         self.counts = Counter[str]()
         self._tries_left = 0
@@ -47,7 +47,7 @@ class OpenQuestions:
         self._linked_from: dict[int, set[int]] = defaultdict(set)
         self._suspected: dict[int, str] = {}
         self._question_of: dict[Identity, tuple[frozenset, Link]] = {}
-        self._askers: dict[frozenset, set[Link]] = defaultdict(set)
+        self._links_of_question: dict[frozenset, set[Link]] = defaultdict(set)
         self._ordered: list[Link] = []
         for id, label in zip(ids, labels, strict=True):
             self._place(id, label)
@@ -56,14 +56,12 @@ class OpenQuestions:
         for link in find_links(vectors, labels) if ids else []:
             self._add(link._replace(first=ids[link.first], second=ids[link.second]))
         self._group_leaders = self._one_of_each_group()
-        decisions = tables.reviews.listed()
-        for each in decisions:
-            self._removed |= {each.low: each.low_label, each.high: each.high_label}
-        self._read_verdicts((each.low, each.high, each.same) for each in decisions)
+        for pair, decisions in tables.reviews.by_pair().items():
+            last_labels = decisions[0].low_label, decisions[0].high_label
+            self._removed |= zip(pair, map(tables.labels.name, last_labels), strict=True)
+            self._read_verdicts(pair, decisions)
         rows = tables.images.by_id(self._removed.keys() - self.labels.keys())
-        self._removed |= {id: row.label for id, row in rows.items() if row.label}
-        successors = tables.labels.successors(self._removed.values())
-        self._removed = {id: successors.get(x) or x for id, x in self._removed.items()}
+        self._removed |= {id: row.label for id, row in rows.items()}
         for subject in {self.subject(id) for id in self._links}:
             self._ask(tables, subject)
 
@@ -96,11 +94,11 @@ class OpenQuestions:
             self._place(id, None if row.removed else row.label)
             self._removed[id] = row.label
         for pair in pairs:
-            self.verdicts.pop(pair, None)
+            self.decided.discard(pair)
             self.disputed.discard(pair)
             self._different[pair[0]].discard(pair[1])
             self._different[pair[1]].discard(pair[0])
-            self._read_verdicts((*pair, x.same) for x in tables.reviews.of_pair(*pair).values())
+            self._read_verdicts(pair, tables.reviews.of_pair(*pair))
         for subject in subjects.union(map(self.identity, touched)):
             self._ask(tables, subject)
 
@@ -132,14 +130,14 @@ class OpenQuestions:
             groups.merge(link.first, link.second)
         return set(map(min, groups.subsets()))
 
-    def _read_verdicts(self, verdicts: Iterable[tuple[int, int, bool]]) -> None:
-        for low, high, same in verdicts:
-            self.verdicts.setdefault((low, high), set()).add(same)
-            if len(self.verdicts[low, high]) > 1:
-                self.disputed.add((low, high))
-            if not same:
-                self._different[low].add(high)
-                self._different[high].add(low)
+    def _read_verdicts(self, pair: Pair, decisions: list[PairDecision]) -> None:
+        if answers := verdicts(decisions):
+            self.decided.add(pair)
+        if len(answers) > 1:
+            self.disputed.add(pair)
+        if False in answers:
+            self._different[pair[0]].add(pair[1])
+            self._different[pair[1]].add(pair[0])
 
     def _ask(self, tables: Tables, subject: Identity) -> None:
         """Works out its question again. Two identities that ask about each other are one pair."""
@@ -163,14 +161,14 @@ class OpenQuestions:
         return 0 if isinstance(subject, int) or joins_a_label else max(0, tries - tried)
 
     def _count(self, question: frozenset, link: Link, is_open: bool) -> None:
-        askers = self._askers[question]
-        if askers:
-            self.counts[min(askers).kind] -= 1
-            del self._ordered[bisect_left(self._ordered, min(askers))]
-        askers.add(link) if is_open else askers.discard(link)
-        if askers:
-            self.counts[min(askers).kind] += 1
-            insort(self._ordered, min(askers))
+        links = self._links_of_question[question]
+        if links:
+            self.counts[min(links).kind] -= 1
+            del self._ordered[bisect_left(self._ordered, min(links))]
+        links.add(link) if is_open else links.discard(link)
+        if links:
+            self.counts[min(links).kind] += 1
+            insort(self._ordered, min(links))
 
     def _next_link(self, tables: Tables, subject: Identity) -> tuple[Link | None, int]:
         if isinstance(subject, int) and not is_unnamed(label := self.labels.get(subject, "")):

@@ -1,4 +1,4 @@
-"""Labelling a gallery by judging pairs of its photos: the same thing, or different things."""
+"""Labelling a gallery by deciding on pairs of its photos: the same thing, or different things."""
 
 import json
 import threading
@@ -17,7 +17,8 @@ from metric_learning.store.base import Store
 from metric_learning.store.tables import Tables
 
 DISPUTED = "disputed"
-_RESERVED_SECONDS, _MOST_VERIFIED = 120, 200
+_RESERVED_SECONDS = 120
+_MOST_VERIFIED = 200  # photos, at a tenth of a second each
 _LOCAL_ACTIONS = (REVIEW, "remove")
 """These, and their undoing, bring no photo that needs links of its own."""
 
@@ -29,7 +30,7 @@ class ReviewQueue:
         self._store, self._nominator, self._lock = store, nominator, threading.Lock()
         self._partners: dict[int, tuple[int, float] | None] = {}
         self._questions: OpenQuestions | None = None
-        self._first_change = self._last_change = 0
+        self._first_change = self._last_change = self._last_id = 0
         self._reserved: dict[str, tuple[float, list[int]]] = {}
 
     def pending(self, kind: str | None, limit: int, reviewer: str) -> dict[str, Any]:
@@ -37,6 +38,8 @@ class ReviewQueue:
         if kind not in (None, *KINDS, DISPUTED):
             raise InputError(f"kind: choose one of {', '.join(KINDS)} or {DISPUTED}.")
         with self._lock, self._store.searching() as tables:
+            if tables.state.read_only:
+                raise InputError("an exported gallery has no review. Open its index instead.")
             questions = self._current(tables)
             disputed = sorted(x for x in questions.disputed if questions.labels.keys() >= set(x))
             chosen = [
@@ -57,7 +60,7 @@ class ReviewQueue:
                 "disputed": len(disputed),
                 "to_go": sum(left.values()) + len(disputed),
                 "later": questions.later,
-                "decided": len(questions.verdicts),
+                "decided": len(questions.decided),
                 "identities": len(questions.members) - questions.unlabelled,
                 "unlabelled": questions.unlabelled,
             }
@@ -88,7 +91,9 @@ class ReviewQueue:
         questions, self._questions = self._questions, None  # it stays None if the update fails
         newest = tables.state.last_change
         entries = tables.history.after(self._last_change) if questions else []
+        # An upload may join an earlier entry of the history, so its photos show only in the ids.
         is_whole = len(entries) == newest - self._last_change
+        is_whole &= tables.state.last_id == self._last_id
         if questions and is_whole and all(self._is_local(tables, x.id) for x in entries):
             edits = [edit for entry in entries for edit in tables.history.edits(entry.id)]
             images = {int(x.subject) for x in edits if x.kind == history.IMAGE}
@@ -96,7 +101,7 @@ class ReviewQueue:
             questions.update(tables, images, {(low, high) for low, high, _ in pairs})
         else:
             questions, self._first_change = OpenQuestions(tables, self._verified(tables)), newest
-        self._questions, self._last_change = questions, newest
+        self._questions, self._last_change, self._last_id = questions, newest, tables.state.last_id
         return questions
 
     def _verified(self, tables: Tables) -> list[Link]:
