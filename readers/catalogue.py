@@ -10,8 +10,8 @@ from metric_learning.errors import InputError
 from metric_learning.readers.dataset import Dataset, Images, Retrieval
 from metric_learning.readers.decode import NeededScale
 from metric_learning.readers.fit import resized
-from metric_learning.readers.made_views import cut_out, made_view
 from metric_learning.readers.parallel import for_each_image
+from metric_learning.readers.synthetic_views import cut_out, synthetic_view
 
 VIEW_SIDE = 224
 PLAIN_EVERY = 4
@@ -47,18 +47,22 @@ class Pictures:
         labels = np.asarray(self.images.labels)
         others = [thing for other, thing in self.clutter.items() if labels[other] != labels[row]]
         rng = np.random.default_rng([_STREAM, row, number])
-        return Image.fromarray(made_view(self.thing(row, side * 5 // 4), (side, side), rng, others))
+        return Image.fromarray(
+            synthetic_view(self.thing(row, side * 5 // 4), (side, side), rng, others)
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MadeViews(Images):
+class SyntheticViews(Images):
     """Each is made when it is read, and always alike. `rows` holds its picture and its number."""
 
     pictures: Pictures | None = None
     side: int = VIEW_SIDE
 
     @classmethod
-    def of(cls, images: Images, rows: np.ndarray, numbers: np.ndarray, side: int) -> "MadeViews":
+    def of(
+        cls, images: Images, rows: np.ndarray, numbers: np.ndarray, side: int
+    ) -> "SyntheticViews":
         """These views of each of these pictures. View 0 is the picture itself."""
         pairs = np.column_stack([rows.repeat(len(numbers)), np.tile(numbers, len(rows))])
         return cls(
@@ -78,12 +82,12 @@ class MadeViews(Images):
         return self.pictures.view(row, number, self.side)
 
 
-def training_views(images: Images, side: int = VIEW_SIDE) -> MadeViews:
+def training_views(images: Images, side: int = VIEW_SIDE) -> SyntheticViews:
     """The fewer the pictures, the more views each gets."""
     each = np.clip(_TRAINING_IMAGES // len(images), _LEAST_EACH, _MOST_EACH)
     numbers = np.arange(each - each % PLAIN_EVERY)
     numbers[::PLAIN_EVERY] = 0
-    return MadeViews.of(images, np.arange(len(images)), numbers, side)
+    return SyntheticViews.of(images, np.arange(len(images)), numbers, side)
 
 
 def looks_like_catalogue(images: Images) -> bool:
@@ -127,7 +131,7 @@ def with_catalogue_tests(dataset: Dataset) -> Dataset:
 def _views_against(pictures: Images) -> Retrieval:
     rows = np.array(_spread(len(pictures), _TEST_VIEWS))
     numbers = _FIRST_TEST_VIEW + np.arange(min(_TEST_VIEWS // len(rows), _TEST_VIEWS_EACH))
-    return Retrieval(MadeViews.of(pictures, rows, numbers, VIEW_SIDE), pictures)
+    return Retrieval(SyntheticViews.of(pictures, rows, numbers, VIEW_SIDE), pictures)
 
 
 def _are_plain(images: Images) -> np.ndarray:

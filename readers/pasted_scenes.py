@@ -11,8 +11,8 @@ from PIL import Image
 from metric_learning.readers.decode import Box
 from metric_learning.readers.fit import resized
 from metric_learning.readers.images import Images
-from metric_learning.readers.made_views import clutter, cut_out, paste, photographed
 from metric_learning.readers.parallel import for_each_image
+from metric_learning.readers.synthetic_views import clutter, cut_out, paste, photographed
 
 _THING_SIDE = 192  # pixels; a thing is seldom pasted larger
 _OUTLINE_SIDE = 48  # pixels; GrabCut is slow

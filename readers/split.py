@@ -11,7 +11,7 @@ from metric_learning.errors import InputError
 from metric_learning.messages import counted, examples
 from metric_learning.readers.catalogue import sample_photos
 from metric_learning.readers.dataset import Dataset, Images, Retrieval
-from metric_learning.readers.near_duplicates import photo_digests
+from metric_learning.readers.digests import photo_digests
 from metric_learning.readers.sightings import (
     LEAST_CLASSES,
     components,

@@ -6,9 +6,9 @@ from typing import Literal
 
 from metric_learning.checkpoint.format import DataRecord
 from metric_learning.messages import counted
-from metric_learning.readers.catalogue import MadeViews
+from metric_learning.readers.catalogue import SyntheticViews
+from metric_learning.readers.digests import DIGEST_LENGTH, photo_digests
 from metric_learning.readers.images import Images
-from metric_learning.readers.near_duplicates import DIGEST_LENGTH, photo_digests
 from metric_learning.readers.split import Split
 
 _PARTS = ("test", "validation")
@@ -60,7 +60,7 @@ class Question:
 
 def question_of(queries: Images, data: DataRecord) -> Question:
     """What the score of these queries says about a model with this record."""
-    if isinstance(queries, MadeViews):
+    if isinstance(queries, SyntheticViews):
         return Question(
             "made_views",
             "This score comes from views that were made from the catalogue's own pictures, not "

@@ -16,8 +16,8 @@ from metric_learning.config.serving import ServingOptions, given_among
 from metric_learning.errors import InputError
 from metric_learning.inference.finder import Finder
 from metric_learning.metrics.boxes import Found, PrecisionCurve, outside_crowds
+from metric_learning.readers.digests import photo_digests
 from metric_learning.readers.layouts import read_photos
-from metric_learning.readers.near_duplicates import photo_digests
 from metric_learning.readers.photos import BoxedPhotos, by_role
 from metric_learning.readers.scenes import level_boxes
 from metric_learning.readers.split import Split

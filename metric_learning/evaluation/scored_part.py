@@ -13,7 +13,7 @@ from metric_learning.evaluation.sightings import as_scored
 from metric_learning.inference.embedder import Embedder, embed_with_labels
 from metric_learning.messages import counted, examples
 from metric_learning.metrics.task import Task
-from metric_learning.readers.catalogue import MadeViews, with_catalogue_tests
+from metric_learning.readers.catalogue import SyntheticViews, with_catalogue_tests
 from metric_learning.readers.dataset import Dataset, Retrieval
 from metric_learning.readers.digits import embedded_digits
 from metric_learning.readers.layouts import read_dataset
@@ -68,7 +68,7 @@ def scored_part(model: AnyModel, options: DataOptions, given: Dataset | None = N
     else:
         assert dataset.train is not None
         part, description = Retrieval(dataset.train), f"all of {name}"
-    if isinstance(part.query, MadeViews):
+    if isinstance(part.query, SyntheticViews):
         description = f"views made from the pictures of {name}"
     else:
         part = verified(Dataset(dataset.layout, test=part), options.skip_unreadable).test

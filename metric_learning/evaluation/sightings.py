@@ -6,7 +6,7 @@ import numpy as np
 
 from metric_learning.metrics.scores import Scores, score_task
 from metric_learning.metrics.task import Task
-from metric_learning.readers.catalogue import MadeViews
+from metric_learning.readers.catalogue import SyntheticViews
 from metric_learning.readers.dataset import Dataset, Retrieval
 from metric_learning.readers.sightings import GroupedRetrieval, grouped
 
@@ -15,7 +15,7 @@ _LEAST_CHANGE = 0.005  # of recall@1; a smaller one is not worth a sentence
 
 def as_scored(part: Retrieval, dataset: Dataset) -> Retrieval:
     """A published benchmark keeps its own protocol, and synthetic views have no sightings."""
-    return part if dataset.is_benchmark or isinstance(part.query, MadeViews) else grouped(part)
+    return part if dataset.is_benchmark or isinstance(part.query, SyntheticViews) else grouped(part)
 
 
 def effects(part: Retrieval, task: Task, scores: Scores) -> tuple[dict[str, float], list[str]]:

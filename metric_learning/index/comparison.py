@@ -18,8 +18,8 @@ from metric_learning.metrics.bootstrap import intervals
 from metric_learning.metrics.comparison import Difference
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
 from metric_learning.metrics.scores import aligned
+from metric_learning.readers.digests import photo_digests
 from metric_learning.readers.images import Images
-from metric_learning.readers.near_duplicates import photo_digests
 from metric_learning.readers.stored import StoredImages, require_unreplaced
 from metric_learning.readers.verify import verified
 from metric_learning.store.base import Store

@@ -13,7 +13,7 @@ from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR
 from metric_learning.metrics.scores import Scores, metric_title
 from metric_learning.metrics.task import Task, sample
-from metric_learning.readers.catalogue import MadeViews
+from metric_learning.readers.catalogue import SyntheticViews
 from metric_learning.readers.dataset import Images, Retrieval
 from metric_learning.report import failures, figures
 from metric_learning.report.html import Card, small_picture, thumbnail, write_page
@@ -74,11 +74,11 @@ def _files_of(vectors: Embeddings) -> Images:
 
 def _some_views(images: Images) -> list[list[Card]]:
     """For a few pictures of a catalogue: the picture, and then some of its synthetic views."""
-    if not isinstance(images, MadeViews) or images.pictures is None:
+    if not isinstance(images, SyntheticViews) or images.pictures is None:
         return []
     pictures, shown = images.pictures.images, []
     for row in sample(np.arange(len(pictures)), _PICTURES_SHOWN).tolist():
-        views = MadeViews.of(pictures, np.array([row]), _VIEWS_SHOWN, images.side)
+        views = SyntheticViews.of(pictures, np.array([row]), _VIEWS_SHOWN, images.side)
         views = replace(views, pictures=images.pictures)
         label = str(np.asarray(pictures.labels)[row])
         shown.append([Card(_thumbnail(views, n), label, label) for n in range(len(views))])

@@ -11,6 +11,7 @@ from metric_learning.training.planning.checks import check_options
 from metric_learning.training.planning.layers import Layer
 from metric_learning.training.planning.resolving import (
     config_of,
+    defaults_for,
     for_new_run,
     for_resume,
     user_options,
@@ -21,9 +22,9 @@ def flags(line):
     return parse_flags(line.split(), "train", "", Config)
 
 
-def folded(line, **more):
+def folded(line, start=None, chosen=None):
     given = user_options(flags(line))
-    return for_new_run(given, has_own_data="data" in given, **more)
+    return for_new_run(given, defaults_for(given, "data" in given, start), chosen)
 
 
 def resolved(line, **more):
@@ -67,10 +68,10 @@ def test_each_value_remembers_its_layer(tmp_path, caplog):
 
 
 def test_a_further_layer_lies_between_the_recipe_and_the_user():
-    chosen = Layer("a choice", {"model": "ResNet18", "epochs": 0.5, "flip": False})
+    chosen = Layer("a choice", {"epochs": 0.5, "flip": False})
     options = folded("--data d --flip", chosen=chosen)
-    assert (options["epochs"], options["flip"], options["freeze_bn"]) == (0.5, True, True)
-    assert options.sources["epochs"] == "a choice" and "tuned_stages" not in options
+    assert (options["epochs"], options["flip"]) == (0.5, True)
+    assert options.sources["epochs"] == "a choice"
 
 
 @pytest.mark.parametrize("loss", ["eml", "quadruplet", "smooth_l1", "arcmargin", "supcon"])

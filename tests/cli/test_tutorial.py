@@ -28,7 +28,7 @@ def test_from_corrections_to_a_better_model_and_back(run, patterns, tmp_path, mo
     gallery.add(patterns)
     gallery.update(1, label="class 1")
     first, seen = gallery.info()["fingerprint"], []
-    for words in commands_in("docs/improving.md"):
+    for words in commands_in("docs/training.md"):
         briefly = ["--total_iter_num=3", "--train_batch_size=8"] * (words[0] == "train")
         printed = output_of(*words, *briefly)
         seen.append(Index("gallery").info()["fingerprint"] == first)

@@ -14,9 +14,9 @@ from scipy.sparse import csgraph
 from metric_learning import Index, evaluate
 from metric_learning.checkpoint.format import DataRecord
 from metric_learning.checkpoint.lineage import question_of
+from metric_learning.readers.digests import photo_digests
 from metric_learning.readers.images import Images
 from metric_learning.readers.layouts import read_dataset
-from metric_learning.readers.near_duplicates import photo_digests
 from metric_learning.readers.sightings import components, find_sightings
 from metric_learning.readers.split import apply_split, choose_split
 from tests.commands import output_of

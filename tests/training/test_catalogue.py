@@ -12,7 +12,7 @@ from metric_learning import Dataset, evaluate
 from metric_learning.checkpoint.format import read_checkpoint
 from metric_learning.readers.catalogue import looks_like_catalogue, training_views
 from metric_learning.readers.layouts import read_dataset
-from metric_learning.readers.made_views import cut_out, made_view
+from metric_learning.readers.synthetic_views import cut_out, synthetic_view
 from tests.commands import output_of
 from tests.runs import tensor_bytes, tiny_run
 
@@ -28,7 +28,7 @@ def write_photos(folder, each):
         (folder / f"item {number}").mkdir(parents=True, exist_ok=True)
         for index in range(each):
             rng = np.random.default_rng([number, index])
-            photo = made_view(cut_out(picture(colour)), (40, 40), rng)
+            photo = synthetic_view(cut_out(picture(colour)), (40, 40), rng)
             Image.fromarray(photo).save(folder / f"item {number}" / f"photo{index}.png")
 
 

@@ -9,7 +9,7 @@ from metric_learning.inference.local_features import (
     describe_locally,
 )
 from metric_learning.readers.images import Images
-from metric_learning.readers.made_views import cut_out
+from metric_learning.readers.synthetic_views import cut_out
 
 _CUT_OUT_SIDE = 320
 

@@ -10,7 +10,7 @@ from metric_learning.checkpoint.finding import FINAL, newest_checkpoint
 from metric_learning.checkpoint.format import Checkpoint, Measured, Progress
 from metric_learning.checkpoint.lineage import lineage
 from metric_learning.config.training import Config
-from metric_learning.readers.catalogue import MadeViews
+from metric_learning.readers.catalogue import SyntheticViews
 from metric_learning.readers.dataset import Dataset
 from metric_learning.readers.images import each_once
 from metric_learning.training.planning.plan import Plan
@@ -29,7 +29,7 @@ def is_measured(config: Config, checkpoint: Checkpoint) -> bool:
 
 def final_plan(plan: Plan, measured: Checkpoint) -> Plan:
     """It goes on from the final run's own checkpoints, if that was stopped."""
-    parts = [part for part in plan.dataset.parts().values() if not isinstance(part, MadeViews)]
+    parts = [part for part in plan.dataset.parts().values() if not isinstance(part, SyntheticViews)]
     everything = each_once(parts)
     everything = (
         everything.take(everything.labels != "") if plan.task.trains_on_labels else everything

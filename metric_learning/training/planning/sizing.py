@@ -7,7 +7,7 @@ from typing import Any
 from metric_learning.config.optimization import MAX_BATCH_SIZE
 from metric_learning.config.training import MAX_NUMBER, Config
 from metric_learning.errors import InputError
-from metric_learning.readers.catalogue import MadeViews
+from metric_learning.readers.catalogue import SyntheticViews
 from metric_learning.readers.dataset import Dataset
 from metric_learning.training.planning.schedule import iterations_for, phases
 
@@ -69,7 +69,7 @@ def sized(
         log.warning("The run ends before the stage after iteration %d.", unreached[0].after)
     parts = [part for part in (dataset.test, dataset.validation) if part]
     if config.final and all(
-        isinstance(part.query, MadeViews) and part.gallery is dataset.train for part in parts
+        isinstance(part.query, SyntheticViews) and part.gallery is dataset.train for part in parts
     ):
         log.info("This run trains on all the images, so --final has nothing to add.")
         update(final=False)

@@ -20,7 +20,7 @@ from metric_learning.inference.embedder import Embedder
 from metric_learning.messages import counted, messages_shown
 from metric_learning.metrics.embeddings import unit_length
 from metric_learning.models.table import CUSTOM, MODELS
-from metric_learning.readers.catalogue import MadeViews
+from metric_learning.readers.catalogue import SyntheticViews
 from metric_learning.readers.dataset import Dataset, Images
 from metric_learning.readers.images import joined
 from metric_learning.readers.layouts import read_with_unlabelled
@@ -206,7 +206,7 @@ def ridge_layer(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, 
 def _apart_from_tests(unlabelled: Images, dataset: Dataset) -> Images:
     """Without the copies of held-out photos, and the other photos of their sightings."""
     held = [part for part in dataset.parts().values() if part is not dataset.train]
-    if not (held := [part for part in held if not isinstance(part, MadeViews)]):
+    if not (held := [part for part in held if not isinstance(part, SyntheticViews)]):
         return unlabelled
     ids = find_sightings(replace(joined([unlabelled, *held]), labels=None)).ids
     leaks = np.isin(ids[: len(unlabelled)], ids[len(unlabelled) :])

@@ -18,8 +18,8 @@ from metric_learning.inference.inputs import HeldImages
 from metric_learning.messages import counted
 from metric_learning.models.table import MODELS
 from metric_learning.readers.dataset import Dataset, Images, Retrieval
+from metric_learning.readers.digests import photo_digests
 from metric_learning.readers.layouts import read_photos, read_training_pictures
-from metric_learning.readers.near_duplicates import photo_digests
 from metric_learning.readers.pasted_scenes import pasted_scenes
 from metric_learning.readers.photos import BoxedPhotos, by_role
 from metric_learning.readers.sightings import find_sightings

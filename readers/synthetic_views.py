@@ -1,7 +1,7 @@
 """Views of a catalogue's picture that look like the photos which people will search with.
 
     thing = cut_out(pixels)  # None where the picture has no plain background
-    view = made_view(pixels if thing is None else thing, (224, 224), rng, others)
+    view = synthetic_view(pixels if thing is None else thing, (224, 224), rng, others)
 
 Pictures are uint8 RGB. A cut-out is RGBA. All chance comes from the generator that is passed in.
 """
@@ -46,7 +46,7 @@ def cut_out(pixels: np.ndarray) -> np.ndarray | None:
     return np.dstack([pixels, alpha])[top : top + height, left : left + width].copy()
 
 
-def made_view(
+def synthetic_view(
     picture: np.ndarray, size: Size, rng: np.random.Generator, others: Sequence[np.ndarray] = ()
 ) -> np.ndarray:
     """A cut-out alone, in a row or in a heap; a whole picture from a little nearer or aside.

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from metric_learning.readers.made_views import cut_out, made_view, paste
+from metric_learning.readers.synthetic_views import cut_out, paste, synthetic_view
 
 
 def disc(colour, paper=(255, 255, 255)):
@@ -33,7 +33,7 @@ def test_views_repeat_with_the_seed_and_show_their_own_thing():
     redness = []
     for seed in range(30):
         view, again, other = (
-            made_view(thing, (64, 48), np.random.default_rng(seed), [red, blue])
+            synthetic_view(thing, (64, 48), np.random.default_rng(seed), [red, blue])
             for thing in (red, red, blue)
         )
         assert view.shape == (48, 64, 3) and view.dtype == np.uint8
@@ -46,7 +46,7 @@ def test_views_repeat_with_the_seed_and_show_their_own_thing():
 def test_any_picture_has_a_view(shape):
     picture = np.full(shape, 255, np.uint8)
     for seed in range(12):
-        view = made_view(picture, (28, 14), np.random.default_rng(seed), [picture])
+        view = synthetic_view(picture, (28, 14), np.random.default_rng(seed), [picture])
         assert view.shape == (14, 28, 3)
 
 
