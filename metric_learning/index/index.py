@@ -82,7 +82,7 @@ class Index:
         self._rule = StoredRule(self._store, self._model)
         self._searcher = Searcher(self._store, self._model, self._rule)
         self._refitter = Refitter(self._store, self._rule)
-        self._review = ReviewQueue(self._store, self._searcher.nominator)
+        self._review = ReviewQueue(self._store, self._searcher.shortlister)
         self._model.given_for(self._store.state())
 
     # Changes
@@ -358,10 +358,10 @@ class Index:
         chosen = validated(DecisionOptions, options)
         if images is None:
             _refuse_without_images(labels=labels)
-            rule, nominator = self._rule.current(), self._searcher.nominator
+            rule, shortlister = self._rule.current(), self._searcher.shortlister
             with self._store.searching() as tables:
                 policy = policy_of(tables, chosen)
-                outcomes = evaluation.estimated_outcomes(tables, rule, policy, nominator)
+                outcomes = evaluation.estimated_outcomes(tables, rule, policy, shortlister)
             return evaluation.summary(outcomes, estimated=True)
         parts, truth = _labelled_queries(images, labels)
         results = self.search(parts, **options)

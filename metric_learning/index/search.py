@@ -27,7 +27,12 @@ _PHOTOS_AT_ONCE = 1024  # their local features take 60 MB
 
 class Searcher:
     def __init__(self, store: Store, model: IndexModel, rule: StoredRule) -> None:
-        self._store, self._model, self._rule, self.nominator = store, model, rule, rule.shortlister
+        self._store, self._model, self._rule, self.shortlister = (
+            store,
+            model,
+            rule,
+            rule.shortlister,
+        )
         self._describer: tuple[Embedder, tuple[str, bool]] | None = None
 
     def search(
@@ -79,7 +84,7 @@ class Searcher:
         results = []
         for photos, nearest in zip(queries, retrieved, strict=True):
             found, local = verify_photos(
-                tables, self.nominator, nearest, answerer.usable(photos), where
+                tables, self.shortlister, nearest, answerer.usable(photos), where
             )
             results.append(answerer.result(photos, found, local, options))
         self._rule.warn_of_extrapolation(tables, policy)

@@ -6,7 +6,7 @@ import pytest
 from metric_learning.index.changes.editing import Purge, Remove, Update
 from metric_learning.index.changes.history import apply
 from metric_learning.index.changes.undoing import Undo
-from metric_learning.index.local.shortlist import Nominator
+from metric_learning.index.local.shortlist import Shortlister
 from metric_learning.index.review import questions
 from metric_learning.index.review.pairs import DecidePair, past_decisions
 from metric_learning.index.review.queue import ReviewQueue
@@ -38,7 +38,7 @@ def gallery(tmp_path):
 
 
 def queue_of(store):
-    return ReviewQueue(store, Nominator())
+    return ReviewQueue(store, Shortlister())
 
 
 def labels_in(store):

@@ -59,7 +59,7 @@ def in_use(tables: Tables) -> bool:
     return bool(LocalUse.read(tables).weight)
 
 
-class Nominator:
+class Shortlister:
     """Holds the gallery's keypoint codes in memory, and follows the store's changes."""
 
     def __init__(self) -> None:
@@ -145,7 +145,7 @@ class Nominator:
         return votes
 
 
-Shortlister = Nominator
+Shortlister = Shortlister
 
 
 def _has_clear_lead(voted: Shortlist) -> bool:

@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from metric_learning.errors import InputError
-from metric_learning.index.local.shortlist import Nominator, in_use
+from metric_learning.index.local.shortlist import Shortlister, in_use
 from metric_learning.index.results import Record
 from metric_learning.index.review.links import GROUP, KINDS, Link
 from metric_learning.index.review.pairs import REVIEW
@@ -26,8 +26,8 @@ _LOCAL_ACTIONS = (REVIEW, "remove")
 class ReviewQueue:
     """Decisions live in the index, so anyone may carry on. Reservations live only here."""
 
-    def __init__(self, store: Store, nominator: Nominator) -> None:
-        self._store, self._nominator, self._lock = store, nominator, threading.Lock()
+    def __init__(self, store: Store, shortlister: Shortlister) -> None:
+        self._store, self._shortlister, self._lock = store, shortlister, threading.Lock()
         self._partners: dict[int, tuple[int, float] | None] = {}
         self._questions: OpenQuestions | None = None
         self._first_change = self._last_change = self._last_id = 0
@@ -112,7 +112,7 @@ class ReviewQueue:
         known, self._partners = self._partners, {}
         for id in ids:
             self._partners[id] = (
-                known[id] if id in known else verified_partner(tables, self._nominator, id)
+                known[id] if id in known else verified_partner(tables, self._shortlister, id)
             )
         found = [(id, *partner) for id, partner in self._partners.items() if partner]
         present = tables.images.labels_by_id(other for _, other, _ in found)

@@ -6,7 +6,7 @@ import numpy as np
 
 from metric_learning.index.description.pictures import local_features_of
 from metric_learning.index.description.queries import DescribedQuery
-from metric_learning.index.local.shortlist import Nominator
+from metric_learning.index.local.shortlist import Shortlister
 from metric_learning.index.local.verification import (
     CLEAR_EVIDENCE,
     compare,
@@ -47,13 +47,13 @@ def verified_pairs(parts: Sequence[Images], nearest: np.ndarray) -> np.ndarray:
     return linked_pairs(candidates, evidence)
 
 
-def verified_partner(tables: Tables, nominator: Nominator, id: int) -> tuple[int, float] | None:
+def verified_partner(tables: Tables, shortlister: Shortlister, id: int) -> tuple[int, float] | None:
     """The gallery image that this one clearly matches best, and the evidence for that."""
     if (features := stored_features(tables, [id]).get(id)) is None:
         return None
     query = DescribedQuery("", None, tables.vectors([id])[0], local=features, left_out=[id])
     (found,) = retrieve(tables, [query], _NEAREST, NO_FILTER)
-    found = nominator.shortlist(tables, found, NO_FILTER)
+    found = shortlister.shortlist(tables, found, NO_FILTER)
     verified = verify(tables, found, {*range(min(_NEAREST, len(found.ids))), *found.to_verify})
     best = max(verified.evidence, key=verified.evidence.__getitem__, default=None)
     if best is None or verified.evidence[best] < CLEAR_EVIDENCE:
