@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from metric_learning.errors import InputError
-from metric_learning.index.decision.stored_rule import Policy
+from metric_learning.index.decision.rule import Policy
 from metric_learning.index.results import SearchResult
 from metric_learning.inference.finder import Finder
 from metric_learning.inference.inputs import HeldImages, boxed

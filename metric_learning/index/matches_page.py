@@ -11,7 +11,6 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageOps
 
 from metric_learning.errors import InputError
-from metric_learning.index.description import pictures
 from metric_learning.index.index import Index
 from metric_learning.index.results import Match, SearchResult, answer_text
 from metric_learning.readers.images import Images
@@ -70,7 +69,7 @@ def _points_picture(index: Index, query: Images, result: SearchResult) -> str | 
     id = result.matches[0].id
     try:
         points = index.matched_points(query, id)
-        both = pictures.small_picture(query, 0, _POINTS_SIDE), index.picture(id, _POINTS_SIDE)
+        both = query.open(0), index.picture(id, _POINTS_SIDE)
     except (KeyError, InputError):  # removed or changed since the search
         return None
     left, right = (ImageOps.contain(each, (_POINTS_SIDE,) * 2) for each in both)

@@ -1,6 +1,6 @@
 """The gallery images whose vectors lie nearest to a query's."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -32,12 +32,6 @@ class Retrieved:
     """The ids of the images that have the query's very content."""
     mirrored: bool = False
     """Whether the query proved to be a mirror image. Its local features are then turned back."""
-
-    def without(self, ids: Collection[int]) -> "Retrieved":
-        rows = [row for row, id in enumerate(self.ids) if id not in ids]
-        columns: list[list] = [self.ids, self.scores, self.labels]
-        kept: list = [[column[row] for row in rows] for column in columns]
-        return Retrieved(self.query, *kept)
 
     def including(self, tables: Tables, ids: Iterable[int]) -> "Retrieved":
         """With those of these images that it lacks, and that are still in the gallery."""

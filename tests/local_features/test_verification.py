@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from metric_learning.index.local.matching import match_points
-from metric_learning.index.local.verification import compare
+from metric_learning.index.local.verification import compare, linked_pairs
 from metric_learning.inference.local_features import describe_locally
 from tests.local_features.pictures import (
     SIZE,
@@ -132,3 +132,10 @@ def test_mirrored_features_match_as_those_of_the_mirrored_picture_do():
     expected = compare(photo_of(0), [scan(0)], "a").points
     assert compare(in_a_mirror.mirrored(), [scan(0)], "a").points > 0.8 * expected
     assert in_a_mirror.mirrored().mirrored().to_bytes() == in_a_mirror.to_bytes()
+
+
+def test_a_shared_background_does_not_link_two_things():
+    candidates = np.array([[1, 2], [0, 4], [0, 3], [2, 5], [1, 5], [4, 3]])
+    evidence = np.array([[90, 40], [88, 30], [40, 70], [0, 0], [30, 6], [6, 0]])
+    assert linked_pairs(candidates, evidence).tolist() == [[0, 1], [2, 3]]
+    assert linked_pairs(candidates, 0 * evidence).shape == (0, 2)

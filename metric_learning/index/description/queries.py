@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metric_learning.index.description.pictures import cut_out_thing, local_features_of
+from metric_learning.index.description.pictures import local_features_of
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.inputs import HeldImages, pixel_digest
 from metric_learning.inference.local_features import LocalFeatures
@@ -25,22 +25,18 @@ class DescribedQuery:
     digest: str = ""
     """Of its content, as the gallery's rows have it."""
     flaw: Flaw | None = None
-    is_plain: bool = False
     left_out: Collection[int] = ()
     """The ids of gallery images that must not answer it."""
 
 
-def describe(
-    embedder: Embedder, parts: Sequence[Images], asks_if_plain: bool = False, *, locally: bool
-) -> list[DescribedQuery]:
+def describe(embedder: Embedder, parts: Sequence[Images], locally: bool) -> list[DescribedQuery]:
     """Whatever needs no model is worked out while the model runs."""
     places = [(part, row) for part in parts for row in range(len(part))]
 
     def from_pixels(place: int) -> tuple:
         part, row = places[place]
         local = local_features_of(part, row) if locally else None
-        is_plain = asks_if_plain and cut_out_thing(part, row) is not None
-        return local, _digest_of(part, row), flaw_of(part, row), is_plain
+        return local, _digest_of(part, row), flaw_of(part, row)
 
     with ThreadPoolExecutor(1) as beside_the_model:
         others = beside_the_model.submit(for_each_image, from_pixels, len(places), "describing")

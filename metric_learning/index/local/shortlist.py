@@ -2,8 +2,7 @@
 
 import json
 import threading
-from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 
 import numpy as np
@@ -19,9 +18,8 @@ from metric_learning.store.tables import Tables
 
 CODES = "keypoint codes"
 """Their kind of feature in the store."""
-CODEBOOK, _USE = "codebook", "local features"
-"""Settings in the store."""
-VERIFIED_NEAREST, _VERIFIED = 5, 10
+CODEBOOK = "codebook"  # a setting in the store
+_USE = "local features"  # another
 _VOTED = 3  # images shortlisted; one that verifies is hardly ever further down
 _CLEAR_LEAD = 2  # times the runner-up's votes
 _MIRRORED_KEYPOINTS = 150  # enough to see a clear lead, at a third of the cost
@@ -30,33 +28,30 @@ _LOADED_AT_ONCE = 4096  # images
 
 @dataclass(frozen=True)
 class LocalUse:
-    """Whether and how much a gallery's local features count, and what that was found on."""
+    """Whether a gallery uses local features, and why."""
 
-    weight: float = 0
-    """0 if they are not used."""
-    impostor_evidence: float = 0
-    """The evidence that few unknown queries exceed."""
-    is_proven: bool = False
-    """Whether real queries gained by it. If not, only evidence beyond the impostors' counts."""
+    is_on: bool = False
     reason: str = "not tried; `index rebuild` tries them"
-    fingerprint: str = ""
-    images: int = 0
-    samples: int = 0
-    choice: bool | None = None
     codebook: str = ""
     """Its name, which changes with it."""
     codebook_images: int = 0
 
     @classmethod
     def read(cls, tables: Tables) -> "LocalUse":
-        return cls(**json.loads(tables.setting(_USE) or "{}"))
+        stored = json.loads(tables.setting(_USE) or "{}")
+        stored.setdefault("is_on", bool(stored.get("weight")))  # as an index of format 3 says it
+        return cls(**{x.name: stored[x.name] for x in fields(cls) if x.name in stored})
+
+    @property
+    def weight(self) -> bool:
+        return self.is_on
 
     def keep(self, tables: Tables) -> None:
         tables.set_setting(_USE, json.dumps(asdict(self)).encode(), lasting=True)
 
 
 def in_use(tables: Tables) -> bool:
-    return bool(LocalUse.read(tables).weight)
+    return LocalUse.read(tables).is_on
 
 
 class Shortlister:
@@ -90,42 +85,6 @@ class Shortlister:
         rows = [found.ids.index(id) for id in voted.ids if id in found.ids]
         return replace(found, to_verify=rows)
 
-    def with_nominees(
-        self,
-        tables: Tables,
-        found: Retrieved,
-        allowed: Iterable[int] | None = None,
-        excluded: Collection[int] = (),
-    ) -> Retrieved:
-        """Adds the nominees to the retrieved images, and says which rows are worth verifying."""
-        if not found.query.local:
-            return found
-        voted = self._vote(tables, found.query.local, allowed, excluded)
-        labels = tables.images.labels_by_id(voted)  # the votes may be of a later state than these
-        ranked = dict.fromkeys([*found.ids[:VERIFIED_NEAREST], *filter(labels.__contains__, voted)])
-        chosen, rows = [*ranked][:_VERIFIED], {id: row for row, id in enumerate(found.ids)}
-        new = [id for id in chosen if id not in rows]
-        rows |= {id: row for row, id in enumerate(new, len(rows))}
-        cosines = np.clip(tables.vectors(new) @ found.query.vector, -1, 1) if new else ()
-        return replace(
-            found,
-            ids=[*found.ids, *new],
-            scores=[*found.scores, *map(float, cosines)],
-            labels=[*found.labels, *(labels[id] for id in new)],
-            to_verify=[rows[id] for id in chosen],
-        )
-
-    def _vote(
-        self,
-        tables: Tables,
-        query: LocalFeatures,
-        allowed: Iterable[int] | None,
-        excluded: Collection[int],
-    ) -> list[int]:
-        with self._lock:
-            votes = self._current(tables)
-            return votes.vote(query, _VERIFIED, allowed, excluded).ids.tolist() if votes else []
-
     def _current(self, tables: Tables) -> LocalVotes | None:
         revision, name = tables.state.revision, LocalUse.read(tables).codebook
         votes, self._votes = self._votes, None  # it stays None if the update fails
@@ -143,9 +102,6 @@ class Shortlister:
             self._revision = revision
         self._votes = votes
         return votes
-
-
-Shortlister = Shortlister
 
 
 def _has_clear_lead(voted: Shortlist) -> bool:

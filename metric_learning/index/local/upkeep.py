@@ -6,12 +6,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from metric_learning.index.description.pictures import local_features_of
-from metric_learning.index.local.shortlist import CODEBOOK, CODES, KEYPOINTS, LocalUse
+from metric_learning.index.local.shortlist import CODEBOOK, CODES, LocalUse, in_use
+from metric_learning.index.local.verification import KEYPOINTS, stored_features
 from metric_learning.index.local.votes import TRAINING_IMAGES, LocalVotes, train_codebook
 from metric_learning.inference.local_features import LocalFeatures
-from metric_learning.metrics.embeddings import Embeddings
 from metric_learning.readers.decode import UnreadableImage
-from metric_learning.readers.images import Images
 from metric_learning.readers.parallel import for_each_image
 from metric_learning.readers.stored import StoredImages, replaced_files
 from metric_learning.store.base import Store
@@ -19,8 +18,9 @@ from metric_learning.store.records import Row
 from metric_learning.store.sql import batches
 from metric_learning.store.tables import Tables
 
-_CHOICE, _MAY_TRY = "local features chosen", "local features may be tried"
-_SETTLED_IMAGES, _SETTLED_SAMPLES, _WRITTEN_AT_ONCE = 1000, 300, 256
+_CHOICE = "local features chosen"  # a setting in the store
+_MAY_TRY = "local features may be tried"  # another
+_WRITTEN_AT_ONCE = 256  # images, whose features take 16 MB
 
 
 def allow_local_features(tables: Tables) -> None:
@@ -48,7 +48,7 @@ def set_local_features(
 ) -> None:
     """What is stored is dropped only at the user's word: the photos may not be readable later."""
     with store.writing() as tables:
-        replace(LocalUse.read(tables), weight=float(on), reason=reason).keep(tables)
+        replace(LocalUse.read(tables), is_on=on, reason=reason).keep(tables)
         if chosen(tables) is False:
             tables.features.drop_kind(KEYPOINTS)
             _drop_codes(tables)
@@ -61,40 +61,12 @@ def _drop_codes(tables: Tables) -> None:
     replace(LocalUse.read(tables), codebook="", codebook_images=0).keep(tables)
 
 
-def refit_local_features(store: Store, ids: list[int], images: Embeddings) -> None:
-    """Tries them again if the gallery or its samples have doubled, and describes what is new."""
-    with store.reading() as tables:
-        use, fingerprint = LocalUse.read(tables), tables.state.fingerprint
-        choice, samples = json.loads(tables.setting(_CHOICE) or "null"), tables.samples.listed()
-        if choice is None and tables.setting(_MAY_TRY) is None:
-            return
-    facts = {"fingerprint": fingerprint, "images": len(ids), "samples": len(samples)}
-    has_grown = (use.images < _SETTLED_IMAGES and len(ids) >= 2 * use.images) or (
-        use.samples < _SETTLED_SAMPLES and len(samples) >= 2 * use.samples + 10
-    )
-    described: Mapping[int, LocalFeatures] = {}
-    if ids and (has_grown or (use.fingerprint, use.choice) != (fingerprint, choice)):
-        found, described = (
-            (LocalUse(), {}) if choice is False else _tried(store, ids, images, choice)
-        )
-        reason = found.reason if choice is None else "as --local_features chose"
-        with store.writing() as tables:
-            held = LocalUse.read(tables) if found.weight else LocalUse()
-            use = replace(found, **facts, choice=choice, reason=reason)  # type: ignore[arg-type]
-            replace(use, codebook=held.codebook, codebook_images=held.codebook_images).keep(tables)
-            if not use.weight:
-                tables.features.drop_kind(KEYPOINTS)
-                tables.features.drop_kind(CODES)
-                tables.set_setting(CODEBOOK, None)
-    describe_gallery(store, None, described)
-
-
 def describe_gallery(
     store: Store, ids: Collection[int] | None, described: Mapping[int, LocalFeatures] | None = None
 ) -> None:
     """Gives these images, or all, the features that they lack, if the gallery uses any."""
     with store.reading() as tables:
-        if not LocalUse.read(tables).weight:
+        if not in_use(tables):
             return
         lacking = (
             tables.features.lacking(CODES)
@@ -120,37 +92,11 @@ def forget_codebook(tables: Tables) -> None:
         tables.set_state(changes_at_fit=None)
 
 
-def _tried(
-    store: Store, ids: list[int], images: Embeddings, choice: bool | None
-) -> tuple[LocalUse, dict[int, LocalFeatures]]:
-    from metric_learning.index.local.trial import LocalTrial
-
-    with store.reading() as tables:
-        is_same_width = tables.state.width == images.vectors.shape[1]  # unless rebuilt meanwhile
-        samples = tables.samples.listed() if is_same_width else []
-        vectors = tables.samples.vectors([sample.id for sample in samples])
-
-    def picture_of(row: int) -> Images:
-        with store.reading() as tables:
-            found = list(tables.images.by_id([ids[row]]).values())
-        if not found or replaced_files(found):
-            raise UnreadableImage(str(ids[row]), "is gone or has changed")
-        return StoredImages.of(store, found)
-
-    trial = LocalTrial(images, picture_of)
-    use = trial.run(
-        Embeddings(vectors, [sample.label for sample in samples]) if samples else None,
-        lambda row: StoredImages.of(store, [samples[row].as_row()]),
-        is_forced=bool(choice),
-    )
-    return use, {ids[row]: features for row, features in trial.described.items() if features}
-
-
 def _describe(store: Store, ids: list[int], described: Mapping[int, LocalFeatures]) -> None:
     with store.reading() as tables:
         rows = [row for row in tables.images.by_id(ids).values() if not row.removed]
-        stored = tables.features.by_id(KEYPOINTS, ids)
-    known = {**described, **{id: LocalFeatures.from_bytes(x) for id, x in stored.items()}}
+        stored = stored_features(tables, ids)
+    known = {**described, **stored}
     # A file that has changed may show another thing. It is described when `sync` has seen it.
     changed = {row.id for row in replaced_files([row for row in rows if row.id not in stored])}
     rows = [row for row in rows if row.id not in changed]
@@ -169,7 +115,7 @@ def _describe(store: Store, ids: list[int], described: Mapping[int, LocalFeature
 
 
 def _keep(tables: Tables, new: list[tuple[Row, LocalFeatures]]) -> None:
-    if not (use := LocalUse.read(tables)).weight:
+    if not (use := LocalUse.read(tables)).is_on:
         return
     same = still_there(tables, [row for row, _ in new])
     features = {row.id: each for row, each in new if row.id in same}
