@@ -26,7 +26,7 @@ def export_measured(
     data: DataOptions,
     write: Callable[[], Exported] | None = None,
 ) -> Exported:
-    """`write` stands in for the export of the model alone."""
+    """`write`, if given, makes the export. Otherwise the model alone is written."""
     model = embedder.model
     check_export(model, options)
     part = _labelled_images(embedder, options, data)

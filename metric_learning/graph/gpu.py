@@ -13,7 +13,9 @@ from metric_learning.kernels.layers import BatchNorm, Conv, MaxPool
 from metric_learning.kernels.stock import Operators
 
 _LEAST_CAPABILITY = {"fp16": 7, "bf16": 8}
-_TO_FIRST, _TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
+_TO_FIRST = [0, 3, 1, 2]
+_TO_LAST = [0, 2, 3, 1]
+"""The permutations that move the channels' axis."""
 
 
 def gpu_operators(kernels: str, precision: str, gpu: int) -> Operators:

@@ -16,7 +16,10 @@ from metric_learning.kernels.stock import Operators
 PROBE = "probe/"
 """Marks the outputs that are only for observers."""
 LOSS_SCALE = "loss_scale"
-FIRST_LOSS_SCALE, MOST_LOSS_SCALE = 2.0**14, 2.0**24
+FIRST_LOSS_SCALE = 2.0**14
+"""A quarter of fp16's largest number, so that few first steps overflow."""
+MOST_LOSS_SCALE = 2.0**24
+"""It lifts fp16's smallest number to 1, and more would gain nothing."""
 UPDATES_TO_DOUBLE_SCALE = 1000
 
 

@@ -20,7 +20,9 @@ from metric_learning.metrics.impostors import IMPOSTORS_FILE, unpack_impostors
 from metric_learning.readers.fit import Fit
 
 FORMAT_VERSION = 1
-CARD, HISTORY, GALLERY = "embedder.json", "provenance.json", "gallery.npz"
+CARD = "embedder.json"
+HISTORY = "provenance.json"
+GALLERY = "gallery.npz"
 CARDS = {"embed": CARD, "find": "finder.json"}
 OUTPUTS = {"embed": "embeddings", "find": "boxes"}
 MODEL_FILES = {"paddle": ("inference.json", "inference.pdiparams"), "onnx": ("model.onnx",)}

@@ -16,7 +16,9 @@ from metric_learning.kernels.layers import BatchNorm, Conv, MaxPool
 from metric_learning.kernels.stock import Operators, constant
 from metric_learning.kernels.transformer_stock import Linear, TransformerOperators
 
-_TO_FIRST, _TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
+_TO_FIRST = [0, 3, 1, 2]
+_TO_LAST = [0, 2, 3, 1]
+"""The permutations that move the channels' axis."""
 
 
 def _channels_first(x: Value) -> Value:

@@ -41,7 +41,7 @@ class Finder(LoadedModel):
     ) -> list[Found]:
         """The things in each photo, best first. A photo that a table lists twice counts once.
 
-        `least_score` stands in for `threshold`. Of two boxes that overlap by more than `overlap`
+        `least_score` replaces `threshold`. Of two boxes that overlap by more than `overlap`
         only the better is kept, so a higher value keeps alternatives.
         """
         least = self.threshold if least_score is None else least_score

@@ -12,7 +12,10 @@ import numpy as np
 from metric_learning.checkpoint.format import Tensors
 from metric_learning.inference.batches import Forward
 
-_FEW, _LATELY_SECONDS = 4, 5.0
+_FEW = 4
+"""Images. A request of at most so many is a query, which someone is waiting for."""
+_LATELY_SECONDS = 5.0
+"""For so long after a query, more are expected."""
 
 
 @dataclass(eq=False)
@@ -32,7 +35,7 @@ class SharedBatches:
         self._last_query = (0, -np.inf)  # the thread, and the time
 
     def run(self, forward: Forward, inputs: np.ndarray) -> Tensors:
-        """While other threads ask about a few images, many go in slices, which those can pass."""
+        """While other threads send queries, a large batch runs in slices, so they need not wait."""
         pieces, done = [], 0
         if len(inputs) <= _FEW:
             self._last_query = threading.get_ident(), time.monotonic()

@@ -21,8 +21,16 @@ _SMALL = 0.125
 """A thing is small if its narrower side is under this share of the window's."""
 _LEAST_DETAIL = 1.5
 """A tile must have this many of the photo's pixels for each of the model's, along a side."""
-_HINT_SCORE, _LEAST_HINTS = 0.15, 3
-_MOST_CELLS, _VOTING_OVERLAP, _EDGE = 4000, 0.65, 0.01
+_FAINT_SCORE = 0.15
+"""Small things score low in a whole photo, so boxes count from here in deciding on tiles."""
+_LEAST_FAINT_BOXES = 3
+"""Fewer small boxes in the tiles are more likely noise than a reason for smaller tiles."""
+_MOST_CELLS = 4000
+"""The best-scoring cells that vote. It bounds the matrix of their overlaps."""
+_VOTING_OVERLAP = 0.65
+"""A cell votes for a box that it overlaps by more than this, as intersection over union."""
+_EDGE = 0.01
+"""A box within this share of a tile's side from its edge was cut by it."""
 
 
 def find_things(
@@ -34,7 +42,7 @@ def find_things(
     overlap: float = LEAST_OVERLAP,
 ) -> Found:
     """At most one box more than MOST_THINGS, so that the caller can tell when there are more."""
-    photo, faint = photos.decode(index), min(least_score, _HINT_SCORE)
+    photo, faint = photos.decode(index), min(least_score, _FAINT_SCORE)
     pixels, size = np.asarray(photo.convert("L") if shape[0] == 1 else photo), np.array(photo.size)
 
     def look(windows: np.ndarray) -> Found:
@@ -59,13 +67,13 @@ def find_things(
 
 def _needs_tiles(found: Found, window: np.ndarray, is_tiled: bool) -> bool:
     """Whether the things are small. Where the whole photo shows none, one closer look is taken."""
-    hints = found.take(found.scores >= _HINT_SCORE)
-    hints = hints.take(suppress(hints.boxes, hints.scores))
-    if not len(hints):
+    faint = found.take(found.scores >= _FAINT_SCORE)
+    faint = faint.take(suppress(faint.boxes, faint.scores))
+    if not len(faint):
         return not is_tiled
-    is_small = (sides(hints.boxes) / window).min(axis=1) < _SMALL
-    is_crowd = len(hints) >= _LEAST_HINTS or not is_tiled
-    return is_crowd and bool(np.average(is_small, weights=hints.scores**2) > 0.5)
+    is_small = (sides(faint.boxes) / window).min(axis=1) < _SMALL
+    is_crowd = len(faint) >= _LEAST_FAINT_BOXES or not is_tiled
+    return is_crowd and bool(np.average(is_small, weights=faint.scores**2) > 0.5)
 
 
 def _tiles(size: np.ndarray, tile: np.ndarray) -> np.ndarray:

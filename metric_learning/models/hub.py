@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from metric_learning.errors import InputError
+from metric_learning.models.table import MODELS
 
 HUB_FILE = "model.safetensors"
 REVISIONS = {
@@ -82,8 +83,8 @@ class Repository:
                 status, headers = _reply(error)
                 if status not in _BUSY or (seconds := next(waits, None)) is None:
                     raise DownloadError(
-                        f"{self._name} is no file here, and its {file} could not be fetched from "
-                        f"Hugging Face: {_explained(error)}"
+                        f"{self._name} is not in the cache, and its {file} could not be fetched "
+                        f"from Hugging Face: {_explained(error)}"
                     ) from error
             if (asked := headers.get("Retry-After", "")).isdecimal():
                 seconds = min(int(asked), _LONGEST_RETRY_SECONDS)
@@ -109,7 +110,7 @@ class Repository:
                 hub.hf_hub_download(name, file, revision=revision)
             return None
         if file == HUB_FILE:
-            log.info("Downloading %s, %.0f MB, once.", name, (size or 0) / 1e6)
+            log.info("Downloading %s, %s MB, once.", name, f"{(size or 0) / 1e6:,.0f}")
         return Path(hub.hf_hub_download(name, file, revision=revision))
 
 
@@ -151,4 +152,6 @@ def _explained(error: Exception) -> str:
             f"the certificate is not trusted: {cause}\nBehind a proxy, set SSL_CERT_FILE and "
             "REQUESTS_CA_BUNDLE to a file with its certificate."
         )
-    return f"{cause}\n{_OFFLINE}"
+    cached = [name for name, each in MODELS.items() if is_cached(each.pretrained or "none")]
+    instead = f" These models need no download: {', '.join(cached)}." if cached else ""
+    return f"{cause}\n{_OFFLINE}{instead}"

@@ -23,7 +23,10 @@ _ACTIVATIONS = {
     **dict.fromkeys(("dinov2", "dinov2_with_registers"), "gelu"),
     **dict.fromkeys(("siglip", "siglip_vision_model"), "gelu_pytorch_tanh"),
 }
-_HEAD_WIDTH, _NORM_EPSILON = 64, 1e-6
+_HEAD_WIDTH = 64
+"""In channels. The attention operators have no other."""
+_NORM_EPSILON = 1e-6
+"""That of our layer norm."""
 
 
 def read_settings(find_file: Callable[[str], Path | None], source: str) -> Settings:

@@ -14,7 +14,8 @@ CUSTOM = "Custom"
 """A caller's own backbone, which only Python can supply."""
 REGISTER_TOKENS = "backbone.embeddings.register_tokens"
 FIRST_SHORTCUT = "backbone.layer1.0.downsample.0.weight"
-PIXEL_MEAN, PIXEL_DEVIATION = "backbone.pixels.mean", "backbone.pixels.deviation"
+PIXEL_MEAN = "backbone.pixels.mean"
+PIXEL_DEVIATION = "backbone.pixels.deviation"
 FINDER_OUTPUT = "finder.output.weight"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)

@@ -16,7 +16,8 @@ from metric_learning.errors import InputError
 
 _HEADER = struct.Struct("<16si")
 _MAX_DESCRIPTION = 256
-_TYPE_KEY, _DIMENSION_KEY = 1 << 3, 2 << 3  # fields 1 and 2, both of varints
+_TYPE_KEY = 1 << 3  # protobuf's key of field 1, a varint
+_DIMENSION_KEY = 2 << 3  # and of field 2
 _TYPES = {4: "<f2", 5: "<f4", 6: "<f8"}
 # Beside them lie the optimizer's state, counters, and perhaps the program.
 _WEIGHT = re.compile(r"\w+_(weights|scale|offset|mean|variance)|fc_\d+\.[wb]_0")

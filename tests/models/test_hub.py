@@ -156,6 +156,16 @@ def test_a_hub_out_of_reach_says_how_to_work_offline(point_at):
             read_weights(NAME)
 
 
+def test_offline_the_cache_is_used_and_named(server, monkeypatch):
+    read_weights("facebook/dinov2-small")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    server.asked.clear()
+    assert "backbone.conv1.weight" in read_weights("facebook/dinov2-small")
+    with pytest.raises(hub.DownloadError, match=r"need no download: DINOv2-small\.$"):
+        read_weights("google/siglip2-base-patch16-224")
+    assert server.asked == []
+
+
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_a_certificate_that_is_not_trusted_is_named(point_at, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
