@@ -1,6 +1,6 @@
-"""Writes one used gallery of format 2, as a folder and as a dump of PostgreSQL.
+"""Writes one used gallery, as a folder and as a dump of PostgreSQL.
 
-Run it with the release that wrote format 2 on PYTHONPATH, giving it a new folder.
+Run it with the release to pin on PYTHONPATH, giving it a new folder.
 """
 
 import gzip
@@ -30,7 +30,23 @@ def fill(location, model):
     index.remove(ids=[2])
     index.rename("002", "renamed")
     index.review(1, 4, False)
+    if hasattr(index, "history"):  # format 3
+        use_further(index, images)
     index.close()
+
+
+def use_further(index, images):
+    """Changes 6 to 13."""
+    from metric_learning.index.labelling.pairs import DecidePair  # where that release had it
+
+    index.update(4, label="147")
+    index.add_samples(images[6], "147", box=[0, 0, 30, 16])
+    index.add_samples(images[0], "", box=[0, 0, 28, 16])
+    index.rename("147", "070")
+    index.remove(label="part")
+    first, second = index.add(images[7:], box=[0, 0, 40, 16]).ids
+    index.apply(DecidePair(first, second, True, "Reviewer"))
+    index.update(5, attributes={"shelf": "B1"})
 
 
 if __name__ == "__main__":
