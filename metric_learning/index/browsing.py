@@ -2,27 +2,200 @@
 
 import os
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from metric_learning.index import dump
+from metric_learning.index.arguments import Ids, checked_count, checked_ids
 from metric_learning.index.changes.editing import present
 from metric_learning.index.changes.history import UnknownChange, timestamp
 from metric_learning.index.decision.rule import Rule
 from metric_learning.index.decision.stored_rule import policy_of
+from metric_learning.index.description.words import takes_text
 from metric_learning.index.local.shortlist import LocalUse
 from metric_learning.index.model import GUESS
 from metric_learning.index.results import Record
+from metric_learning.index.review.pairs import past_decisions
 from metric_learning.inference.inputs import content_digest
 from metric_learning.readers.stored import StoredImages, require_unreplaced
 from metric_learning.store import history
 from metric_learning.store.base import Store
+from metric_learning.store.filters import Conditions, parse_filter
 from metric_learning.store.labels import RETIRED, folded
-from metric_learning.store.records import KEPT_DAYS
+from metric_learning.store.records import KEPT_DAYS, State
 from metric_learning.store.tables import Tables
 
 _ALL = 2**62
+
+
+class Browsing:
+    """The part of `Index` that only reads the store, and needs no model."""
+
+    _store: Store
+
+    def get(self, id: int) -> Record:
+        with self._store.reading() as tables:
+            return Record.of(present(tables, checked_ids([id]))[0])
+
+    def records(
+        self,
+        label: str | None = None,
+        *,
+        where: Conditions = None,
+        after: int = 0,
+        limit: int | None = None,
+    ) -> list[Record]:
+        """Those of one label ("" for none) or of all, by id, starting after the id `after`."""
+        wanted, page = parse_filter(where), _page(after, limit, "after")
+        with self._store.reading() as tables:
+            wanted.check(tables.sql)
+            rows = tables.images.listed(None if label is None else str(label), wanted, *page)
+        return list(map(Record.of, rows))
+
+    def vectors(self, ids: Ids) -> np.ndarray:
+        """float32 [N, D], as stored."""
+        with self._store.searching() as tables:
+            present(tables, chosen := checked_ids(ids))
+            return tables.vectors(chosen).copy()
+
+    def reviews(self) -> dict[tuple[int, int], bool]:
+        """The latest decision on each pair of ids, the lower first."""
+        with self._store.reading() as tables:
+            return {pair: each[-1].same for pair, each in tables.reviews.by_pair().items()}
+
+    def decisions(
+        self,
+        reviewer: str | None = None,
+        *,
+        containing: str = "",
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> list[dict[str, Any]]:
+        """The review's past decisions, newest first."""
+        with self._store.reading() as tables:
+            return past_decisions(tables, reviewer, containing, *_page(offset, limit))
+
+    def stored(self, photo: bytes) -> dict[str, list]:
+        """The `images` and the `samples` that are of this very photo, each with its box."""
+        with self._store.reading() as tables:
+            rows = tables.images.by_digest(digests := [content_digest(photo)])
+            samples = list(filter(tables.samples.is_in_use, tables.samples.by_digest(digests)))
+        return {
+            "images": [Record.of(row) for row in rows if not row.removed],
+            "samples": [{"id": x.id, "label": x.label or None, "box": x.box} for x in samples],
+        }
+
+    def picture(self, id: int, size: int | None = None, *, in_trash: bool = False) -> Image.Image:
+        """In RGB, upright and cut to its box, with no side longer than `size`."""
+        side, ids = None if size is None else checked_count(size, "size", 1), checked_ids([id])
+        with self._store.reading() as tables:
+            if in_trash and not tables.trash.times(ids):
+                raise KeyError(id)
+            rows = list(tables.images.by_id(ids).values()) if in_trash else present(tables, ids)
+        require_unreplaced(rows)
+        images = StoredImages.of(self._store, rows)
+        if side is None:
+            return images.open(0)
+        shown = images.decode(0, lambda *sides: side / max(sides)).convert("RGB")
+        shown.thumbnail((side, side))
+        return shown
+
+    def labels(
+        self, containing: str = "", *, offset: int = 0, limit: int | None = None
+    ) -> list[dict[str, Any]]:
+        """What `index labels --json` prints: those that are, start with or hold this text."""
+        text, (offset, limit) = folded(containing), _page(offset, limit)
+        with self._store.reading() as tables:
+            sizes = tables.labels.sizes()
+            keys = ((key, label) for label in sizes if label and text in (key := folded(label)))
+            found = sorted(
+                (x != text, not x.startswith(text), _in_counting_order(x), label)
+                for x, label in keys
+            )
+            shown = [label for *_, label in found[offset : offset + limit]]
+            details = tables.labels.details(shown)
+        return [
+            {
+                "label": x,
+                "images": sizes[x],
+                "example": details[x][0],
+                "confused_with": details[x][1],
+            }
+            for x in shown
+        ]
+
+    def history(
+        self, containing: str = "", *, before: int | None = None, limit: int | None = None
+    ) -> list[dict]:
+        """What `index history --json` prints: the entries below the id `before`, newest first.
+
+        `containing` is sought in their summaries, and in the names of the files that they touched.
+        """
+        before, limit = _page(_ALL if before is None else before, limit, "before")
+        with self._store.reading() as tables:
+            found = tables.history.newest(before, _ALL if containing else limit)
+            if text := folded(containing):
+                paths = tables.images.paths_by_id().items()
+                ids = (id for id, path in paths if text in folded(os.path.basename(path)))
+                touching = tables.history.edits_of(history.IMAGE, ids)
+                found = [x for x in found if x.id in touching or text in folded(x.summary)]
+            return [_entry(tables, entry) for entry in found[:limit]]
+
+    def change(self, id: int, limit: int | None = None) -> dict[str, Any]:
+        """One entry of the history, with its `edits`: the values before and after."""
+        id, limit = _page(id, limit, "id")
+        with self._store.reading() as tables:
+            if (entry := tables.history.entry(id)) is None:
+                raise UnknownChange(id)
+            edits = [_edit(tables, edit) for edit in tables.history.edits(id, limit)]
+            return _entry(tables, entry) | {"edits": edits}
+
+    def trash(
+        self, containing: str = "", *, offset: int = 0, limit: int | None = None
+    ) -> list[dict[str, Any]]:
+        """The removed images that `restore` can bring back, newest first."""
+        text, (offset, limit) = folded(containing), _page(offset, limit)
+        with self._store.reading() as tables:
+            times = tables.trash.newest(_ALL if text else min(offset + limit, _ALL))
+            rows = tables.images.by_id(times)
+        ids = [id for id in times if text in folded(f"{rows[id].file_name} {rows[id].label}")]
+        return [
+            Record.of(rows[id]).as_dict()
+            | {"reason": rows[id].removed, "removed": timestamp(times[id])}
+            | {"expires": timestamp(times[id] + KEPT_DAYS * 24 * 3600)}
+            for id in ids[offset : offset + limit]
+        ]
+
+    def dump(self, output: str | os.PathLike) -> int:
+        """Writes the original photos and a table, which are valid data. Returns how many images."""
+        return dump.write_dump(self._store, Path(output))
+
+    def dump_as_zip(self) -> Iterator[bytes]:
+        return dump.zipped_dump(self._store)
+
+    def table(self) -> bytes:
+        """The dump's table alone, with the files' own paths."""
+        return dump.table_of(self._store)
+
+    @property
+    def revision(self) -> int:
+        """Grows with every change, by anyone."""
+        return (self._store.state() or State()).revision
+
+    @property
+    def read_only(self) -> bool:
+        """Whether it is an exported gallery."""
+        return (self._store.state() or State()).read_only
+
+    def __len__(self) -> int:
+        return (self._store.state() or State()).images
+
+    def __str__(self) -> str:
+        return self._store.name
 
 
 def info(tables: Tables, rule: Rule | None) -> dict[str, Any]:
@@ -38,7 +211,7 @@ def info(tables: Tables, rule: Rule | None) -> dict[str, Any]:
         "model": state.description or None,
         "fingerprint": state.fingerprint,
         "finder": finder and finder.description,
-        "local_features": bool(local.weight),
+        "local_features": local.is_on,
         "local_features_reason": local.reason,
         "rule": rule and str(rule),
         "threshold": rule and rule.threshold(policy.false_match_rate),
@@ -46,6 +219,7 @@ def info(tables: Tables, rule: Rule | None) -> dict[str, Any]:
         "closed_set": policy.closed_set,
         "samples": len(tables.samples.listed()),
         "calibrated_on": rule and str(rule.basis),
+        "text_search": takes_text(state),
         "trash": len(tables.trash.times()),
         "read_only": state.read_only,
         "advice": _advice(tables),
@@ -65,68 +239,26 @@ def _advice(tables: Tables) -> str | None:
     )
 
 
-def labels(tables: Tables, containing: str, offset: int, limit: int) -> list[dict[str, Any]]:
-    """The label that is this text comes first, then those that start with it, then the rest."""
-    sizes, text = tables.labels.sizes(), folded(containing)
-    keys = ((folded(label), label) for label in sizes if label)
-    found = sorted(
-        (key != text, not key.startswith(text), _in_counting_order(key), label)
-        for key, label in keys
-        if text in key
-    )
-    shown = [label for *_, label in found[offset : offset + limit]]
-    details = tables.labels.details(shown)
-    return [
-        {"label": x, "images": sizes[x], "example": details[x][0], "confused_with": details[x][1]}
-        for x in shown
-    ]
-
-
 def _in_counting_order(text: str) -> list:
     """So that "sku 2" comes before "sku 10"."""
     parts = re.split(r"0*([0-9]+)", text)
     return [(len(part), part) if place % 2 else part for place, part in enumerate(parts)]
 
 
-def stored(tables: Tables, photo: bytes) -> dict[str, list]:
-    digests = [content_digest(photo)]
-    samples = filter(tables.samples.is_in_use, tables.samples.by_digest(digests))
-    return {
-        "images": [Record.of(row) for row in tables.images.by_digest(digests) if not row.removed],
-        "samples": [{"id": x.id, "label": x.label or None, "box": x.box} for x in samples],
-    }
-
-
-def entries(tables: Tables, containing: str, before: int, limit: int) -> list[dict[str, Any]]:
-    """Those with the text in their summaries, or in the file name of an image that they touched."""
-    found = tables.history.newest(before, _ALL if containing else limit)
-    if text := folded(containing):
-        paths = tables.images.paths_by_id().items()
-        ids = (id for id, path in paths if text in folded(os.path.basename(path)))
-        touching = tables.history.edits_of(history.IMAGE, ids)
-        found = [x for x in found if x.id in touching or text in folded(x.summary)][:limit]
-    return [_entry(tables, entry) for entry in found]
-
-
-def whole_entry(tables: Tables, id: int, limit: int) -> dict[str, Any]:
-    """With the values before and after, of so many of the things that it touched."""
-    if (entry := tables.history.entry(id)) is None:
-        raise UnknownChange(id)
+def _edit(tables: Tables, edit: history.EditedValue) -> dict[str, Any]:
+    """With names in place of the labels' ids."""
 
     def name(label: int) -> str | None:
         return "" if label == RETIRED else tables.labels.get(label).name or None
 
-    def shown(edit: history.EditedValue) -> dict[str, Any]:
-        subject: Any
-        kind, subject, *values = edit
-        if kind == history.LABEL:
-            subject, *values = name(int(subject)), *map(name, values)
-        elif kind in (history.IMAGE, history.SAMPLE):
-            subject = int(subject)
-            values = [x and x | {"label": name(x["label"]) or ""} for x in values]
-        return dict(zip(edit._fields, (kind, subject, *values), strict=True))
-
-    return _entry(tables, entry) | {"edits": list(map(shown, tables.history.edits(id, limit)))}
+    subject: Any
+    kind, subject, *values = edit
+    if kind == history.LABEL:
+        subject, *values = name(int(subject)), *map(name, values)
+    elif kind in (history.IMAGE, history.SAMPLE):
+        subject = int(subject)
+        values = [x and x | {"label": name(x["label"]) or ""} for x in values]
+    return dict(zip(edit._fields, (kind, subject, *values), strict=True))
 
 
 def _entry(tables: Tables, entry: history.HistoryEntry) -> dict[str, Any]:
@@ -140,29 +272,5 @@ def _entry(tables: Tables, entry: history.HistoryEntry) -> dict[str, Any]:
     return facts | {"time": timestamp(entry.made_at), "example": example}
 
 
-def trash(tables: Tables, containing: str, offset: int, limit: int) -> list[dict[str, Any]]:
-    times = tables.trash.newest(0, _ALL) if containing else tables.trash.newest(offset, limit)
-    rows = tables.images.by_id(times)
-    if text := folded(containing):
-        ids = [id for id in times if text in folded(f"{rows[id].file_name} {rows[id].label}")]
-        times = {id: times[id] for id in ids[offset : offset + limit]}
-    return [
-        Record.of(rows[id]).as_dict()
-        | {"reason": rows[id].removed, "removed": timestamp(when)}
-        | {"expires": timestamp(when + KEPT_DAYS * 24 * 3600)}
-        for id, when in times.items()
-    ]
-
-
-def picture(store: Store, id: int, side: int | None, in_trash: bool) -> Image.Image:
-    with store.reading() as tables:
-        if in_trash and not tables.trash.times([id]):
-            raise KeyError(id)
-        rows = [tables.images.by_id([id])[id]] if in_trash else present(tables, [id])
-    require_unreplaced(rows)
-    images = StoredImages.of(store, rows)
-    if side is None:
-        return images.open(0)
-    shown = images.decode(0, lambda *sides: side / max(sides)).convert("RGB")
-    shown.thumbnail((side, side))
-    return shown
+def _page(start: int, limit: int | None, name: str = "offset") -> tuple[int, int]:
+    return checked_count(start, name), _ALL if limit is None else checked_count(limit, "limit")

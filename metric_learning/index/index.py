@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,18 +10,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from metric_learning.config.data import DataLocation
-from metric_learning.config.search import DecisionOptions, MatchOptions, PolicyOptions
+from metric_learning.config.search import DecisionOptions, PolicyOptions
 from metric_learning.config.serving import ExportOptions, RuntimeOptions
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
-from metric_learning.index import browsing, dump, evaluation
+from metric_learning.index import browsing, evaluation
 from metric_learning.index.arguments import (
     Boxes,
     Ids,
-    checked_attributes,
     checked_count,
     checked_ids,
     cut_to,
@@ -38,12 +36,13 @@ from metric_learning.index.changes.undoing import Undo
 from metric_learning.index.decision.refitting import Refitter
 from metric_learning.index.decision.stored_rule import StoredRule, policy_of
 from metric_learning.index.exporting import export_index
-from metric_learning.index.finding import search_things
+from metric_learning.index.finding import score_things
 from metric_learning.index.local.verification import points_between
 from metric_learning.index.model import IndexModel
-from metric_learning.index.results import Match, Record, SearchResult
+from metric_learning.index.querying import Querying
+from metric_learning.index.results import Match, SearchResult
 from metric_learning.index.retrieval import neighbours_of
-from metric_learning.index.review.pairs import DecidePair, past_decisions
+from metric_learning.index.review.pairs import DecidePair
 from metric_learning.index.review.queue import ReviewQueue
 from metric_learning.index.search import Searcher
 from metric_learning.inference.bundle import write_bundle
@@ -63,7 +62,7 @@ ModelSource = Embedder | Place
 logger = logging.getLogger(__name__)
 
 
-class Index:
+class Index(browsing.Browsing):
     """The index in a folder, or at a postgresql:// URL. Any number of threads may call it.
 
     Every change is durable, and whole, when its method returns, and every call sees the changes of
@@ -80,9 +79,10 @@ class Index:
         given = None if model is None else as_embedder(model, **options)
         self._model = IndexModel(self._store, given, runtime)
         self._rule = StoredRule(self._store, self._model)
-        self._searcher = Searcher(self._store, self._model, self._rule)
+        searcher = Searcher(self._store, self._model, self._rule)
+        self._querying = Querying(self._store, self._model, searcher)
         self._refitter = Refitter(self._store, self._rule)
-        self._review = ReviewQueue(self._store, self._searcher.shortlister)
+        self._review = ReviewQueue(self._store, self._rule.shortlister)
         self._model.given_for(self._store.state())
 
     # Changes
@@ -131,16 +131,8 @@ class Index:
         """
         incoming, sources = images_to_add(images, labels, attributes, box, _reading(reading))
         mode = AddMode(match_files=match_files, move=move, as_folder=bool(batch))
-        edit = Add(
-            incoming,
-            sources,
-            mode,
-            skip_unreadable,
-            approximate,
-            local_features,
-            label_exists,
-            replaces,
-        )
+        choices = approximate, local_features
+        edit = Add(incoming, sources, mode, skip_unreadable, *choices, label_exists, replaces)
         return self._added(edit, key, batch)
 
     def sync(self, *, skip_unreadable: bool = False, ignore_annotations: bool = False) -> Added:
@@ -281,18 +273,6 @@ class Index:
             index._refitter.after_write(len(index))
         return index
 
-    def dump(self, output: Place) -> int:
-        """Writes the original photos and a table, which are valid data. Returns how many images."""
-        return dump.write_dump(self._store, Path(output))
-
-    def dump_as_zip(self) -> Iterator[bytes]:
-        self._state()
-        return dump.zipped_dump(self._store)
-
-    def table(self) -> bytes:
-        """Every image's path, label, box and attributes, as CSV."""
-        return dump.table_of(self._store)
-
     def export(self, output: Place, **options: Any) -> Exported:
         """As `Embedder.export`, with the gallery's vectors, its labels and its rule."""
         chosen = validated(ExportOptions, {"output": output, **options})
@@ -313,32 +293,20 @@ class Index:
 
     def search(
         self,
-        images: Pictures,
+        images: Pictures | None = None,
         top_k: int = 5,
         *,
-        where: Mapping[str, Any] | None = None,
+        where: Conditions = None,
         box: Boxes = None,
-        find: bool = False,
         **options: Any,
     ) -> list[SearchResult]:
-        """A result for each image, for each box (left, top, right, bottom), or each thing found.
+        """A result for each image, box (left, top, right, bottom), sighting or thing found.
 
-        Only images with all the attributes in `where` answer. `options` are `false_match_rate`,
-        `closed_set` or `threshold`.
+        `where` holds conditions such as "price<=50", or a dict of values. `options` are the other
+        flags of `search`: together, by_sequence, one_per_label, like, text, find,
+        false_match_rate, closed_set and threshold.
         """
-        chosen = validated(MatchOptions, {"top_k": top_k, **options})
-        wanted = checked_attributes(where, "where")
-        if not self._state().images:
-            raise InputError(f"the index {self} is empty.", "`index add` fills it.")
-        if find and box is not None:
-            raise InputError("box and find each say where the things are. Give one.")
-        parts = cut_to(as_parts(images), box)
-        search = partial(self._searcher.search, options=chosen, where=wanted)
-        if not find:
-            return search(parts)
-        with self._store.reading() as tables:
-            policy = policy_of(tables, chosen)
-        return list(search_things(self._model.finder(), search, parts, policy))
+        return self._querying.search(images, where, box, top_k=top_k, **options)
 
     def matched_points(
         self, image: Pictures, id: int, *, box: Sequence[int] | None = None
@@ -352,18 +320,26 @@ class Index:
             return points_between(tables, part, chosen)
 
     def evaluate(
-        self, images: Pictures | None = None, labels: Iterable | str | None = None, **options: Any
+        self,
+        images: Pictures | None = None,
+        labels: Iterable | str | None = None,
+        *,
+        find: bool = False,
+        **options: Any,
     ) -> dict[str, Any]:
         """What `eval --index --json` prints. Without `images`, it is estimated from the gallery."""
         chosen = validated(DecisionOptions, options)
         if images is None:
-            _refuse_without_images(labels=labels)
-            rule, shortlister = self._rule.current(), self._searcher.shortlister
+            _refuse_without_images(labels=labels, find=find or None)
+            rule, shortlister = self._rule.current(), self._rule.shortlister
             with self._store.searching() as tables:
                 policy = policy_of(tables, chosen)
                 outcomes = evaluation.estimated_outcomes(tables, rule, policy, shortlister)
             return evaluation.summary(outcomes, estimated=True)
         parts, truth = _labelled_queries(images, labels)
+        if find:
+            known = {each["label"] for each in self.labels()}
+            return score_things(partial(self.search, find=True, **options), parts, known)
         results = self.search(parts, **options)
         with self._store.reading() as tables:
             outcomes = evaluation.outcomes_of(tables, truth, results)
@@ -400,92 +376,11 @@ class Index:
             wanted.check(tables.sql)
             return neighbours_of(tables, chosen, k, wanted)
 
-    # Reading
-
-    def get(self, id: int) -> Record:
-        with self._store.reading() as tables:
-            return Record.of(editing.present(tables, checked_ids([id]))[0])
-
-    def records(
-        self,
-        label: str | None = None,
-        *,
-        where: Conditions = None,
-        after: int = 0,
-        limit: int | None = None,
-    ) -> list[Record]:
-        """Those of one label ("" for none) or of all, by id, starting after the id `after`."""
-        wanted, page = parse_filter(where), _page(after, limit, "after")
-        with self._store.reading() as tables:
-            wanted.check(tables.sql)
-            rows = tables.images.listed(None if label is None else str(label), wanted, *page)
-        return list(map(Record.of, rows))
-
-    def stored(self, photo: bytes) -> dict[str, list]:
-        """The `images` and the `samples` that are of this very photo, each with its box."""
-        with self._store.reading() as tables:
-            return browsing.stored(tables, photo)
-
-    def picture(self, id: int, size: int | None = None, *, in_trash: bool = False) -> Image.Image:
-        """In RGB, upright and cut to its box, with no side longer than `size`."""
-        side = None if size is None else checked_count(size, "size", 1)
-        return browsing.picture(self._store, checked_ids([id])[0], side, in_trash)
-
-    def vectors(self, ids: Ids) -> np.ndarray:
-        """float32 [N, D], as stored."""
-        with self._store.searching() as tables:
-            editing.present(tables, chosen := checked_ids(ids))
-            return tables.vectors(chosen).copy()
-
-    def labels(
-        self, containing: str = "", *, offset: int = 0, limit: int | None = None
-    ) -> list[dict[str, Any]]:
-        """What `index labels --json` prints: those with this text in any letter case."""
-        with self._store.reading() as tables:
-            return browsing.labels(tables, containing, *_page(offset, limit))
-
-    def history(
-        self, containing: str = "", *, before: int | None = None, limit: int | None = None
-    ) -> list[dict]:
-        """What `index history --json` prints: the entries below the id `before`, newest first."""
-        with self._store.reading() as tables:
-            page = _page(2**62 if before is None else before, limit, "before")
-            return browsing.entries(tables, containing, *page)
-
-    def change(self, id: int, limit: int | None = None) -> dict[str, Any]:
-        """One entry of the history, with its `edits`: the values before and after."""
-        with self._store.reading() as tables:
-            return browsing.whole_entry(tables, *_page(id, limit, "id"))
-
-    def trash(
-        self, containing: str = "", *, offset: int = 0, limit: int | None = None
-    ) -> list[dict[str, Any]]:
-        """The removed images that `restore` can bring back, newest first."""
-        with self._store.reading() as tables:
-            return browsing.trash(tables, containing, *_page(offset, limit))
-
-    def reviews(self) -> dict[tuple[int, int], bool]:
-        """The latest decision on each pair of ids, the lower first."""
-        with self._store.reading() as tables:
-            return {pair: each[-1].same for pair, each in tables.reviews.by_pair().items()}
-
     def pairs_to_review(
         self, kind: str | None = None, limit: int = 10, reviewer: str = ""
     ) -> dict[str, Any]:
         """What `GET /v1/review` gives."""
         return self._review.pending(kind, checked_count(limit, "limit"), reviewer)
-
-    def decisions(
-        self,
-        reviewer: str | None = None,
-        *,
-        containing: str = "",
-        offset: int = 0,
-        limit: int | None = None,
-    ) -> list[dict[str, Any]]:
-        """The review's past decisions, newest first."""
-        with self._store.reading() as tables:
-            return past_decisions(tables, reviewer, containing, *_page(offset, limit))
 
     def info(self) -> dict[str, Any]:
         """What `index info --json` prints."""
@@ -493,26 +388,10 @@ class Index:
         with self._store.reading() as tables:
             return browsing.info(tables, rule)
 
-    @property
-    def revision(self) -> int:
-        """Grows with every change, by anyone."""
-        return (self._store.state() or State()).revision
-
-    @property
-    def read_only(self) -> bool:
-        """Whether it is an exported gallery."""
-        return (self._store.state() or State()).read_only
-
     def close(self) -> None:
         """Waits for a fit that is under way, and frees memory and connections."""
         self._refitter.wait()
         self._store.close()
-
-    def __len__(self) -> int:
-        return (self._store.state() or State()).images
-
-    def __str__(self) -> str:
-        return self._store.name
 
     def __repr__(self) -> str:
         return f"<Index: {self}>"
@@ -554,7 +433,3 @@ def _reading(options: Mapping[str, Any]) -> dict[str, Any]:
     if "data" in options:
         raise InputError("data is not an option. Give it as the images.")
     return validated(DataLocation, options).reading() if options else {}
-
-
-def _page(start: int, limit: int | None, name: str = "offset") -> tuple[int, int]:
-    return checked_count(start, name), 2**62 if limit is None else checked_count(limit, "limit")

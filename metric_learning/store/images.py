@@ -83,10 +83,6 @@ class ImageTable:
         sql = f"SELECT id FROM gallery_images WHERE {condition} ORDER BY id DESC LIMIT $1"
         return [id for (id,) in self._sql.query(sql, limit, *values)]
 
-    def ids_with(self, where: Where) -> np.ndarray:
-        condition, values = self._selection(None, where, 1)
-        return self._sql.integers(f"SELECT id FROM gallery_images WHERE {condition}", *values)
-
     def all_ids(self) -> list[int]:
         """Removed ones too."""
         return [id for (id,) in self._sql.query("SELECT id FROM gallery_images ORDER BY id")]
@@ -178,9 +174,9 @@ class TrashTable:
             self._sql.query(sql) if ids is None else self._sql.among(f"{sql} WHERE id", ids)
         )
 
-    def newest(self, offset: int, limit: int) -> dict[int, int]:
+    def newest(self, limit: int) -> dict[int, int]:
         sql = "SELECT DISTINCT id, removed_at FROM gallery_trash ORDER BY removed_at DESC, id DESC"
-        return dict(self._sql.query(f"{sql} LIMIT $1 OFFSET $2", limit, offset))
+        return dict(self._sql.query(f"{sql} LIMIT $1", limit))
 
     def vectors(self, ids: Iterable[int], fingerprint: str) -> dict[int, np.ndarray]:
         sql = "SELECT id, embedding FROM gallery_trash WHERE fingerprint = $1 AND id"

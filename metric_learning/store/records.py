@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,8 +19,6 @@ UNLISTED = "its table no longer lists it"
 LEFT_OUT = (BY_USER, UNDONE)
 """Those are the reasons for being in the trash. After these two, `sync` leaves a file out."""
 _CHECKSUM_BYTES = 8
-
-Where = Mapping[str, str]
 
 
 class Damaged(Exception):

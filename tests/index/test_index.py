@@ -117,7 +117,7 @@ def test_a_rate_that_cannot_be_kept_is_not_promised(index, photos, location, tmp
     assert "Give one" in refusal(*words, location, "--threshold=0.5")
     bare = "--index", tmp_path / "bare", "--model=Conv4", "--image_shape=3,16,16"
     output_of("index", "add", *bare, "--data", photos / "class 0")
-    assert "its bar is an extrapolation" in run_command(*words, tmp_path / "bare")[1]
+    assert "its threshold is an extrapolation" in run_command(*words, tmp_path / "bare")[1]
 
 
 def test_csv_and_html_keep_labels_as_text(index, photos, location, tmp_path):

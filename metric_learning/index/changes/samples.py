@@ -9,6 +9,7 @@ from metric_learning.index.changes.describing import Descriptions
 from metric_learning.index.changes.editing import RemoveSamples
 from metric_learning.index.changes.history import Done, Edit
 from metric_learning.index.changes.incoming import ImageToAdd, digested
+from metric_learning.index.decision.calibration_data import current_spellings
 from metric_learning.index.decision.stored_rule import choose_policy
 from metric_learning.index.model import IndexModel
 from metric_learning.messages import counted, examples
@@ -67,7 +68,7 @@ class AddSamples(Edit):
     def _as_samples(self, tables: Tables, images: list[ImageToAdd]) -> list[SampleQuery]:
         found = tables.samples.by_digest(image.row.digest for image in images)
         held = {(sample.digest, str(sample.box)): sample for sample in found}
-        names = _current_names(tables, set(map(_label, images)))
+        names = current_spellings(tables, set(map(_label, images)))
         in_gallery, samples = tables.labels.sizes(names.values()).keys() - {""}, []
         for image in images:
             row, label = image.row, names[_label(image)]
@@ -95,7 +96,7 @@ def require_fitting_labels(
             f"sample queries need labels, and {examples(unlabelled)} came without. Give class "
             "folders, a list or a table. Any label that the gallery lacks marks an unknown query."
         )
-    names = sorted(set(_current_names(tables, set(map(_label, incoming))).values()))
+    names = sorted(set(current_spellings(tables, set(map(_label, incoming))).values()))
     known = sorted(tables.labels.sizes(names))
     if all_unknown and known:
         raise InputError(f"--all_unknown: the gallery has {examples(known)}. Leave the option out.")
@@ -110,8 +111,3 @@ def require_fitting_labels(
 
 def _label(image: ImageToAdd) -> str:
     return image.row.label or image.row.source_label
-
-
-def _current_names(tables: Tables, labels: set[str]) -> dict[str, str]:
-    renamed = {old: new for old, new in tables.labels.successors(labels).items() if new}
-    return {label: label for label in labels} | tables.labels.look_alikes(labels) | renamed

@@ -47,6 +47,8 @@ class Spellings:
 def convert(old: Tables, new: Tables) -> None:
     sql, state = old.sql, old.state
     copy_rows(old, new, _UNCHANGED_TABLES)
+    new.forget_fits()
+    new.sql.run("DELETE FROM gallery_features WHERE kind = 'views'")  # they served the old rule
     models = sql.query("SELECT name, record FROM gallery_models")
     new.sql.run_each("INSERT INTO gallery_models VALUES ($1, $2)", models)
     copy_files(old, new)
@@ -77,6 +79,7 @@ def convert(old: Tables, new: Tables) -> None:
         format_version=new.state.format_version,
         last_sample=new.state.last_sample,
         last_source=new.state.last_source,
+        changes_at_fit=None,
         indexed_images=0,
         probes=0,
         rows_checksum=0,
