@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from metric_learning.index.decision import rule as rule_module
-from metric_learning.index.decision.fitting import _shrunken_quantiles, fit_rule
+from metric_learning.index.decision.fitting import _shrunken_quantiles, calibrate
 from metric_learning.index.decision.probes import Gallery
 from metric_learning.index.decision.rule import LEAST_CONFIDENCE, Policy, Rule, Shortlist, at_rate
 from metric_learning.metrics.embeddings import Embeddings, unit_length
@@ -43,8 +43,7 @@ def from_a_phone(photos, seed=0):
 
 
 def rule_for(images, samples=None, held_out=None, **more):
-    gallery = Gallery.of(images, samples, held_out)
-    return fit_rule(gallery, gallery.probes(), **more)
+    return calibrate(Gallery.of(images, samples, held_out), **more)
 
 
 def answers(rule, gallery, queries, **policy):

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from functools import cache
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from metric_learning.checkpoint.model import AnyModel
-from metric_learning.index.decision.fitting import fit_rule
+from metric_learning.index.decision.fitting import calibrate
 from metric_learning.index.decision.probes import MOST_PROBES, Gallery, Probe, Verify
 from metric_learning.index.decision.rule import Rule
 from metric_learning.index.description.pictures import local_features_of
@@ -41,6 +41,7 @@ class CalibrationData:
     usual_flaws: list[str]
     pictures: Images | None = None
     """The samples'."""
+    _described: dict[int, LocalFeatures] = field(default_factory=dict)
 
     @classmethod
     def with_samples(cls, store: Store, tables: Tables, model: AnyModel) -> "CalibrationData":
@@ -83,8 +84,12 @@ class CalibrationData:
 
         return [probe for probe in found if not has_lapsed(probe)]
 
-    def fit(self, probes: list[Probe]) -> Rule:
+    def fit(self, tables: Tables, shortlister: Shortlister) -> Rule:
         gallery = self.gallery
+
+        def probe(each: Gallery) -> list[Probe]:
+            return replace(self, gallery=each).probes(tables, shortlister)
+
         reported = [row for row, x in enumerate(self.samples, gallery.size) if not x.label]
         labels = set(gallery.photos.labels[: gallery.size].tolist()) - {NO_LABEL}
         basis = f"{counted(gallery.size, 'image')} of {counted(len(labels), 'label')}"
@@ -94,7 +99,7 @@ class CalibrationData:
             basis += f", {counted(len(self.samples), 'sample query')}"
         if held_out := len(gallery.photos) - gallery.size - gallery.samples:
             basis += f", {counted(held_out, 'held-out vector')}"
-        rule = fit_rule(gallery, probes, self.trained_labels, reported)
+        rule = calibrate(gallery, probe, self.trained_labels, reported)
         return rule._replace(usual_flaws=self.usual_flaws, samples=gallery.samples, basis=basis)
 
     def sample_at(self, row: int) -> SampleQuery | None:
@@ -103,18 +108,15 @@ class CalibrationData:
 
     def sample_features(self, row: int) -> LocalFeatures | None:
         """None if its picture cannot be read."""
-        if not (self.pictures and self.sample_at(row)):
-            return None
-        try:
-            return local_features_of(self.pictures, row - self.gallery.size)
-        except UnreadableImage:
-            return None
+        if row not in self._described and self.pictures and self.sample_at(row):
+            with suppress(UnreadableImage):
+                self._described[row] = local_features_of(self.pictures, row - self.gallery.size)
+        return self._described.get(row)
 
     def _verifier(self, tables: Tables, shortlister: Shortlister) -> Verify:
         """The same stage as a search's, on the features that the store holds."""
         vectors, labels = self.gallery.photos.vectors, self.gallery.photos.labels
 
-        @cache
         def features_of(row: int) -> LocalFeatures | None:
             if row < self.gallery.size:
                 return stored_features(tables, [id := int(self.ids[row])]).get(id)

@@ -4,8 +4,9 @@ Every number starts at a prior and moves as probes add up, so a gallery of any s
 """
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -23,20 +24,26 @@ UNKNOWN_SHARE = 0.25
 """Confidences are calibrated for so many of the queries being unknown."""
 
 _ALIKE = 0.4  # the correlation of two probes of one label, which thus count as less than two
-_ENOUGH_SAMPLES = 20
-_CATALOGUE = 0.3
-_LEAST_COHORT = 15
-_USUAL_RESPONSE_DEVIATION = 0.2  # of its logarithm
+_ENOUGH_SAMPLES = 20  # to learn from
 
-# The regression's priors. Its unit of similarity is the threshold at the usual rate.
+# Only a catalogue scales up weak queries. Other galleries lose more by that than they gain.
+_CATALOGUE = 0.3  # the least share of its labels that have a single sighting
+_LEAST_COHORT = 15  # labels, to measure a response by
+_RESPONSE_DEVIATION = 0.2  # the prior of its logarithm's
+
+# The regression's prior, for the columns and a constant. It is in log odds, and its unit of
+# similarity is the threshold at the usual rate.
 _PRIOR_WEIGHTS = np.array([6.0, -1.5, -2.0, 3.0, -5.0])
 _PRIOR_DEVIATIONS = np.array([2.0, 1.5, 1.5, 1.0, 2.0])
 _LEAST_ODDS = -0.5  # log odds at the threshold, since real queries are harder than probes
 
 # The impostors' scores. A prior's weight is in probes.
-_PRIOR_MEAN = 1.0  # times the number of dimensions to the power of -1/2
-_PRIOR_COSINE = 0.5  # of the way from the cosine of two unrelated pictures to 1
+_PRIOR_MEAN = 1.0  # times the root of labels over dimensions, as for random directions
+_PRIOR_LABELS = 10  # a larger gallery has probes enough
+_HIGHEST_PRIOR_MEAN = 0.4  # in few dimensions
+_PRIOR_CLOSENESS = 0.25  # for plain cosines: of the way from that of unrelated pictures to 1
 _MEAN_WEIGHT = 1
+_POWER = 1
 _VARIATION = 0.5  # their usual standard deviation, over their mean
 _DEVIATION_WEIGHT = 10
 _TAIL_WEIGHT = 8  # probes beyond a quantile, at which it counts as much as the Gumbel curve
@@ -46,8 +53,10 @@ _TRAINED_FACTOR = 1.15  # a new class scores so much higher than a trained one t
 _GUMBEL = -(np.log(-np.log1p(-RATES)) + np.euler_gamma) * math.sqrt(6) / math.pi
 """The quantiles of a maximum, in standard deviations above its mean."""
 
+_PRIOR_FLOOR = 0.75  # the share of impostors above it; known queries may score as low as they do
 _BELOW_FLOOR = 0.03  # the share of known probes that may be told "no match"
-_FLOOR_WEIGHT = 10
+_FLOOR_WEIGHT = 10  # probes
+_OWN_EASE = 0.7  # real queries may score only this share of what the gallery's own images do
 _LEAST_MIRRORED = 3  # known probes that only their mirror image finds
 _MIRRORED_RIGHT = 0.9  # the share of those that must find their own label
 
@@ -88,21 +97,38 @@ class _Table:
         return shares
 
 
+def calibrate(
+    gallery: Gallery,
+    probe: Callable[[Gallery], Sequence[Probe]] = Gallery.probes,
+    trained_labels: Collection[str] = (),
+    reported: Collection[int] = (),
+) -> Rule:
+    """The gallery's own rule, or one that learns from the samples if that names more of them.
+
+    `reported` are the rows of samples that somebody reported as absent.
+    """
+    galleries = [gallery]
+    if gallery.samples - len(reported) >= _ENOUGH_SAMPLES:
+        galleries.append(replace(gallery, learns_from_samples=True))
+    rules = [fit_rule(each, probe(each), trained_labels, reported) for each in galleries]
+    return max(
+        rules, key=lambda rule: rule.expected.size and at_rate(rule.expected[0, 1:], USUAL_RATE)
+    )
+
+
 def fit_rule(
     gallery: Gallery,
     probes: Sequence[Probe],
     trained_labels: Collection[str] = (),
     reported: Collection[int] = (),
 ) -> Rule:
-    """`reported` are the rows of samples that somebody reported as absent."""
     responses = [x.evidence.response for x in probes if x.row < gallery.size and not x.is_known]
     space, usual_response = gallery.space(), np.array([-np.inf, 1])
-    if (
-        len(space.cohort) >= _LEAST_COHORT
-        and responses
-        and gallery.share_of_single_sightings > _CATALOGUE
-    ):
-        squares = np.var(responses) * len(responses) + _USUAL_RESPONSE_DEVIATION**2
+    is_catalogue = (
+        gallery.share_of_single_sightings > _CATALOGUE and len(space.cohort) >= _LEAST_COHORT
+    )
+    if is_catalogue and responses and not gallery.learns_from_samples:
+        squares = np.var(responses) * len(responses) + _RESPONSE_DEVIATION**2
         usual_response = np.array([np.mean(responses), (squares / (len(responses) + 1)) ** 0.5])
     fit = _Fit(gallery, _Table.of(probes, usual_response), trained_labels, reported)
     scorer, filtered = fit.scorer(weighs_rivals=True), fit.scorer(weighs_rivals=False)
@@ -125,6 +151,7 @@ class _Fit:
             table.rows < gallery.size,
             table.rows >= gallery.size + gallery.samples,
         )
+        self._labels = max(len(set(gallery.photos.labels[: gallery.size].tolist())), 1)
         self._is_sample = ~is_own & ~is_held_out
         self._is_trained = ~is_held_out & np.isin(table.labels, list(trained))
         self._own, self._held_out = (table.shares(unknown & x) for x in (is_own, is_held_out))
@@ -133,8 +160,9 @@ class _Fit:
 
     def scorer(self, weighs_rivals: bool) -> Scorer:
         table, width = self._table, self._gallery.photos.vectors.shape[1]
-        labels = len(set(self._gallery.photos.labels[: self._gallery.size].tolist()))
-        prior_mean = min(_PRIOR_MEAN * (min(labels, 10) / width) ** 0.5, 0.4)
+        prior_mean = min(
+            _PRIOR_MEAN * (min(self._labels, _PRIOR_LABELS) / width) ** 0.5, _HIGHEST_PRIOR_MEAN
+        )
         used = np.array([1, weighs_rivals, 1, 1, 1])
         prior = _PRIOR_WEIGHTS * used
         plain = table.scores(prior[:4] / prior[0] * [1, 1, 1, 0])
@@ -145,17 +173,17 @@ class _Fit:
         scores = table.scores(weights := fitted[:4] * units / slope)
         thresholds = self._thresholds(scores, prior_mean)
         even = min(-fitted[4] / slope, at_rate(thresholds, USUAL_RATE) - _LEAST_ODDS / slope)
-        # Without known probes to show better, known queries may score as low as impostors do.
-        floor, known = at_rate(thresholds, 0.75), table.shares(table.is_known)
+        floor, known = at_rate(thresholds, _PRIOR_FLOOR), table.shares(table.is_known)
         if count := known.sum():
-            own = float(_quantiles(scores, known, _BELOW_FLOOR))
+            eased = np.where(self._is_sample, scores, _OWN_EASE * scores)
+            own = float(_quantiles(eased, known, _BELOW_FLOOR))
             floor += (own - floor) * count / (count + _FLOOR_WEIGHT)
         return Scorer(weights, thresholds, floor, slope, even)
 
     def expected(self, scorer: Scorer) -> np.ndarray:
         """By the samples, if there are enough."""
         table, is_known = self._table, self._table.is_known
-        if (is_known & self._is_sample).sum() >= _ENOUGH_SAMPLES:
+        if (is_known & self._is_sample).sum() >= _ENOUGH_SAMPLES / 2:
             is_known = is_known & self._is_sample
         if not is_known.any():
             return np.empty((2, 0))
@@ -169,15 +197,17 @@ class _Fit:
         centre = vectors.sum(axis=0) / (len(vectors) + 1)
         unrelated = float(centre @ centre)
         closeness = (self._table.cosines - unrelated) / (1 - unrelated)
-        thresholds = self._thresholds(closeness, _PRIOR_COSINE / 2)
+        thresholds = self._thresholds(closeness, _PRIOR_CLOSENESS)
         return np.minimum(unrelated + thresholds * (1 - unrelated), 1)
 
     def _thresholds(self, scores: np.ndarray, prior_mean: float) -> np.ndarray:
-        """The gallery's own, moved as far as the samples prove them wrong.
+        """The gallery's own, or the samples' where those prove them wrong.
 
         People report as absent what was named wrongly, which is no fair draw. So those samples
         may keep a threshold from falling, but never raise it.
         """
+        # An unknown probe meets one label fewer than a query does, which tells in a small gallery.
+        scores = scores * (self._labels / max(self._labels - 1, 1)) ** _POWER
         if not self._held_out.any():
             scores = np.where(self._is_trained, _TRAINED_FACTOR * scores, scores)
         thresholds = _shrunken_quantiles(scores, self._own, prior_mean, _CAUTION)
@@ -186,10 +216,15 @@ class _Fit:
             thresholds = np.maximum(thresholds, held_out)
         if not self._samples.any():
             return thresholds
-        mean = at_rate(thresholds, 0.43)  # a Gumbel distribution's
-        lowest = _shrunken_quantiles(scores, self._unreported, mean, -_SIGNIFICANT)
-        highest = _shrunken_quantiles(scores, self._samples, mean, _SIGNIFICANT)
-        return thresholds.clip(None, highest).clip(lowest if self._unreported.any() else -np.inf)
+        mean = float(np.interp(0, _GUMBEL, thresholds))
+        every, unreported = (
+            partial(_shrunken_quantiles, scores, weights, mean)
+            for weights in (self._samples, self._unreported)
+        )
+        moved = np.where(thresholds > every(_SIGNIFICANT), every(_CAUTION), thresholds)
+        if self._unreported.any():
+            moved = np.where(thresholds < unreported(-_SIGNIFICANT), unreported(0), moved)
+        return np.maximum.accumulate(moved)
 
     def _regression(
         self, units: np.ndarray, prior: np.ndarray, deviations: np.ndarray
@@ -198,7 +233,9 @@ class _Fit:
         from scipy.optimize import minimize
 
         table = self._table
-        known, unknown = table.shares(table.is_known), self._own + self._unreported
+        teaches = ~self._is_sample | self._gallery.learns_from_samples
+        known = table.shares(table.is_known & teaches)
+        unknown = self._own + self._unreported * teaches
         if not (known.any() and unknown.any()):
             return prior
         shares = known + unknown * UNKNOWN_SHARE / (1 - UNKNOWN_SHARE) * known.sum() / unknown.sum()

@@ -51,12 +51,14 @@ class Gallery:
     """Unit vectors with their labels, and with their sightings as `groups` where those are known.
 
     The first `size` are the gallery's images. The others only ask: the next `samples` are sample
-    queries, which also teach the whitening, and any after those are the model's held-out vectors.
+    queries, and any after those are the model's held-out vectors.
     """
 
     photos: Embeddings
     size: int
     samples: int = 0
+    learns_from_samples: bool = False
+    """Whether the samples teach the whitening and the weights too."""
 
     @classmethod
     def of(
@@ -154,7 +156,7 @@ class Gallery:
         images, samples = np.split(np.arange(self.size + self.samples), [self.size])
         most = _WHITENED_IMAGES
         chosen = self._of_some_labels(images, most // 3, most)
-        return np.concatenate([chosen, sample(samples, most)])
+        return np.concatenate([chosen, sample(samples, most * self.learns_from_samples)])
 
     def _of_some_labels(self, rows: np.ndarray, labels: int, most: int) -> np.ndarray:
         if len(rows) > most:

@@ -91,8 +91,7 @@ class Refitter:
             with self._store.searching() as tables:
                 if tables.state.fingerprint != fingerprint:
                     return {}
-                probes = data.probes(tables, self._rule.shortlister)
-            rule = data.fit(probes)
+                rule = data.fit(tables, self._rule.shortlister)
             with self._store.writing() as tables:
                 now = tables.state
                 if now.model_name != state.model_name or (now.changes_at_fit or 0) > state.changes:

@@ -9,8 +9,7 @@ from dataclasses import asdict, replace
 
 from metric_learning.config.search import PolicyOptions
 from metric_learning.index.decision.calibration_data import CalibrationData
-from metric_learning.index.decision.rule import Policy as Policy
-from metric_learning.index.decision.rule import Rule
+from metric_learning.index.decision.rule import Policy, Rule
 from metric_learning.index.local.shortlist import Shortlister
 from metric_learning.index.model import IndexModel
 from metric_learning.store.base import Store
@@ -48,7 +47,7 @@ class StoredRule:
                 else:
                     model = self.model.current()[0].model
                     data = CalibrationData.with_samples(self._store, tables, model)
-                    self._held = key, data.fit(data.probes(tables, self.shortlister))
+                    self._held = key, data.fit(tables, self.shortlister)
             return self._held[1]
 
     def warn_of_extrapolation(self, tables: Tables, policy: Policy) -> None:
