@@ -104,7 +104,8 @@ def _in_one_folder(names: list[str], file: Path, reading: Reading, subset: str) 
     rules = [(place, dropped) for dropped in range(depth + 1) for place in places]
     best = max(rules, key=hits, default=as_written)
     found = paths(names, *best)
-    if 2 * hits(best) < len(set(sample)) or len(set(found)) < len(set(names)):
+    needed = len(set(sample)) / 2 if best[1] else 1  # what is left of a path may fit by chance
+    if hits(best) < needed or len(set(found)) < len(set(names)):
         return paths(names, *as_written)
     if best[1]:
         reading.remark(f"{file}: {quoted(names[0])} is read as {quoted(found[0])}.")
