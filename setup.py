@@ -44,7 +44,7 @@ setup(
         "opencv-python-headless>=4.8",
         "Pillow>=11.3",
         "pillow-heif>=1.8",  # earlier ones, and pi-heif, bundle a libheif with known overflows
-        "psutil>=6",
+        "psutil>=5.9",
         "pydantic>=2.12",
         "PyYAML>=6",
         "safetensors>=0.6",

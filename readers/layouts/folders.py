@@ -90,7 +90,7 @@ def is_own(inside: list[os.DirEntry]) -> bool:
 
 
 def _walk(
-    top: str, loops: list[str], but: Path | None = None, refusals: list[InputError] | None = None
+    top: str, loops: list[str], refusals: list[InputError] | None = None
 ) -> Iterator[tuple[str, str]]:
     """Each file, and the path of its folder. Links are followed, or in a circle go to `loops`."""
     visits: Counter[str] = Counter()
@@ -118,15 +118,15 @@ def _walk(
                 loops.append(entry.path)
             elif not is_folder:
                 yield entry.path.removeprefix("./"), label
-            elif Path(entry.path) != but:
+            else:
                 inner = f"{label}/{clean_label(entry.name) or entry.name}".lstrip("/")
                 yield from under(entry.path, inner, (*above, real))
 
     return under(top, "", ())
 
 
-def holds_images(folder: str | os.PathLike, but: Path | None = None) -> bool:
-    return any(is_image(path) for path, _ in _walk(os.fspath(folder), [], but))
+def holds_images(folder: str | os.PathLike) -> bool:
+    return any(is_image(path) for path, _ in _walk(os.fspath(folder), []))
 
 
 @once_a_folder

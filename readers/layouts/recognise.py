@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from metric_learning.readers.layouts.tools.objects import FOLDER
 TEXT_OPTIONS = ("image_root", "encoding")
 TABLE_OPTIONS = (*TEXT_OPTIONS, "path_column", "label_column")
 _DEPTH_SEARCHED = 3  # folders: an unpacked download lies no deeper
-_MAX_SEARCHED = 100  # folders on one level; more than that are classes
 Find = Callable[[Path, Reading], list[Path]]
 
 
@@ -148,27 +148,25 @@ def _best(found: list[Recognised]) -> list[Recognised]:
 
 def _by_its_folders(folder: Path, reading: Reading) -> list[Recognised]:
     """Its folders are parts or classes, unless annotations lie in them, beside the photos."""
-    trial = replace(reading, remarks=[])
-    found = _finds(SPLIT_FOLDERS, folder, trial) or _nested(folder, trial)
-    found = found or _finds(CLASS_FOLDERS, folder, trial)
-    if found and found[0].layout.kind == "pixels":
-        top = found[0].source
-        signs = ((x, x.find_below(top, reading)) for x in LAYOUTS if x.find_below)
-        below = _best([Recognised(layout, top, tuple(sign)) for layout, sign in signs if sign])
-        if below and not _is_mostly_annotated(folders.listing(top, reading)):
-            reading.passed_over[os.path.abspath(below[0].signs[0])] = (
-                f"It is not read as {below[0].layout.name}, since most of the photos have no such "
-                "file. Move those photos away to read the others so."
-            )
-        elif below:
-            if not reading.label_column:
-                reading.remark(
-                    f"{top} is read as {below[0]}, so its folders' names are no labels. "
-                    f"--label_column {FOLDER} makes them that."
-                )
-            return below
-    reading.remarks.extend(trial.remarks)
-    return found
+    found = _finds(SPLIT_FOLDERS, folder, reading) or _unwrapped(folder, reading)
+    found = found or _finds(CLASS_FOLDERS, folder, reading)
+    if not found or found[0].layout.kind != "pixels":
+        return found
+    top = found[0].source
+    signs = ((x, x.find_below(top, reading)) for x in LAYOUTS if x.find_below)
+    below = _best([Recognised(layout, top, tuple(sign)) for layout, sign in signs if sign])
+    if below and not _is_mostly_annotated(folders.listing(top, reading)):
+        reading.passed_over[os.path.abspath(below[0].signs[0])] = (
+            f"It is not read as {below[0].layout.name}, since most of the photos have no such "
+            "file. Move those photos away to read the others so."
+        )
+        return found
+    if below and not reading.label_column:
+        reading.remark(
+            f"{top} is read as {below[0]}, so its folders' names are no labels. "
+            f"--label_column {FOLDER} makes them that."
+        )
+    return below or found
 
 
 def _is_mostly_annotated(files: list[str]) -> bool:
@@ -177,37 +175,19 @@ def _is_mostly_annotated(files: list[str]) -> bool:
     return 2 * sum(stem in others for stem in photos) >= len(photos)
 
 
-def _nested(folder: Path, reading: Reading) -> list[Recognised]:
-    """The data set in a folder below, whose own folders must not be taken for classes."""
-    found, level, quiet = [], [folder], replace(reading, remarks=[])
+def _unwrapped(folder: Path, reading: Reading) -> list[Recognised]:
+    """An unpacked download often lies alone in a folder or two, which are no classes."""
+    inner = folder
     for _ in range(_DEPTH_SEARCHED):
-        below = [inner for above in level for inner in folders.subfolders(above)]
-        level = []
-        for inner in below:
-            if len(below) > _MAX_SEARCHED:
-                continue
-            here = _data_set_in(inner, quiet)
-            found += here[:1]
-            level += [] if here else [inner]
-    if not found:
-        return []
-    homes = [each.source if each.source.is_dir() else each.source.parent for each in found]
-    if len(found) == 1 and not folders.holds_images(folder, but=homes[0]):
-        reading.remark(f"Read {homes[0]}, since {folder} holds no other images.")
-        return _data_set_in(homes[0], reading)
-    held = "; ".join(f"{each} in {home}" for each, home in zip(found[:5], homes, strict=False))
-    if any(each.layout.kind == "benchmark" for each in found):
-        raise InputError(f"{folder} holds {held}. Give --data the folder of the one to read.")
-    reading.remark(f"{folder} is read as class folders. Give --data another to read {held}.")
+        below = (x for x in folders.subfolders(inner) if not folders.is_own(folders.entries(x)))
+        if len(filled := list(islice(filter(folders.holds_images, below), 2))) != 1:
+            break
+        inner = filled[0]
+        split = _finds(SPLIT_FOLDERS, inner, reading)
+        split = [each for each in split if sum(map(folders.holds_classes, each.signs)) > 1]
+        if found := _described(inner, reading) or split:
+            photos = filter(folders.is_image, folders.listing(folder, reading))
+            reading.remark(f"Read {inner}, the only folder of images in {folder}.")
+            reading.leave_out("image above it", [x for x in photos if inner not in Path(x).parents])
+            return found
     return []
-
-
-def _data_set_in(folder: Path, reading: Reading) -> list[Recognised]:
-    try:
-        if folders.is_own(folders.entries(folder)):
-            return []
-        described = _described(folder, reading)
-        split = [] if described else _finds(SPLIT_FOLDERS, folder, reading)
-    except InputError:
-        return []
-    return described or [each for each in split if sum(map(folders.holds_classes, each.signs)) > 1]

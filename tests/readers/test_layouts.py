@@ -243,7 +243,7 @@ def test_the_folder_above_a_benchmark_is_that_benchmark_or_is_refused(tmp_path):
     assert contents(read_dataset(tmp_path), home) == contents(read_dataset(home), home)
     assert read_images(tmp_path).labels.tolist() == ["1", "200"]
     write(tmp_path, "segmentations/gull/1.png")
-    with pytest.raises(InputError, match=f"holds CUB-200-2011 .* in {home}. Give --data"):
+    with pytest.raises(InputError, match=f"looks like annotations.*{home}"):
         read_dataset(tmp_path)
 
 

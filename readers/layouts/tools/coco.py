@@ -54,7 +54,7 @@ def _add_objects(objects: Objects, file: Path, reading: Reading) -> None:
     categories = _by_id(document, "categories", "name", file)
     names = [photo["file_name"] for photo in photos.values()]
     paths = dict(zip(photos, located(names, file, reading), strict=True))
-    is_label_studios = documents.texts(document.get("info")).get("contributor") == "Label Studio"
+    is_label_studios = re.search(r"(?i)label\W*studio", str(document.get("info")))
     unmarked = dict(paths)
     for place, annotation in records(document, "annotations", file):
         photo = _referred(annotation, "image_id", photos, place)
