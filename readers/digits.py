@@ -5,9 +5,13 @@ from PIL import Image
 
 from metric_learning.readers.dataset import Dataset, Images, Retrieval
 
-_PLACES, _CELL, _GLYPH = 3, 16, 12
+_PLACES = 3  # digits in a number
+_CELL = 16  # pixels a side, in which a digit may lie anywhere
+_GLYPH = 12  # pixels a side
 DIGITS_SHAPE = (1, _CELL, _PLACES * _CELL)
-_TEST_CLASSES, _TEST_IMAGES_EACH, _TRAIN_IMAGES_EACH = 200, 10, 16
+_TEST_CLASSES = 200  # of the 1,000 numbers
+_TEST_IMAGES_EACH = 10
+_TRAIN_IMAGES_EACH = 16
 
 
 def embedded_digits() -> Dataset:

@@ -14,8 +14,8 @@ from metric_learning.readers.layouts import text
 from metric_learning.readers.layouts.reading import Reading
 
 MAX_JSON_BYTES = 2 << 30
-MAX_COORDINATE = 2**29
-_PEEK = 1 << 16
+MAX_COORDINATE = 2**29  # pixels, so that sums of them fit in 32 bits
+_PEEK = 1 << 16  # bytes at each end of a file
 Record = dict[str, Any]
 
 

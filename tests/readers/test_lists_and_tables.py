@@ -36,6 +36,7 @@ def saved(tmp_path):
         "Image,Id\na/red shoe.JPG,62\n鞋/2.png,1262\n",
         "posting_id,image,title,label_group\np1,a/red shoe.JPG,x,62\np2,鞋/2.png,y,1262\n",
         "id,image,species,individual_id\n1,a/red shoe.JPG,orca,62\n2,鞋/2.png,orca,1262\n",
+        'path,label\n"a/red shoe.JPG,",62\n鞋/2.png,1262\n',
         "path,label\na/red shoe.JPG,62.0\n鞋/2.png,1262.0\n",
         "path,label\na/red shoe.JPG,62\n鞋/2.png,1262\n",
         "\ufeffLabel ; Note; PATH\r\n62;x, y;a\\red shoe.JPG\r\n;;\r\n1262;;鞋/2.png\r\n",

@@ -13,7 +13,7 @@ from metric_learning.messages import quoted
 from metric_learning.readers.decode import EXTENSIONS
 from metric_learning.readers.images import Images
 from metric_learning.readers.layouts import text
-from metric_learning.readers.layouts.locate import located
+from metric_learning.readers.layouts.locate import is_link, located
 from metric_learning.readers.layouts.reading import Reading
 
 _ENDINGS = "|".join(extension[1:] for extension in EXTENSIONS)
@@ -49,7 +49,9 @@ def _drop_titles(
 ) -> None:
     """A line without an image's extension is data if it is shaped like data, or follows some."""
     paths = located([entries[row][0] for row in bare], file, replace(reading, remarks=[]))
-    found = {row for row, path in zip(bare, paths, strict=True) if os.path.isfile(path)}
+    found = {
+        row for row, path in zip(bare, paths, strict=True) if is_link(path) or os.path.isfile(path)
+    }
     shapes = {_shape(tail) for row, (_, tail) in entries.items() if row in found or row not in bare}
     titles = []
     for row, (name, tail) in list(entries.items()):

@@ -143,7 +143,7 @@ class Table:
         """A row is repeated for each picture in its cell. Only a shop's rows may have none."""
         paths = self.columns[self.path]
         names = [[cell] if self.header.is_own else locate.names_in(cell) for cell in paths]
-        if all(len(each) == 1 for each in names):
+        if names == [[cell] for cell in paths]:
             return self
         empty = [row for row, each in enumerate(names) if not each]
         if empty and not any(map(locate.is_link, paths)):
