@@ -6,11 +6,15 @@
 The vectors are synthetic, shaped like a trained model's: ten a class, the classes in overlapping
 categories, and the variance falling off along the dimensions. The model is a tiny one, and the time
 that it takes is subtracted.
+
+With --filters it times whole searches with DINOv2-small instead, each under a filter that it has
+not been asked before, as ratios to a search without one.
 """
 
 import argparse
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -23,6 +27,13 @@ from metric_learning.store.records import Row
 from metric_learning.store.vector_search import exact_search
 
 WIDTH, CLASS_SIZE, QUERIES, K, AT_ONCE = 384, 10, 50, 10, 50_000
+FILTERS = {
+    "0.1% pass": "shop={}",
+    "10% pass": "price<=10.{}",
+    "Half pass": "price>50.{}",
+    "All but 0.1% pass": "shop!={}",
+    "Three conditions": "price>20.{} price<80 size=1 size=2",
+}
 
 
 def synthetic(count):
@@ -42,12 +53,17 @@ def seconds(call, *arguments, **options):
     return time.perf_counter() - start
 
 
+def attributes_of(id):
+    return {"price": str(id * 7919 % 10_000 / 100), "shop": str(id % 997), "size": str(id % 5)}
+
+
 def fill(place, vectors, labels):
     """Straight into the store, after the first image, which has the id 1."""
     store = open_store(place)
     for start in range(0, len(vectors), AT_ONCE):
         ids = range(start + 2, min(start + AT_ONCE, len(vectors)) + 2)
         rows = [Row(id, f"/{id}.jpg", f"/{id}.jpg", str(labels[id - 2])) for id in ids]
+        rows = [replace(row, attributes=attributes_of(row.id)) for row in rows]
         with store.writing() as tables:
             tables.put(rows, {id: vectors[id - 2] for id in ids})
     store.close()
@@ -90,20 +106,43 @@ def measure(place, count, folder):
         )
 
 
+def measure_filters(place, count, _folder):
+    model = Embedder.load(model="DINOv2-small")
+    picture = np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8)
+    Index(place, model).add(picture, "first", local_features=False)
+    fill(place, *synthetic(count))
+    for approximate in (False, True):
+        index = Index(place, model)
+        index.add([], approximate=approximate)
+        index.close()
+        index.search(picture)
+        cells = [f"{count:,}", "approximate" if approximate else "exact"]
+        for where in FILTERS.values():
+            pairs = [
+                [seconds(index.search, picture, where=x) for x in (None, where.format(n).split())]
+                for n in range(9)
+            ]
+            cells.append(f"{median(filtered / plain for plain, filtered in pairs):.2f}")
+        print("|", " | ".join(cells), "|", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--vectors", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--index", help="left out, a temporary folder")
+    parser.add_argument("--filters", action="store_true")
     options = parser.parse_args()
     if options.index and len(options.vectors) > 1:
         parser.error("a database holds one index, so give one number of --vectors")
-    print(f"| Images | Search | Fit | Add one | Open (read a file) | One query | Top {K} found |")
+    costs = ["Fit", "Add one", "Open (read a file)", "One query", f"Top {K} found"]
+    print("| Images | Search |", " | ".join(FILTERS if options.filters else costs), "|")
     print("| --- " * 7 + "|")
+    run = measure_filters if options.filters else measure
     for count in options.vectors:
         with tempfile.TemporaryDirectory() as folder:
-            measure(options.index or Path(folder, "index"), count, Path(folder))
+            run(options.index or Path(folder, "index"), count, Path(folder))
 
 
 if __name__ == "__main__":

@@ -7,13 +7,7 @@ from pathlib import Path
 
 from metric_learning.config.data import DataOptions
 from metric_learning.config.search import MatchOptions
-from metric_learning.config.serving import (
-    IndexLocation,
-    JsonOption,
-    ServingOptions,
-    given_among,
-    key_values,
-)
+from metric_learning.config.serving import IndexLocation, JsonOption, ServingOptions, given_among
 from metric_learning.errors import InputError
 
 POSITIONAL = "image"
@@ -32,16 +26,19 @@ class Arguments(IndexLocation, MatchOptions, ResultFiles, DataOptions, ServingOp
     image: tuple[str, ...] = ()
     """A query: an image, or a folder or a list of them."""
     where: tuple[str, ...] = ()
-    """KEY=VALUE: search only the images with this attribute. It may be repeated."""
+    """Search only images with KEY=VALUE, or !=, <, <=, > or >= in its place. All must hold, but
+    KEY=VALUE repeated with one key means any of the values."""
     box: tuple[str, ...] = ()
     """LEFT,TOP,RIGHT,BOTTOM in pixels: answer for this part of each photo. It may be repeated."""
 
 
 def run(arguments: Arguments) -> None:
     sources = [*arguments.image, *([str(arguments.data)] if arguments.data else [])]
-    if not sources:
-        raise InputError("search for what? Name images, folders or lists after the options.")
-    where, boxes = key_values(arguments.where, "--where"), list(map(_box, arguments.box))
+    if bool(sources) == (arguments.like is not None or arguments.text is not None):
+        raise InputError(
+            "search for what? Name images, folders or lists, or give --like or --text."
+        )
+    boxes = list(map(_box, arguments.box))
     if boxes and arguments.find:
         raise InputError("--box and --find each say where the things are. Give one.")
     # Looking for garbage among Paddle's modules, as they load and at exit, is a fifth of the time.
@@ -52,8 +49,10 @@ def run(arguments: Arguments) -> None:
     from metric_learning.index.finding import count_by_label, pictures_of
     from metric_learning.index.results import write_csv
     from metric_learning.inference.inputs import as_parts, readable
+    from metric_learning.store.filters import parse_filter
     from metric_learning.writable import check_writable
 
+    where = parse_filter(arguments.where)
     if arguments.csv:
         check_writable(arguments.csv, "--csv", (".csv",))
         if arguments.csv.resolve() in (Path(source).resolve() for source in sources):
@@ -62,15 +61,25 @@ def run(arguments: Arguments) -> None:
         check_writable(arguments.html, "--html", (".html", ".htm"))
     index = open_index(arguments.index, arguments)
     queries = readable(as_parts(sources, **arguments.reading()), arguments.skip_unreadable)
-    queries = cut_to(queries, boxes or None)
     options = given_among(arguments, MatchOptions)
-    results = index.search(queries, where=where, **options)
+    try:
+        results = index.search(queries, where=where, box=boxes or None, **options)
+    except KeyError:
+        if arguments.like is None:
+            raise
+        raise InputError(
+            f"--like: {index} has no image {arguments.like}. `search --json` gives ids."
+        ) from None
     if arguments.csv:
         write_csv(arguments.csv, results)
     if arguments.html:
         from metric_learning.index.matches_page import write_matches_page  # imports Jinja
 
-        write_matches_page(arguments.html, index, pictures_of(queries, results), results)
+        if arguments.like is not None:
+            pictures = as_parts(index.picture(arguments.like))
+        else:
+            pictures = pictures_of(cut_to(queries, boxes or None), results) if queries else []
+        write_matches_page(arguments.html, index, pictures, results)
     if arguments.json:
         print(json.dumps([result.as_dict() for result in results]))
     else:

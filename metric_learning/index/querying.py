@@ -1,5 +1,6 @@
 """The ways to ask a gallery: with photos, alone or together, with its own image, or in words."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,11 +23,14 @@ from metric_learning.index.results import SearchResult
 from metric_learning.index.retrieval import best_of_each_label, matches_of, retrieve
 from metric_learning.index.search import Searcher
 from metric_learning.inference.inputs import Pictures, as_parts
+from metric_learning.messages import quoted
 from metric_learning.readers.images import Images, joined
 from metric_learning.readers.sightings import find_sightings
 from metric_learning.store.base import Store
 from metric_learning.store.filters import Conditions, Filter, parse_filter
 from metric_learning.store.tables import Tables
+
+logger = logging.getLogger(__name__)
 
 
 class Querying:
@@ -39,7 +43,15 @@ class Querying:
     def search(
         self, images: Pictures | None, where: Conditions, box: Boxes, **given: Any
     ) -> list[SearchResult]:
-        options, wanted = validated(MatchOptions, given), parse_filter(where)
+        wanted = parse_filter(where)
+        results = self._results(images, wanted, box, validated(MatchOptions, given))
+        if wanted and results and not results[0].matches:
+            logger.warning("No image of the index passes %s.", quoted(str(wanted)))
+        return results
+
+    def _results(
+        self, images: Pictures | None, wanted: Filter, box: Boxes, options: MatchOptions
+    ) -> list[SearchResult]:
         parts = as_parts([] if images is None else images)
         if options.like is not None or options.text is not None:
             if parts or box is not None:

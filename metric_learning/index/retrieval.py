@@ -8,7 +8,7 @@ import numpy as np
 
 from metric_learning.index.description.queries import DescribedQuery
 from metric_learning.index.results import Match
-from metric_learning.store.filters import Conditions, parse_filter
+from metric_learning.store.filters import Filter
 from metric_learning.store.records import Damaged
 from metric_learning.store.sql import batches
 from metric_learning.store.tables import Tables
@@ -51,13 +51,13 @@ def retrieve(
     tables: Tables,
     queries: Sequence[DescribedQuery],
     k: int,
-    where: Conditions,
+    where: Filter,
     one_per_label: int = 0,
 ) -> Iterator[Retrieved]:
     """`k` images for each query, and more if it takes more to hold `one_per_label` labels."""
     for some in batches(queries, _QUERIES_AT_ONCE):
         stored = tables.images.by_digest(query.digest for query in some if query.digest)
-        allowed = tables.passing(parse_filter(where)) if stored else None
+        allowed = tables.passing(where) if stored else None
         stored = [x for x in stored if not x.removed and (allowed is None or allowed[x.id])]
         for found in _nearest(tables, some, k, where):
             query, depth = found.query, k
@@ -81,7 +81,7 @@ def _count_labels(found: Retrieved) -> int:
 
 
 def _nearest(
-    tables: Tables, queries: Sequence[DescribedQuery], k: int, where: Conditions
+    tables: Tables, queries: Sequence[DescribedQuery], k: int, where: Filter
 ) -> list[Retrieved]:
     depth = k + max(len(query.left_out) for query in queries)
     ids, scores = tables.nearest(np.stack([query.vector for query in queries]), depth, where)
@@ -105,14 +105,14 @@ def matches_of(
     ]
 
 
-def neighbours_of(tables: Tables, ids: list[int], k: int, where: Conditions) -> list[list[Match]]:
+def neighbours_of(tables: Tables, ids: list[int], k: int, where: Filter) -> list[list[Match]]:
     pairs = zip(ids, tables.vectors(ids), strict=True)
     queries = [DescribedQuery("", None, vector, left_out=[id]) for id, vector in pairs]
     found = retrieve(tables, queries, k, where)
     return [matches_of(tables, each, range(len(each.ids)), {}) for each in found]
 
 
-def vectors_of(tables: Tables, most: int, where: Conditions, label: str) -> np.ndarray:
+def vectors_of(tables: Tables, most: int, where: Filter | None, label: str) -> np.ndarray:
     """Those of the label's newest images."""
     return tables.vectors(tables.images.newest_ids(label, where, most))
 

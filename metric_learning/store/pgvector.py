@@ -11,7 +11,7 @@ import numpy as np
 import psycopg
 
 from metric_learning.store.files import FolderWriter, KeptFiles, checksums
-from metric_learning.store.filters import Conditions, Filter, parse_filter
+from metric_learning.store.filters import NO_FILTER, Filter
 from metric_learning.store.records import Damaged
 from metric_learning.store.sql import Sql, batches
 from metric_learning.store.tables import Tables
@@ -118,8 +118,7 @@ class PostgresTables(Tables):
             for id, vector in vectors.items():
                 copy.write_row((id, header + vector.astype(">f4").tobytes()))
 
-    def nearest(self, queries: np.ndarray, k: int, where: Conditions = None) -> Nearest:
-        where = parse_filter(where)
+    def nearest(self, queries: np.ndarray, k: int, where: Filter = NO_FILTER) -> Nearest:
         found = [self._nearest(query, min(k, self.state.images), where) for query in queries]
         pairs = np.array(found, np.float64).reshape(len(found), len(found[0]) if found else 0, 2)
         return Nearest(pairs[..., 0].astype(np.int64), pairs[..., 1].astype(np.float32))

@@ -2,8 +2,9 @@
 
 import json
 
+import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from metric_learning import Index, InputError
 from tests.commands import output_of, refusal
@@ -62,3 +63,33 @@ def test_a_finder_may_come_before_the_first_image(run, tmp_path):
     finder, place = write_bright_finder(tmp_path / "finder"), tmp_path / "index"
     output_of("index", "add", "--index", place, "--checkpoint", run.checkpoint, "--finder", finder)
     assert (len(Index(place)), bool(Index(place).info()["finder"])) == (0, True)
+
+
+def test_a_photo_with_an_exif_turn_is_answered_as_the_upright_one(shop, tmp_path):
+    (index, things), upright = shop, np.array(Image.open(tmp_path / "basket.png"))
+    for left, top, right, _ in things:  # so that a thing's top differs from its side
+        upright[top : top + 3, left:right] = 255
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(upright)).save(tmp_path / "turned.png", exif=exif)
+    index.set_finder(write_bright_finder(tmp_path / "finder"))
+    expected, found = (index.search(x, find=True) for x in (upright, tmp_path / "turned.png"))
+    assert [(x.box, x.matches) for x in found] == [(x.box, x.matches) for x in expected] != []
+
+
+def test_finding_and_naming_are_scored_together(shop, location, tmp_path):
+    index, things = shop
+    index.set_finder(write_bright_finder(tmp_path / "finder"))
+    cyan, pink, _unlisted = things
+    rows = [(cyan, "cyan"), (pink, "yellow"), ((40, 0, 50, 6), "pink"), ((52, 0, 60, 6), "new")]
+    lines = [f"basket.png,{label},{','.join(map(str, box))}" for box, label in rows]
+    (table := tmp_path / "true.csv").write_text(
+        "\n".join(["path,label,xmin,ymin,xmax,ymax", *lines])
+    )
+    words = "eval", "--index", location, "--find", "--data", table
+    assert json.loads(output_of(*words, "--json")) == {
+        **{"photos": 1, "known_things": 3, "unknown_things": 1, "unknown_named": 0},
+        **{"right": 1 / 3, "wrong": 1 / 3, "unanswered": 0, "missed": 1 / 3},
+        **{"false_boxes": 1, "false_boxes_named": 1},
+    }
+    assert "named rightly 33.3%" in output_of(*words)

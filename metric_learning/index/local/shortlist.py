@@ -12,7 +12,7 @@ from metric_learning.index.local.verification import KEYPOINTS as KEYPOINTS
 from metric_learning.index.local.votes import LocalVotes, Shortlist
 from metric_learning.index.retrieval import Retrieved
 from metric_learning.inference.local_features import LocalFeatures
-from metric_learning.store.filters import Conditions, parse_filter
+from metric_learning.store.filters import Filter
 from metric_learning.store.sql import batches
 from metric_learning.store.tables import Tables
 
@@ -42,10 +42,6 @@ class LocalUse:
         stored.setdefault("is_on", bool(stored.get("weight")))  # as an index of format 3 says it
         return cls(**{x.name: stored[x.name] for x in fields(cls) if x.name in stored})
 
-    @property
-    def weight(self) -> bool:
-        return self.is_on
-
     def keep(self, tables: Tables) -> None:
         tables.set_setting(_USE, json.dumps(asdict(self)).encode(), lasting=True)
 
@@ -62,11 +58,11 @@ class Shortlister:
         self._votes: LocalVotes | None = None
         self._codebook, self._revision = "", 0
 
-    def shortlist(self, tables: Tables, found: Retrieved, where: Conditions) -> Retrieved:
+    def shortlist(self, tables: Tables, found: Retrieved, where: Filter) -> Retrieved:
         """Adds the images with the most votes, and lists their rows in `to_verify`."""
         if not (features := found.query.local):
             return found
-        passing = tables.passing(parse_filter(where))
+        passing = tables.passing(where)
         allowed = None if passing is None else np.flatnonzero(passing)
         with self._lock:
             if not (votes := self._current(tables)):
