@@ -22,12 +22,12 @@ Arguments = EvalArguments
 
 
 def run(arguments: EvalArguments) -> None:
+    arguments.check_combination()
     if arguments.index:
         _score_gallery(arguments.index, arguments)
         return
     if idle := given_among(arguments, GalleryOptions):
         raise InputError(f"--{min(idle)} needs --index. Add that, or leave --{min(idle)} out.")
-    arguments.check_combination()
     from metric_learning.evaluation.evaluate import run_evaluation
     from metric_learning.evaluation.results import as_document
 
@@ -46,12 +46,15 @@ def _score_gallery(place: str, arguments: EvalArguments) -> None:
         idle := arguments.model_fields_set & {"by", "threshold", "closed_set"}
     ):
         raise InputError(f"--compare holds every model to one rate, so leave out --{min(idle)}.")
+    if arguments.find and (idle := arguments.model_fields_set & {"by", "compare"}):
+        raise InputError(f"--find gives one score for all things, so leave out --{min(idle)}.")
     if "category" in arguments.by:
         raise InputError("--by category: an index has labels only. Give --by class.")
     if not arguments.data and (reading := given_among(arguments, DataOptions)):
         raise InputError(f"--{min(reading)} says how to read --data. Give --data too.")
     from metric_learning.cli.indexes import open_index
     from metric_learning.index.evaluation import assessment_text
+    from metric_learning.index.finding import things_text
     from metric_learning.readers.layouts import read_dataset
     from metric_learning.readers.verify import verified
 
@@ -65,8 +68,9 @@ def _score_gallery(place: str, arguments: EvalArguments) -> None:
     if arguments.compare:
         _compare_on_gallery(index, queries, arguments)
         return
-    found = index.evaluate(queries, **given_among(arguments, DecisionOptions))
-    print(json.dumps(found) if arguments.json else assessment_text(found, bool(arguments.by)))
+    found = index.evaluate(queries, find=arguments.find, **given_among(arguments, DecisionOptions))
+    text = things_text(found) if arguments.find else assessment_text(found, bool(arguments.by))
+    print(json.dumps(found) if arguments.json else text)
 
 
 def _compare_on_gallery(index: "Index", queries: "Images | None", arguments: EvalArguments) -> None:

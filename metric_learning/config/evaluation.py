@@ -16,6 +16,7 @@ _NEEDS = {
     "gallery_embeddings": ("embeddings",),
     "compare_gallery": ("compare", "gallery_embeddings"),
     "watch_timeout": ("watch",),
+    "find": ("index", "data"),
 }
 
 
@@ -69,6 +70,8 @@ class GalleryOptions(DecisionOptions):
 
     index: IndexPlace | None = Field(None, repr=False)
     """Give the shares of right, wrong and no answers that this index's users will see."""
+    find: bool = False
+    """With --index: score finding and naming together, against the labelled boxes of --data."""
 
 
 class EvalArguments(

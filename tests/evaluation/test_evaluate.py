@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from metric_learning import Dataset, Embedder, InputError, evaluate
+from metric_learning import Dataset, Embedder, Index, InputError, evaluate
 from tests.commands import output_of, refusal, run_command
 from tests.runs import finish, start, tiny_run
+from tests.tiny_finder import photo_with, write_bright_finder
 
 
 def test_eval_repeats_the_score_of_training_on_the_saved_split(run, photos):
@@ -119,3 +120,21 @@ def test_python_watches_a_run_until_a_callback_has_seen_enough(run, embedder):
     assert last.recall[1] == pytest.approx(run.recall)
     assert seen[0].comparison.differences["map@r"].baseline == last.map_at_r
     assert evaluate(run.folder, watch=True, callbacks=[lambda result: True]).iteration == 3
+
+
+def test_finding_and_naming_are_scored_together(embedder, tmp_path):
+    colours = {"yellow": (255, 255, 0), "cyan": (0, 255, 255), "pink": (255, 120, 255)}
+    index, table = tmp_path / "index", tmp_path / "boxes.csv"
+    Index(index, embedder).add(
+        [Image.new("RGB", (32, 32), x) for x in colours.values()], [*colours]
+    )
+    output_of("index", "add", "--index", index, "--finder", write_bright_finder(tmp_path / "f"))
+    pixels, boxes = photo_with([(1, 1), (5, 2)], colours=[colours["cyan"], colours["pink"]])
+    Image.fromarray(pixels).save(tmp_path / "basket.png")
+    things = zip([*boxes, (0, 40, 9, 50)], ["cyan", "yellow", "pink"], strict=True)
+    lines = [f"basket.png,{label},{','.join(map(str, box))}" for box, label in things]
+    table.write_text("\n".join(["path,label,left,top,right,bottom", *lines]))
+    words = "eval", "--index", index, "--find", "--closed_set"
+    printed = json.loads(output_of(*words, "--data", table, "--json"))
+    assert [printed[key] for key in ("right", "wrong", "missed")] == pytest.approx([1 / 3] * 3)
+    assert "needs --data" in refusal(*words)
