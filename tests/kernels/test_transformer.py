@@ -61,6 +61,7 @@ def test_linear_and_gelu(library, precision, batch, tokens, inputs, outputs, gra
 @given(precisions, batches, token_counts, widths, widths, st.booleans())
 @example("fp32", 2, 7, 64, 64, False)
 @example("fp32", 2, 17, 832, 896, True)  # deep enough to be taken in pieces, both ways
+@example("bf16", 3, 259, 192, 128, True)  # and tokens enough for that
 def test_add_branch(library, precision, batch, tokens, inputs, outputs, scaled):
     def build(operators):
         def add(residual, x, linear, scale=None):

@@ -51,12 +51,16 @@ void write_input_gradient(const Call& call, Array dy, const Weights& weights, Ar
   multiply_tokens(Number(type), conv.width, dy, weights, {dx, nullptr, addend}, true);
 }
 
-// oneDNN shares this sum among its threads by image, so here the images are kept apart.
 void write_weight_gradient(const Call& call, Array dy) {
   Convolution conv = product(call);
-  const Shape& x = call["x"].shape;
-  if (x[1] > 1) conv.batch = x[0], conv.width = x[1];
-  weight_gradient(conv, call["x"].array(), dy, call["weight@GRAD"].floats());
+  const Tensor& x = call["x"];
+  float* sums = call["weight@GRAD"].floats();
+  if (const Number type = Number(call.integer("products")); type == Number::bfloat16) {
+    return sum_over_tokens(type, conv.width, dy, conv.outputs, x.array(), conv.inputs, sums);
+  }
+  // oneDNN shares this sum among its threads by image, so here the images are kept apart.
+  if (x.shape[1] > 1) conv.batch = x.shape[0], conv.width = x.shape[1];
+  weight_gradient(conv, x.array(), dy, sums);
 }
 
 Shape x_gradient_shape(const Call& call) {

@@ -66,4 +66,38 @@ void multiply_tokens(Number type, Index tokens, Array x, const Weights& weights,
   });
 }
 
+// A task owns its part of the sums through all the tokens, so the threads' number changes no bit.
+void sum_over_tokens(Number type, Index tokens, Array dy, Index outputs, Array x, Index inputs,
+                     float* sums) {
+  constexpr Index height = 16 * strip;  // in whole vectors, as `set_from_columns` reads them
+  const Index pieces = divide_up(tokens, piece_depth), groups = divide_up(outputs, height);
+  const Index piece_floats = Matrix(type, piece_depth, inputs).floats();
+  const Floats packed(pieces * piece_floats);
+  const auto lines = [&](Array array, Index width, Index piece, Index column = 0) {
+    return Lines{array, column, width, tokens}.some(piece * piece_depth, piece_depth);
+  };
+  const auto matrix = [&](Index piece) {
+    return Matrix(type, lines(x, inputs, piece).count, inputs, packed.floats() + piece * piece_floats);
+  };
+  parallel_for(pieces, [&](Index piece) {
+    for (Index column = 0; column < inputs; column += panel) {
+      matrix(piece).set_from_rows(column, lines(x, inputs, piece));
+    }
+  });
+  const Index span = round_up(divide_up(inputs, divide_up(2 * thread_count(), groups)), panel);
+  const Index spans = divide_up(inputs, span);
+  const Scratch scratch(Rows::floats(type, height, piece_depth));
+  parallel_for(groups * spans, [&](Index task) {
+    const Index top = task / spans * height, left = task % spans * span;
+    for (Index piece = 0; piece < pieces; ++piece) {
+      const Lines gradients = lines(dy, outputs, piece, top);
+      const Rows rows(type, std::min(height, outputs - top), gradients.count, scratch.mine());
+      rows.set_from_columns(gradients);
+      const Target target{{{sums}, nullptr, {piece ? sums : nullptr}}, top * inputs, inputs};
+      multiply(rows, matrix(piece), left, std::min(inputs, left + span), target,
+               matrix((piece + 1) % pieces).at(left));
+    }
+  });
+}
+
 }  // namespace fused

@@ -34,4 +34,8 @@ inline Index block_height(Index tokens, int threads = thread_count()) {
 void multiply_tokens(Number type, Index tokens, Array x, const Weights&, const Finish& y,
                      bool transposed = false);
 
+// sums[outputs][inputs] = dy' x, the gradient of a layer's weights (not in int8).
+void sum_over_tokens(Number type, Index tokens, Array dy, Index outputs, Array x, Index inputs,
+                     float* sums);
+
 }  // namespace fused
