@@ -10,7 +10,7 @@ from metric_learning import Config, Dataset, InputError, train
 from metric_learning.checkpoint import format as record
 from metric_learning.checkpoint.format import Progress, read_checkpoint
 from metric_learning.training.progress import record_test
-from metric_learning.training.saving import saver
+from metric_learning.training.testing import tester
 from tests.runs import rows, saved_iterations, tiny_run
 
 
@@ -96,7 +96,7 @@ def test_the_users_project_is_saved_when_asked_for(patterns, tmp_path, monkeypat
 
 def test_a_test_is_calibrated_once_for_best_and_its_iteration(patterns, tmp_path, monkeypatch):
     calls = []
-    monkeypatch.setattr(saver, "calibration_files", lambda *_: calls.append(1) or {"mark": b"1"})
+    monkeypatch.setattr(tester, "calibration_files", lambda *_: calls.append(1) or {"mark": b"1"})
     result = tiny_run(patterns, tmp_path, total_iter_num=0)
     assert len(calls) == 1
     assert all((folder / "mark").exists() for folder in (result.best, result.checkpoint))
