@@ -10,10 +10,11 @@ import pytest
 from PIL import Image
 
 from metric_learning import Embedder, Index, InputError
-from metric_learning.checkpoint.model import Model
-from metric_learning.config.model import Architecture
+from metric_learning.checkpoint.model import Model, load_model
+from metric_learning.config.model import Architecture, ModelChoice
+from metric_learning.evaluation import choosing
 from tests.commands import output_of, refusal, run_command
-from tests.index.checks import assert_searches_like_brute_force
+from tests.index.checks import assert_searches_like_brute_force, png
 from tests.runs import finish, start
 
 
@@ -199,3 +200,39 @@ def test_a_first_search_imports_only_what_it_needs(embedder, patterns, tmp_path)
     out, _ = finish(start(words, launcher=[sys.executable, "-c", code]))
     assert "class 0" in out
     assert not {"faiss", "sklearn", "scipy", "psycopg", "jinja2", "matplotlib"} & set(out.split())
+
+
+@pytest.fixture
+def two_backbones(monkeypatch):
+    """Tiny ones for the photos to choose between. Returns the shapes of those that were loaded."""
+    shapes, loaded = {"SigLIP2-base": "3,16,16", "DINOv2-small": "3,20,20"}, []
+
+    def load(choice):
+        loaded.append(shapes[choice.model])
+        return load_model(ModelChoice(model="Conv4", image_shape=loaded[-1]))
+
+    monkeypatch.setattr(choosing, "load_model", load)
+    return loaded
+
+
+def test_the_photos_choose_the_first_model_and_no_later_one(two_backbones, photos, location):
+    said = output_of("index", "add", "--index", location, "--data", photos)
+    assert ("60 new" in said, len(two_backbones)) == (True, 2)
+    index = Index(location)
+    assert_searches_like_brute_force(index, index.embedder, photos)
+    index.add(png(1), "mug")
+    assert (len(two_backbones), index.info()["advice"]) == (2, None)
+
+
+def test_a_guessed_model_stays_until_a_rebuild(two_backbones, photos, location):
+    index = Index(location)
+    index.add([])
+    assert (index.info()["model"], index.labels(), index.embed([]).size) == (None, [], 0)
+    index.add(png(1), "mug")
+    guessed = index.info()
+    index.add(photos)
+    assert (guessed["advice"], index.info()["fingerprint"]) == (None, guessed["fingerprint"])
+    assert "rebuild" in index.info()["advice"]
+    two_backbones.clear()
+    output_of("index", "rebuild", "--index", location)
+    assert (len(two_backbones), Index(location).info()["advice"]) == (2, None)

@@ -1,6 +1,7 @@
-"""Any sequence of changes leaves a gallery as it leaves a dictionary, and each reply is true."""
+"""Any sequence of changes leaves a gallery as a dictionary and a graph say, and each reply is true."""
 
 import shutil
+from collections import Counter
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -11,13 +12,17 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from scipy.cluster.hierarchy import DisjointSet
 
 from metric_learning import Index
 from metric_learning.index.changes.editing import Purge, Remove, Rename, Restore, Update
+from metric_learning.index.decision.refitting import Refitter
+from metric_learning.index.review.pairs import DecidePair
 from tests.index.checks import png
 
 NAMES = ["a", "b", "c", "d"]
 FILES, UPLOADS, SAMPLES = range(5), range(5, 9), range(9, 12)
+LOOSE = range(12, 17)
 names, prices = st.sampled_from(NAMES), st.sampled_from(["1", "2"])
 has_images = precondition(lambda self: self.here())
 
@@ -33,10 +38,11 @@ class Gallery(RuleBasedStateMachine):
         for seed in FILES:
             (folder / f"{seed}.png").write_bytes(png(seed))
         self.table = dict.fromkeys(FILES, "1")
-        self.synced, self.ids, self.samples = dict(self.table), {}, {}
+        self.synced, self.samples, self.decisions = dict(self.table), {}, {}
         self.write_table()
         self.ids = dict(zip(FILES, self.index.add(folder / "table.csv").ids, strict=True))
         self.images = {x: {"label": NAMES[x % 3], "price": "1", "where": "here"} for x in FILES}
+        self.loose = self.index.add([png(seed) for seed in LOOSE]).ids
 
     def teardown(self):
         self.index.close()
@@ -65,7 +71,7 @@ class Gallery(RuleBasedStateMachine):
         assert len(self.index.history()) == entries + (reply["change"] is not None)
         assert reply["summary"].startswith("Nothing was changed") == (reply["change"] is None)
         assert reply["change"] is not None or after == before
-        old, new = ({label for label, _ in view[0].values()} for view in (before, after))
+        old, new = ({label for label, _ in view[0].values()} - {None} for view in (before, after))
         assert set(reply["new_labels"]) | set(reply["renamed"].values()) >= new - old
         assert set(reply["new_labels"]) <= new - old
         if reply["change"] and is_undoable:
@@ -165,19 +171,40 @@ class Gallery(RuleBasedStateMachine):
             elif self.table[seed] != self.synced[seed]:
                 self.images[seed]["price"] = self.synced[seed] = self.table[seed]
 
+    @rule(data=st.data(), reviewer=st.sampled_from("AB"), same=st.booleans())
+    def decide(self, data, reviewer, same):
+        pair = tuple(sorted(data.draw(st.permutations(self.loose))[:2]))
+        edit = DecidePair(*pair, same, reviewer)
+        reply, changed = self.checked(lambda: self.index.apply(edit), is_undoable=False)
+        assert set(reply["ids"]) == changed
+        assert (reply["change"] is None) == (self.decisions.get((pair, reviewer)) == same)
+        self.decisions[pair, reviewer] = same
+
+    @invariant()
+    def identities_are_the_components_in_whatever_order_they_were_decided(self):
+        graph, found = DisjointSet(self.loose), {}
+        for pair, _ in self.decisions:
+            if all(self.decisions.get((pair, reviewer), True) for reviewer in "AB"):
+                graph.merge(*pair)
+        for id in self.loose:
+            found.setdefault(self.index.get(id).label or id, []).append(id)
+        assert sorted(found.values()) == sorted(map(sorted, graph.subsets()))
+
     @invariant()
     def holds_what_the_dictionaries_hold(self):
         here = {
             self.ids[x]: (self.images[x]["label"], self.images[x]["price"]) for x in self.here()
         }
-        assert self.view() == (here, {self.ids[x] for x in self.in_trash()}, self.samples)
-        labels = {label for label, _ in here.values()}
+        records, *rest = self.view()
+        assert {id: record for id, record in records.items() if id not in self.loose} == here
+        assert rest == [{self.ids[x] for x in self.in_trash()}, self.samples]
         listed = {each["label"]: each["images"] for each in self.index.labels()}
-        assert listed == {label: len(self.here(label)) for label in labels}
+        assert listed == Counter(label for label, _ in records.values() if label)
 
 
-def test_renames_samples_tables_and_purges_behave_as_a_dictionary(new_location, embedder, tmp_path):
+def test_renames_samples_tables_purges_and_decisions(new_location, embedder, tmp_path, monkeypatch):
+    monkeypatch.setattr(Refitter, "after_write", lambda *arguments: None)  # which takes longest
     run_state_machine_as_test(
         lambda: Gallery(new_location(), embedder, tmp_path / "files"),
-        settings=settings(max_examples=5, stateful_step_count=25),
+        settings=settings(max_examples=40, stateful_step_count=40),
     )
