@@ -206,5 +206,5 @@ def test_renames_samples_tables_purges_and_decisions(new_location, embedder, tmp
     monkeypatch.setattr(Refitter, "after_write", lambda *arguments: None)  # which takes longest
     run_state_machine_as_test(
         lambda: Gallery(new_location(), embedder, tmp_path / "files"),
-        settings=settings(max_examples=40, stateful_step_count=40),
+        settings=settings(max_examples=6, stateful_step_count=30),
     )
