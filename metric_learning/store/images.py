@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from metric_learning.store.disk import located
-from metric_learning.store.filters import Conditions, Filter, attribute_key, parse_filter
+from metric_learning.store.filters import NO_FILTER, Filter, attribute_key
 from metric_learning.store.labels import LabelTable
 from metric_learning.store.records import (
     Damaged,
@@ -30,8 +30,6 @@ _IN_RECORD = (
 )
 """The fields that no query asks about. They share one column, which leaves out the empty ones."""
 _ALL = 2**62
-
-Where = Filter | Conditions
 
 
 class ImageTable:
@@ -69,7 +67,7 @@ class ImageTable:
     def listed(
         self,
         label: str | None = None,
-        where: Where = None,
+        where: Filter | None = None,
         after: int = 0,
         limit: int | None = None,
     ) -> list[Row]:
@@ -78,7 +76,7 @@ class ImageTable:
         sql = f"{_SELECT} WHERE {condition} AND id > $1 ORDER BY id LIMIT $2"
         return self._rows(self._sql.query(sql, after, _ALL if limit is None else limit, *values))
 
-    def newest_ids(self, label: str, where: Where, limit: int) -> list[int]:
+    def newest_ids(self, label: str, where: Filter | None, limit: int) -> list[int]:
         condition, values = self._selection(label, where, 2)
         sql = f"SELECT id FROM gallery_images WHERE {condition} ORDER BY id DESC LIMIT $1"
         return [id for (id,) in self._sql.query(sql, limit, *values)]
@@ -143,8 +141,8 @@ class ImageTable:
         sql = f"{_SELECT} WHERE {_KEYS[column]} >= $1 AND {_KEYS[column]} < $2 LIMIT $3"
         return self._sql.query(sql, _key(start), _key(start) + b"\xff", limit)
 
-    def _selection(self, label: str | None, where: Where, first: int) -> tuple[str, list]:
-        condition, values = parse_filter(where).sql(first, "gallery_images.id")
+    def _selection(self, label: str | None, where: Filter | None, first: int) -> tuple[str, list]:
+        condition, values = (where or NO_FILTER).sql(first, "gallery_images.id")
         if label is not None:
             id = self._labels.find(label)
             family = [] if id is None else self._labels.family([id])
@@ -207,7 +205,8 @@ class TombstoneTable:
 
     def among(self, rows: Collection[Row]) -> list[Row]:
         """Those with an erased file's content, or at its place unless it has moved elsewhere."""
-        if not (stones := dict(self._sql.query("SELECT place, content FROM gallery_tombstones"))):
+        sql = "SELECT place, content FROM gallery_tombstones"
+        if not (rows and (stones := dict(self._sql.query(sql)))):
             return []
         own = [(row, *_tombstone(row)) for row in rows]
         found = set(stones.values()).intersection(content for _, _, content in own)

@@ -15,9 +15,8 @@ from filelock import FileLock, Timeout
 
 from metric_learning.errors import RunError
 from metric_learning.store.blocks import BlockTable
-from metric_learning.store.filters import parse_filter
+from metric_learning.store.filters import NO_FILTER, Filter
 from metric_learning.store.folder_files import FolderFiles, remove, share
-from metric_learning.store.images import Where
 from metric_learning.store.in_memory import VectorsInMemory
 from metric_learning.store.location import DATABASE_FILE
 from metric_learning.store.records import Damaged
@@ -81,9 +80,8 @@ class SqliteTables(Tables):
     def read_vectors(self) -> VectorsInMemory:
         return VectorsInMemory.read(self.blocks, self.state, self.centroids)
 
-    def nearest(self, queries: np.ndarray, k: int, where: Where = None) -> Nearest:
-        among = self.passing(parse_filter(where))
-        return (self.in_memory or self.read_vectors()).nearest(queries, k, among)
+    def nearest(self, queries: np.ndarray, k: int, where: Filter = NO_FILTER) -> Nearest:
+        return (self.in_memory or self.read_vectors()).nearest(queries, k, self.passing(where))
 
     def vectors(self, ids: Sequence[int]) -> np.ndarray:
         if self.in_memory:

@@ -12,9 +12,9 @@ import numpy as np
 
 from metric_learning.store.features import FeatureTable
 from metric_learning.store.files import Bundle, BundleTable, KeptFiles, OriginalTable
-from metric_learning.store.filters import Filter
+from metric_learning.store.filters import NO_FILTER, Filter
 from metric_learning.store.history import IMAGE, MODEL, SEARCH, SETTING, HistoryTable, now
-from metric_learning.store.images import ImageTable, TombstoneTable, TrashTable, Where
+from metric_learning.store.images import ImageTable, TombstoneTable, TrashTable
 from metric_learning.store.labels import LabelTable
 from metric_learning.store.records import (
     FORMAT_VERSION,
@@ -59,7 +59,7 @@ class Tables(ABC):
     # Vectors, which each database keeps and searches in its own way
 
     @abstractmethod
-    def nearest(self, queries: np.ndarray, k: int, where: Where = None) -> Nearest:
+    def nearest(self, queries: np.ndarray, k: int, where: Filter = NO_FILTER) -> Nearest:
         """Among the images with these attributes. `k` is cut to what there is."""
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Any sequence of changes leaves a gallery as a dictionary and a graph say, and each reply is true."""
+"""Any sequence of changes leaves a gallery as a dictionary and a graph say. Each reply is true."""
 
 import shutil
 from collections import Counter
