@@ -6,7 +6,7 @@ from pydantic import NonNegativeFloat
 
 from metric_learning.config.base import Options
 from metric_learning.errors import RunError
-from metric_learning.evaluation.kpis import compare, read_kpis
+from metric_learning.evaluation.kpis import read_kpis, regressions
 
 
 class KpiOptions(Options):
@@ -26,8 +26,10 @@ class Arguments(KpiOptions):
 
 def run(arguments: Arguments) -> None:
     measured, baseline = read_kpis(arguments.log), read_kpis(arguments.baseline)
-    comparisons = compare(measured, baseline, arguments.tolerance)
-    for comparison in comparisons:
-        print(comparison, flush=True)
-    if worse := [each.name for each in comparisons if each.is_regression]:
+    worse = regressions(measured, baseline, arguments.tolerance)
+    for name, expected in baseline.items():
+        value = f"{measured[name]:g}" if name in measured else "missing"
+        verdict = "REGRESSION" if name in worse else "ok"
+        print(f"{name}: {value}, baseline {expected:g}: {verdict}", flush=True)
+    if worse:
         raise RunError(f"{', '.join(worse)} fell behind {arguments.baseline}.")

@@ -1,24 +1,10 @@
 """Reads the KPI lines of continuous evaluation, and holds them against a baseline."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from metric_learning.errors import InputError
 
 _LOWER_IS_BETTER = ("cost", "loss")
-
-
-@dataclass(frozen=True)
-class KpiComparison:
-    name: str
-    value: float | None
-    baseline: float
-    is_regression: bool
-
-    def __str__(self) -> str:
-        value = "missing" if self.value is None else f"{self.value:g}"
-        verdict = "REGRESSION" if self.is_regression else "ok"
-        return f"{self.name}: {value}, baseline {self.baseline:g}: {verdict}"
 
 
 def read_kpis(path: Path) -> dict[str, float]:
@@ -45,16 +31,13 @@ def _kpi(fields: list[str], place: str) -> tuple[str, float]:
         raise InputError(f"{place}: write a KPI as `kpis test_recall 0.95`.") from None
 
 
-def compare(
+def regressions(
     measured: dict[str, float], baseline: dict[str, float], tolerance: float
-) -> list[KpiComparison]:
+) -> list[str]:
     """A KPI that is missing, or NaN, is a regression; one that has improved never is."""
 
     def holds(name: str, expected: float) -> bool:
         sign = -1 if name.endswith(_LOWER_IS_BETTER) else 1
         return name in measured and sign * (measured[name] - expected) >= -tolerance * abs(expected)
 
-    return [
-        KpiComparison(name, measured.get(name), expected, not holds(name, expected))
-        for name, expected in baseline.items()
-    ]
+    return [name for name, expected in baseline.items() if not holds(name, expected)]

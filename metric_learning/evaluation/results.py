@@ -9,8 +9,7 @@ from metric_learning.config.evaluation import EvalArguments
 from metric_learning.errors import InputError
 from metric_learning.messages import printable
 from metric_learning.metrics.comparison import Comparison, DifferingOptions, compare
-from metric_learning.metrics.measure import measure
-from metric_learning.metrics.scores import Scores, aligned, metric_title
+from metric_learning.metrics.scores import Scores, aligned, metric_title, score_task
 from metric_learning.metrics.task import Task
 
 if TYPE_CHECKING:
@@ -100,7 +99,7 @@ def as_document(result: Any) -> dict[str, Any]:
 
 
 def scores_of(task: Task, options: EvalArguments) -> Scores:
-    return measure(task, options.recall_k, options.metrics, options.fnmr_at)
+    return score_task(task, options.recall_k, options.metrics, options.fnmr_at)
 
 
 def evaluation_of(trial: Trial, options: EvalArguments) -> Evaluation:

@@ -1,6 +1,6 @@
 """Where each query's right answers rank, and the metrics of one query that follow from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -12,10 +12,10 @@ SHALLOW_DEPTH = 64
 
 
 def query_metrics(
-    task: Task, queries: np.ndarray, recall_k: Sequence[int], whole_ranking: bool
+    task: Task, queries: np.ndarray, recall_k: Sequence[int], asked: Collection[str]
 ) -> dict[str, np.ndarray]:
     """Each metric's value for each of these queries, all of which must have a right answer."""
-    answers = task.answer_counts[queries]
+    answers, whole_ranking = task.answer_counts[queries], "map" in asked or "mrr" in asked
     first, hits, precisions, whole_precisions = np.zeros((4, len(queries)))
     deep = np.ones(len(queries), bool)
     if not whole_ranking and answers.min() <= SHALLOW_DEPTH:
@@ -29,9 +29,8 @@ def query_metrics(
         precisions[row], whole_precisions[row] = precision[within_r].sum(), precision.sum()
     metrics = {f"recall@{k}": (first <= k).astype(float) for k in recall_k}
     metrics |= {"map@r": precisions / answers, "r_precision": hits / answers}
-    if whole_ranking:
-        metrics |= {"map": whole_precisions / answers, "mrr": 1 / first}
-    return metrics
+    costly = {"map": whole_precisions / answers, "mrr": 1 / first}
+    return metrics | {name: values for name, values in costly.items() if name in asked}
 
 
 def _from_neighbours(task: Task, queries: np.ndarray, depth: int) -> tuple[np.ndarray, ...]:

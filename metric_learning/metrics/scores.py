@@ -1,6 +1,7 @@
 """The results of one evaluation, which the log line, the JSON and the report all print."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,11 +10,13 @@ import numpy as np
 
 from metric_learning.errors import InputError
 from metric_learning.metrics.bootstrap import Interval, intervals
-from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
+from metric_learning.metrics.pairs import pair_scores
 from metric_learning.metrics.ranking import query_metrics
 from metric_learning.metrics.task import Task
 
 _ENOUGH_CLASSES = 20  # with fewer, an interval spans a third of the scale
+_MOST_CAREFUL_CLUSTERS = 1000  # k-means++ takes many minutes to place more centres
 _TITLES = {"map@r": "MAP@R", "r_precision": "R-precision", "map": "mAP", "mrr": "MRR", "nmi": "NMI"}
 
 
@@ -135,8 +138,13 @@ def score(
     return score_task(Task(query, gallery), recall_k)
 
 
-def score_task(task: Task, recall_k: Iterable[int], whole_ranking: bool = False) -> Scores:
-    """`whole_ranking` adds mAP and MRR."""
+def score_task(
+    task: Task,
+    recall_k: Iterable[int],
+    metrics: Collection[str] = (),
+    false_match_rates: Collection[float] = (),
+) -> Scores:
+    """`metrics` may ask for the costly ones: "map", "mrr" and "nmi"."""
     rows = np.flatnonzero(task.answer_counts)
     if not len(rows):
         raise InputError(
@@ -147,11 +155,33 @@ def score_task(task: Task, recall_k: Iterable[int], whole_ranking: bool = False)
                 else "the gallery has no other image with a query's label. Label both alike."
             )
         )
+    overall = {"nmi": _clustering_agreement(task)} if "nmi" in metrics else {}
+    if false_match_rates:
+        pairs = pair_scores(task)
+        overall |= {f"fnmr@fmr={x:g}": pairs.false_non_match_rate(x) for x in false_match_rates}
     categories = task.query.categories
     return Scores(
-        query_metrics(task, rows, sorted({1, *recall_k}), whole_ranking),
+        query_metrics(task, rows, sorted({1, *recall_k}), metrics),
         rows,
         task.query.labels[rows],
         None if categories is None else categories[rows],
         len(task.query) - len(rows),
+        overall,
     )
+
+
+def _clustering_agreement(task: Task) -> float:
+    """NMI between the queries' labels and k-means with one cluster for each class."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.metrics import normalized_mutual_info_score
+
+    labelled = task.query.labels != NO_LABEL
+    classes = task.query_classes[labelled]
+    count = len(np.unique(classes))
+    effort = {"n_init": 3} if count <= _MOST_CAREFUL_CLUSTERS else {"init": "random", "n_init": 1}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # duplicates leave clusters empty
+        k_means = KMeans(count, max_iter=50, random_state=0, **effort)
+        clusters = k_means.fit_predict(task.query_vectors[labelled])
+    return float(normalized_mutual_info_score(classes, clusters))

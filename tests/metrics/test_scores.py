@@ -28,7 +28,7 @@ def test_every_query_scores_as_by_definition(test, tile, depth, whole_ranking):
         patch.object(ranking, "SHALLOW_DEPTH", depth),
         patch.object(task, "BLOCK_CELLS", tile * 10),
     ):
-        scores = score_task(task.Task(*test), (3, 20), whole_ranking)
+        scores = score_task(task.Task(*test), (3, 20), ["map", "mrr"] * whole_ranking)
     assert scores.queries_without_match == len(test[0]) - len(expected)
     assert ("map" in scores.metrics) == whole_ranking
     for name, values in scores.per_query.items():

@@ -7,9 +7,8 @@ from metric_learning.errors import InputError
 from metric_learning.metrics.calibration import TRAINED, calibrate, calibrate_on_held_out
 from metric_learning.metrics.comparison import compare, in_order_of
 from metric_learning.metrics.embeddings import Embeddings
-from metric_learning.metrics.measure import measure
 from metric_learning.metrics.pairs import pair_scores
-from metric_learning.metrics.scores import score
+from metric_learning.metrics.scores import score, score_task
 from metric_learning.metrics.task import Task
 from tests.metrics.brute_force import clustered, counted_pairs, retrieval_tests
 
@@ -20,7 +19,7 @@ def test_the_false_non_match_rate_is_that_of_the_lowest_allowed_threshold(test, 
     same, other = (np.array([s for s, right in pairs if right == kind]) for kind in (True, False))
     assume(len(same) and len(other))
     allowed = [t for t in np.arange(-1.125, 1.2, 0.25) if (other >= t).mean() <= rate]
-    scores = measure(Task(*test), [1], false_match_rates=[rate])
+    scores = score_task(Task(*test), [1], false_match_rates=[rate])
     assert scores.metrics[f"fnmr@fmr={rate:g}"] == pytest.approx((same < min(allowed)).mean())
 
 
@@ -34,11 +33,11 @@ def test_a_sample_of_the_pairs_gives_nearly_the_rate_of_all():
 
 def test_costly_metrics_come_only_when_asked_for():
     task = Task(clustered(5, 20, noise=0.01))
-    assert list(measure(task, [1]).metrics) == ["recall@1", "map@r", "r_precision"]
-    asked = measure(task, [1], ["nmi", "mrr"]).metrics
+    assert list(score_task(task, [1]).metrics) == ["recall@1", "map@r", "r_precision"]
+    asked = score_task(task, [1], ["nmi", "mrr"]).metrics
     assert asked["nmi"] == pytest.approx(1)
     assert "map" not in asked
-    assert measure(Task(clustered(5, 100, noise=100)), [1], ["nmi"]).metrics["nmi"] < 0.05
+    assert score_task(Task(clustered(5, 100, noise=100)), [1], ["nmi"]).metrics["nmi"] < 0.05
 
 
 def test_scores_by_class_and_by_category():
