@@ -1,7 +1,6 @@
 """Lets the user's photos choose among untuned backbones, for a gallery and for training alike."""
 
 import logging
-import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -16,7 +15,7 @@ from metric_learning.errors import InputError
 from metric_learning.inference.batches import embeddings_of
 from metric_learning.inference.embedder import Embedder
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings
-from metric_learning.metrics.neighbours import nearest
+from metric_learning.metrics.neighbours import Neighbours, nearest
 from metric_learning.metrics.scores import score
 from metric_learning.metrics.whitening import USUAL_STRENGTH, fit_whitening
 from metric_learning.models.table import MODELS, Shape
@@ -126,11 +125,11 @@ class Choice:
                 contrasts(vectors) if self.is_guess else class_precisions(self._sample, vectors)
             )
             self.trials[candidate] = float(values.mean())
-        if self._is_open or self._wins(candidate, values - self._values):
+        if self._is_open or self._wins(candidate, vectors, values - self._values):
             self.chosen, self.embedder = candidate, embedder
             self.vectors, self._values = vectors, values
 
-    def _wins(self, candidate: Candidate, gains: np.ndarray) -> bool:
+    def _wins(self, candidate: Candidate, vectors: np.ndarray, gains: np.ndarray) -> bool:
         """Another backbone must lead by more than chance, and for a guess by much more.
 
         Where a long tuning must follow, the smaller one wins unless it is clearly worse.
@@ -138,12 +137,14 @@ class Choice:
         ours, theirs = (MODELS[each.model].variant for each in (candidate, self.chosen))
         is_smaller = ours and theirs and ours.width < theirs.width
         if self.is_guess:
-            standard_errors = 3
+            # A neighbour that both backbones give most likely shows the same thing.
+            is_pair = np.equal(*(_neighbours(x).indices[:, 0] for x in (vectors, self.vectors)))
+            standard_errors, gains = 3, gains[is_pair]
         elif is_smaller and max(self.trials.values()) < NEAR_CHANCE:
             standard_errors = -2
         else:
             standard_errors = int(candidate.model != self.chosen.model)
-        return gains.mean() > standard_errors * gains.std() / math.sqrt(len(gains))
+        return len(gains) > 2 and gains.mean() > standard_errors * gains.std() / len(gains) ** 0.5
 
 
 def choose_backbone(
@@ -203,5 +204,9 @@ def unseen_precisions(
 
 def contrasts(vectors: np.ndarray) -> np.ndarray:
     """For each image, how much nearer its nearest neighbour is than a far one: Lowe's ratio."""
-    distances = 1 - nearest(vectors - vectors.mean(axis=0), k=FAR_NEIGHBOUR).scores
+    distances = 1 - _neighbours(vectors).scores
     return 1 - distances[:, 0] / distances[:, -1].clip(min=1e-6)
+
+
+def _neighbours(vectors: np.ndarray) -> Neighbours:
+    return nearest(vectors - vectors.mean(axis=0), k=FAR_NEIGHBOUR)

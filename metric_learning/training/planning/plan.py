@@ -99,7 +99,7 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
     options = options if resumed else task.options_for(stated, data)
     unsized = task.config_of(options)
     images = task.fed_images(unsized, dataset)
-    config = task.with_classes(unsized, record)
+    config = _with_classes(unsized, record, task) if task.trains_on_labels else unsized
     config = sized(config, dataset, len(images), fixed, devices, task.tests_often)
     pretrained = {} if resumed else task.first_weights(config, record, images)
     weights = resumed.tensors("weights") if resumed else pretrained
@@ -120,6 +120,17 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
         if task.trains_on_labels
         else None,
     )
+
+
+def _with_classes(config: Config, record: DataRecord, task: Task) -> Config:
+    """A new classifier is sized to the data, and a saved one must still fit it."""
+    is_saved = config.has_classifier and not config.reset_classifier
+    if task.resumed and is_saved and record.class_rows != task.earlier.class_rows:
+        raise InputError(
+            f"the training classes are not those of {task.resumed.folder}. Add --reset_classifier."
+        )
+    rows = task.given.get("class_dim") if config.reset_classifier else config.class_dim
+    return config.model_copy(update={"class_dim": max(rows or 0, len(record.class_rows))})
 
 
 def _deployed_whitening(config: Config, parent: Checkpoint | None) -> Tensors | None:

@@ -104,10 +104,6 @@ class Task(ABC):
     def options_for(self, stated: Config, data: TrainingData) -> Layer:
         """All of a new run's options, with those that follow from the data."""
 
-    def with_classes(self, config: Config, record: DataRecord) -> Config:
-        """Sized to the training classes, where the task has any."""
-        return config
-
     def fed_images(self, config: Config, dataset: Dataset) -> Images:
         """What the batches are drawn from."""
         assert dataset.train is not None

@@ -136,9 +136,6 @@ class Distil(Embed):
         learnt = lineage(train, ancestors) | {"teacher": self.teacher.fingerprint}
         return TrainingData(dataset, record.model_copy(update=learnt))
 
-    def with_classes(self, config: Config, record: DataRecord) -> Config:
-        return config
-
     def options_for(self, stated: Config, data: TrainingData) -> Layer:
         of_data = self._of_data(stated, data.record.is_catalogue).without(_OF_THE_TEACHER)
         fed = self.fed_images(stated.model_copy(update=of_data), data.dataset)

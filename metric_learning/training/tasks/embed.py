@@ -81,17 +81,6 @@ class Embed(Task):
             )
         return data
 
-    def with_classes(self, config: Config, record: DataRecord) -> Config:
-        """A new classifier is sized to the data, and a saved one must still fit it."""
-        is_saved = self.resumed and not config.reset_classifier and config.has_classifier
-        if self.resumed and is_saved and record.class_rows != self.earlier.class_rows:
-            raise InputError(
-                f"the training classes are not those of {self.resumed.folder}. "
-                "Add --reset_classifier."
-            )
-        rows = self.given.get("class_dim") if config.reset_classifier else config.class_dim
-        return config.model_copy(update={"class_dim": max(rows or 0, len(record.class_rows))})
-
     def options_for(self, stated: Config, data: TrainingData) -> Layer:
         chosen = Layer()
         if self._choices and self.parent:
