@@ -22,16 +22,20 @@ def gallery(codebook, seeds):
     return votes
 
 
-def tally(nominees):
-    return dict(zip(nominees.ids.tolist(), nominees.votes.round(4), strict=True))
+def only(*ids):
+    return np.isin(np.arange(max(ids) + 1), ids)
+
+
+def tally(shortlist):
+    return dict(zip(shortlist.ids.tolist(), shortlist.votes.round(4), strict=True))
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_photo_nominates_its_scan_first(codebook, seed):
-    nominees = gallery(codebook, IMAGES).vote(photo_of(seed), 3)
-    assert len(nominees.ids) == 3
-    assert nominees.ids[0] == 100 + seed
-    assert nominees.votes[0] > 2 * nominees.votes[1]
+def test_a_photo_shortlists_its_scan_first(codebook, seed):
+    shortlist = gallery(codebook, IMAGES).vote(photo_of(seed), 3)
+    assert len(shortlist.ids) == 3
+    assert shortlist.ids[0] == 100 + seed
+    assert shortlist.votes[0] > 2 * shortlist.votes[1]
 
 
 @pytest.mark.parametrize("sample", [[], [0, 1]])
@@ -43,10 +47,10 @@ def test_two_images_are_a_gallery(sample):
 def test_images_that_are_not_searched_might_as_well_be_absent(codebook):
     votes, query = gallery(codebook, IMAGES), photo_of(0)
     expected = tally(gallery(codebook, [1, 2, 5]).vote(query, 9))
-    assert tally(votes.vote(query, 9, allowed=[101, 102, 105, 7])) == expected
+    assert tally(votes.vote(query, 9, only(101, 102, 105, 7))) == expected
     assert tally(votes.vote(query, 9, excluded=[100, 103, 104, 106, 107])) == expected
-    assert tally(votes.vote(query, 9, [100, 101, 102, 105], [100])) == expected
-    assert not len(votes.vote(query, 9, allowed=[]).ids)
+    assert tally(votes.vote(query, 9, only(100, 101, 102, 105), [100])) == expected
+    assert not len(votes.vote(query, 9, only(0)).ids)
 
 
 def test_any_changes_end_as_a_fresh_load_would(codebook):

@@ -65,7 +65,8 @@ class WordDescriber:
                 Embedder.load(model=TEXT_BACKBONE, use_gpu=embedder.options.use_gpu),
             )
             vector = text_model.embed(words)
-            if state.fingerprint == untuned.model.fingerprint:
+            if embedder.model.fingerprint == untuned.model.fingerprint:
+                self._models = text_model, embedder  # one copy of the weights is enough
                 return vector
             if self._map is None or self._map[0] != (state.fingerprint, state.changes):
                 self._map = (state.fingerprint, state.changes), self._fitted_map(untuned)

@@ -63,11 +63,10 @@ class Shortlister:
         if not (features := found.query.local):
             return found
         passing = tables.passing(where)
-        allowed = None if passing is None else np.flatnonzero(passing)
         with self._lock:
             if not (votes := self._current(tables)):
                 return found
-            vote = partial(votes.vote, count=_VOTED, allowed=allowed, excluded=found.query.left_out)
+            vote = partial(votes.vote, count=_VOTED, passing=passing, excluded=found.query.left_out)
             voted, mirrored = vote(features), None
             if not _has_clear_lead(voted):
                 mirrored = vote(features.mirrored(), keypoints=_MIRRORED_KEYPOINTS)

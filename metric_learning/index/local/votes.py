@@ -32,7 +32,7 @@ _PROBED_CELLS = 24  # for one keypoint
 _SCANNED_CODES = 2500  # for one keypoint, so that a query's cost does not follow the gallery's size
 _NEIGHBOURS = 2  # images that one keypoint votes for
 _FORMAT = b"\x01"
-_IMAGES_AT_A_TIME = 2048  # bounds the memory of loading
+_LEAST_LIVE_SHARE = 0.8  # of the images in memory; so a removal's mean cost stays flat
 
 
 class Shortlist(NamedTuple):
@@ -66,13 +66,11 @@ class LocalVotes:
 
     def __init__(self, codebook: bytes) -> None:
         self._index = _index_of(codebook)
-        # The index knows an image by its slot. A removed image's slot is only marked as such.
-        self._slots: dict[int, int] = {}
-        self._ids: list[int] = []
-        self._live = np.zeros(0, bool)
+        # By id. A removed image is only marked, since taking its codes out reads all the others.
+        self._held, self._live = np.zeros(0, bool), np.zeros(0, bool)
 
     def __len__(self) -> int:
-        return len(self._slots)
+        return int(self._live.sum())
 
     def encode(self, features: LocalFeatures) -> bytes:
         """At most 3,000 bytes, which mean something only with this codebook."""
@@ -82,99 +80,75 @@ class LocalVotes:
 
     def add(self, ids: Sequence[int] | np.ndarray, codes: Sequence[bytes]) -> None:
         """Takes what `encode` gave for each image. An id that is already there is replaced."""
-        if len(ids) != len(codes):
-            raise ValueError(f"{len(ids)} ids came with {len(codes)} codes.")
         if any(len(code) % _CODE_BYTES for code in codes):
             raise InputError(
                 "An image's local features are damaged.",
                 "Run `index rebuild` with --local_features False and then True.",
             )
-        first = len(self._ids)
-        if first + len(ids) > len(self._live):
-            self._live = np.pad(self._live, (0, first + len(ids)))
-        for start in range(0, len(codes), _IMAGES_AT_A_TIME):
-            some = codes[start : start + _IMAGES_AT_A_TIME]
-            counts = [len(code) // _CODE_BYTES for code in some]
-            slots = np.repeat(first + start + np.arange(len(some), dtype=np.int64), counts)
-            rows = np.frombuffer(b"".join(some), np.uint8).reshape(-1, _CODE_BYTES)
-            self._index.add_sa_codes(rows, slots)
-        for slot, image in enumerate(map(int, ids), first):
-            self._forget(image)
-            self._slots[image], self._live[slot] = slot, True
-            self._ids.append(image)
-        self._free_removed()
+        ids = np.asarray(ids, np.int64)
+        more = 0, max(0, ids.max(initial=0) + 1 - len(self._live))
+        self._held, self._live = np.pad(self._held, more), np.pad(self._live, more)
+        self._live[ids] = False
+        if self._held[ids].any():
+            self._free_removed()
+        counts = np.array([len(code) // _CODE_BYTES for code in codes], int)
+        rows = np.frombuffer(b"".join(codes), np.uint8).reshape(-1, _CODE_BYTES)
+        self._index.add_sa_codes(rows, ids.repeat(counts))
+        self._held[ids] = self._live[ids] = True
 
     def remove(self, ids: Iterable[int]) -> None:
         """Ids that are not there are passed over."""
-        for image in ids:
-            self._forget(image)
-        self._free_removed()
+        self._live[[id for id in ids if id < len(self._live)]] = False
+        if len(self) < _LEAST_LIVE_SHARE * self._held.sum():
+            self._free_removed()
 
     def vote(
         self,
         query: LocalFeatures,
         count: int,
-        allowed: Iterable[int] | None = None,
+        passing: np.ndarray | None = None,
         excluded: Iterable[int] = (),
         keypoints: int = _VOTING_KEYPOINTS,
     ) -> Shortlist:
-        """The `count` best images. Those not searched neither get votes nor weaken any."""
+        """The `count` best images. Those not searched neither get votes nor weaken any.
+
+        `passing` is a mask by id.
+        """
         import faiss
 
-        searched = self._live.copy() if allowed is None else self._marked(allowed)
-        searched &= ~self._marked(excluded)
+        searched = self._live.copy()
+        if passing is not None:
+            searched &= np.pad(passing, (0, len(searched)))[: len(searched)]
+        searched[[id for id in excluded if id < len(searched)]] = False
         if not len(query) or not searched.any():
             return Shortlist(np.empty(0, np.int64), np.empty(0))
         limits, selector = faiss.SearchParametersIVF(), _selector(searched)
         limits.sel, limits.nprobe, limits.max_codes = selector, _PROBED_CELLS, _SCANNED_CODES
-        distances, slots = self._index.search(
-            query.descriptors(keypoints), _NEIGHBOURS + 1, params=limits
-        )
-        voted, votes = _tally(np.minimum(distances, UNRELATED_DISTANCE), slots)
+        descriptors = query.descriptors(keypoints)
+        distances, ids = self._index.search(descriptors, _NEIGHBOURS + 1, params=limits)
+        voted, votes = _tally(np.minimum(distances, UNRELATED_DISTANCE), ids)
         best = np.argsort(-votes, kind="stable")[:count]
-        return Shortlist(np.array([self._ids[slot] for slot in voted[best]], np.int64), votes[best])
-
-    def _marked(self, ids: Iterable[int]) -> np.ndarray:
-        marks = np.zeros(len(self._live), bool)
-        marks[[self._slots[image] for image in ids if image in self._slots]] = True
-        return marks
-
-    def _forget(self, image: int) -> None:
-        if image in self._slots:
-            self._live[self._slots.pop(image)] = False
+        return Shortlist(voted[best], votes[best])
 
     def _free_removed(self) -> None:
-        """Waits until a fifth of the slots are such, so that a removal's mean cost is flat."""
-        import faiss
-
-        if 5 * len(self._slots) >= 4 * len(self._ids):
-            return
-        lists = self._index.invlists
         self._index.remove_ids(_selector(~self._live))
-        new_slots = np.cumsum(self._live) - 1
-        for cell in range(lists.nlist):
-            if size := lists.list_size(cell):
-                slots = faiss.rev_swig_ptr(lists.get_ids(cell), size)
-                slots[:] = new_slots[slots]
-        self._ids = [self._ids[slot] for slot in np.flatnonzero(self._live)]
-        self._slots = {image: slot for slot, image in enumerate(self._ids)}
-        self._live = np.ones(len(self._ids), bool)
+        self._held = self._live.copy()
 
 
-def _tally(distances: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slots that got votes, and their sums. The last neighbour only sets the margin."""
-    margins, slots = distances[:, -1:] - distances[:, :-1], slots[:, :-1]
+def _tally(distances: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ids that got votes, and their sums. The last neighbour only sets the margin."""
+    margins, ids = distances[:, -1:] - distances[:, :-1], ids[:, :-1]
     for rank in range(1, _NEIGHBOURS):  # one vote an image from each keypoint
-        margins[(slots[:, :rank] == slots[:, rank, None]).any(axis=1), rank] = 0
+        margins[(ids[:, :rank] == ids[:, rank, None]).any(axis=1), rank] = 0
     cast = margins > 0
-    voted, voters = np.unique(slots[cast], return_inverse=True)
+    voted, voters = np.unique(ids[cast], return_inverse=True)
     return voted, np.bincount(voters, margins[cast], len(voted))
 
 
-def _selector(slots: np.ndarray) -> Any:
+def _selector(mask: np.ndarray) -> Any:
     import faiss
 
-    return faiss.IDSelectorBitmap(np.packbits(slots, bitorder="little"))  # type: ignore[call-arg, arg-type]
+    return faiss.IDSelectorBitmap(np.packbits(mask, bitorder="little"))  # type: ignore[call-arg, arg-type]
 
 
 def _cells_of(index: Any) -> Any:
