@@ -8,7 +8,6 @@ from PIL import Image
 
 from metric_learning.readers.decode import UnreadableImage
 from metric_learning.readers.images import Images
-from metric_learning.readers.parallel import for_each_image
 
 Flaw = Literal["tiny", "dark", "blank", "blurred"]
 
@@ -43,10 +42,6 @@ def flaw_of(images: Images, index: int) -> Flaw | None:
         return flaw(images.decode(index, lambda width, height: SIDE / max(width, height)))
     except UnreadableImage:
         return None
-
-
-def flaws(images: Images) -> list[Flaw | None]:
-    return for_each_image(lambda index: flaw_of(images, index), len(images), "checking images")
 
 
 def _sharpness(pixels: np.ndarray) -> float:

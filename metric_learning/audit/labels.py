@@ -1,6 +1,6 @@
 """The checks on labels: classes of one image, queries with no answer, and suspect labels."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from metric_learning.audit.findings import Problem
 from metric_learning.messages import quoted
 from metric_learning.metrics import suspects
+from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.metrics.task import Task
 from metric_learning.readers.dataset import Dataset, Images, Retrieval
 from metric_learning.readers.images import each_once
 
@@ -42,23 +44,13 @@ def single_images(name: str, part: Images) -> Iterator[Problem]:
 
 
 def unanswerable(name: str, task: Retrieval) -> Iterator[Problem]:
-    """An answer has the query's label, but is neither the query itself nor of its group."""
-    gallery = task.query if task.gallery is None else task.gallery
-    grouped = task.query.groups is not None and gallery.groups is not None
-
-    def facts(images: Images) -> list[tuple[str, str, str]]:
-        groups = images.groups if grouped and images.groups is not None else images.identities
-        groups = np.where(groups == "", images.identities, groups)
-        return list(zip(_labels(images), images.identities.tolist(), groups.tolist(), strict=True))
-
-    both = Counter(facts(gallery))
-    itself = Counter((label, identity) for label, identity, _ in both.elements())
-    its_group = Counter((label, group) for label, _, group in both.elements())
-    lost = defaultdict(list)
-    for index, (label, identity, group) in enumerate(facts(task.query)):
-        barred = itself[label, identity] + its_group[label, group] - both[label, identity, group]
-        if gallery.class_sizes.get(label, 0) == barred:
-            lost[label].append((task.query, index))
+    """By the rule of the scores themselves, which needs no real vectors."""
+    sides = [task.query, *([] if task.gallery is None else [task.gallery])]
+    ones = (Embeddings(np.ones((len(x), 1)), x.labels, None, x.identities, x.groups) for x in sides)
+    counts = Task(*ones).answer_counts if all(sides) else np.zeros(len(task.query))
+    labels, lost = _labels(task.query), defaultdict(list)
+    for index in np.flatnonzero(counts == 0).tolist():
+        lost[labels[index]].append((task.query, index))
     for label, queries in lost.items():
         yield Problem.of("no_answer", queries, f"{name}, class {quoted(label)}")
 

@@ -23,7 +23,6 @@ Find = Callable[[Path, Reading], list[Path]]
 @dataclass(frozen=True)
 class Layout:
     name: str
-    looks_like: str
     find: Find
     """The files or folders in a folder that give the layout away."""
     read: Callable[[Path, Reading], Parts]
@@ -41,50 +40,39 @@ class Layout:
 
 
 def _benchmark(name: str, read: Callable[[Path, Reading], Parts], *signs: str) -> Layout:
-    return Layout(name, signs[0], lambda folder, _: folders.existing(folder, *signs), read)
+    return Layout(name, lambda folder, _: folders.existing(folder, *signs), read)
 
 
-def _listed(name: str, looks_like: str, find: Find, read: Any, **more: Any) -> Layout:
-    return Layout(name, looks_like, find, read, "list", TABLE_OPTIONS, **more)
+def _listed(name: str, find: Find, read: Any, **more: Any) -> Layout:
+    return Layout(name, find, read, "list", TABLE_OPTIONS, **more)
 
 
-def _tool(name: str, looks_like: str, module: Any, rank: int, *suffixes: str) -> Layout:
+def _tool(name: str, module: Any, rank: int, *suffixes: str) -> Layout:
     options = (*(("encoding",) if module is yolo else TEXT_OPTIONS), "label_column")
     tests = module.recognises, getattr(module, "find_below", None)
-    return Layout(
-        name, looks_like, module.find, module.read, "boxes", options, suffixes, rank, *tests
-    )
+    return Layout(name, module.find, module.read, "boxes", options, suffixes, rank, *tests)
 
 
-CLASS_FOLDERS = Layout(
-    "class folders", "<class>/*.jpg", folders.find_classes, folders.read_classes, "pixels", ()
-)
-SPLIT_FOLDERS = Layout(
-    "split folders",
-    "train/<class>/, test/...",
-    folders.find_parts,
-    folders.read_parts,
-    "pixels",
-    (),
-)
-ARRAYS = Layout("arrays", "an .npz file", npz.find, npz.read, "pixels", (), (".npz",))
-LISTS = _listed("lists", "train.txt, test.txt...", tables.find_lists, tables.read_lists)
-TABLE = _listed("table", "a .csv file with path and label", tables.find_table, tables.read_table)
+CLASS_FOLDERS = Layout("class folders", folders.find_classes, folders.read_classes, "pixels", ())
+SPLIT_FOLDERS = Layout("split folders", folders.find_parts, folders.read_parts, "pixels", ())
+ARRAYS = Layout("arrays", npz.find, npz.read, "pixels", (), (".npz",))
+LISTS = _listed("lists", tables.find_lists, tables.read_lists)
+TABLE = _listed("table", tables.find_table, tables.read_table)
 LAYOUTS = (
     _benchmark("Stanford Online Products", benchmarks.read_online_products, "Ebay_train.txt"),
     _benchmark("CUB-200-2011", benchmarks.read_cub, benchmarks.CUB_LABELS),
-    Layout("Cars196", "cars_annos.mat or devkit/", benchmarks.find_cars, benchmarks.read_cars),
+    Layout("Cars196", benchmarks.find_cars, benchmarks.read_cars),
     _benchmark("In-Shop", benchmarks.read_in_shop, *benchmarks.IN_SHOP_LISTS),
     _benchmark("Market-1501", benchmarks.read_market, "bounding_box_train", "bounding_box_test"),
     LISTS,
     TABLE,
-    _listed("a table in each part", "train/*.csv", tables.find_inner, tables.read_inner, rank=1),
-    _tool("COCO", "a .json file", coco, 2, ".json"),
-    _tool("YOLO", "data.yaml, labels/, or classes.txt", yolo, 2, ".yaml", ".yml"),
-    _tool("Pascal VOC", "an .xml file for each image", voc, 2, ".xml"),
-    _tool("CVAT", "annotations.xml", cvat, 3, ".xml"),
-    _tool("LabelMe", "a .json file for each image", labelme, 3, ".json"),
-    _tool("MegaDetector", "a .json file of detections", megadetector, 4, ".json"),
+    _listed("a table in each part", tables.find_inner, tables.read_inner, rank=1),
+    _tool("COCO", coco, 2, ".json"),
+    _tool("YOLO", yolo, 2, ".yaml", ".yml"),
+    _tool("Pascal VOC", voc, 2, ".xml"),
+    _tool("CVAT", cvat, 3, ".xml"),
+    _tool("LabelMe", labelme, 3, ".json"),
+    _tool("MegaDetector", megadetector, 4, ".json"),
     SPLIT_FOLDERS,
     CLASS_FOLDERS,
     ARRAYS,
@@ -112,12 +100,12 @@ def recognise(source: Path, reading: Reading) -> Recognised:
     found = found or _finds(ARRAYS, source, reading)
     if not found:
         folders.name_unread(folders.listing(source, reading), reading)
-        looked_for = "".join(f"\n  {layout.name}: {layout.looks_like}" for layout in LAYOUTS[::-1])
+        looked_for = ", ".join(layout.name for layout in LAYOUTS[::-1])
         causes = [*reading.remarks, *reading.passed_over.values()]
         cause = " ".join(["it holds no image and no list of images.", *causes])
         raise InputError(
-            f"{source} fits no layout: {cause} Looked for:{looked_for}\n"
-            "A list under another name can be given itself: --data FILE."
+            f"{source} fits no layout: {cause} Looked for {looked_for}.\n"
+            "Put each class's photos in a folder of its own, or give a list itself: --data FILE."
         )
     if len(found) > 1:
         raise InputError(

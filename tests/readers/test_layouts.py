@@ -51,6 +51,13 @@ def test_parts_are_as_named(tmp_path, folders, parts, layout):
     assert len(read_images(tmp_path)) == len(folders)
 
 
+def test_lists_may_start_inside_their_parts_folders(tmp_path):
+    write(tmp_path, "train/a/1.jpg", "test/a/1.jpg")
+    texts(tmp_path, train="a/1.jpg x", test="a/1.jpg y")
+    expected = {"train": [("train/a/1.jpg", "x")], "test": [("test/a/1.jpg", "y")]}
+    assert contents(read_dataset(tmp_path), tmp_path) == expected
+
+
 def test_a_training_part_alone_is_not_yet_split(tmp_path):
     texts(tmp_path, train="a.jpg 1")
     assert not read_dataset(tmp_path).has_parts
@@ -146,7 +153,6 @@ def test_faulty_arrays(tmp_path, arrays, message):
         (["a.jpg"], {}, "(?s)have no labels.*metric-learning group --data"),
         (["train/a.jpg", "test/b.jpg"], {}, "no class folders"),
         ([], {"train": "a.jpg 1", "Ebay_train": ""}, "Stanford Online Products .* and lists"),
-        (["train/a/1.jpg", "test/b/2.jpg"], {"train": "x.jpg 1"}, "lists .* and split folders"),
         ([], {"train": "a.jpg 1", "query": "b.jpg 2"}, "no gallery part"),
         ([], {"val": "a.jpg 1", "validation": "b.jpg 2"}, "both the validation part"),
         ([], {"Ebay_train": "1 1 1 a.jpg"}, "Ebay_test.txt cannot be read"),

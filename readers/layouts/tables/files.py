@@ -62,18 +62,6 @@ def read_lists(folder: Path, reading: Reading) -> Parts:
             table.require_labels()
         masks = table.roles(default=name if len(files) > 1 else None) if table else {}
         parts |= {role: images.take(mask) for role, mask in masks.items()} or {name: images}
-    # Lists beside split folders may describe those folders, but not other images.
-    split = folders.find_parts(folder, reading) if reading.image_root in (None, folder) else []
-    inside = tuple(os.path.join(os.path.abspath(each), "") for each in split)
-    paths = (path for part in parts.values() for path in part.paths)
-    if inside and not any(os.path.abspath(path).startswith(inside) for path in paths):
-        raise InputError(
-            f"{folder} fits more than one layout: lists "
-            f"({', '.join(file.name for file in files.values())}) and "
-            f"split folders ({', '.join(f'{each.name}/' for each in split)}).\n"
-            "Move one away, or give --data the one list or table to read. If the lists' paths "
-            "start inside those folders, begin each with its folder's name."
-        )
     return parts
 
 
