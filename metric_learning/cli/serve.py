@@ -19,7 +19,7 @@ class IndexToServe(Options):
     """Index"""
 
     index: str | None = None
-    """A folder or a postgresql:// URL; a new one needs a model. Left out: a demonstration."""
+    """A folder or a postgresql:// URL; a new one is made. Left out: a demonstration."""
 
 
 class Arguments(IndexToServe, ListeningOptions, Limits, ServingOptions):
@@ -48,6 +48,6 @@ def run(arguments: Arguments) -> None:
             index.follow_rebuilds(**given_among(arguments, RuntimeOptions))
             name = str(index)
         stack.enter_context(closing(index))
-        if not index.revision and not arguments.read_only:
+        if not index.revision and not (arguments.read_only or index.read_only):
             index.add([])  # makes a new gallery, to be filled through the server
         server.run(index, lambda: print(f"Serving {name} at {server.url}", flush=True), examples)

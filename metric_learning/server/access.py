@@ -1,13 +1,15 @@
 """Who may ask: the token, or without one, only this machine's programs and the server's page."""
 
+import hmac
 import ipaddress
 import logging
 import os
 import re
 import secrets
+import time
 from pathlib import Path
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, QueryParams
 from starlette.exceptions import HTTPException
 
 from metric_learning.config.server import TOKEN_VARIABLE
@@ -16,6 +18,8 @@ from metric_learning.errors import InputError
 logger = logging.getLogger(__name__)
 _HOW_TO_MAKE = "python -c 'import secrets; print(secrets.token_urlsafe())' makes one."
 _SHORT_TOKEN = 16  # characters
+DOWNLOADS = ("/v1/images.zip", "/v1/images.csv")
+_PASS_SECONDS = 60  # a download starts at once, and the pass stays in a proxy's log
 _PROXY_HEADER = re.compile(r"(x-)?forwarded(-.+)?|via|x-real-ip|.+-(client|connecting)-ip")
 
 
@@ -58,6 +62,21 @@ def check_token(headers: Headers, token: str) -> None:
     if scheme.lower() != "bearer" or not right:
         message = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
         raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+
+
+def download_pass(token: str, until: str = "") -> dict[str, str]:
+    """A browser's download cannot send a header. For a moment, this query stands for the token."""
+    until = until or str(int(time.time()) + _PASS_SECONDS)
+    signature = hmac.new(token.encode(), f"download until {until}".encode(), "sha256").hexdigest()
+    return {"until": until, "signature": signature}
+
+
+def has_pass(query: QueryParams, token: str) -> bool:
+    until = query.get("until", "")
+    if not re.fullmatch(r"[0-9]{1,12}", until) or int(until) < time.time():
+        return False
+    right = download_pass(token, until)["signature"]
+    return secrets.compare_digest(query.get("signature", "").encode(), right.encode())
 
 
 def check_local(headers: Headers, http_version: str) -> None:

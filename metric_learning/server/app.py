@@ -12,6 +12,7 @@ from metric_learning.config.server import ServerOptions
 from metric_learning.errors import InputError, RunError
 from metric_learning.index.index import Index
 from metric_learning.server import schema
+from metric_learning.server.access import download_pass
 from metric_learning.server.gallery_routes import image_routes, label_routes
 from metric_learning.server.gate import Gate
 from metric_learning.server.history_routes import history_routes
@@ -45,6 +46,7 @@ def create_app(
         redoc_url=None,
     )
     index.follow_rebuilds()
+    options = options.model_copy(update={"read_only": options.read_only or index.read_only})
     queues = make_queues(options.max_queue)
     metrics = Metrics(queues.values(), lambda: _size(index))
     files = {f"/page/{path.name}": path for path in _PAGE.iterdir() if path.suffix in _MEDIA}
@@ -53,7 +55,7 @@ def create_app(
     for routes in (image_routes, label_routes, history_routes, review_routes):
         app.include_router(routes(index))
     app.include_router(_status_routes(index, metrics))
-    app.include_router(_page_routes(files, options, examples))
+    app.include_router(_page_routes(files, options, token, examples))
     explain_errors(app)
     open_paths = frozenset({"/health", *files})
     app.add_middleware(
@@ -91,7 +93,7 @@ def _status_routes(index: Index, metrics: Metrics) -> APIRouter:
 
 
 def _page_routes(
-    files: dict[str, Path], options: ServerOptions, examples: Sequence[bytes]
+    files: dict[str, Path], options: ServerOptions, token: str | None, examples: Sequence[bytes]
 ) -> APIRouter:
     routes = APIRouter(include_in_schema=False)
     contents = {url: (path.read_bytes(), _MEDIA[path.suffix]) for url, path in files.items()}
@@ -101,6 +103,10 @@ def _page_routes(
         pictures = [base64.b64encode(example).decode() for example in examples]
         shown = options.model_dump(include={"read_only", "max_upload_mb", "max_images"})
         return Json(shown | {"examples": pictures, "demonstration": bool(examples)})
+
+    @routes.get("/page/download_pass")
+    async def pass_for_a_download() -> Json:
+        return Json(download_pass(token) if token else {})
 
     @routes.get("/page/{name}")
     async def page_file(name: str) -> Response:

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
 
 from metric_learning.errors import InputError
-from metric_learning.index.changes.editing import Remove, Rename, Update
+from metric_learning.index.changes.editing import Remove, RemoveSamples, Rename, Update
 from metric_learning.index.changes.history import Edit
 from metric_learning.index.index import Index
 from metric_learning.server import schema
@@ -60,7 +60,9 @@ def image_routes(index: Index) -> APIRouter:
     @routes.get("/v1/images", response_model=list[schema.ImageReply])
     def list_images(page: Annotated[schema.ImageFilter, Query()]) -> Json:
         """Records in the order of their ids."""
-        records = index.records(page.label, after=page.after, limit=page.limit)
+        records = index.records(
+            page.label, where=page.where or None, after=page.after, limit=page.limit
+        )
         return Json([record.as_dict() for record in records])
 
     @routes.get("/v1/images/{id}", response_model=schema.ImageReply)
@@ -77,10 +79,12 @@ def image_routes(index: Index) -> APIRouter:
     def change_image(
         id: schema.Id, change: schema.ImageChange, idempotency_key: IdempotencyKey = None
     ) -> Json:
-        """Gives the record, with `change`."""
+        """Gives the record, with `change` and `summary`."""
         with known_ids():
             receipt = index.apply(_update([id], change), idempotency_key)
-            return Json(index.get(id).as_dict() | {"change": receipt.change})
+            return Json(
+                index.get(id).as_dict() | {"change": receipt.change, "summary": receipt.summary}
+            )
 
     @routes.patch("/v1/images")
     def change_images(change: schema.BatchChange, idempotency_key: IdempotencyKey = None) -> Json:
@@ -100,6 +104,10 @@ def image_routes(index: Index) -> APIRouter:
     def remove_images(images: schema.BatchRemoval, idempotency_key: IdempotencyKey = None) -> Json:
         edit = Remove(images.ids, expected=_expected(images.expected))
         return applied(index, edit, idempotency_key)
+
+    @routes.post("/v1/samples/remove")
+    def remove_samples(samples: schema.ImageIds, idempotency_key: IdempotencyKey = None) -> Json:
+        return applied(index, RemoveSamples(samples.ids), idempotency_key)
 
     @routes.get("/v1/images.csv", response_class=Response)
     def download_labels() -> Response:

@@ -4,12 +4,12 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders, QueryParams
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from metric_learning.config.server import ServerOptions
-from metric_learning.server.access import check_local, check_token
+from metric_learning.server.access import DOWNLOADS, check_local, check_token, has_pass
 from metric_learning.server.metrics import Metrics
 from metric_learning.server.queues import CHANGES, Queue, kind_of
 from metric_learning.server.responses import refusal
@@ -68,7 +68,9 @@ class Gate:
         method, path = scope["method"], scope["path"]
         if self.token is None:
             check_local(headers, scope["http_version"])
-        elif path not in self.open_paths:
+        elif path not in self.open_paths and not (
+            path in DOWNLOADS and has_pass(QueryParams(scope["query_string"]), self.token)
+        ):
             check_token(headers, self.token)
         kind = kind_of(method, path)
         if kind == CHANGES and self.options.read_only:

@@ -32,7 +32,7 @@ def history_routes(index: Index) -> APIRouter:
         return Json(index.undo(id, key=idempotency_key).as_dict())
 
     @routes.get("/v1/trash")
-    def list_trash(page: Annotated[schema.Paging, Query()]) -> Json:
+    def list_trash(page: Annotated[schema.TrashFilter, Query()]) -> Json:
         """The removed images, newest first."""
         return Json(index.trash(**page.model_dump()))
 
@@ -46,8 +46,10 @@ def history_routes(index: Index) -> APIRouter:
         return applied(index, Restore(images.ids), idempotency_key)
 
     @routes.post("/v1/trash/purge")
-    def purge_trash(idempotency_key: IdempotencyKey = None) -> Json:
-        """Empties the trash for good."""
-        return applied(index, Purge(), idempotency_key)
+    def purge_trash(
+        shown: schema.ImageIds | None = None, idempotency_key: IdempotencyKey = None
+    ) -> Json:
+        """Erases these images of the trash for good, or without a body all of them."""
+        return applied(index, Purge(shown.ids if shown else None), idempotency_key)
 
     return routes

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from metric_learning.server.responses import RETRY_SOON
 
 SEARCHES, CHANGES, READS = "searches", "changes", "reads"
-_SEARCH_ROUTES = ("/v1/search", "/v1/embed", "/v1/matched_points", "/page/preview")
+_SEARCH_ROUTES = ("/v1/search", "/v1/embed", "/v1/matched_points", "/v1/stored", "/page/preview")
 # Together under the 40 threads that FastAPI runs routes on.
 _THREADS = {SEARCHES: 24, CHANGES: 4, READS: 6}
 _READ_PLACES = 256

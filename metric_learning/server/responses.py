@@ -14,7 +14,6 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
 from metric_learning.errors import Conflict, InputError, NotFound, RunError
-from metric_learning.index.changes import history
 
 logger = logging.getLogger(__name__)
 RETRY_SOON = {"Retry-After": "1"}
@@ -65,9 +64,7 @@ def explain_errors(app: FastAPI) -> None:
 
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> Json:
-        is_conflict = isinstance(error, Conflict | history.Conflict)
-        is_missing = isinstance(error, NotFound | history.UnknownChange)
-        status = 409 if is_conflict else 404 if is_missing else 400
+        status = 409 if isinstance(error, Conflict) else 404 if isinstance(error, NotFound) else 400
         advice = {"advice": error.advice} if error.advice else {}
         return refusal(status, error.cause, code=error.code, **advice, **error.details)
 

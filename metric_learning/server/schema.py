@@ -31,7 +31,9 @@ def pairs_in(texts: list[str]) -> dict[str, Any]:
 
 def edges_in(text: str) -> list[int]:
     edges = text.strip("[]() ").split(",")
-    if len(edges) != 4 or not all(re.fullmatch(r"\s*-?\d{1,9}(\.0*)?\s*", x) for x in edges):
+    if len(edges) not in (4, 5) or not all(
+        re.fullmatch(r"\s*-?\d{1,9}(\.0*)?\s*", x) for x in edges
+    ):
         raise ValueError("give left,top,right,bottom in whole pixels")
     return [int(float(edge)) for edge in edges]
 
@@ -68,12 +70,22 @@ class SearchFields(Fields):
     """The least cosine similarity of a match, in place of the calibrated decision."""
     closed_set: bool | None = None
     """True: the first candidate is always a match. Left out: as the index was calibrated."""
-    where: PairTexts = Field([])
-    """Search only images with these attributes: KEY=VALUE, repeated, or a JSON object."""
+    where: list[str] = Field([])
+    """Filters on attributes, such as KEY=VALUE, KEY!=VALUE or KEY<=50; or a JSON object."""
     box: list[BoxText] = Field([])
     """left,top,right,bottom, in pixels of the upright image. Each box gets an answer."""
     find: bool | None = None
     """True: an answer for each thing that the index's finder finds."""
+    together: bool | None = None
+    """True: all the images show one thing, and get one answer."""
+    by_sequence: bool | None = None
+    """True: one answer for each sighting among the images."""
+    one_per_label: bool | None = None
+    """True: the matches are the best image of each of top_k labels."""
+    like: Id | None = None
+    """In place of an upload: the id of one of the gallery's images."""
+    text: Annotated[str, Field(max_length=1000)] | None = None
+    """In place of an upload: a description in words."""
 
 
 class BoxField(Fields):
@@ -86,26 +98,39 @@ class PointFields(BoxField):
     """The gallery image to compare with. Required, in the form or in the URL."""
 
 
-class SampleFields(BoxField):
+class FilingFields(BoxField):
+    replaces: Id | None = None
+    """The id of what was stored of this photo with another box. It goes, in the same change."""
+
+
+class SampleFields(FilingFields):
     label: LabelText | None = None
     """What the photos show. Empty, or a label that the gallery lacks: an unknown thing."""
 
 
-class AddFields(BoxField):
+class AddFields(FilingFields):
     label: LabelText | None = None
     """Left out: the images have no label."""
     label_exists: bool | None = None
     """True: refuse with 409 if the gallery no longer has this label."""
     attributes: PairTexts = Field([])
     """KEY=VALUE, repeated, or a JSON object."""
+    move: bool | None = None
+    """True: a photo that the gallery holds under another label, or has deleted, is filed anyway."""
+    batch: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """Any name. The requests that share it make one entry of the history."""
 
 
 class EmbedForm(Fields):
     image: list[UploadFile]
 
 
-class SearchForm(EmbedForm, SearchFields):
-    pass
+class SearchForm(SearchFields):
+    image: list[UploadFile] = Field([])
+
+
+class TableForm(Fields):
+    table: UploadFile
 
 
 class AddForm(EmbedForm, AddFields):
@@ -123,6 +148,8 @@ class SampleForm(EmbedForm, SampleFields):
 class ImageFilter(Fields):
     label: str | None = None
     """Left out: all images. Empty: those without a label."""
+    where: list[str] = Field([])
+    """Filters, as for a search."""
     after: Id = 0
     """The last id of the page before."""
     limit: PageSize = 100
@@ -144,7 +171,14 @@ class Paging(Fields):
     limit: PageSize = 100
 
 
+class TrashFilter(Paging):
+    containing: str = ""
+    """A part of the file's name or of the label."""
+
+
 class HistoryFilter(Fields):
+    containing: str = ""
+    """A part of the summary."""
     before: Id | None = None
     """The last id of the page before."""
     limit: PageSize = 100
@@ -203,30 +237,6 @@ class LabelRemoval(Fields):
     """The label's images as the client has seen them. If they differ, the answer is 409."""
 
 
-class ReviewFilter(Fields):
-    kind: str | None = None
-    """group, unlabelled, suspect or disputed. Left out: all."""
-    limit: Count = 10
-    reviewer: Reviewer = ""
-    """Any name. The pairs that it gets are kept from other reviewers for two minutes."""
-
-
-class DecisionFilter(Paging):
-    reviewer: Reviewer | None = None
-
-
-class PairVerdict(Fields):
-    first: Id
-    second: Id
-    same: bool | None
-    """null forgets the decision, and changes no label."""
-    reviewer: Reviewer = ""
-    labels: tuple[LabelText | None, LabelText | None] | None = None
-    """Those that the reviewer saw. If they differ, the answer is 409."""
-    settle: bool = False
-    """True overrules the other reviewers."""
-
-
 class ErrorReply(BaseModel):
     error: str
     """A sentence that names the cause."""
@@ -262,6 +272,14 @@ class AnswerReply(BaseModel):
     confidence: float
     candidates: list[str]
     matches: list[MatchReply]
+    queries: list[str] | None = None
+    """The photos that it answers. Only with `together` or `by_sequence`."""
+    flaw: str | None = None
+    """Only for a photo that is too dark, blank, tiny or blurred to get a name."""
+    first: MatchReply | None = None
+    """The best image of the first candidate."""
+    runner_up: MatchReply | None = None
+    """The best image of the second candidate."""
 
 
 class PointReply(BaseModel):
@@ -271,18 +289,19 @@ class PointReply(BaseModel):
     match: list[tuple[float, float]]
 
 
-class SampleReply(BaseModel):
-    ids: list[int]
+class ChangeReply(BaseModel):
     change: int | None
+    """Its entry in the history; null if everything stayed as it was."""
     summary: str
+    ids: list[int | None]
+    skipped: list[dict[str, Any]]
+    """What was left alone, each with a `code`, a `reason` and its `name`."""
 
 
 class EmbedReply(BaseModel):
     embeddings: list[list[float]]
 
 
-class AddReply(BaseModel):
-    ids: list[int]
+class AddReply(ChangeReply):
     new_ids: list[int]
     labels: list[str | None]
-    change: int | None

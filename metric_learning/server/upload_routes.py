@@ -13,8 +13,14 @@ from metric_learning.server import schema
 from metric_learning.server.gallery_routes import known_ids
 from metric_learning.server.metrics import Metrics
 from metric_learning.server.queues import turn
-from metric_learning.server.responses import Json, jpeg
-from metric_learning.server.uploads import MOST_BOXES, FormRoute, Uploads, given_fields
+from metric_learning.server.responses import HOW_TO_UPLOAD, Json, jpeg
+from metric_learning.server.uploads import (
+    MOST_BOXES,
+    FormRoute,
+    Uploads,
+    given_fields,
+    rows_of_table,
+)
 
 _MULTIPART = "multipart/form-data"
 _PREVIEW_SIDE = 2048
@@ -33,8 +39,10 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
         fields = given_fields(form, in_url)
         if len(form.image) * len(fields.get("box", ())) > MOST_BOXES:
             raise HTTPException(413, f"The request has more than the limit of {MOST_BOXES} boxes.")
-        with uploads.images(form.image) as images:
-            results = index.search(images, **fields)
+        if not (form.image or fields.keys() & {"like", "text"}):
+            raise InputError(f"No image file came. {HOW_TO_UPLOAD}")
+        with uploads.images(form.image) as images, known_ids():
+            results = index.search(images or None, **fields)
         for result in results:
             metrics.answers.labels(str(result.matched).lower()).inc()
         return Json([result.as_dict() for result in results])
@@ -60,6 +68,13 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
         with uploads.images(form.image) as images:
             return Json({"embeddings": index.embed(images).tolist()})
 
+    @routes.post("/v1/stored")
+    def stored(form: Annotated[schema.EmbedForm, Form(media_type=_MULTIPART)]) -> Json:
+        """For each photo, the `images` and `samples` that the index holds of this very file."""
+        with uploads.images(form.image) as images:
+            found = [index.stored(content) for _, content in images]
+        return Json([x | {"images": [record.as_dict() for record in x["images"]]} for x in found])
+
     @routes.post("/v1/images", status_code=201, response_model=schema.AddReply)
     def add_images(
         form: Annotated[schema.AddForm, Form(media_type=_MULTIPART)],
@@ -69,11 +84,11 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
         """Adds all the images or none, and answers once they are durable."""
         fields = given_fields(form, in_url)
         label = fields.pop("label", None) or None
-        with uploads.images(form.image) as images:
+        with uploads.images(form.image) as images, known_ids():
             added = index.add(images, label, match_files=True, key=idempotency_key, **fields)
-        return Json({name: getattr(added, name) for name in schema.AddReply.model_fields}, 201)
+        return Json(added.as_dict(), 201)
 
-    @routes.post("/v1/samples", status_code=201, response_model=schema.SampleReply)
+    @routes.post("/v1/samples", status_code=201, response_model=schema.ChangeReply)
     def add_samples(
         form: Annotated[schema.SampleForm, Form(media_type=_MULTIPART)],
         in_url: Annotated[schema.SampleFields, Query()],
@@ -82,7 +97,7 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
         """Keeps photos as sample queries, which calibrate the answers but never give one."""
         fields = given_fields(form, in_url)
         label = fields.pop("label", "")
-        with uploads.images(form.image) as images:
+        with uploads.images(form.image) as images, known_ids():
             receipt = index.add_samples(images, label, key=idempotency_key, **fields)
         return Json(receipt.as_dict(), 201)
 
@@ -95,6 +110,10 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
             picture.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
         width, height = pixel_size(content, name)
         return jpeg(picture, {"Upright-Size": f"{width},{height}"})
+
+    @routes.post("/page/table", include_in_schema=False)
+    def table(form: Annotated[schema.TableForm, Form(media_type=_MULTIPART)]) -> Json:
+        return Json(rows_of_table(form.table.file.read()))
 
     return routes
 

@@ -1,5 +1,7 @@
-"""Images sent as a multipart form, checked against the limits before any is decoded."""
+"""What comes as a multipart form. Images are held to the limits before any is decoded."""
 
+import csv
+import io
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, nullcontext
@@ -13,13 +15,14 @@ from starlette.requests import ClientDisconnect
 
 from metric_learning.config.server import Limits
 from metric_learning.errors import InputError
+from metric_learning.index.dump import own_facts
+from metric_learning.readers.cells import BOX_COLUMNS, attribute_key, unguarded, value
 from metric_learning.readers.decode import TOO_LARGE, UnreadableImage, pixel_size
 from metric_learning.server.schema import Fields, edges_in, pairs_in
 
 MOST_BOXES = 1000
 _MOST_FIELDS = 2 * MOST_BOXES  # leaves room for attributes, filters and options
 _LARGE_PIXELS = 25_000_000
-_PAIRS = ("where", "attributes")
 
 
 class Uploads:
@@ -34,7 +37,7 @@ class Uploads:
         if len(files) > (most := self._limits.max_images):
             raise HTTPException(413, f"The request has more than the limit of {most} images.")
         images = [(file.filename or "image", file.file.read()) for file in files]
-        pixels = max(self._pixels(*image) for image in images)
+        pixels = max((self._pixels(*image) for image in images), default=0)
         with self._large_images if pixels > _LARGE_PIXELS else nullcontext():
             yield images
 
@@ -73,24 +76,67 @@ class FormRoute(APIRoute):
 def _refuse_two_values(request: Request, form: FormData) -> None:
     """Of two values for one field, FastAPI would take the last."""
     seen: dict[str, object] = {}
-    repeatable = {"image", *_PAIRS, *(["box"] if request.scope["path"] == "/v1/search" else [])}
-    for name, value in (*request.query_params.multi_items(), *form.multi_items()):
-        if name not in repeatable and seen.setdefault(name, value) != value:
+    repeatable = {
+        "image",
+        "where",
+        "attributes",
+        *(["box"] if request.scope["path"] == "/v1/search" else []),
+    }
+    for name, text in (*request.query_params.multi_items(), *form.multi_items()):
+        if name not in repeatable and seen.setdefault(name, text) != text:
             raise InputError(f"{name} has two values. Give one, for all the images.")
 
 
 def given_fields(in_form: Fields, in_url: Fields) -> dict[str, Any]:
     """As `Index` takes them. One that is absent stays so, and the index's own choice holds."""
     given: dict[str, Any] = {}
-    for name, value in in_url:
-        if name in _PAIRS:
-            try:
-                given[name] = pairs_in([*value, *getattr(in_form, name)])
-            except ValueError as error:
-                raise InputError(f"{name}: {error}.") from None
-        elif isinstance(value, list):
-            if boxes := [edges_in(text) for text in (*value, *getattr(in_form, name))]:
-                given[name] = boxes
-        elif (value := getattr(in_form, name) if value is None else value) is not None:
-            given[name] = edges_in(value) if name == "box" else value
+    for name, first in in_url:
+        second = getattr(in_form, name)
+        both = first + second if isinstance(first, list) else second if first is None else first
+        try:
+            if both not in (None, []):
+                given[name] = _PARSERS[name](both) if name in _PARSERS else both
+        except ValueError as error:
+            raise InputError(f"{name}: {error}.") from None
     return given
+
+
+def _filters_in(texts: list[str]) -> list[str] | dict[str, Any]:
+    """The index reads KEY=VALUE and its like. Each pair of a JSON object must hold too."""
+    objects = [text for text in texts if text.lstrip().startswith("{")]
+    pairs, rest = pairs_in(objects), [text for text in texts if text not in objects]
+    return [*rest, *(f"{key}={x}" for key, x in pairs.items())] if rest else pairs
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "attributes": pairs_in,
+    "where": _filters_in,
+    "box": lambda given: edges_in(given) if isinstance(given, str) else list(map(edges_in, given)),
+}
+
+
+def rows_of_table(content: bytes) -> list[dict[str, Any]]:
+    """A dump's table as the fields of uploads, also after a spreadsheet has saved it."""
+    try:
+        text = content.decode("utf-8-sig", "surrogatepass")
+        delimiter = max(",;\t", key=text.partition("\n")[0].count)
+        rows = csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+        if not {"path", "label"} <= set(rows.fieldnames or ()):
+            raise ValueError("it needs the columns path and label")
+        return list(map(_upload_of, rows))
+    except UnicodeDecodeError:
+        raise InputError("labels.csv is not in UTF-8. Save it as CSV UTF-8.") from None
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"labels.csv cannot be read: {error}.") from None
+
+
+def _upload_of(row: dict[Any, Any]) -> dict[str, Any]:
+    if None in row or None in row.values():
+        raise ValueError(f"the row of {row['path']} has more or fewer cells than the first")
+    path, label = unguarded(row.pop("path")), unguarded(row.pop("label"))
+    edges = [edge for column in BOX_COLUMNS if (edge := row.pop(column, ""))]
+    name, attributes = own_facts(
+        {attribute_key(k): value(unguarded(x)) for k, x in row.items() if x}
+    )
+    box = edges_in(",".join(edges)) if edges else None
+    return {"path": path, "name": name, "label": label, "box": box, "attributes": attributes}

@@ -27,7 +27,7 @@ def test_search_info_and_labels_are_what_the_commands_print(client, folder, tmp_
     (printed,) = json.loads(output_of("search", "--index", folder, tmp_path / "q.png", "--json"))
     first, second = ok(send(client, "search", ("q.png", noise(0)), ("ü.png", noise(1))))
     assert (first["query"], second["query"]) == ("q.png", "ü.png")
-    assert first.keys() == printed.keys() == schema.AnswerReply.model_fields.keys() - {"found"}
+    assert first.keys() == printed.keys() <= schema.AnswerReply.model_fields.keys()
     assert {*first["matches"][0], "matched_points"} == schema.MatchReply.model_fields.keys()
     schema.AnswerReply.model_validate(first)
     assert (first["label"], first["candidates"]) == (printed["label"], printed["candidates"])
@@ -78,6 +78,29 @@ def test_a_search_takes_the_thousand_boxes_that_it_promises(client):
     assert [answer["box"] for answer in answers] == boxes
 
 
+def test_every_way_to_ask_gives_what_python_gives(client, index):
+    for id in range(1, 21):
+        index.update(id, attributes={"price": id, "odd": id % 2})
+    photos = [(f"{seed}.png", noise(seed)) for seed in range(3)]
+    for images, fields in [
+        (photos, {"together": True}),
+        (photos, {"by_sequence": True}),
+        (photos[:1], {"one_per_label": True, "where": ["price<=15", "odd!=1"]}),
+        ([], {"like": 3, "top_k": 7}),
+    ]:
+        answers = ok(send(client, "search", *images, **fields))
+        for answer, wanted in zip(answers, index.search(images or None, **fields), strict=True):
+            assert [x["id"] for x in answer["matches"]] == [x.id for x in wanted.matches]
+            assert answer.get("queries") == wanted.queries
+    assert len(ok(client.post("/v1/search?like=3&top_k=2"))[0]["matches"]) == 2
+    mixed = ok(send(client, "search", noise(0), where=['{"odd": 1}', "price>16"]))
+    assert {x["id"] for x in mixed[0]["matches"]} == {17, 19}
+    assert [x["id"] for x in ok(client.get("/v1/images", params={"where": "price>18"}))] == [19, 20]
+    assert "999" in refused(send(client, "search", like=999), 404)
+    assert "no words" in refused(send(client, "search", text="oat milk"), 400)
+    assert "colour" in refused(send(client, "search", noise(0), where="colour=red"), 400)
+
+
 def test_only_a_flag_that_is_given_overrides_the_stored_decision(client, folder):
     def verdicts(**flags):
         return {x["verdict"] for x in ok(send(client, "search", *map(noise, range(8)), **flags))}
@@ -112,20 +135,20 @@ def test_an_image_is_added_changed_removed_and_restored(client):
     added = ok(send(client, "images", ("mug.png", noise(0)), noise(1), label="红 mug"), 201)
     first, second = added["ids"]
     assert added["new_ids"] == [first, second]
-    assert ok(send(client, "images", noise(1), label="红 mug"), 201) == {
-        "ids": [second],
-        "new_ids": [],
-        "labels": ["红 mug"],
-        "change": None,
-    }
+    again = ok(send(client, "images", noise(1), label="红 mug"), 201)
+    schema.AddReply.model_validate(again)
+    assert (again["ids"], again["new_ids"], again["labels"]) == ([second], [], ["红 mug"])
+    assert (again["change"], again["summary"]) == (None, "Nothing was changed.")
     url = f"/v1/images/{first}"
     record = {"id": first, "path": "mug.png", "label": "红 mug", "box": None, "attributes": {}}
     assert ok(client.get(url)) == record
     assert ok(send(client, "search", noise(0)))[0]["matches"][0]["id"] == first
     record["attributes"] = {"b": "2"}
     ok(client.patch(url, json={"attributes": {"a": "1", "b": "2"}}))
-    assert ok(client.patch(url, json={"attributes": {"a": None}})) == record | {"change": 4}
-    assert ok(client.patch(url, json={"label": None})) == record | {"label": None, "change": 5}
+    for number, change in ((4, {"attributes": {"a": None}}), (5, {"label": None})):
+        reply, entry = ok(client.patch(url, json=change)), ok(client.get(f"/v1/changes/{number}"))
+        said = {"change": number, "summary": entry["summary"]}
+        assert reply == record | ({"label": None} if "label" in change else {}) | said
     assert [each["id"] for each in ok(client.get("/v1/images?label="))] == [first]
     assert ok(client.delete(url))["change"] == 6
     for gone in (client.get(url), client.delete(url), client.get(f"{url}/picture")):
@@ -204,8 +227,8 @@ def test_the_csv_keeps_text_from_running_and_is_valid_data(client, tmp_path):
     rows = list(
         csv.DictReader(io.StringIO(client.get("/v1/images.csv").content.decode("utf-8-sig")))
     )
-    assert Path(rows[-1].pop("path")).read_bytes() == noise(0)
-    assert rows[-1] == {"label": '\'=1+"é"', "'+k": "'-v,\nw"}
+    assert rows[-1].pop("sighting") and Path(rows[-1].pop("path")).read_bytes() == noise(0)
+    assert rows[-1] == {"label": '\'=1+"é"', "'+k": "'-v,\nw", "original name": "'@a.png"}
 
 
 def test_metrics_count_by_route_and_the_schema_lists_the_routes(client):

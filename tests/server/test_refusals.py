@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageFile
 
 from metric_learning import RunError
+from metric_learning.server.access import download_pass
 from tests.commands import refusal
 from tests.server.servers import noise, ok, refused, send, serving
 
@@ -65,6 +66,9 @@ def test_bad_input_gets_a_sentence_that_names_it_and_changes_nothing(client, ind
     ]:
         assert words in refused(response, status)
     assert (index.records(), index.reviews()) == (before, {})
+    assert send(client, "images", b"hello").json()["code"] == "unreadable"
+    reply = send(client, "images", photo[:200]).json()
+    assert "truncated" in reply["error"] and "--" not in reply["error"] and reply["advice"]
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
@@ -140,11 +144,32 @@ def test_with_a_token_only_health_and_the_pages_files_are_open(index):
         ok(send(client, "search", noise(0), headers=right))
 
 
+def test_a_pass_opens_the_downloads_alone_and_for_a_moment(index):
+    with serving(index, TOKEN) as client:
+        given = ok(client.get("/page/download_pass", headers={"Authorization": f"Bearer {TOKEN}"}))
+        assert client.get("/v1/images.zip", params=given).status_code == 200
+        refused(client.get("/v1/images", params=given), 401)
+        later = given | {"until": int(given["until"]) + 1}
+        for wrong in (later, download_pass(TOKEN, "1000"), download_pass("another"), {}):
+            refused(client.get("/v1/images.zip", params=wrong), 401)
+
+
+def test_a_table_is_read_as_a_spreadsheet_saved_it_or_refused(client):
+    def read(text, encoding="utf-8"):
+        return client.post("/page/table", files={"table": text.encode(encoding)})
+
+    (row,) = ok(read("path;label;price\r\nimages/1.png;café;1,5\r\n"))
+    assert (row["label"], row["box"], row["attributes"]) == ("café", None, {"price": "1,5"})
+    assert "UTF-8" in refused(read("path,label\na.png,café\n", "cp1252"), 400)
+    for text in ("", "file,class\na.png,x", "path,label\na.png", "path,label,xmin\na.png,x,1"):
+        assert "labels.csv" in refused(read(text), 400)
+
+
 def test_read_only_refuses_every_change(index):
     revision = index.revision
     with serving(index, read_only=True) as client:
         for method, path in routes(client):
-            if path in ("/v1/search", "/v1/embed"):
+            if path in ("/v1/search", "/v1/embed", "/v1/stored"):
                 ok(send(client, path.removeprefix("/v1/"), noise(0)))
             elif path == "/v1/matched_points":
                 ok(send(client, "matched_points", noise(0), id=1))
@@ -173,7 +198,7 @@ def test_the_command_refuses_before_the_long_work(tmp_path, monkeypatch):
     assert "METRIC_LEARNING_TOKEN" in refusal("serve", "--host", "0.0.0.0")
     assert "cannot be read" in refusal("serve", "--token_file", tmp_path / "absent")
     assert "--index" in refusal("serve", "--model", "Conv4")
-    assert "absent" in refusal("serve", "--port", 0, "--index", tmp_path / "absent")
+    assert "absent" in refusal("serve", "--port", 0, "--read_only", "--index", tmp_path / "absent")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in refusal("serve", "--port", taken.getsockname()[1])
     monkeypatch.setenv("METRIC_LEARNING_TOKEN", "")

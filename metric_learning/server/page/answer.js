@@ -1,117 +1,131 @@
 // The answer for one thing in words, the candidates by label, and what the user can say to it.
+// A `thing` is { files, box, picture, result, filed, samples }. The last three are the server's: its
+// answer, the gallery's images of this very thing, and the sample queries that say what it is.
 import { settings, upload } from "./api.js";
-import { cut } from "./box.js";
 import { askAndMove, keepSample, movePhotos } from "./changes.js";
 import { askLabel, modal } from "./dialogs.js";
 import { attributesOf, button, counted, fileName, fill, h, quoted, under } from "./dom.js";
+import { options } from "./filters.js";
 import { labelLink } from "./links.js";
 import { frame, picture } from "./pictures.js";
 import { empty } from "./states.js";
 import { addPhotos } from "./uploads.js";
-import { zoomable, zoomableRecord } from "./zoom.js";
+import { attributeList, enlarge, zoomable, zoomableRecord } from "./zoom.js";
 
 const PHOTOS_A_LABEL = 6;
-const SAME_PHOTO = 0.99999;
-const TONES = { match: "found", unsure: "unsure", no_match: "absent" };
+const NEARLY_AS_CLOSE = 0.05; // in cosine similarity
+const FLAWS = { dark: "too dark", blank: "blank", tiny: "too small", blurred: "too blurred" };
+const ABSENT = "Not in the gallery";
 
-/** The gallery's own copy of the thing, if it has one. */
-export const veryPhoto = (thing) => thing.result?.matches.find((match) => match.score >= SAME_PHOTO);
-export const toneOf = (thing) =>
-  veryPhoto(thing) || thing.said ? "found" : thing.said === "" ? "absent" : TONES[thing.result.verdict];
+export const keyOf = (box) => (Array.isArray(box) ? box.slice(0, 4).join() : (box ?? ""));
 
-export function nameOf(thing) {
-  const { verdict, label } = thing.result;
-  if (veryPhoto(thing)) return veryPhoto(thing).label ?? "No label";
-  if (thing.said !== undefined) return thing.said || "Not in the gallery";
-  return { match: label ?? "No label", unsure: "Not sure", no_match: "Not in the gallery" }[verdict];
-}
-
-// An undo of what the user said takes it off the screen too.
-const saidIn = new Map();
-addEventListener("undone", ({ detail: change }) => delete saidIn.get(change)?.said);
-
-/** A thing has no result when the gallery is empty. */
-export function answerView(photo, thing) {
-  if (!thing.result) {
-    const add =
-      !settings.read_only && button("Add this photo…", () => fileElsewhere(photo, thing), ".primary");
-    return h(".card", {}, empty("The gallery is empty", "There is nothing to compare with yet.", add));
+/** `stored` is what the server holds of each of its files. It counts only if they all agree. */
+export function withStored(thing, stored) {
+  function agreed(kind) {
+    const found = stored.map((each) => each[kind].find(({ box }) => keyOf(box) === keyOf(thing.box)));
+    return found.every((each) => each && each.label === found[0].label) ? found : [];
   }
-  const [tone, title, detail] = verdict(thing);
-  const words = h(".grow", {}, h("h1", {}, title), h("p", {}, detail));
-  return [
-    h(`.verdict.${tone}`, {}, words, !settings.read_only && h(".bar.replies", {}, replies(photo, thing))),
-    candidates(thing.result).map(([label, matches]) => candidateRow(label, matches, photo, thing)),
-  ];
+  return { ...thing, filed: agreed("images"), samples: agreed("samples") };
 }
+
+export const labelOf = ({ filed, samples, result }) => (filed[0] ?? samples[0] ?? result)?.label;
+export const nameOf = (thing) => verdict(thing).name;
+export const toneOf = (thing) => verdict(thing).tone;
 
 function verdict(thing) {
-  const { verdict, label, confidence } = thing.result;
-  if (veryPhoto(thing))
-    return ["absent", "This very photo is in the gallery", `It is filed ${under(veryPhoto(thing).label)}.`];
-  if (thing.said !== undefined)
-    return [
-      toneOf(thing),
-      nameOf(thing),
-      "You said so. The photo was kept as a sample, and is not in the gallery.",
-    ];
+  const [label, { verdict, confidence, flaw }] = [labelOf(thing), thing.result ?? {}];
+  const said = (tone, name, detail) => ({ tone, name, detail });
+  if (thing.filed.length) return said("filed", label || "No label", `It is filed ${under(label)}.`);
+  if (thing.samples.length)
+    return said(
+      label ? "found" : "absent",
+      label || ABSENT,
+      "Confirmed by hand. Later answers learn from it.",
+    );
+  if (!verdict) return said("absent", "…");
+  if (flaw && verdict === "unsure")
+    return said("unsure", "Not sure", `The photo is ${FLAWS[flaw]}. Try another.`);
   if (verdict === "no_match")
-    return ["absent", "Not in the gallery", "These are the nearest, but none is close enough."];
+    return said("absent", ABSENT, "These are the nearest, but none is close enough.");
   if (verdict === "unsure")
-    return ["unsure", "Not sure", "It may be one of these. Choose a photo to compare it with yours."];
-  if (label === null)
-    return ["unsure", "Like a photo that has no label", "Choose a photo below to compare it with yours."];
+    return said("unsure", "Not sure", "It may be one of these. Choose a photo to compare it with yours.");
+  if (!label)
+    return said("unsure", "Like a photo that has no label", "Choose a photo below to compare it with yours.");
   const percent = Math.min(Math.round(100 * confidence), 99);
-  return percent < 50 ? ["unsure", label, `Only ${percent}% sure.`] : ["found", label, `${percent}% sure.`];
+  return percent < 50
+    ? said("unsure", label, `Only ${percent}% sure.`)
+    : said("found", label, `${percent}% sure.`);
 }
 
-function replies(photo, thing) {
-  const { verdict, label } = thing.result;
-  if (veryPhoto(thing))
-    return button("Correct its label…", () => askAndMove([veryPhoto(thing)], "This photo belongs under…"));
-  const agreed = verdict === "no_match" ? "" : label;
-  const isOpen = thing.said === undefined && agreed !== null;
+/** A thing has no result when the gallery is empty. */
+export function answerView(thing) {
+  if (!thing.result) {
+    const add = !settings.read_only && button("Add this photo…", () => fileElsewhere(thing), ".primary");
+    return h(".card", {}, empty("The gallery is empty", "There is nothing to compare with yet.", add));
+  }
+  const { tone, name, detail } = verdict(thing);
+  const title = !thing.filed.length ? name : `This very ${thing.box ? "thing" : "photo"} is in the gallery`;
+  const words = h(".grow", {}, h("h1", {}, title), h("p", {}, detail));
+  const { matches } = thing.result;
   return [
-    isOpen && button(agreed ? "Yes, that is it" : "Yes, it is not there", () => say(photo, thing, agreed)),
-    button(isOpen || thing.said !== undefined ? "No, it is…" : "It is…", () => askAndSay(photo, thing)),
-    button("Add to the gallery…", () => fileElsewhere(photo, thing)),
+    h(
+      `.verdict.${tone}`,
+      {},
+      words,
+      runnerUp(thing),
+      !settings.read_only && h(".bar.replies", {}, replies(thing)),
+    ),
+    options.onePerLabel || !matches.length
+      ? matchGrid(matches, (match) => compare(match, thing))
+      : candidates(thing.result).map(([label, own]) => candidateRow(label, own, thing)),
   ];
 }
 
-async function say(photo, thing, label, isNewLabel = false) {
-  await keepSample(photo.file, thing.box, label, (change) => {
-    Object.assign(thing, { said: label, isNewLabel });
-    saidIn.set(change, thing);
-  });
+/** The second label stands beside the answer if it would be a match by itself, or is nearly as close. */
+function runnerUp(thing) {
+  const { runner_up: match, first, matched, threshold } = thing.result;
+  if (!(matched && match) || thing.filed.length || thing.samples.length) return null;
+  if (match.score < Math.min(threshold, first.score - NEARLY_AS_CLOSE)) return null;
+  const words = h("span.grow", {}, h("span.quiet.line", {}, "It also looks like"), match.label ?? "No label");
+  return button([picture(match.id), words], () => compare(match, thing), ".suggestion.runner-up");
 }
 
-async function askAndSay(photo, thing) {
-  const note = "Your answer makes later ones better. It does not add the photo to the gallery.";
-  const target = await askLabel("What is it?", {
+function replies(thing) {
+  if (thing.filed.length)
+    return button("Correct its label…", () => askAndMove(thing.filed, "It belongs under…", likely(thing)));
+  const agreed = thing.result.verdict === "no_match" ? "" : thing.result.label;
+  const isOpen = !thing.samples.length && agreed !== null;
+  return [
+    isOpen && button(agreed ? "Yes, that is it" : "Yes, it is not there", () => keepSample(thing, agreed)),
+    button(isOpen || thing.samples.length ? "No, it is…" : "It is…", () => askWhatItIs(thing)),
+    button("Add to the gallery…", () => fileElsewhere(thing)),
+  ];
+}
+
+/** The labels to offer: the one that a person gave it, and then the nearest. */
+function likely({ result, samples }) {
+  const labels = new Set([samples[0]?.label, ...(result?.candidates ?? [])].filter(Boolean));
+  return [...labels].map((label) => ({
+    label,
+    example: result?.matches.find((match) => match.label === label)?.id,
+  }));
+}
+
+const askWhatItIs = (thing) =>
+  askLabel("What is it?", (target) => keepSample(thing, target.label), {
     action: "Save",
-    likely: candidates(thing.result)
-      .filter(([label, matches]) => label && matches.length)
-      .map(([label, [best]]) => ({ label, example: best.id })),
-    note,
+    likely: likely(thing),
+    note: "Your answer makes later ones better. It does not add the photo to the gallery.",
     none: "It is not in the gallery",
     ifNew: "is not in the gallery",
   });
-  if (target) await say(photo, thing, target.label, !target.exists);
-}
 
-function fileUnder(target, photo, thing) {
-  return veryPhoto(thing)
-    ? movePhotos([veryPhoto(thing)], target)
-    : addPhotos([photo.file], target, thing.box);
-}
-
-async function fileElsewhere(photo, thing) {
-  const target = await askLabel("Add this photo under…", { action: "Add" });
-  if (target) await fileUnder(target, photo, thing);
-}
-
-const canFile = (label, thing) => !settings.read_only && label !== null && label !== veryPhoto(thing)?.label;
-const verbFor = (thing) => (veryPhoto(thing) ? "Move" : "Add");
+const fileUnder = (target, thing) =>
+  thing.filed.length ? movePhotos(thing.filed, target) : addPhotos(thing.files, target, thing.box);
+const fileElsewhere = (thing) =>
+  askLabel("Add it under…", (target) => fileUnder(target, thing), { action: "Add", likely: likely(thing) });
+const canFile = (label, thing) => !settings.read_only && label !== null && label !== thing.filed[0]?.label;
+const verbFor = (thing) => (thing.filed.length ? "Move" : "Add");
 
 /** [label, its matches], best first. Unlabelled photos get a row if they are among the nearest. */
 function candidates({ candidates: labels, matches }) {
@@ -123,64 +137,84 @@ function candidates({ candidates: labels, matches }) {
   ]);
 }
 
-function candidateRow(label, matches, photo, thing) {
+const linkToLabel = (label) => h("a", { href: labelLink(label ?? "") }, label ?? "Without a label");
+
+function candidateRow(label, matches, thing) {
   const tiles = matches.map((match) => {
-    const badge =
-      match === veryPhoto(thing)
-        ? "This photo"
-        : match.matched_points > 0 && counted(match.matched_points, "point");
+    const isItself = thing.filed.some((record) => record.id === match.id);
+    const badge = isItself
+      ? "This photo"
+      : match.matched_points > 0 && counted(match.matched_points, "point");
     const attributes = { "aria-label": `Compare with ${fileName(match)}`, "data-key": match.id };
     return button(
       [picture(match.id), badge && h("span.badge", {}, badge)],
-      () => compare(match, photo, thing),
+      () => compare(match, thing),
       ".tile",
       attributes,
     );
   });
-  const name = h("h2.lines", {}, h("a", { href: labelLink(label ?? "") }, label ?? "Without a label"));
-  const notes = matches.length > 0 && h("span.quiet.line", {}, attributesOf(matches[0]));
+  const notes = matches.length > 0 && h("span.quiet.lines", {}, attributesOf(matches[0]));
   const file =
     canFile(label, thing) &&
-    button(`${verbFor(thing)} here`, () => fileUnder({ label, exists: true }, photo, thing), "", {
+    button(`${verbFor(thing)} here`, () => fileUnder({ label, exists: true }, thing), "", {
       "aria-label": `${verbFor(thing)} here, under ${label}`,
     });
-  return h(
-    ".candidate.card",
-    {},
-    h(".bar.unbroken", {}, h(".grow", {}, name, notes), file),
-    h(".strip", {}, tiles),
-  );
+  const heading = h(".grow", {}, h("h2.lines", {}, linkToLabel(label)), notes);
+  return h(".candidate.card", {}, h(".bar.unbroken", {}, heading, file), h(".strip", {}, tiles));
 }
 
-async function compare(match, photo, thing) {
+export function matchGrid(matches, onOpen = enlarge) {
+  if (!matches.length)
+    return h(
+      ".card",
+      {},
+      empty(options.filters.length ? "No photo passes the filters" : "There is no other photo"),
+    );
+  function card(match) {
+    const attributes = { "aria-label": `Enlarge ${fileName(match)}`, "data-key": match.id };
+    const caption = h(
+      ".caption",
+      {},
+      h("strong.lines", {}, linkToLabel(match.label)),
+      h("span.quiet.lines", {}, attributesOf(match)),
+    );
+    return h(
+      ".card.match",
+      {},
+      button(picture(match.id), () => onOpen(match), ".tile", attributes),
+      caption,
+    );
+  }
+  return h(".grid", {}, matches.map(card));
+}
+
+async function compare(match, thing) {
   const figures = [
-    zoomable(
-      frame(() => cut(photo, thing.box), "Your photo"),
-      "Your photo",
-      photo.file.name,
-    ),
+    zoomable(frame(thing.picture, "Your photo"), "Your photo", thing.files[0].name),
     zoomableRecord(match),
   ];
   const [pair, legend] = [h(".pair", {}, figures), h("label.bar.quiet")];
   if (match.matched_points > 0)
-    drawPoints(figures, legend, upload("v1/matched_points", [photo.file], { id: match.id, box: thing.box }));
-  const canSay = !settings.read_only && match.label !== null && !veryPhoto(thing);
+    drawPoints(
+      figures,
+      legend,
+      upload("v1/matched_points", [thing.files[0]], { id: match.id, box: thing.box?.join() }),
+    );
+  const canSay = !settings.read_only && match.label !== null && !thing.filed.length;
   const choices = (close) => [
-    canSay && button("Yes, that is it", () => close(() => say(photo, thing, match.label)), ".primary"),
+    canSay && button("Yes, that is it", () => close(() => keepSample(thing, match.label)), ".primary"),
     canFile(match.label, thing) &&
       button(`${verbFor(thing)} under ${quoted(match.label)}`, () =>
-        close(() => fileUnder({ label: match.label, exists: true }, photo, thing)),
+        close(() => fileUnder({ label: match.label, exists: true }, thing)),
       ),
   ];
-  const chosen = await modal(
-    "Are they the same?",
-    (close) => [pair, h(".bar.centred", {}, legend, choices(close))],
-    ".wide",
-  );
-  await chosen?.();
+  const content = (close) => [pair, h(".bar.centred", {}, legend, choices(close)), attributeList(match)];
+  await (
+    await modal("Are they the same?", content, ".wide")
+  )?.();
 }
 
-/** The two ends of a match have one colour. The dots lie in the frames, and so follow a zoom. */
+/** The two ends of a match have one colour. The dots lie in the frames, so a zoom moves them. */
 async function drawPoints(figures, legend, asked) {
   try {
     const [points, ...images] = await Promise.all([asked, ...figures.map((figure) => figure.shown)]);

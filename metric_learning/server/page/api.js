@@ -1,5 +1,5 @@
 // Requests to the server. URLs are relative, so that a proxy may put the page under any path.
-import { sleep } from "./dom.js";
+import { h, randomName, sleep } from "./dom.js";
 import { askToken, token } from "./signin.js";
 
 const TRIES = 3;
@@ -7,16 +7,27 @@ const SLOW_MS = 10_000;
 const PATIENCE_MS = 120_000;
 const SLOWEST_BYTES_A_MS = 20;
 
-const randomName = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
-
-/** The name under which the server knows this tab's pairs and decisions. */
-export const reviewer = (sessionStorage.reviewer ??= randomName());
+/** The name under which the server knows this browser's pairs and decisions. */
+export const reviewer = (localStorage.reviewer ??= randomName());
 
 /** What the server allows; filled in once, at the start. */
 export const settings = {};
 
 const slowRequests = new Set();
 const tellSlowness = () => dispatchEvent(new CustomEvent("slow", { detail: slowRequests.size > 0 }));
+
+/** `facts` are the status and what the server's error holds, such as its `code`. */
+const refusal = (message, facts) =>
+  Object.assign(new Error(message.replace(/^./, (first) => first.toUpperCase())), facts);
+
+/** A browser reports a file that is gone as it does a server that is gone. */
+async function requireReadable(file) {
+  await file.arrayBuffer().catch(() => {
+    throw refusal(`"${file.name}" was moved or changed after you chose it. Choose it again.`, {
+      status: 400,
+    });
+  });
+}
 
 /** One try. Resolves to the response and its body, or to no response. */
 async function attempt(url, init) {
@@ -32,6 +43,7 @@ async function attempt(url, init) {
     const isJson = response.headers.get("Content-Type") === "application/json";
     return { response, content: await (isJson ? response.json() : response.blob()) };
   } catch {
+    for (const file of files) await requireReadable(file);
     if (!stopper.signal.aborted) return {};
     throw new Error(
       "The server did not answer in time. If you were changing something, History shows whether it was done.",
@@ -61,22 +73,11 @@ async function request(method, url, given) {
     else if (!response)
       throw new Error("The server cannot be reached. Check your connection, and that it is running.");
     else
-      throw Object.assign(
-        new Error(plain(content.error ?? "") || `The server refused this (error ${response.status}).`),
-        { status: response.status },
-      );
+      throw refusal(content.error ?? `The server refused this (error ${response.status}).`, {
+        ...content,
+        status: response.status,
+      });
   }
-}
-
-/** Without the sentences that are meant for someone at a command line. */
-export function plain(message) {
-  const sentences = message.match(/(?:"[^"]*"|[^.]|\.(?=\S))+\.?/g) ?? [];
-  const isAdvice = (sentence) => /`|(^|\s)--[a-z]|out of the data/.test(sentence.replace(/"[^"]*"/g, ""));
-  const text = sentences
-    .filter((sentence) => !isAdvice(sentence))
-    .join("")
-    .trim();
-  return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
 async function contentOf(method, url, body) {
@@ -90,21 +91,18 @@ export const get = (path, query) => contentOf("GET", query ? `${path}?${new URLS
 export const post = (path, body) => contentOf("POST", path, body);
 export const patch = (path, body) => contentOf("PATCH", path, body);
 
-/** A field that is null is left out. `boxes` become as many fields named box. */
-function formOf(files, { boxes = [], ...fields } = {}) {
+/** A field that is null is left out, and a list becomes as many fields. */
+function formOf(files, fields = {}) {
   const form = new FormData();
   for (const file of files) {
-    if (file.size > settings.max_upload_mb * 1e6) {
-      throw Object.assign(
-        new Error(`"${file.name}" is larger than the limit of ${settings.max_upload_mb} MB.`),
-        { status: 413 },
-      );
-    }
+    if (file.size > settings.max_upload_mb * 1e6)
+      throw refusal(`"${file.name}" is larger than the limit of ${settings.max_upload_mb} MB.`, {
+        status: 413,
+      });
     form.append("image", file, file.name);
   }
-  for (const [name, value] of [...Object.entries(fields), ...boxes.map((box) => ["box", box])]) {
-    if (value != null) form.append(name, value);
-  }
+  for (const [name, values] of Object.entries(fields))
+    for (const value of [values ?? []].flat()) form.append(name, value);
   return form;
 }
 
@@ -124,4 +122,9 @@ export async function allRecords(label) {
     records.push(...page);
     if (page.length < limit) return records;
   }
+}
+
+/** The browser itself fetches it, so that a gallery of any size goes straight to the disk. */
+export async function download(path) {
+  h("a", { href: `${path}?${new URLSearchParams(await get("page/download_pass"))}`, download: "" }).click();
 }

@@ -1,16 +1,34 @@
 // The dialog that edits attributes, such as a price or a place, of one photo or many.
+import { allRecords } from "./api.js";
 import { setAttributes } from "./changes.js";
-import { modal } from "./dialogs.js";
+import { modal, saving } from "./dialogs.js";
 import { button, counted, fill, h } from "./dom.js";
 
-export async function editAttributes(records) {
-  const before = shared(records);
-  const changes = await modal(`Attributes of ${counted(records.length, "photo")}`, (close) =>
-    editor(before, close),
+export function editAttributes(records) {
+  let seen = records;
+  async function save(changes) {
+    if (!changes.size) return true;
+    const values = [...changes.keys()].map((key) => [
+      key,
+      new Set(seen.map((record) => record.attributes[key] ?? null)),
+    ]);
+    const expected = values.filter(([, all]) => all.size === 1).map(([key, [value]]) => [key, value]);
+    return setAttributes(records, Object.fromEntries(changes), Object.fromEntries(expected), explainConflict);
+  }
+  /** Someone else's value is shown, and only a second Save replaces it. */
+  async function explainConflict(error) {
+    const now = (await allRecords(records[0].label ?? "")).filter(({ id }) =>
+      records.some((each) => each.id === id),
+    );
+    const [before, after] = [shared(seen), shared(now)];
+    const news = [...after].filter(([key, value]) => value !== null && value !== before.get(key));
+    if (now.length < records.length) return;
+    seen = now;
+    error.message += ` ${news.map(([key, value]) => `${key} is now “${value}”. `).join("")}Save again to put yours in its place.`;
+  }
+  return modal(`Attributes of ${counted(records.length, "photo")}`, (close) =>
+    editor(shared(records), saving(save, close)),
   );
-  if (!changes?.size) return;
-  const seen = [...before].filter(([key, value]) => changes.has(key) && value !== null);
-  await setAttributes(records, Object.fromEntries(changes), Object.fromEntries(seen));
 }
 
 /** Each key with the value that all the photos have, or null where they differ. */
@@ -21,13 +39,13 @@ function shared(records) {
 }
 
 /** Gives only what was edited, since a field does not give back every character that it was given. */
-function editor(before, close) {
+function editor(before, save) {
   const rows = new Set();
   const list = h(".rows");
   const hint = h(
     "p.quiet",
     { role: "status" },
-    "Notes that come with every match, such as a price or a place.",
+    "Notes that come with every match, such as a price or a place. Shift-Enter starts a new line.",
   );
 
   function addRow(key = "", value = "") {
@@ -63,10 +81,10 @@ function editor(before, close) {
       if (!key) continue;
       if (kept.has(key)) return fill(hint, `Two rows are named ${key}. Remove one.`);
       kept.add(key);
-      if (!row.key || value !== row.shown) changes.set(key, value);
+      if (!row.key || value !== row.shown) changes.set(key, value.trim());
     }
     for (const key of before.keys()) if (!kept.has(key)) changes.set(key, null);
-    close(changes);
+    save(changes);
   }
 
   before.forEach((value, key) => addRow(key, value));
@@ -76,5 +94,10 @@ function editor(before, close) {
     h("span.grow"),
     h("button.primary", {}, "Save"),
   ];
-  return h("form", { onsubmit }, hint, list, h(".bar", {}, buttons));
+  function onkeydown(event) {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || !event.target.matches("textarea"))
+      return;
+    onsubmit(event);
+  }
+  return h("form", { onsubmit, onkeydown }, hint, list, h(".bar", {}, buttons));
 }

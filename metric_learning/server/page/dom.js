@@ -36,6 +36,17 @@ export function button(text, action, classes = "", attributes = {}) {
   return h(`button${classes}`, { type: "button", onclick, ...attributes }, text);
 }
 
+// The browser counts a double click. Its second half is meant for the control that got the first,
+// and not for another that the first has put in its place.
+let clicked;
+function keepToOneControl(event) {
+  const control = event.target.closest("button, a, label");
+  if (event.detail !== 2 || control === clicked) return (clicked = control);
+  event.preventDefault();
+  event.stopPropagation();
+}
+addEventListener("click", keepToOneControl, true);
+
 /** A button that is `disabled` would lose the focus. */
 export const enable = (element, isEnabled) => (element.ariaDisabled = String(!isEnabled));
 
@@ -65,12 +76,15 @@ export function searchField(name, onText) {
   return field;
 }
 
+export const randomName = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 export function counted(count, one, many = `${one}s`) {
   return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 }
 
+/** As people count: sku 2 before sku 10. */
+export const byNumbers = new Intl.Collator([], { numeric: true }).compare;
 export const quoted = (label) => `“${label}”`;
 export const under = (label) => (label ? `under ${quoted(label)}` : "without a label");
 export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });

@@ -1,39 +1,35 @@
 // The Gallery section: all labels, found by typing.
-import { get, settings } from "./api.js";
-import { askLabel } from "./dialogs.js";
-import { counted, fileButton, h, quoted, searchField } from "./dom.js";
+import { download, get, settings } from "./api.js";
+import { askLabel, modal } from "./dialogs.js";
+import { button, counted, fileButton, h } from "./dom.js";
 import { labelLink } from "./links.js";
+import { showError } from "./notices.js";
 import { picture } from "./pictures.js";
-import { empty, pagedList } from "./states.js";
+import { empty, searchableList } from "./states.js";
 import { addFolders, addPhotos } from "./uploads.js";
 
 export function gallerySection() {
-  const list = h("div");
-  const field = searchField("Find a label", () => refresh());
-  const typed = () => field.value.trim();
-
-  async function fetch(before, limit) {
-    const labels = get("v1/labels", {
-      containing: typed(),
-      offset: before.filter((each) => each.label).length,
-      limit,
-    });
-    return (await Promise.all([before.length || typed() ? [] : unlabelled(), labels])).flat();
+  async function fetch(before, query) {
+    const labels = get("v1/labels", { ...query, offset: before.filter((each) => each.label).length });
+    return (await Promise.all([before.length || query.containing ? [] : unlabelled(), labels])).flat();
   }
-
-  const refresh = pagedList(list, {
-    classes: ".grid",
-    text: "Loading the labels…",
-    fetch,
-    render: card,
-    nothing: () => nothing(typed()),
-  });
+  const listing = { classes: ".grid", text: "Loading the labels…", fetch, render: card, nothing };
+  const { field, list, refresh } = searchableList("Find a label", listing);
   const onFiles = settings.read_only ? null : addSomewhere;
   const adders = onFiles && [
     fileButton("Add a folder", addFolders, ".by-mouse", { webkitdirectory: true, accept: null }),
     fileButton("Add photos", onFiles, ".primary", { multiple: true }),
   ];
-  return { element: h("section", {}, h(".bar.unbroken.top", {}, field, adders), list), refresh, onFiles };
+  return {
+    element: h(
+      "section",
+      {},
+      h(".bar.top.finder", {}, field, button("Download…", askAndDownload), adders),
+      list,
+    ),
+    refresh,
+    onFiles,
+  };
 }
 
 async function unlabelled() {
@@ -57,8 +53,7 @@ function card({ label, images, example }) {
   );
 }
 
-function nothing(containing) {
-  if (containing) return empty(`No label contains ${quoted(containing)}`, "Try fewer letters.");
+function nothing() {
   return empty(
     "The gallery is empty",
     !settings.read_only &&
@@ -66,10 +61,25 @@ function nothing(containing) {
   );
 }
 
-async function addSomewhere(files) {
-  const target = await askLabel(`Add ${counted(files.length, "photo")} under…`, {
+const addSomewhere = (files) =>
+  askLabel(`Add ${counted(files.length, "photo")} under…`, (target) => addPhotos(files, target), {
     action: "Add",
     none: "Add without a label",
   });
-  if (target) await addPhotos(files, target);
+
+async function askAndDownload() {
+  const path = await modal("Download the gallery", (close) => [
+    h(
+      "p.quiet",
+      {},
+      "The zip holds every photo, and a table of their labels, boxes and attributes. To fill another gallery, unpack it and drop the folder on that gallery's page.",
+    ),
+    h(
+      ".bar.end",
+      {},
+      button("Only the table", () => close("v1/images.csv")),
+      button("Photos and table", () => close("v1/images.zip"), ".primary"),
+    ),
+  ]);
+  if (path) await download(path).catch(showError);
 }

@@ -4,93 +4,85 @@ import { confirm } from "./dialogs.js";
 import { button, counted, fileName, h, under, when } from "./dom.js";
 import { change, undo } from "./notices.js";
 import { THUMBNAIL, fetchFromTrash, fetchPicture, frame } from "./pictures.js";
-import { empty, pagedList } from "./states.js";
+import { empty, searchableList } from "./states.js";
+
+const MOST_A_REQUEST = 10_000; // the server's largest page
 
 function section(current, action, listing) {
-  const list = h("div");
   const tab = (name, text) =>
     h("a.chip", { href: `#${name}`, "aria-current": name === current && "page" }, text);
-  const top = h(".bar.top", {}, tab("history", "Changes"), tab("trash", "Trash"), h("span.grow"), action);
-  return {
-    element: h("section.narrow", {}, top, list),
-    refresh: pagedList(list, { classes: ".list", pageSize: 30, ...listing }),
-  };
+  const { field, list, refresh } = searchableList("Find a label or a file", {
+    classes: ".list",
+    pageSize: 30,
+    ...listing,
+  });
+  const top = h(".bar.top.finder", {}, tab("history", "Changes"), tab("trash", "Trash"), field, action);
+  return { element: h("section.narrow", {}, top, list), refresh };
 }
 
 export function historySection() {
-  const fetch = (before, limit) =>
-    get("v1/changes", { limit, ...(before.length && { before: before.at(-1).id }) });
+  const fetch = (before, query) =>
+    get("v1/changes", { ...query, ...(before.length && { before: before.at(-1).id }) });
   const nothing = () =>
     empty("No changes yet", "Every change to the gallery is listed here, and can be undone.");
   return section("history", null, { text: "Loading the history…", fetch, render: changeRow, nothing });
 }
 
-function changeRow({ id, time, action, summary, images, undone_by }) {
+function changeRow({ id, time, action, summary, example, undone_by }) {
+  const verb = undone_by ? "Redo" : "Undo";
   async function reverse() {
     const warning = "Every photo goes through the other model again. In a large gallery, that takes long.";
     if (action === "rebuild" && !(await confirm("Change the gallery's model?", warning, "Change the model")))
       return;
-    await undo([undone_by ?? id], summary, undone_by ? "Redo" : "Undo");
+    await undo([undone_by ?? id], verb);
   }
   const facts = [`Change ${id}`, when(time), undone_by && `undone by change ${undone_by}`]
     .filter(Boolean)
     .join(" · ");
-  const words = h(".grow", {}, h("span.summary", {}, summary), h("p.quiet", {}, facts));
-  const undoer =
-    !settings.read_only &&
-    action !== "purge" &&
-    button(undone_by ? "Redo" : "Undo", reverse, "", { "data-key": id });
   return h(
     undone_by ? ".card.entry.undone" : ".card.entry",
     {},
-    images > 0 && frame(() => firstPicture(id)),
-    words,
-    undoer,
+    example && frame(() => fetchPicture(example, THUMBNAIL).catch(() => fetchFromTrash(example))),
+    h(".grow", {}, h("span.summary", {}, summary), h("p.quiet", {}, facts)),
+    !settings.read_only && action !== "purge" && button(verb, reverse, "", { "data-key": id }),
   );
-}
-
-async function firstPicture(change) {
-  const { subject } = (await get(`v1/changes/${change}`, { limit: 10 })).edits.find(
-    (edit) => edit.kind === "image",
-  );
-  return fetchPicture(subject, THUMBNAIL).catch(() => fetchFromTrash(subject));
 }
 
 export function trashSection() {
-  const fetch = (before, limit) => get("v1/trash", { offset: before.length, limit });
+  let shown = []; // the ids of all that the list holds, also below the screen
+  async function fetch(before, query) {
+    if (!before.length) shown = await trashIds(query.containing);
+    return get("v1/trash", { ...query, offset: before.length });
+  }
   const nothing = () => empty("The trash is empty", "Deleted photos stay here for 30 days.");
-  const emptier = !settings.read_only && button("Empty the trash…", purge, ".danger");
+  const emptier = !settings.read_only && button("Empty the trash…", () => purge(shown), ".danger");
   return section("trash", emptier, { text: "Loading the trash…", fetch, render: trashRow, nothing });
 }
 
+async function trashIds(containing) {
+  const ids = [];
+  for (;;) {
+    const page = await get("v1/trash", { containing, offset: ids.length, limit: MOST_A_REQUEST });
+    ids.push(...page.map((record) => record.id));
+    if (page.length < MOST_A_REQUEST) return ids;
+  }
+}
+
 function trashRow(record) {
-  const restore = () =>
-    change("Restoring…", async () => {
-      const reply = await post("v1/images/restore", { ids: [record.id] });
-      return { text: `Restored ${fileName(record)}.`, changes: [reply.change] };
-    });
+  const restore = () => change("Restoring…", () => post("v1/images/restore", { ids: [record.id] }));
   const facts = `Was ${under(record.label)} · kept until ${when(record.expires)}`;
-  const words = h(".grow", {}, h("span.line", {}, fileName(record)), h("span.quiet", {}, facts));
   return h(
     ".card.entry",
     {},
     frame(() => fetchFromTrash(record.id)),
-    words,
+    h(".grow", {}, h("span.line", {}, fileName(record)), h("span.quiet", {}, facts)),
     !settings.read_only && button("Restore", restore, "", { "data-key": record.id }),
   );
 }
 
-async function purge() {
-  if (
-    !(await confirm(
-      "Empty the trash?",
-      "Every photo in it is erased for good. This cannot be undone.",
-      "Erase for good",
-      ".danger",
-    ))
-  )
-    return;
-  await change("Erasing…", async () => ({
-    text: `Erased ${counted((await post("v1/trash/purge")).purged, "photo")} for good.`,
-  }));
+async function purge(ids) {
+  const question = `Erase ${counted(ids.length, "photo")} for good?`;
+  const warning = "This erases what is listed here, and what the history holds of it. It cannot be undone.";
+  if (await confirm(question, warning, "Erase for good", ".danger"))
+    await change("Erasing…", () => post("v1/trash/purge", { ids }), null);
 }

@@ -1,11 +1,11 @@
 // One label's photos: finding, sorting and selecting them, and changing them or the label.
-import { allRecords, settings } from "./api.js";
+import { allRecords, get, settings } from "./api.js";
 import { editAttributes } from "./attributes.js";
 import { askAndDeleteLabel, askAndMove, askAndRename, deletePhotos } from "./changes.js";
-import { modal } from "./dialogs.js";
 import {
   attributesOf,
   button,
+  byNumbers,
   counted,
   enable,
   fileButton,
@@ -19,10 +19,9 @@ import { labelLink } from "./links.js";
 import { picture } from "./pictures.js";
 import { empty, endless, load } from "./states.js";
 import { addPhotos } from "./uploads.js";
-import { zoomableRecord } from "./zoom.js";
+import { enlarge } from "./zoom.js";
 
 const PAGE = 60;
-const { compare } = new Intl.Collator([], { numeric: true });
 
 export function labelSection(label) {
   const body = h("div");
@@ -62,9 +61,15 @@ export function labelSection(label) {
     return list(Math.max(PAGE, body.querySelectorAll(".photo").length));
   }
 
-  async function rename() {
-    const name = await askAndRename(label);
-    if (name) location.replace(labelLink(name));
+  /** A label that is gone has been renamed or merged, if its photos are still in the gallery. */
+  let example;
+  async function fetch() {
+    const fetched = await allRecords(label);
+    example = fetched[0]?.id ?? example;
+    const moved =
+      label && !fetched.length && example && (await get(`v1/images/${example}`).catch(() => null));
+    if (moved?.label && element.isConnected) location.replace(labelLink(moved.label));
+    return fetched;
   }
 
   async function remove() {
@@ -74,7 +79,10 @@ export function labelSection(label) {
   const onFiles = settings.read_only ? null : (files) => addPhotos(files, { label, exists: Boolean(label) });
   const actions = onFiles && [
     fileButton("Add photos", onFiles, ".primary", { multiple: true }),
-    label && [button("Rename or merge…", rename), button("Delete label…", remove, ".danger")],
+    label && [
+      button("Rename or merge…", () => askAndRename(label)),
+      button("Delete label…", remove, ".danger"),
+    ],
   ];
   const heading = h(".bar.heading", {}, h("h1.grow.title", {}, label || "Without a label"), actions);
   const element = h(
@@ -89,12 +97,12 @@ export function labelSection(label) {
   return {
     element,
     onFiles,
-    refresh: () => load(body, "Loading the photos…", () => allRecords(label), show),
+    refresh: () => load(body, "Loading the photos…", fetch, show),
   };
 }
 
 function ordersFor(records) {
-  const keys = [...new Set(records.flatMap((record) => Object.keys(record.attributes)))].sort(compare);
+  const keys = [...new Set(records.flatMap((record) => Object.keys(record.attributes)))].sort(byNumbers);
   const by = (textOf) => (one, other) =>
     !textOf(one) - !textOf(other) || compareValues(textOf(one) ?? "", textOf(other) ?? "");
   return new Map([
@@ -106,7 +114,7 @@ function ordersFor(records) {
 }
 
 /** As text, 1.5 would come before 1.25. */
-const compareValues = (one, other) => (Number.isNaN(one - other) ? compare(one, other) : one - other);
+const compareValues = (one, other) => (Number.isNaN(one - other) ? byNumbers(one, other) : one - other);
 
 function tile(record, selection) {
   const name = fileName(record);
@@ -118,13 +126,15 @@ function tile(record, selection) {
     onclick,
     "data-key": `tick ${record.id}`,
   });
-  const look = () => modal(name, () => zoomableRecord(record), ".wide");
   const text = h("span.grow", {}, h("span.lines", {}, name), h("span.quiet.line", {}, attributesOf(record)));
   const caption = h("label.caption", { title: name }, !settings.read_only && box, text);
   return h(
     ".card.photo",
     {},
-    button(picture(record.id), look, ".tile", { "aria-label": `Enlarge ${name}`, "data-key": record.id }),
+    button(picture(record.id), () => enlarge(record), ".tile", {
+      "aria-label": `Enlarge ${name}`,
+      "data-key": record.id,
+    }),
     caption,
   );
 }

@@ -1,191 +1,211 @@
-// One photo on one side, and the answer on the other.
-// A `thing` is { box, result, said }: a part of the photo, the server's answer, and the user's.
-import { answerView, nameOf, toneOf, veryPhoto } from "./answer.js";
+// One photo with its boxes on one side, and the answer on the other.
+// Names and filed boxes come from the server. The page holds only boxes that nothing was said about.
+import { answerView, keyOf, labelOf, nameOf, toneOf, withStored } from "./answer.js";
 import { get, preview, settings, upload } from "./api.js";
-import { BY_KEYS, boxable, cut } from "./box.js";
+import { BY_KEYS, boxable, cut, overlap } from "./box.js";
+import { removeThing, replaceBox } from "./changes.js";
 import { button, counted, fill, h, sleep } from "./dom.js";
+import { search } from "./filters.js";
 import { frame, imageOf } from "./pictures.js";
 import { empty, load, waiting } from "./states.js";
 import { addGroups } from "./uploads.js";
 
-const NEIGHBOURS = 48; // enough to show several photos of each candidate
-const KEY_PAUSE_MS = 250;
+const KEY_PAUSE_MS = 250; // a box that the keys move is asked about once it rests
+const SAME_THING = 0.5; // intersection over union, as detection is usually scored
+const ALL = "all";
 
-let changes = 0; // an answer holds until the gallery changes
+let changes = 0; // an answer holds until the gallery or a filter changes
 addEventListener("changed", () => (changes += 1));
 
 export function queryView(file, choosers, examples) {
-  const [stage, tools, answer] = [
-    h(".stage", {}, waiting("Opening the photo…")),
-    h(".bar"),
-    h(".answer", { "aria-live": "polite" }),
-  ];
-  const whole = { box: null };
-  let photo, boxes, gallery, shownAt;
-  let found = null; // the finder's things, as the user has corrected them
-  let isFinding; // whether to show those, or one thing alone
-  let open = whole; // null while all the found things are listed
+  const [stage, tools] = [h(".stage", {}, waiting("Opening the photo…")), h(".contents")];
+  const answer = h(".answer", { "aria-live": "polite" });
+  const results = new Map(); // by the key of a box
+  let photo, boxes, gallery, stored, shownAt, fetchedAt, resting;
+  let [found, drawn] = [null, []];
+  let open; // a box, null for the whole photo, or ALL
 
-  async function prepare() {
-    const [facts, upright] = await Promise.all([get("v1/index"), photo ?? preview(file)]);
-    gallery = facts;
+  const thingAt = (box) =>
+    withStored({ files: [file], box, result: results.get(keyOf(box)), picture: () => cut(photo, box) }, [
+      stored,
+    ]);
+
+  /** A found box gives way to one that a person has put on the same thing. */
+  function things() {
+    const kept = [...stored.images, ...stored.samples].flatMap(({ box }) => (box ? [box.slice(0, 4)] : []));
+    const own = [...new Map([...kept, ...drawn].map((box) => [keyOf(box), box])).values()];
+    const rest = (found ?? []).filter((box) => own.every((other) => overlap(box, other) < SAME_THING));
+    return [...own, ...rest].sort((one, other) => one[1] - other[1] || one[0] - other[0]).map(thingAt);
+  }
+
+  async function openPhoto() {
+    const { blob, size } = await preview(file);
+    const image = await imageOf(blob, file.name);
     if (photo) return;
-    const image = await imageOf(upright.blob, file.name);
-    if (photo) return;
-    photo = { file, image, size: upright.size };
-    boxes = boxable(photo, onBox);
+    photo = { image, size };
+    boxes = boxable(photo, { onAdd, onReplace, onLeave: () => choose(ALL) });
     fill(stage, boxes.element);
-    if ((isFinding = Boolean(gallery.finder))) open = null;
+    fill(tools, boxes.buttons);
   }
 
-  async function search(things) {
-    const [askedAt, fields] = [
-      changes,
-      things ? { boxes: things.map((thing) => thing.box) } : { find: true },
-    ];
-    const results = await upload("v1/search", [file], { top_k: NEIGHBOURS, ...fields });
-    results.forEach((result, position) => things && Object.assign(things[position], { result, askedAt }));
-    return results.map((result) => ({ box: result.box, result, askedAt }));
+  async function fetch(isNewest) {
+    if (!photo) await openPhoto().finally(() => photo || fill(stage, empty(file.name)));
+    if (fetchedAt !== changes) {
+      const at = changes;
+      const replies = await Promise.all([get("v1/index"), upload("v1/stored", [file])]);
+      if (!isNewest()) return;
+      [[gallery, [stored]], fetchedAt] = [replies, at];
+      results.clear();
+    }
+    async function ask(fields) {
+      const replies = gallery.images ? await search([file], fields) : [];
+      if (isNewest()) for (const result of replies) results.set(keyOf(result.box), result);
+      return replies.map((result) => result.box);
+    }
+    if (open === undefined) open = thingAt(null).filed.length ? null : ALL;
+    if (open === ALL && gallery.finder && gallery.images) found ??= await ask({ find: true });
+    if (Array.isArray(open)) open = nearest(open) ?? ALL; // an undo may have moved or taken it
+    if (open === ALL && !found && !things().length) open = null;
+    if (open === null && !results.has("")) await ask({});
+    const isShown = (thing) =>
+      keyOf(thing.box) === keyOf(open) || !(thing.filed.length || thing.samples.length);
+    const missing = things().filter((thing) => !thing.result && isShown(thing));
+    if (missing.length) await ask({ box: missing.map((thing) => keyOf(thing.box)) });
   }
+
+  const nearest = (box) =>
+    things()
+      .map((thing) => thing.box)
+      .filter((other) => overlap(box, other) >= SAME_THING)
+      .sort((one, other) => overlap(box, other) - overlap(box, one))[0];
 
   function show(pause = 0) {
     shownAt = changes;
-    drawBoxes();
-    async function ask(isNewest) {
-      await sleep(pause);
-      if (!isNewest()) return;
-      if (gallery?.askedAt !== changes) {
-        const askedAt = changes;
-        await prepare().finally(() => photo || fill(stage, empty(file.name)));
-        gallery.askedAt = askedAt;
-      }
-      if (!gallery.images) return;
-      if (isFinding && !found) {
-        const things = await search();
-        found ??= things;
-      }
-      const stale = (open ? [open] : found).filter((thing) => thing.askedAt !== changes);
-      if (stale.length) await search(stale);
-    }
-    return load(answer, "Looking through the gallery…", ask, () => (drawBoxes(), render()));
+    if (stored) drawBoxes();
+    const rested = async (isNewest) => (await sleep(pause), isNewest() && fetch(isNewest));
+    return load(answer, "Looking through the gallery…", rested, () => (drawBoxes(), render()));
   }
 
-  function choose(thing, finding = isFinding) {
-    [open, isFinding] = [thing, finding];
-    return show();
+  function choose(chosen, pause) {
+    open = chosen;
+    return show(pause);
   }
 
-  /** A new box takes the place of the open one. */
-  function onBox(box) {
-    if (!box) return choose(isFinding ? null : whole);
-    const replaced = open;
-    open = { box };
-    if (isFinding && found) found = [...found.filter((thing) => thing !== replaced), open];
-    else isFinding = false;
-    show(KEY_PAUSE_MS);
+  function onAdd(box) {
+    drawn.push(box);
+    choose(box, KEY_PAUSE_MS);
+  }
+
+  function forget(box) {
+    drawn = drawn.filter((other) => keyOf(other) !== keyOf(box));
+    found &&= found.filter((other) => overlap(box, other) < SAME_THING);
+  }
+
+  async function onReplace(box) {
+    const thing = thingAt(open);
+    if (settings.read_only || !(thing.filed.length || thing.samples.length))
+      return (forget(open), onAdd(box));
+    resting = box;
+    await sleep(2 * KEY_PAUSE_MS);
+    if (resting !== box) return;
+    const isDone = await replaceBox(thing, box, () => {
+      forget(thing.box);
+      if (keyOf(open) === keyOf(thing.box)) open = box;
+    });
+    if (!isDone) drawBoxes();
+  }
+
+  async function remove(thing) {
+    const isStored = thing.filed.length > 0 || thing.samples.length > 0;
+    const leave = () => (forget(thing.box), (open = ALL));
+    return isStored ? removeThing(thing, leave) : (leave(), show());
   }
 
   function drawBoxes() {
-    if (!boxes) return;
-    const named = (isFinding && found ? found : []).filter((thing) => thing.result);
-    boxes.show(
-      open?.box ?? null,
-      named.map((thing) => ({
-        box: thing.box,
-        name: nameOf(thing),
-        tone: toneOf(thing),
-        onOpen: () => choose(thing),
-      })),
-    );
-    wholeButton.hidden = open === whole;
-    findButton.hidden = !gallery.finder || isFinding;
-    if (!tools.contains(boxes.drawButton)) tools.prepend(boxes.drawButton);
+    const marker = (thing, position) => ({
+      box: thing.box,
+      number: position + 1,
+      name: `${thing.filed.length ? "✓ " : ""}${nameOf(thing)}`,
+      tone: toneOf(thing),
+      onOpen: () => choose(thing.box),
+    });
+    boxes.show(open === ALL ? null : open, things().map(marker));
   }
 
   function render() {
-    if (!gallery.images) return answerView(photo, { box: open?.box });
-    if (!open) return overview(photo, found, choose);
-    const remove = () => ((found = found.filter((thing) => thing !== open)), choose(null));
-    const ways =
-      isFinding &&
-      h(
-        ".bar",
-        {},
-        button("‹ All things", () => choose(null)),
-        h("span.grow"),
-        button("Remove this box", remove, ".danger"),
-      );
-    return [ways, answerView(photo, open)];
+    if (open === ALL) return overview(things(), choose);
+    const thing = thingAt(open);
+    const canRemove = open && !(settings.read_only && (thing.filed.length || thing.samples.length));
+    const ways = [
+      (gallery.finder || things().length > 0) && button("‹ All things", () => choose(ALL)),
+      open && button("Use the whole photo", () => choose(null)),
+      canRemove && button("Remove this box", () => remove(thing), ".danger"),
+    ];
+    return [ways.some(Boolean) && h(".bar.ways", {}, ways), answerView(thing)];
   }
 
-  const wholeButton = button("Use the whole photo", () => choose(whole, false), "", { hidden: true });
-  const findButton = button("Find the things", () => choose(null, true), "", { hidden: true });
   const help = h(
     "p.quiet.by-mouse",
     {},
-    "Drag a box to ask about one thing. ",
+    "Drag to add a box around a thing. ",
     h("span.by-keys", {}, BY_KEYS),
   );
   const element = h(
     ".columns",
     {},
-    h(".query.card", {}, stage, help, fill(tools, wholeButton, findButton, choosers), examples),
+    h(".query.card", {}, stage, help, h(".bar", {}, tools, choosers), examples),
     answer,
   );
   return { element, refresh: () => shownAt === changes || show() };
 }
 
-/** The things that were found, by name. */
-function overview(photo, things, onOpen) {
-  if (!things.length) {
-    const advice = "Draw a box around a thing to ask about it, or use the whole photo.";
-    return h(
+/** The photo's things, by name. */
+function overview(things, choose) {
+  const whole = button("Use the whole photo", () => choose(null), things.length ? "" : ".primary");
+  const verdict = (title, text, ...actions) =>
+    h(
       ".verdict.absent",
       {},
-      h(".grow", {}, h("h1", {}, "Nothing was found in this photo"), h("p", {}, advice)),
+      h(".grow", {}, h("h1", {}, title), h("p", {}, text)),
+      h(".bar.replies", {}, actions),
     );
-  }
-  const labelOf = (thing) => (veryPhoto(thing) ? null : (thing.said ?? thing.result.label));
-  const fileable = things.filter(labelOf);
+  if (!things.length)
+    return verdict(
+      "Nothing was found in this photo",
+      "Ask about all of it, or draw a box around a thing.",
+      whole,
+    );
+  const fileable = things.filter((thing) => !thing.filed.length && labelOf(thing));
   const fileAll = () =>
     addGroups(
       fileable.map((thing) => ({
-        files: [photo.file],
+        files: thing.files,
         box: thing.box,
         label: labelOf(thing),
-        exists: !(thing.said && thing.isNewLabel),
+        exists: !thing.samples.length,
       })),
     );
   const action =
     !settings.read_only &&
     fileable.length > 0 &&
     button(`Add ${counted(fileable.length, "named thing")} to the gallery`, fileAll);
-  const heading = h(
-    ".grow",
-    {},
-    h("h1", {}, `${counted(things.length, "thing")} found`),
-    h("p", {}, "Choose one to check it, correct it or add it to the gallery."),
-  );
-  const groups = [...new Set(things.map(nameOf))].map((name) => [
-    name,
-    things.filter((thing) => nameOf(thing) === name),
-  ]);
-  const rows = groups
-    .sort((one, other) => other[1].length - one[1].length)
-    .map(([name, alike]) => {
-      const tile = (thing, position) =>
-        button(
-          frame(() => cut(photo, thing.box)),
-          () => onOpen(thing),
-          ".tile",
-          { "aria-label": `Open ${name}, ${position + 1}` },
-        );
-      return h(
-        ".counted.card",
-        {},
-        h("h2", {}, `${alike.length} × ${name}`),
-        h(".strip", {}, alike.map(tile)),
-      );
+  const filed = things.filter((thing) => thing.filed.length).length;
+  const title = `${counted(things.length, "thing")}${filed ? `, ${filed} of them filed` : " found"}`;
+
+  function tile(thing) {
+    const number = things.indexOf(thing) + 1;
+    const badge = h("span.badge", {}, thing.filed.length ? `${number} · filed` : number);
+    return button([frame(thing.picture), badge], () => choose(thing.box), ".tile", {
+      "aria-label": `Open ${number}, ${nameOf(thing)}`,
     });
-  return [h(".verdict.absent", {}, heading, action), rows];
+  }
+  const rows = [...Map.groupBy(things, nameOf)]
+    .sort((one, other) => other[1].length - one[1].length)
+    .map(([name, alike]) =>
+      h(".counted.card", {}, h("h2", {}, `${alike.length} × ${name}`), h(".strip", {}, alike.map(tile))),
+    );
+  return [
+    verdict(title, "Choose one to check it, correct it or add it to the gallery.", action, whole),
+    rows,
+  ];
 }

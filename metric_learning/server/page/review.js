@@ -1,6 +1,15 @@
-// The Review section: one pair at a time, judged the same or different.
-import { get, reviewer, settings } from "./api.js";
-import { canRedo, decide, isIdentity, nameButton, redoDecision, undoDecision } from "./decisions.js";
+// The Review section: one pair at a time, answered as the same or different.
+import { download, get, reviewer, settings } from "./api.js";
+import {
+  askWhichLabel,
+  canRedo,
+  decide,
+  hasTwoNames,
+  isIdentity,
+  nameButton,
+  redoDecision,
+  undoDecision,
+} from "./decisions.js";
 import { button, counted, enable, fill, h, quoted } from "./dom.js";
 import { labelLink } from "./links.js";
 import { showError } from "./notices.js";
@@ -16,6 +25,7 @@ const KINDS = {
   disputed: "Disputed",
 };
 const IDENTITIES_SHOWN = 60;
+const isSuspect = (pair) => pair?.kind === "suspect" && hasTwoNames(pair);
 const keyOf = ({ first, second }) => [first.id, second.id].sort().join();
 
 export function reviewSection() {
@@ -27,7 +37,7 @@ export function reviewSection() {
 
   function setPair(next, seen = false) {
     [pair, isSeen] = [next, seen];
-    for (const each of verdicts) enable(each, isSeen);
+    for (const each of [same, ...names, different]) enable(each, isSeen);
     enable(skip, Boolean(pair));
     enable(redo, canRedo());
   }
@@ -56,6 +66,12 @@ export function reviewSection() {
     }
     fill(progress, progressOf(queue));
     setPair(next);
+    same.hidden = isSuspect(next);
+    for (const each of names) each.hidden = !same.hidden;
+    if (same.hidden)
+      [next.first, next.second].forEach(({ label }, side) =>
+        fill(names[side].firstChild, `Both are ${quoted(label)}`),
+      );
     if (!next) return finished(queue, left[kind]);
     const figures = [next.first, next.second].map((record) => zoomableRecord(record, nameButton(record)));
     Promise.all(figures.map((figure) => figure.shown)).then((images) => {
@@ -100,15 +116,18 @@ export function reviewSection() {
     if (!(await work())) refresh();
   }
 
-  const judge = (same) => {
-    const judged = pair;
-    return isSeen && holding(() => decide(judged, same, judged.kind === "disputed"));
-  };
+  const saver = (asked) => (given) => decide(asked, { ...given, settle: asked.kind === "disputed" });
+  function answer(given) {
+    const save = saver(pair);
+    return isSeen && holding(() => save(given));
+  }
   const keys = {
     k: () => pair && (skipped.add(keyOf(pair)), refresh()),
     ...(!settings.read_only && {
-      s: () => judge(true),
-      d: () => judge(false),
+      s: () => isSeen && (hasTwoNames(pair) ? askWhichLabel(pair, saver(pair)) : answer({ same: true })),
+      1: () => isSuspect(pair) && answer({ same: true, label: pair.first.label }),
+      2: () => isSuspect(pair) && answer({ same: true, label: pair.second.label }),
+      d: () => answer({ same: false }),
       u: () => holding(undoDecision),
       r: () => holding(redoDecision),
     }),
@@ -117,17 +136,31 @@ export function reviewSection() {
   const chips = Object.keys(KINDS).map((name) => [name, button(KINDS[name], () => choose(name), ".chip")]);
   // Made once, so that a button keeps the focus from pair to pair.
   const choice = (text, key, classes) =>
-    button([text, h("kbd", { "aria-hidden": "true" }, key.toUpperCase())], keys[key], classes, {
-      "aria-keyshortcuts": key,
-    });
-  const verdicts = [choice("Same", "s", ".primary.verdict-key"), choice("Different", "d", ".verdict-key")];
+    button(
+      [h("span.line", {}, text), h("kbd", { "aria-hidden": "true" }, key.toUpperCase())],
+      keys[key],
+      classes,
+      {
+        "aria-keyshortcuts": key,
+      },
+    );
+  const [same, different] = [
+    choice("Same", "s", ".primary.verdict-key"),
+    choice("Different", "d", ".verdict-key"),
+  ];
+  const names = [
+    choice("", "1", ".primary.name"),
+    choice("", "2", ".primary.name"),
+    choice("Another label…", "s"),
+  ];
+  for (const each of names) each.hidden = true;
   const [skip, redo] = [choice("Skip", "k"), choice("Redo", "r")];
   const choices = settings.read_only
     ? [h("span.quiet", {}, "This gallery is read-only, so decisions cannot be saved."), skip]
-    : [verdicts, skip, choice("Undo", "u"), redo];
+    : [same, names, different, skip, choice("Undo", "u"), redo];
   const links = [
     h("a.small", { href: "#decisions" }, "Past decisions"),
-    button("Download CSV", () => download().catch(showError), ".small"),
+    button("Download CSV", () => download("v1/images.csv").catch(showError), ".small"),
   ];
   const top = h(
     ".bar.overview",
@@ -147,10 +180,10 @@ export function reviewSection() {
   };
 }
 
-function question({ kind, first, second }) {
+function question(pair) {
+  const { kind, first, second } = pair;
+  if (isSuspect(pair)) return "These look alike. If they are the same, which label is right?";
   if (kind === "disputed") return "Reviewers disagree. Do these show the same thing?";
-  if (kind === "suspect")
-    return `The first is labelled ${quoted(first.label)}. Is it the same as this ${quoted(second.label)}?`;
   if (first.label !== null && second.label !== null)
     return `Are ${quoted(first.label)} and ${quoted(second.label)} the same?`;
   return "Do these show the same thing?";
@@ -173,10 +206,4 @@ function identityCard({ label, images, example }) {
     h("span.quiet", {}, counted(images, "photo")),
   );
   return h(".card.photo", {}, picture(example), h(".caption", {}, words, nameButton({ id: example, label })));
-}
-
-async function download() {
-  const link = h("a", { href: URL.createObjectURL(await get("v1/images.csv")), download: "labels.csv" });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }

@@ -17,7 +17,7 @@ export function askToken(refused) {
       pattern: "\\s*[!-~]+\\s*",
       "aria-label": "Token",
     });
-    const dialog = h("dialog", {
+    const dialog = h("dialog.signin", {
       "aria-label": "Token",
       onclose: () => dialog.isConnected && dialog.showModal(),
     });
@@ -38,7 +38,7 @@ export function askToken(refused) {
       : h("p.quiet", {}, "Whoever runs the server can give it to you.");
     const row = h(".bar.unbroken", {}, field, h("button.primary", {}, "Open"));
     document.body.append(
-      fill(dialog, h("form.signin", { onsubmit }, h("h2", {}, "This gallery needs a token"), note, row)),
+      fill(dialog, h("form", { onsubmit }, h("h2", {}, "This gallery needs a token"), note, row)),
     );
     dialog.showModal();
   }));

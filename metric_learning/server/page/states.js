@@ -1,5 +1,5 @@
 // Waits, failures and empty lists, in words.
-import { button, fill, h } from "./dom.js";
+import { button, fill, h, quoted, searchField } from "./dom.js";
 
 export const waiting = (text) => h("p.state.waiting", { role: "status" }, text);
 export const empty = (title, ...more) => h(".state", {}, h("h2", {}, title), more.map(paragraph));
@@ -66,23 +66,28 @@ export function endless(grid, pageSize, first, fetch, render) {
 }
 
 /**
- * A list that the server gives in pages. Returns the function that loads it into `place`, with as
- * many items as were there, so that the place in it is kept. `fetch(before, limit)` gives a page.
+ * A list that the server searches and gives in pages: `fetch(before, { containing, limit })` gives
+ * one. `refresh` loads as many items as were there, so that the place in the list is kept.
  */
-export function pagedList(place, { classes, text, fetch, render, nothing, pageSize = 60 }) {
-  let list = h(classes);
-  return () => {
-    const limit = Math.min(10_000, pageSize * Math.max(1, Math.ceil(list.children.length / pageSize)));
-    return load(
-      place,
-      text,
-      () => fetch([], limit),
-      (first) => {
-        list = h(classes);
-        return first.length
-          ? endless(list, pageSize, first, (before) => fetch(before, pageSize), render)
-          : nothing();
-      },
-    );
-  };
+export function searchableList(prompt, { classes, text, fetch, render, nothing, pageSize = 60 }) {
+  const [list, field] = [h("div"), searchField(prompt, refresh)];
+  let items = h(classes);
+  function refresh() {
+    const containing = field.value.trim();
+    const limit = Math.min(10_000, pageSize * Math.max(1, Math.ceil(items.children.length / pageSize)));
+    function show(first) {
+      items = h(classes);
+      if (!first.length)
+        return containing ? empty(`Nothing contains ${quoted(containing)}`, "Try fewer letters.") : nothing();
+      return endless(
+        items,
+        pageSize,
+        first,
+        (before) => fetch(before, { containing, limit: pageSize }),
+        render,
+      );
+    }
+    return load(list, text, () => fetch([], { containing, limit }), show);
+  }
+  return { field, list, refresh };
 }

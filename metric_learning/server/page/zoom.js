@@ -1,5 +1,7 @@
 // Large pictures side by side, each of which can be enlarged and moved.
+import { modal } from "./dialogs.js";
 import { attributesOf, button, fileName, h } from "./dom.js";
+import { linkTo } from "./links.js";
 import { LARGE, picture } from "./pictures.js";
 
 const STEP = 1.5;
@@ -21,6 +23,7 @@ export function zoomable(frame, title, detail, action) {
     x = clamp(x + right, (view.clientWidth * (scale - 1)) / 2);
     y = clamp(y + down, (view.clientHeight * (scale - 1)) / 2);
     frame.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+    frame.style.setProperty("--zoom", scale);
     view.classList.toggle("zoomed", scale > 1);
   }
 
@@ -90,4 +93,21 @@ export function zoomableRecord(record, action) {
     [attributesOf(record), fileName(record)].filter(Boolean).join(" · "),
     action,
   );
+}
+
+/** In full, where a caption has room for one line. */
+export function attributeList({ attributes }) {
+  const rows = Object.entries(attributes).map(([key, value]) => [h("dt", {}, key), h("dd", {}, value)]);
+  return rows.length > 0 && h("dl", {}, rows);
+}
+
+export async function enlarge(record) {
+  const content = (close) => [
+    zoomableRecord(
+      record,
+      button("Find similar", () => close(true), ".small"),
+    ),
+    attributeList(record),
+  ];
+  if (await modal(fileName(record), content, ".wide")) location.hash = linkTo("search", { like: record.id });
 }

@@ -1,8 +1,7 @@
 """What a person does in the page."""
 
 import io
-import time
-from weakref import WeakKeyDictionary
+from contextlib import contextmanager
 
 import pytest
 from PIL import Image
@@ -10,8 +9,6 @@ from PIL import Image
 expect = pytest.importorskip("playwright.sync_api", reason="needs Playwright").expect
 
 MARKUP = '<img src=x onerror="document.title=1"> & #?/'
-DOUBLE_TAP_SECONDS = 0.5
-_clicked_at = WeakKeyDictionary()
 
 
 def visit(page, client, place=""):
@@ -23,10 +20,7 @@ def button(page, name):
 
 
 def click(page, name):
-    """No sooner after the last than a person would, since the page drops half of a double tap."""
-    time.sleep(max(0, _clicked_at.get(page, 0) + DOUBLE_TAP_SECONDS - time.monotonic()))
     button(page, name).first.click()
-    _clicked_at[page] = time.monotonic()
 
 
 def says(page, text):
@@ -38,9 +32,19 @@ def type_label(page, label):
     page.keyboard.press("Enter")
 
 
-def undo(page):
-    page.keyboard.press("Control+z")
-    says(page, "Undone")
+@contextmanager
+def changing(page, index):
+    """What is done inside must change the gallery, and the page must give the history's account."""
+    before = index.history(limit=1)
+    yield
+    wait_for(page, lambda: index.history(limit=1) != before)
+    says(page, index.history(limit=1)[0]["summary"])
+    expect(page.locator("dialog, .waiting:visible")).to_have_count(0)
+
+
+def undo(page, index):
+    with changing(page, index):
+        page.keyboard.press("Control+z")
 
 
 def choose(page, *files):
@@ -101,9 +105,14 @@ def held(page, pattern):
     return requests
 
 
-def first_of(page, requests):
+def wait_for(page, condition):
     for _ in range(600):
-        if requests:
-            return requests.pop(0)
+        if condition():
+            return
         page.wait_for_timeout(50)
-    raise AssertionError("no request came")
+    raise AssertionError(f"it never happened. The page says: {page.locator('body').inner_text()}")
+
+
+def first_of(page, requests):
+    wait_for(page, lambda: requests)
+    return requests.pop(0)

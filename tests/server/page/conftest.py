@@ -1,22 +1,34 @@
 import shutil
 from contextlib import contextmanager
+from functools import cache
 
 import pytest
 
 from tests.server.servers import PATIENCE
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
+DESK = {"viewport": {"width": 1000, "height": 700}}
+LAUNCHES = {
+    "chromium": (("chromium", "chromium-browser"), {"args": ["--disable-gpu"]}),
+    "firefox": (("firefox-esr", "firefox"), {"channel": "moz-firefox"}),
+}
 
 
 @pytest.fixture(scope="package")
-def browser():
+def browsers():
+    """Gives the system's own browser of a name, started on first use."""
     from playwright.sync_api import expect, sync_playwright
 
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on the PATH")
+    @cache
+    def launched(name):
+        programs, options = LAUNCHES[name]
+        if not (path := next(filter(None, map(shutil.which, programs)), None)):
+            pytest.skip(f"needs {name} on the PATH")
+        return getattr(playwright, name).launch(executable_path=path, **options)
+
     expect.set_options(timeout=100 * PATIENCE)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        yield launched
 
 
 @contextmanager
@@ -33,13 +45,20 @@ def watched_page(browser, **device):
     assert not problems
 
 
-@pytest.fixture
-def page(browser):
-    with watched_page(browser, viewport={"width": 1000, "height": 700}) as opened:
+@pytest.fixture(params=LAUNCHES)
+def page(browsers, request):
+    with watched_page(browsers(request.param), **DESK) as opened:
         yield opened
 
 
 @pytest.fixture
-def phone(browser):
-    with watched_page(browser, **PHONE) as opened:
+def desk(browsers):
+    """For what only Chromium lets a test do, such as to drop files or hold back a request."""
+    with watched_page(browsers("chromium"), **DESK) as opened:
+        yield opened
+
+
+@pytest.fixture
+def phone(browsers):
+    with watched_page(browsers("chromium"), **PHONE) as opened:
         yield opened

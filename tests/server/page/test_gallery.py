@@ -1,10 +1,14 @@
 """Keeping the gallery: labels, photos, uploads, the history, and trouble."""
 
 import re
+import zipfile
+from contextlib import closing
 
+from metric_learning import Index
 from tests.server.page.actions import (
     MARKUP,
     button,
+    changing,
     choose,
     click,
     drop,
@@ -16,6 +20,7 @@ from tests.server.page.actions import (
     type_label,
     undo,
     visit,
+    wait_for,
 )
 from tests.server.servers import noise, serving
 
@@ -29,12 +34,12 @@ def test_every_change_is_undone_from_the_history_after_a_reload(page, client, in
     visit(page, client, "gallery?label=class+3")
     tick(page, 0)
     click(page, "Move…")
-    type_label(page, "class 4")
-    says(page, "Moved 1 photo")
+    with changing(page, index):
+        type_label(page, "class 4")
     expect(button(page, "Move…")).to_be_focused()
     tick(page, 0)
-    click(page, "Delete")
-    says(page, "Deleted 1 photo")
+    with changing(page, index):
+        click(page, "Delete")
     for name in (MARKUP, "class 4"):
         click(page, "Rename or merge…")
         type_label(page, name)
@@ -46,8 +51,8 @@ def test_every_change_is_undone_from_the_history_after_a_reload(page, client, in
     click(page, "Cancel")
     assert len(index) == 59
     click(page, "Delete label…")
-    click(page, "Delete 11 photos")
-    says(page, "Deleted “class 4”")
+    with changing(page, index):
+        click(page, "Delete 11 photos")
     page.reload()
     page.get_by_role("link", name="History").click()
     for change in range(6, 1, -1):
@@ -55,8 +60,8 @@ def test_every_change_is_undone_from_the_history_after_a_reload(page, client, in
         row.get_by_role("button", name="Undo").press("Enter")
         expect(row).to_contain_text("undone by")
     assert index.records() == before
-    row.get_by_role("button", name="Redo").click()
-    says(page, "Redone")
+    with changing(page, index):
+        row.get_by_role("button", name="Redo").click()
     assert len(index.records("class 4")) == 7
 
 
@@ -72,10 +77,99 @@ def test_the_trash_on_a_phone(phone, client, index):
         assert fits_the_screen(phone)
     click(phone, "Restore")
     expect(phone.locator(".entry")).to_have_count(1)
+    index.remove(ids=[7])  # in another tab, so this one has not shown it
     click(phone, "Empty the trash…")
-    click(phone, "Erase for good")
-    expect(phone.get_by_text("The trash is empty")).to_be_visible()
-    assert (len(index), index.trash()) == (59, [])
+    expect(phone.locator("dialog")).to_contain_text("Erase 1 photo for good?")
+    with changing(phone, index):
+        click(phone, "Erase for good")
+    assert (len(index), [each["id"] for each in index.trash()]) == (58, [7])
+
+
+def test_the_history_and_the_trash_are_searched(page, client, index):
+    index.remove(ids=index.add([("lost key.png", noise(0)), ("hat.png", noise(1))], "odd").ids)
+    index.rename("class 1", "kettle")
+    for place, text in (("history", "KETTLE"), ("trash", "lost k")):
+        visit(page, client, place)
+        expect(page.locator(".entry").nth(1)).to_be_visible()
+        page.get_by_role("searchbox").fill(text)
+        expect(page.locator(".entry")).to_have_text([re.compile(text, re.IGNORECASE)])
+
+
+def test_a_label_is_followed_through_a_rename_and_its_undo(page, client, index):
+    visit(page, client, "gallery?label=class+0")
+    click(page, "Rename or merge…")
+    with changing(page, index):
+        type_label(page, "kettle")
+    expect(page.get_by_role("heading", level=1)).to_have_text("kettle")
+    undo(page, index)
+    expect(page.get_by_role("heading", level=1)).to_have_text("class 0")
+    expect(page.locator(".photo")).to_have_count(6)
+
+
+def test_a_refused_save_keeps_what_was_typed_and_enter_saves(page, client, index):
+    visit(page, client, "gallery?label=class+0")
+    tick(page, 0)
+    click(page, "Attributes…")
+    index.update(1, attributes={"price": 9})  # in another tab
+    page.get_by_role("textbox", name="Name").fill("price")
+    (value := page.get_by_role("textbox", name="Value")).fill("12")
+    value.press("Enter")
+    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("price is now “9”")
+    assert (value.input_value(), index.get(1).attributes) == ("12", {"price": "9"})
+    with changing(page, index):
+        value.press("Enter")
+    assert index.get(1).attributes == {"price": "12"}
+
+
+def test_a_gallery_goes_elsewhere_as_a_zip_despite_a_token(page, index, embedder, tmp_path):
+    def contents(gallery):
+        return sorted(
+            (x.label or "", x.path.split("/")[-1], x.box or [], [*x.attributes.items()])
+            for x in gallery.records()
+        )
+
+    index.remove(ids=range(3, 60))
+    facts = {"=price": "-1", "label": 'a,\n"b"'}
+    index.add([("IMG_1000.png", noise(0))], "=mug", attributes=facts, box=(2, 2, 15, 12))
+    index.add([("IMG_1001.png", noise(1))])
+    with serving(index, "the-right-token") as client:
+        visit(page, client, "gallery")
+        page.get_by_role("textbox", name="Token").fill("the-right-token")
+        click(page, "Open")
+        click(page, "Download…")
+        with page.expect_download() as download:
+            click(page, "Photos and table")
+        zipfile.ZipFile(download.value.path()).extractall(tmp_path / "unpacked")
+    with closing(Index(tmp_path / "other", embedder)) as other:
+        other.add([])
+        with serving(other) as client:
+            visit(page, client, "gallery")
+            page.locator("input[webkitdirectory]").set_input_files(tmp_path / "unpacked")
+            click(page, "Add")
+            wait_for(page, lambda: len(other) == 5)
+        assert (contents(other), other.history()[0]["images"]) == (contents(index), 5)
+
+
+def test_a_held_photo_moves_only_after_a_yes(page, client, index, patterns):
+    visit(page, client, "gallery?label=class+1")
+    expect(page.locator(".photo")).to_have_count(6)
+    choose(page, (patterns / "class 0/0.png").read_bytes())
+    expect(page.locator("dialog")).to_contain_text("class 0")
+    assert index.get(1).label == "class 0"
+    with changing(page, index):
+        click(page, "Move")
+    assert (index.get(1).label, len(index)) == ("class 1", 60)
+
+
+def test_a_file_that_is_gone_is_not_blamed_on_the_server(desk, client, tmp_path):
+    (photo := tmp_path / "shop/mug/gone.png").parent.mkdir(parents=True)
+    photo.write_bytes(noise(0))
+    visit(desk, client, "gallery")
+    desk.locator("input[webkitdirectory]").set_input_files(tmp_path / "shop")
+    expect(button(desk, "Add")).to_be_visible()
+    photo.unlink()
+    click(desk, "Add")
+    says(desk, '"gone.png" was moved or changed')
 
 
 def test_editing_one_attribute_leaves_the_others_as_they_are(page, client, index):
@@ -84,8 +178,8 @@ def test_editing_one_attribute_leaves_the_others_as_they_are(page, client, index
     tick(page, 0)
     click(page, "Attributes…")
     page.get_by_role("textbox", name="price").fill(f"2\n{MARKUP}")
-    click(page, "Save")
-    says(page, "Saved")
+    with changing(page, index):
+        click(page, "Save")
     assert index.get(1).attributes == notes | {"price": f"2\n{MARKUP}"}
 
 
@@ -105,14 +199,14 @@ def test_a_large_label_is_searched_sorted_and_selected_by_range(page, client, in
     tick(page, 3, modifiers=["Shift"])
     tick(page, 6)
     click(page, "Select between")
-    click(page, "Delete")
-    says(page, "Deleted 6 photos")
+    with changing(page, index):
+        click(page, "Delete")
     assert {x["id"] for x in index.trash()} == set(ids[136:147:2])
     expect(page.get_by_text("69 of 144 photos")).to_be_visible()
     click(page, "Select all")
     click(page, "Move…")
-    type_label(page, "northern")
-    says(page, "Moved 69 photos")
+    with changing(page, index):
+        type_label(page, "northern")
     assert {x.attributes["site"] for x in index.records("many")} == {"south"}
 
 
@@ -130,35 +224,38 @@ def test_many_labels_keep_their_place_and_an_exact_match_comes_first(page, clien
     assert labels.nth(90).bounding_box() == place
     page.get_by_role("searchbox").fill("9")
     expect(labels.first).to_have_text("9")
-    assert labels.all_inner_texts()[:12] == ["9", *map(str, range(90, 100)), "109"]
+    assert labels.all_inner_texts()[:12] == ["9", *map(str, range(90, 100)), "19"]
 
 
-def test_a_dropped_folder_keeps_its_good_files_and_names_every_bad_one(
-    page, client, index, tmp_path
-):
+def test_a_dropped_folder_is_one_entry_and_names_every_bad_file(desk, client, index, tmp_path):
     files = {f"fruit/kiwi/{seed}.png": noise(seed) for seed in range(18)}
     files |= {"mug/1.png": noise(20), "mug/.DS_Store": b"x", "loose.png": noise(21)}
     bad = {"mug/notes.txt": b"words", "fruit/kiwi/cut.png": noise(22)[:200], "mug/none.png": b""}
-    for name, content in (files | bad).items():
+    bad["mug/twin.png"] = noise(3)
+    for name, content in (files | bad | {"../more/cup/1.png": noise(30)}).items():
         (path := tmp_path / "shop" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-    visit(page, client, "gallery")
-    expect(page.locator(".label").first).to_be_visible()
-    drop(page, tmp_path / "shop")
-    click(page, "Add")
-    says(page, "Added 20 photos under 2 labels. 3 files could not be added.")
-    for name in bad:
-        says(page, f'"shop/{name}"')
+    visit(desk, client, "gallery")
+    expect(desk.locator(".label").first).to_be_visible()
+    drop(desk, tmp_path / "shop")
+    click(desk, "Add")
+    says(desk, "4 files were left out")
     assert [len(index.records(label)) for label in ("fruit/kiwi", "mug", "")] == [18, 1, 1]
-    undo(page)
+    assert len(index.history()) == 2
+    undo(desk, index)
     assert len(index) == 60
+    drop(desk, tmp_path / "more")
+    with changing(desk, index):
+        click(desk, "Add")
+    for text in (*(f'"shop/{name}"' for name in bad), "fruit/kiwi", "truncated"):
+        says(desk, text)
 
 
 def test_an_upload_shows_progress_and_asks_before_leaving(page, client, index, patterns):
     visit(page, client, "gallery?label=class+0")
     expect(page.locator(".photo")).to_have_count(6)
     choose(page, (patterns / "class 0/0.png").read_bytes())
-    says(page, "in the gallery already")
+    says(page, "Nothing was changed")
     expect(button(page, "Undo")).to_have_count(0)
     uploads = held(page, "**/v1/images")
     choose(page, *map(noise, range(40)))
@@ -186,9 +283,9 @@ def test_a_hang_gets_a_message_and_an_error_goes_after_a_success(page, client, i
     page.clock.fast_forward(120_000)
     says(page, "did not answer in time")
     expect(page.get_by_text("The server is slow to answer")).to_be_hidden()
-    button(page, "Delete").press("Enter")  # a second click so soon would be half a double tap
-    error = 'the label "a. --b" is gone. `index labels` lists them. Or give --label.'
-    first_of(page, removals).fulfill(status=400, json={"error": error})
+    click(page, "Delete")
+    error = {"error": 'the label "a. --b" is gone.', "advice": "`index labels` lists them."}
+    first_of(page, removals).fulfill(status=400, json=error)
     expect(page.get_by_role("alert").locator("span")).to_have_text('The label "a. --b" is gone.')
     page.get_by_role("link", name="All labels").click()
     expect(page.get_by_role("alert")).to_have_count(0)
@@ -198,9 +295,9 @@ def test_a_change_whose_reply_is_lost_is_made_once(page, client, index):
     visit(page, client, "gallery?label=class+0")
     page.route("**/v1/images/remove", lambda route: (route.fetch(), route.abort()), times=1)
     tick(page, 0)
-    click(page, "Delete")
-    says(page, "Deleted 1 photo")
-    undo(page)
+    with changing(page, index):
+        click(page, "Delete")
+    undo(page, index)
     assert len(index) == 60
 
 
@@ -221,8 +318,8 @@ def test_what_was_typed_outlasts_the_token(page, index):
         page.get_by_role("textbox", name="Value").fill("long in the typing")
         page.evaluate("sessionStorage.setItem('metric-learning token', 'an-old-one')")
         click(page, "Save")
-        sign_in("the-right-token")
-        says(page, "Saved")
+        with changing(page, index):
+            sign_in("the-right-token")
     assert index.get(1).attributes == {"note": "long in the typing"}
 
 
@@ -230,6 +327,7 @@ def test_read_only_and_a_server_that_is_gone(page, index):
     with serving(index, read_only=True) as client:
         visit(page, client, "history")
         expect(page.locator(".entry img")).to_have_count(1)
+        expect(page.get_by_text("This gallery is read-only")).to_be_visible()
         expect(page.locator("main button, #demonstration:visible")).to_have_count(0)
     page.get_by_role("link", name="Review").click()
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")

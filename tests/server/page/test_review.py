@@ -1,9 +1,10 @@
-"""Judging pairs, by keys and by touch."""
+"""Deciding on pairs, by keys and by touch."""
 
 import pytest
 
 from tests.server.page.actions import (
     button,
+    changing,
     click,
     expect,
     first_of,
@@ -11,6 +12,7 @@ from tests.server.page.actions import (
     held,
     says,
     type_label,
+    undo,
     visit,
 )
 
@@ -46,15 +48,17 @@ def test_keys_wait_for_the_photos_and_undo_keeps_to_the_decisions(page, client, 
     page.keyboard.press("s")
     page.keyboard.press("u")
     first_of(page, decisions).continue_()
-    says(page, "Undone: Same")
+    expect(button(page, "Redo")).to_be_enabled()
     assert (index.reviews(), index.records()) == (first, before)
     for _ in range(3):
         page.keyboard.press("u")
     says(page, "no decision left to undo")
     assert (index.reviews(), index.records()) == ({}, before)
+    page.reload()
+    ready(page, 0)
     for _ in range(2):
         page.keyboard.press("r")
-    says(page, "Redone: Same")
+    ready(page, 2)
     assert sorted(index.reviews().values()) == [False, True] and index.records() != before
     with page.expect_download() as download:
         click(page, "Download CSV")
@@ -64,23 +68,55 @@ def test_keys_wait_for_the_photos_and_undo_keeps_to_the_decisions(page, client, 
 def test_naming_and_changing_a_past_decision_on_a_phone(phone, client, index):
     decision = {"first": 1, "second": 2, "same": True, "reviewer": "someone else"}
     client.post("/v1/review", json=decision).raise_for_status()
-    client.post("/v1/review", json=decision | {"same": False, "reviewer": "a third"})
     visit(phone, client, "review")
     ready(phone, 1)
-    queue = index.pairs_to_review(limit=1000)
-    to_go = len(queue["pairs"]) + queue["later"]
-    expect(phone.locator(".progress")).to_contain_text(f" {to_go} to go")
-    assert fits_the_screen(phone)
-    expect(button(phone, "Redo")).to_be_in_viewport(ratio=1)
+    for width, height in ((700, 340), (360, 700)):
+        phone.set_viewport_size({"width": width, "height": height})
+        assert fits_the_screen(phone)
+        for name in ("Same", "Different", "Skip", "Undo", "Redo"):
+            expect(button(phone, name)).to_be_in_viewport(ratio=1)
+    before = index.records()
     button(phone, "Name…").first.tap()
-    type_label(phone, "Bella")
-    says(phone, "Renamed “identity 1” to “Bella”")
-    assert [x.id for x in index.records("Bella")] == [1, 2]
+    with changing(phone, index):
+        type_label(phone, "Bella")
+    assert index.records("Bella")
+    undo(phone, index)
+    assert index.records() == before
 
+    index.rename(index.get(1).label, "Bella")
     client.post("/v1/review", json=decision | {"first": 7, "second": 8}).raise_for_status()
     phone.get_by_role("link", name="Past decisions").tap()
-    expect(phone.locator(".entry")).to_have_count(3)
+    expect(phone.locator(".entry")).to_have_count(2)
     assert fits_the_screen(phone)
-    button(phone, "Change to different").first.tap()
-    says(phone, "Different: saved")
-    assert (index.reviews()[7, 8], index.get(7).label, index.get(8).label) == (False, None, None)
+    phone.get_by_role("searchbox").fill("bell")
+    expect(phone.locator(".entry")).to_have_count(1)
+    button(phone, "Change to different").tap()
+    expect(phone.locator("dialog li").first).to_contain_text("From “Bella”")
+    assert len(index.records("Bella")) == 2
+    with changing(phone, index):
+        click(phone, "Yes, do that")
+    assert len(index.records("Bella")) == 1
+    with changing(phone, index):
+        button(phone, "Undo").tap()
+    assert len(index.records("Bella")) == 2
+
+
+def test_a_suspect_gets_either_label_or_a_third_from_a_reviewer_who_stays_herself(
+    desk, client, index
+):
+    index.update(20, label="class 8")
+    visit(desk, client, "review")
+    desk.get_by_role("button", name="Suspect labels").click()
+    with changing(desk, index):
+        click(desk, "Both are “class 3”")
+    assert index.get(20).label == "class 3"
+    again = desk.context.new_page()
+    desk.close()
+    visit(again, client, "review")
+    with changing(again, index):
+        click(again, "Undo")
+    again.get_by_role("button", name="Suspect labels").click()
+    click(again, "Another label…")
+    with changing(again, index):
+        type_label(again, "third")
+    assert len(third := index.records("third")) == 2 and 20 in [x.id for x in third]

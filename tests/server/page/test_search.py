@@ -2,6 +2,7 @@
 
 import io
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from PIL import ExifTags, Image
 from tests.server.page.actions import (
     MARKUP,
     button,
+    changing,
     choose,
     click,
     drag,
@@ -65,18 +67,21 @@ def test_each_verdict_is_shown_with_no_more_certainty_than_it_has(page, client):
 def test_yes_and_no_keep_a_sample_and_leave_the_gallery_alone(page, client, index):
     answer_with(page, client, verdict="match", label="class 1")
     ask(page, client, noise(0))
-    click(page, "Yes, that is it")
-    says(page, "Noted that this is “class 1”")
+    with changing(page, index):
+        click(page, "Yes, that is it")
     assert (index.info()["samples"], len(index)) == (1, 60)
-    undo(page)
+    undo(page, index)
     assert index.info()["samples"] == 0
     expect(button(page, "Yes, that is it")).to_be_visible()
     for reply, shown in ((lambda: type_label(page, "CLASS 2"), "class 2"), (None, "Not in the")):
         click(page, "No, it is…")
         reply() if reply else click(page, "It is not in the gallery")
         expect(answer(page)).to_contain_text(shown)
-    (edit,) = index.change(index.history(limit=1)[0]["id"])["edits"]
-    assert (edit["before"]["label"], edit["after"]["label"], len(index)) == ("class 2", "", 60)
+    assert ([x["label"] or "" for x in index.stored(noise(0))["samples"]], len(index)) == ([""], 60)
+    undo(page, index)
+    expect(answer(page)).to_have_text("class 2")
+    click(page, "Add to the gallery…")
+    expect(page.locator("dialog .suggestion").first).to_have_text("class 2")
 
 
 @pytest.mark.parametrize("format", ["WEBP", "TIFF", "HEIF"])
@@ -93,8 +98,8 @@ def test_the_box_that_is_shown_is_the_box_that_is_filed(page, client, index, for
     drag(page, photo, (0.25, 0.1), (0.75, 0.4))
     page.keyboard.press("ArrowLeft")
     click(page, "Add to the gallery…")
-    type_label(page, MARKUP)
-    says(page, f"Added 1 photo under “{MARKUP}”")
+    with changing(page, index):
+        type_label(page, MARKUP)
     (filed,) = index.records(MARKUP)
     assert filed.box == pytest.approx([17, 16, 57, 64], abs=1)
     assert colour_of(file_of(index.picture(filed.id))) == pytest.approx((255, 0, 0), abs=20)
@@ -110,7 +115,7 @@ def test_a_photo_that_the_gallery_holds_is_corrected_and_not_added(page, client,
     expect(page.locator(".verdict")).to_contain_text("filed under “mug”")
     assert (len(index), index.get(1).label) == (60, "mug")
     expect(button(page, "Correct its label…")).to_be_focused()
-    undo(page)
+    undo(page, index)
     assert index.records() == before
 
 
@@ -119,18 +124,23 @@ def test_an_old_answer_does_not_bring_a_renamed_label_back(page, client, index):
     old = page.locator(".candidate h2").first.inner_text()
     index.rename(old, "renamed")
     click(page, f"Add here, under {old}")
-    says(page, 'was renamed to "renamed"')
-    click(page, "Add here, under renamed")
-    says(page, "Added 1 photo")
+    says(page, '"renamed"')
+    with changing(page, index):
+        click(page, "Add here, under renamed")
     assert (len(index.records(old)), len(index.records("renamed"))) == (0, 7)
 
 
-def test_several_photos_are_answered_in_turn_and_a_paste_works(page, client, patterns):
+def test_several_photos_are_answered_in_turn_and_a_paste_works(desk, client, patterns):
+    page = desk
     visit(page, client)
     expect(button(page, "Choose a photo")).to_be_visible()
     drop(page, patterns / "class 1/0.png", patterns / "class 2/0.png")
     expect(page.locator(".verdict")).to_contain_text("“class 1”")
+    click(page, "Correct its label…")
+    type_label(page, "mug")
+    says(page, "mug")
     click(page, "Next photo")
+    expect(page.locator(".notice:visible")).to_have_count(0)
     expect(page.locator(".verdict")).to_contain_text("“class 2”")
     page.evaluate("""() => {
       const clipboardData = new DataTransfer();
@@ -167,13 +177,18 @@ def test_on_a_phone(phone, client, index):
     add = phone.get_by_role("button", name="Add here").first
     add.scroll_into_view_if_needed()
     place = spot(add, 0.5, 0.5)
-    for _ in range(2):
-        phone.touchscreen.tap(*place)
-    expect(answer(phone)).to_have_text("This very photo is in the gallery")
+    phone.mouse.click(*place)
+    expect(answer(phone)).to_have_text("This very thing is in the gallery")
+    phone.mouse.move(*spot(phone.get_by_role("button", name="Move here").first, 0.5, 0.5))
+    phone.mouse.down(click_count=2)  # the second half of a double tap, on what is there now
+    phone.mouse.up(click_count=2)
+    expect(answer(phone)).to_have_text("This very thing is in the gallery")
     assert (len(index), len(index.history())) == (61, 2)
-    button(phone, "Undo").tap()
-    says(phone, "Undone")
+    with changing(phone, index):
+        button(phone, "Undo").tap()
     assert len(index) == 60
+    phone.go_back()
+    expect(button(phone, "Choose a photo")).to_be_visible()
 
 
 def test_the_comparison_draws_the_matched_points(page, client):
@@ -190,6 +205,10 @@ def test_the_comparison_draws_the_matched_points(page, client):
         width = min(frame["width"], frame["height"] * ratio)
         wanted = x + (ends[0][0] - 0.5) * width, y + (ends[0][1] - 0.5) * width / ratio
         assert spot(view.locator("circle").first, 0.5, 0.5) == pytest.approx(wanted, abs=2)
+    dot = view.locator("circle").first
+    width = dot.bounding_box()["width"]
+    view.dblclick()
+    assert dot.bounding_box()["width"] == pytest.approx(width, abs=1.5)
     page.get_by_label("Show the 2 matched points").uncheck()
     expect(page.locator("dialog circle").first).to_be_hidden()
 
@@ -200,6 +219,8 @@ def test_found_things_are_opened_corrected_removed_and_filed(phone, client, inde
     pixels, boxes = photo_with([(1, 1), (4, 2), (6, 6)], colours=colours)
     ask(phone, client, file_of(np.zeros_like(pixels)))
     expect(answer(phone)).to_have_text("Nothing was found in this photo")
+    click(phone, "Use the whole photo")
+    expect(phone.locator(".verdict")).to_contain_text("The photo is too dark")
     choose(phone, original := file_of(pixels))
     expect(answer(phone)).to_have_text("3 things found")
     photo = phone.locator(".boxable img")
@@ -215,23 +236,117 @@ def test_found_things_are_opened_corrected_removed_and_filed(phone, client, inde
     tap(1, 1)
     phone.get_by_role("button", name=re.compile("it is…", re.IGNORECASE)).click()
     type_label(phone, "lemon")
-    expect(phone.locator(".thing", has_text="lemon")).to_be_visible()
+    expect(phone.locator(".tag", has_text="lemon")).to_be_visible()
     tap(4, 2)
-    click(phone, "Draw a box")
+    click(phone, "Draw this box again")
     swipe(phone, photo, ((0.5, 0.25), (0.75, 0.5)))
     click(phone, "Add to the gallery…")
-    type_label(phone, "ice")
-    says(phone, "Added 1 photo")
+    with changing(phone, index):
+        type_label(phone, "ice")
     phone.get_by_role("button", name="All things").click()
-    click(phone, "Add 1 named thing to the gallery")
-    says(phone, "under “lemon”")
+    expect(answer(phone)).to_have_text("2 things, 1 of them filed")
+    with changing(phone, index):
+        click(phone, "Add 1 named thing to the gallery")
     (ice,), (lemon,) = index.records("ice"), index.records("lemon")
     assert [*lemon.box, *ice.box] == pytest.approx([*boxes[0], 128, 64, 192, 128], abs=2)
     index.dump(tmp_path / "dump")
     assert original in [path.read_bytes() for path in (tmp_path / "dump").rglob("*.png")]
 
 
-def test_the_demonstration_says_what_it_is_and_has_work_in_it(page):
+def test_drawn_boxes_add_up_and_filed_ones_come_back_and_follow_edits(page, client, index):
+    def filed():
+        return {x.label: x.box for x in index.stored(content)["images"]}
+
+    content = noise(0, (200, 200))
+    ask(page, client, content)
+    photo = page.locator(".boxable img")
+    for label, left in (("cup", 0.1), ("a saucer with a long name", 0.2)):
+        drag(page, photo, (left, 0.1 + left), (left + 0.05, 0.15 + left))
+        click(page, "Add to the gallery…")
+        with changing(page, index):
+            type_label(page, label)
+    for left in (0.5, 0.7):
+        drag(page, photo, (left, 0.6), (left + 0.1, 0.8))
+    expect(page.locator(".thing")).to_have_count(4)
+
+    page.reload()
+    choose(page, content)
+    expect(answer(page)).to_have_text("2 things, 2 of them filed")
+    expect(page.locator(".tag:visible")).to_have_count(2)
+    expect(page.locator(".tag", has_text="a saucer with a long name")).to_be_visible()
+    click(page, "✓ cup")
+    expect(answer(page)).to_have_text("This very thing is in the gallery")
+    before = filed()
+    with changing(page, index):
+        page.locator(".handle").first.hover()
+        page.mouse.down()
+        page.mouse.move(*spot(photo, 0.02, 0.05), steps=2)
+        page.mouse.up()
+    assert filed()["cup"] == pytest.approx([4, 10, *before["cup"][2:]], abs=1) and len(index) == 62
+    undo(page, index)
+    assert filed() == before
+    click(page, "✓ cup")
+    with changing(page, index):
+        click(page, "Remove this box")
+    assert list(filed()) == ["a saucer with a long name"]
+    expect(page.locator(".thing")).to_have_count(1)
+
+
+def test_names_of_boxes_are_whole_and_cover_no_other(desk, client, index):
+    content = noise(0, (400, 400))
+    for number in range(8):
+        index.add([content], f"long item {number}", box=(40 * number, 50, 40 * number + 35, 90))
+    ask(desk, client, content)
+    tags = [(x.inner_text(), x.bounding_box()) for x in desk.locator(".tag:visible").all()]
+    tags.sort(key=lambda tag: tag[1]["x"])
+    assert [text for text, _ in tags] == [*"1234567", "✓ long item 7"]
+    assert all(a["x"] + a["width"] <= b["x"] for (_, a), (_, b) in pairwise(tags))
+
+
+def test_photos_ask_together_with_filters_and_by_example(page, client, index):
+    for id in range(1, 13):
+        index.update(id, attributes={"price": 5 * id})
+    visit(page, client)
+    choose(page, noise(0), noise(1))
+    page.get_by_label("How to answer").select_option("together")
+    expect(page.locator(".query")).to_contain_text("2 photos")
+    click(page, "Filter…")
+    page.get_by_role("textbox", name="Attribute").fill("price")
+    page.get_by_label("Comparison").select_option("<=")
+    page.get_by_role("textbox", name="Value").fill("40")
+    click(page, "Filter")
+    page.get_by_label("One photo a label").check()
+    (wanted,) = index.search(
+        [noise(0), noise(1)], where=["price<=40"], together=True, one_per_label=True
+    )
+    expect(page.locator(".match strong")).to_have_text([x.label for x in wanted.matches])
+    click(page, "It is…" if wanted.verdict == "unsure" else "No, it is…")
+    with changing(page, index):
+        type_label(page, "class 1")
+    assert index.info()["samples"] == 2
+    page.get_by_label("One photo a label").uncheck()
+    visit(page, client, "gallery?label=class+0")
+    click(page, "Enlarge 0.png")
+    expect(page.locator("dialog dd")).to_have_text("5")
+    click(page, "Find similar")
+    expect(page.get_by_role("heading", name="Like 0.png")).to_be_visible()
+    expect(page.locator(".match")).to_have_count(7)
+
+
+def test_a_close_runner_up_stands_beside_the_answer(page, client):
+    visit(page, client)
+    for score, count in ((0.88, 1), (0.5, 0)):
+        first = {"id": 1, "path": "a.png", "label": "class 0", "score": 0.9, "attributes": {}}
+        second = first | {"id": 7, "label": "class 1", "score": score}
+        verdict = {"verdict": "match", "matched": True, "label": "class 0", "threshold": 0.8}
+        answer_with(page, client, first=first, runner_up=second, confidence=score, **verdict)
+        choose(page, noise(0))
+        expect(page.locator(".verdict")).to_contain_text(f"{score:.0%} sure")
+        expect(page.locator(".runner-up", has_text="class 1")).to_have_count(count)
+
+
+def test_the_demonstration_says_what_it_is_and_has_work_in_it(desk):
+    page = desk
     with serve_command() as (_, demo):
         visit(page, demo)
         expect(page.get_by_text("Nothing that you add or change will be kept")).to_be_visible()
