@@ -86,8 +86,9 @@ def test_one_nan_among_the_weights_reaches_the_output(library, precision, name):
 def test_int8_scales_each_token_and_each_channel_by_itself_and_never_overflows(library):
     """Numbers at the ends of their ranges, which int8 holds exactly, of very different sizes."""
     rng, pieces = np.random.default_rng(0), FusedOperators(library, "int8").transformer
-    x = rng.choice([-1, 3], (1, 7, 128), p=[0.1, 0.9]) * np.logspace(-3, 3, 7)[:, None]
+    x = rng.choice([-1, 0, 253], (1, 7, 128), p=[0.1, 0.1, 0.8]) * np.logspace(-3, 3, 7)[:, None]
     x[0, 2], x[0, 4] = 0, 5
+    x[0, 5] = [1000, -1] + [0] * 126  # only the zeros are exact here, and they must be
     weight = rng.choice([-1, 1], (64, 128), p=[0.1, 0.9]) * np.logspace(-3, 3, 64)[:, None]
     weight[9] = 0
 
@@ -98,4 +99,7 @@ def test_int8_scales_each_token_and_each_channel_by_itself_and_never_overflows(l
     graph = Graph(lambda: Piece(product, Linear(64, 128)), feeds, gradients=False)
     graph.write("layers.0.weight", np.float32(weight))
     graph.write("layers.0.bias", np.zeros(64, np.float32))
-    np.testing.assert_allclose(graph.run()["output"], x @ weight.T, rtol=1e-4, atol=1e-20)
+    output, expected = graph.run()["output"][0], x[0] @ weight.T
+    is_exact = np.arange(7) != 5
+    np.testing.assert_allclose(output[is_exact], expected[is_exact], rtol=1e-4, atol=1e-20)
+    np.testing.assert_allclose(output[5], expected[5], rtol=4e-3, atol=1e-20)

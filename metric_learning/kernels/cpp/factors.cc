@@ -1,6 +1,7 @@
 #include "factors.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "lanes.h"
 
@@ -12,10 +13,10 @@ constexpr float tiny = 1e-30f;
 struct Range {
   float low, high;
 
-  // Of read(0) to read(size), in whole words. A NaN among them makes it NaN, and so the product too.
+  // Of zero and read(0) to read(size). A NaN among them makes it NaN, and so the product too.
   template <class Read>
   FUSED_INLINE static Range of(Index size, const Read& read) {
-    Vec high = read(0), low = high, sum{};
+    Vec high{}, low{}, sum{};
     for (Index at = 0; at < size; at += 4 * lanes) {
       const Vec a = read(at), b = read(at + lanes), c = read(at + 2 * lanes), d = read(at + 3 * lanes);
       high = larger(larger(larger(a, b), larger(c, d)), high);
@@ -34,6 +35,7 @@ FUSED_INLINE inline Vec words_down(const Lines& lines, Index word, Index place) 
   return Vec((even + 0x8000) >> 16 | (odd + 0x8000) & 0xffff0000);
 }
 
+// Zero is one of a row's levels: a late hidden layer is nearly all zeros, whose errors would add up.
 // The ranges of a few rows come first, so that no row waits for its own.
 template <Number stored>
 void quantize(const Rows rows, const Lines lines, Index first_row) {
@@ -44,8 +46,9 @@ void quantize(const Rows rows, const Lines lines, Index first_row) {
       const Index start = lines.start + i * lines.step;
       const Range range =
           Range::of(4 * rows.words, [&](Index at) FUSED_INLINE { return array.load(start + at); });
-      rows.low[first_row + i] = range.low;
-      rows.step[first_row + i] = (range.high - range.low + tiny) * (1.0f / 255);
+      const float step = (range.high - range.low + tiny) * (1.0f / 254);
+      rows.low[first_row + i] = std::floor(range.low / step) * step;
+      rows.step[first_row + i] = step;
     }
     for (Index i = top, row = first_row + top; i < end; ++i, ++row) {
       const float low = rows.low[row], levels_per_unit = 1 / rows.step[row];
