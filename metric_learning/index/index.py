@@ -130,7 +130,7 @@ class Index(browsing.Browsing):
         holds as a file are that image. `label_exists` refuses to make a new label.
         """
         incoming, sources = images_to_add(images, labels, attributes, box, _reading(reading))
-        mode = AddMode(match_files=match_files, move=move, as_folder=bool(batch))
+        mode = AddMode(match_files=match_files, move=move or bool(replaces), as_folder=bool(batch))
         choices = approximate, local_features
         edit = Add(incoming, sources, mode, skip_unreadable, *choices, label_exists, replaces)
         return self._added(edit, key, batch)

@@ -22,10 +22,11 @@ def test_samples_uploads_and_corrections_follow_renamed_folders(index, photos, n
         (photos / f"class {old}").rename(photos / f"moving {old}")
     for old, new in names.items():
         (photos / f"moving {old}").rename(photos / f"class {new}")
+    (photos / "class 1/new.png").write_bytes(png(4))
     renamed = {f"class {old}": f"class {new}" for old, new in names.items()}
     done = index.sync()
     assert done.as_dict()["renamed"] == renamed
-    assert labels(index) == {id: renamed.get(label, label) for id, label in before.items()}
+    assert labels(index) == {id: renamed.get(x, x) for id, x in before.items()} | {62: "class 1"}
     assert samples_of(index) == [renamed["class 0"], renamed["class 1"]]
     index.undo(done.change)
     assert index.sync().change is None
@@ -138,7 +139,8 @@ def test_samples_in_other_names_than_the_gallerys_are_asked_about(index):
 
 def test_a_box_is_redrawn_in_one_entry(index):
     (old,) = index.add(png(1), "mug", box=[0, 0, 9, 9], attributes={"a": "b"}).ids
-    index.add(png(1), "mug", box=[2, 2, 12, 12], replaces=old)
+    for box in ([2, 2, 12, 12], [0, 0, 9, 9], [2, 2, 12, 12]):
+        (old,) = index.add(png(1), "mug", box=box, replaces=old).ids
     (sample,) = index.add_samples(png(1), "mug", box=[1, 1, 8, 8]).details["ids"]
     index.add_samples(png(1), "", box=[3, 3, 8, 8], replaces=sample)
     (image,), (sample,) = index.stored(png(1)).values()

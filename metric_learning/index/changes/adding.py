@@ -130,12 +130,11 @@ class Add(Edit):
         given = [placed.get(image.row.identity) for image in self.incoming]
         counts = Counter(each.kind for each in self.plan.images if each.kind)
         counts.update(removed=removed, skipped=len(described.unreadable))
+        new = (each.image.row.identity for each in self.plan.images if each.kind == "new")
         details = {
             "counts": dict(counts),
             "ids": [row.id if row else None for row in given],
-            "new_ids": [
-                placed[x.image.row.identity].id for x in self.plan.images if x.kind == "new"
-            ],
+            "new_ids": [placed[identity].id for identity in new],
             "labels": [row.label or None if row else None for row in given],
         }
         skipped = [each.skipped for each in self.plan.images if each.skipped]
@@ -150,12 +149,7 @@ class Add(Edit):
         if self.replaces is not None:
             inherited = editing.present(tables, [self.replaces], {})[0].attributes
         return [
-            replace(
-                x,
-                row=replace(
-                    x.row, source=ids.get(x.source, 0), attributes=inherited | x.row.attributes
-                ),
-            )
+            x.with_row(source=ids.get(x.source, 0), attributes=inherited | x.row.attributes)
             for x in self._wanted
             if x.row.identity not in self._described.unreadable
         ]
@@ -170,10 +164,7 @@ class Add(Edit):
             identity, home = each.image.row.identity, "" if each.new.kept else tables.home
             row = replace(each.new, id=each.new.id or next(fresh), home=home)
             if each.needs_vector:
-                sighting, taken = described.sightings[identity]
-                row = replace(
-                    row, sighting=sighting, taken=taken, flaw=described.flaws.get(identity, "")
-                )
+                row = replace(row, **described.facts[identity])
                 vectors[row.id] = described.vectors[identity]
             if each.needs_picture:
                 tables.originals.keep(row.digest, each.image.content())
@@ -210,21 +201,16 @@ def _each_once(incoming: Sequence[ImageToAdd]) -> tuple[list[ImageToAdd], list[S
             row, later = image.row, other.row
             if (links := _links_to(row)) != _links_to(later) and other.part is image.part:
                 image = other if links > _links_to(later) else image
-            elif other.part is not image.part or not (row.label or row.source_label):
-                both = {
-                    x: getattr(row, x) | getattr(later, x)
-                    for x in ("attributes", "source_attributes")
-                }
-                label = later.source_label or row.source_label
-                image = replace(other, row=replace(later, source_label=label, **both))
-            elif (second := later.label or later.source_label) not in (
-                "",
-                first := row.label or row.source_label,
-            ):
-                reason = (
-                    f"is given as {quoted(first)} and as {quoted(second)}; only the first counts"
+            elif other.part is not image.part or not image.label:
+                image = other.with_row(
+                    source_label=later.source_label or row.source_label,
+                    attributes=row.attributes | later.attributes,
+                    source_attributes=row.source_attributes | later.source_attributes,
                 )
-                twice.append(editing.skip("twice", replace(row, label=first), reason, later))
+            elif other.label not in ("", image.label):
+                both = f"as {quoted(image.label)} and as {quoted(other.label)}"
+                reason = f"is given {both}; only the first counts"
+                twice.append(editing.skip("twice", replace(row, label=image.label), reason, later))
         wanted.append(image)
     return wanted, twice
 
@@ -240,8 +226,8 @@ def warn_after_adding(store: Store, edit: Add, added: Added) -> None:
     if not hasattr(edit, "plan"):  # a repeated request
         return
     images, naming = edit.plan.images, edit.plan.naming
-    arrivals = (x.image.row for x in images if x.kind in ("new", "relabelled", "moved"))
-    respelt = naming.spellings.keys() & {row.label or row.source_label for row in arrivals}
+    arrivals = {x.image.label for x in images if x.kind in ("new", "relabelled", "moved")}
+    respelt = naming.spellings.keys() & arrivals
     if pairs := [f"{label} -> {naming.spellings[label]}" for label in sorted(respelt)]:
         logger.warning("Labels that look the same are one label: %s.", examples(pairs))
     if naming.told_apart.intersection(added.receipt.details["new_labels"]):
@@ -250,12 +236,9 @@ def warn_after_adding(store: Store, edit: Add, added: Added) -> None:
             "%s. If they are one thing, `index rename` merges them.",
             examples(sorted(naming.told_apart, key=str.casefold), 4),
         )
-    if not edit.mode.syncing:
-        _warn_of_the_gallery(store, edit, added)
-
-
-def _warn_of_the_gallery(store: Store, edit: Add, added: Added) -> None:
-    followed = sorted(edit.plan.naming.followed.items())
+    if edit.mode.syncing:
+        return
+    followed = sorted(naming.followed.items())
     with store.reading() as tables:
         has_labels = tables.labels.any()
         folders = [os.path.join(os.path.realpath(each.path), "") for each in edit.sources]
@@ -268,7 +251,7 @@ def _warn_of_the_gallery(store: Store, edit: Add, added: Added) -> None:
             "--label brings a label back.",
             examples(retired),
         )
-    new = (each.new for each in edit.plan.images if each.kind == "new" and each.new)
+    new = (each.new for each in images if each.kind == "new" and each.new)
     if has_labels and (unlabelled := sum(row.has_file and not row.label for row in new)):
         logger.warning(
             "%s got no label, though the gallery has labels. To give them one, add them again "

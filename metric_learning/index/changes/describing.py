@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -36,9 +36,8 @@ class Descriptions:
     def __init__(self, skip_unreadable: bool, of_gallery: bool = True) -> None:
         self._skip_unreadable, self._of_gallery = skip_unreadable, of_gallery
         self.vectors: dict[str, np.ndarray] = {}
-        self.sightings: dict[str, tuple[str, str]] = {}
-        """With the time when each was taken."""
-        self.flaws: dict[str, str] = {}
+        self.facts: dict[str, dict[str, Any]] = {}
+        """The `sighting`, the time `taken` and, for the gallery, the `flaw`."""
         self.unreadable: dict[str, Skipped] = {}
         self._model: IndexModel | None = None
         self._embedder: Embedder | None = None
@@ -86,11 +85,12 @@ class Descriptions:
             found = find_sightings(watched, _earlier(store, watched) if self._of_gallery else None)
             parts.append(watched.part)
             for place, row in enumerate(image.row for image in own):
-                self.sightings[row.identity] = str(found.ids[place]), str(found.taken[place])
+                facts = {"sighting": str(found.ids[place]), "taken": str(found.taken[place])}
+                self.facts[row.identity] = facts | ({"flaw": ""} if self._of_gallery else {})
                 if place not in watched.flaws:
                     self.unreadable[row.identity] = skip("unreadable", row, "cannot be read")
                 elif (kind := watched.flaws[place]) and self._of_gallery:
-                    self.flaws[row.identity] = kind
+                    self.facts[row.identity]["flaw"] = kind
                     poor[kind].append(row.path)
         if any(image.row.identity in self.unreadable for image in images):
             parts = readable(parts, self._skip_unreadable, others_remain)
@@ -112,7 +112,7 @@ class _Watched(Images):
     @classmethod
     def of(cls, images: list[ImageToAdd]) -> "_Watched":
         rows = [image.row for image in images]
-        labels = np.array([row.label or row.source_label for row in rows], str)
+        labels = np.array([image.label for image in images], str)
         part = replace(images[0].part.take([image.index for image in images]), labels=labels)
         groups = sequences_in([row.attributes for row in rows])
         # Uploads of different photos may all be called image.jpg.

@@ -130,7 +130,8 @@ def _recorded(
     edits = tables.history.with_earlier(earlier.id) if earlier else noted
     entry = earlier or HistoryEntry(next_change(tables), now(), done.action, "", 0, done.undoes)
     summary = done.summary or wording.described(tables, edits)
-    count = entry.images + len(images) + tables.labels.redirected
+    redirected = tables.labels.redirected if details["renamed"] else 0
+    count = entry.images + max(len(images), redirected)
     tables.history.record(replace(entry, summary=summary, images=count), edits, batch)
     tables.set_state(last_change=max(entry.id, before.last_change))
     touched = tables.state.changes - before.changes + tables.samples.changed

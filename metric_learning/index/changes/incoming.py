@@ -41,6 +41,14 @@ class ImageToAdd:
     source: str = ""
     """The path of the folder or list that `sync` can follow it in."""
 
+    @property
+    def label(self) -> str:
+        """The caller's, or else its folder's or list's."""
+        return self.row.label or self.row.source_label
+
+    def with_row(self, **facts: Any) -> "ImageToAdd":
+        return replace(self, row=replace(self.row, **facts))
+
     def content(self) -> bytes:
         """The original, for the store to keep."""
         if not self.row.kept:
@@ -101,14 +109,14 @@ def images_to_add(
             sources.append(source := _source(place, label, common, reading))
         for image, own in zip(images_in(part, source), given, strict=True):
             check_label_length(own)
-            incoming.append(replace(image, row=replace(image.row, label=own)) if own else image)
+            incoming.append(image.with_row(label=own) if own else image)
     if isinstance(attributes, Sequence):
         if len(attributes) != len(incoming):
             raise InputError(
                 f"attributes: give one dict, or one for each of {len(incoming)} images."
             )
         incoming = [
-            replace(x, row=replace(x.row, attributes=x.row.attributes | checked_attributes(own)))
+            x.with_row(attributes=x.row.attributes | checked_attributes(own))
             for x, own in zip(incoming, attributes, strict=True)
         ]
     return incoming, sources
@@ -144,7 +152,7 @@ def digested(store: Store, incoming: Sequence[ImageToAdd]) -> list[ImageToAdd]:
             digest = image.row.identity.partition(":")[2].removesuffix(box_suffix(image.row.box))
         else:
             digest = pixel_digest(image.part.decode(image.index))
-        return replace(image, row=replace(image.row, stamp=stamp, digest=digest, mount=mount))
+        return image.with_row(stamp=stamp, digest=digest, mount=mount)
 
     return for_each_image(one, len(incoming), "looking for changes")
 

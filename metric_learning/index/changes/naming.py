@@ -65,7 +65,7 @@ class Naming:
     ) -> None:
         """`vacated` are names that their folders have just given up."""
         self._tables, self._labels, self._vacated = tables, tables.labels, vacated
-        names = {image.row.label or image.row.source_label for image in incoming}
+        names = {image.label for image in incoming}
         self.told_apart = _told_apart(incoming)
         self.spellings = tables.labels.look_alikes(names - self.told_apart)
         """The given names that the gallery spells in another way."""
@@ -116,6 +116,6 @@ def _follows_its_folder(row: Row) -> bool:
 def _told_apart(incoming: Sequence[ImageToAdd]) -> set[str]:
     """Labels that look the same, but stand side by side in one folder or list, as "a" and "A"."""
     alike = defaultdict(set)
-    for part, label in {(x.part, x.row.label or x.row.source_label) for x in incoming}:
+    for part, label in {(x.part, x.label) for x in incoming}:
         alike[part, folded(label)].add(label)
     return {label for labels in alike.values() if len(labels) > 1 for label in labels}

@@ -16,7 +16,7 @@ from metric_learning.messages import quoted
 from metric_learning.store.records import BY_USER, LEFT_OUT, Row
 from metric_learning.store.tables import Tables
 
-_PLACE = ("identity", "path", "stamp", "mount", "source", "box", "name")
+_PLACE = ("identity", "path", "stamp", "mount", "source", "box")
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class AddPlan:
         if target is None and present and present.identity != given.identity:
             return PlannedImage("retired", image, old, replace(present, removed=BY_USER))
         if target is None and not present:
-            return PlannedImage("retired", image, skipped=self._retired(given))
+            return _retired(image)
         target = target or Target(base.label, base.label_id)
         attributes, said = self._attributes_of_file(given, base)
         new = replace(
@@ -128,6 +128,7 @@ class AddPlan:
             source_label=given.source_label or base.source_label,
             source_attributes=said,
             digest=given.digest,
+            name=given.name or base.name,
             removed="",
         )
         new = with_attributes(new, attributes)
@@ -178,15 +179,14 @@ class AddPlan:
     def _of_upload(self, image: ImageToAdd, old: Row | None) -> PlannedImage:
         """Only `move` changes the label or an attribute that a held photo has."""
         given, move, naming = image.row, self._mode.move, self.naming
-        name = given.label or given.source_label
-        attributes = given.source_attributes | given.attributes
+        name, attributes = image.label, given.source_attributes | given.attributes
         if old and old.removed == BY_USER and not move:
             reason = "was deleted, and is still in the trash"
             return PlannedImage("skipped", image, old, None, skip("deleted", old, reason, given))
         target = naming.literal(name) if move else naming.of_class(0, name, self._mode.as_folder)
         present = old if old and not old.removed else None
         if target is None and not present:
-            return PlannedImage("retired", image, skipped=self._retired(given))
+            return _retired(image)
         base = old or Row(0, given.identity, given.path, box=given.box, name=given.name)
         if not (present and present.has_file):
             base = replace(base, identity=given.identity, digest=given.digest, kept=True, stamp="")
@@ -205,9 +205,10 @@ class AddPlan:
         new = with_attributes(base, merged_attributes(base.attributes, attributes))
         return PlannedImage(_kind(present, new), image, old, new, skipped)
 
-    def _retired(self, given: Row) -> Skipped:
-        label = given.label or given.source_label
-        return skip("retired", given, f"stays out, because {quoted(label)} was retired")
+
+def _retired(image: ImageToAdd) -> PlannedImage:
+    reason = f"stays out, because {quoted(image.label)} was retired"
+    return PlannedImage("retired", image, skipped=skip("retired", image.row, reason))
 
 
 def _held(row: Row, wanted: str, given: Row | None = None) -> Skipped:

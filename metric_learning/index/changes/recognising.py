@@ -10,12 +10,10 @@ from metric_learning.store.disk import is_gone, is_replaced
 from metric_learning.store.records import LEFT_OUT, Row
 from metric_learning.store.tables import Tables
 
-_RETOUCHED = 0.95
-"""The least cosine of a photo and its retouched self."""
-_CLEAR_LEAD = 2
-"""How many times farther every other image must lie, in cosine distance."""
-_LEAST_OVERLAP = 0.3
-"""The intersection over union of a box and its correction."""
+_RETOUCHED = 0.95  # the least cosine of a photo and its retouched self
+_RETOUCHED_AND_CLEAR = 0.9  # the same, where it has a clear lead
+_CLEAR_LEAD = 2  # times farther, in cosine distance, that every other image lies
+_LEAST_OVERLAP = 0.3  # intersection over union, of a box and its correction
 
 
 class Recognition:
@@ -82,7 +80,7 @@ class Recognition:
             zip(arrivals, *found, strict=True), key=lambda x: -x[2][0]
         ):
             is_clear = len(ids) < 2 or 1 - scores[1] > _CLEAR_LEAD * abs(1 - scores[0])
-            if not ((id := int(ids[0])) in lost and scores[0] >= _RETOUCHED and is_clear):
+            if not ((id := int(ids[0])) in lost and scores[0] >= _RETOUCHED_AND_CLEAR and is_clear):
                 continue
             if (row := self._tables.images.by_id([id])[id]).box == given.box:
                 lost.remove(id)

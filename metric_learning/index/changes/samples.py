@@ -44,7 +44,7 @@ class AddSamples(Edit):
     """What is done before, in the same entry."""
 
     def __repr__(self) -> str:
-        return repr(([(x.row.identity, _label(x)) for x in self.incoming], self.first))
+        return repr(([(x.row.identity, x.label) for x in self.incoming], self.first))
 
     def prepare(self, store: Store, model: IndexModel) -> None:
         wanted = {(x.row.digest, str(x.row.box)): x for x in digested(store, self.incoming)}
@@ -68,35 +68,32 @@ class AddSamples(Edit):
     def _as_samples(self, tables: Tables, images: list[ImageToAdd]) -> list[SampleQuery]:
         found = tables.samples.by_digest(image.row.digest for image in images)
         held = {(sample.digest, str(sample.box)): sample for sample in found}
-        names = current_spellings(tables, set(map(_label, images)))
+        names = current_spellings(tables, {image.label for image in images})
         in_gallery, samples = tables.labels.sizes(names.values()).keys() - {""}, []
         for image in images:
-            row, label = image.row, names[_label(image)]
+            row, label = image.row, names[image.label]
             old, absent = held.get((row.digest, str(row.box))), label not in in_gallery
             if old is None:
                 tables.set_state(last_sample=tables.state.last_sample + 1)
                 old = SampleQuery(tables.state.last_sample, row.digest, label, row.path, row.box)
-            elif (
-                tables.samples.is_in_use(old) and old.label == label and not (absent or old.absent)
-            ):
+            elif tables.samples.is_in_use(old) and old.label == label and not absent | old.absent:
                 samples.append(old)
                 continue
-            sighting, taken = self._described.sightings[row.identity]
-            said = {"last_image": tables.state.last_id, "absent": absent}
-            facts = {"label": label, "label_id": 0, "sighting": sighting, "taken": taken}
-            samples.append(replace(old, removed_at=None, **said, **facts))  # type: ignore[arg-type]
+            said = replace(old, label=label, label_id=0, last_image=tables.state.last_id)
+            facts = self._described.facts[row.identity]
+            samples.append(replace(said, absent=absent, removed_at=None, **facts))
         return samples
 
 
 def require_fitting_labels(
     tables: Tables, incoming: Sequence[ImageToAdd], all_unknown: bool
 ) -> None:
-    if unlabelled := [image.row.path for image in incoming if not _label(image)]:
+    if unlabelled := [image.row.path for image in incoming if not image.label]:
         raise InputError(
             f"sample queries need labels, and {examples(unlabelled)} came without. Give class "
             "folders, a list or a table. Any label that the gallery lacks marks an unknown query."
         )
-    names = sorted(set(current_spellings(tables, set(map(_label, incoming))).values()))
+    names = sorted(set(current_spellings(tables, {image.label for image in incoming}).values()))
     known = sorted(tables.labels.sizes(names))
     if all_unknown and known:
         raise InputError(f"--all_unknown: the gallery has {examples(known)}. Leave the option out.")
@@ -107,7 +104,3 @@ def require_fitting_labels(
             f"{examples(names)}, and the gallery has {own}. Give them the gallery's names.",
             "If they all show things that it lacks, say so with --all_unknown.",
         )
-
-
-def _label(image: ImageToAdd) -> str:
-    return image.row.label or image.row.source_label

@@ -12,7 +12,7 @@ from metric_learning.index.changes.history import PURGE, Done, Edit, Skipped, Un
 from metric_learning.index.changes.identities import follow_undone
 from metric_learning.index.changes.rebuilding import NewVectors, embed_trash
 from metric_learning.index.model import IndexModel
-from metric_learning.messages import quoted
+from metric_learning.messages import counted, quoted
 from metric_learning.store import history
 from metric_learning.store.base import Store
 from metric_learning.store.history import EditedValue, HistoryEntry
@@ -85,18 +85,17 @@ def reverse(tables: Tables, edits: list[EditedValue], is_rename: bool = False) -
             return [Skipped(_SINCE, "The pair was decided again since.")]
         if follow_undone(tables, decision):
             return []
-    labels = by_kind.pop(history.LABEL, [])
-    skipped = _reverse_renames(tables, [x for x in labels if RETIRED not in x[2:]], is_rename)
-    skipped += _reverse_images(tables, by_kind.pop(history.IMAGE, []))
-    for (
-        edit
-    ) in labels:  # a retired label has come back with its images, and one that had goes again
-        id = int(edit.subject)
-        is_empty = not any(
-            x.images for x in tables.labels.family([id]) if edit.after == CURRENT or x.id == id
-        )
-        if edit.before == RETIRED and tables.labels.get(id).successor == edit.after and is_empty:
-            tables.labels.redirect({id: RETIRED})
+    labels, images = by_kind.pop(history.LABEL, []), by_kind.pop(history.IMAGE, [])
+    # New images go first, or they would hold on to the names that their labels give back.
+    skipped = _reverse_images(tables, [edit for edit in images if edit.before is None])
+    skipped += _reverse_renames(tables, [x for x in labels if RETIRED not in x[2:]], is_rename)
+    skipped += _reverse_images(tables, [edit for edit in images if edit.before])
+    if on_disk := sum(bool(x.before) and _picture(x.before) != _picture(x.after) for x in images):
+        reason = f"An undo leaves files alone, and so those of {counted(on_disk, 'image')}."
+        skipped.append(Skipped(_SINCE, reason))
+    for edit in labels:  # a retired label comes back with its images, and goes again without them
+        if edit.before == RETIRED and _is_left_empty(tables, int(edit.subject), edit.after):
+            tables.labels.redirect({int(edit.subject): RETIRED})
     for kind, own in by_kind.items():
         reasons = [_REVERSERS[kind](tables, edit) for edit in own]
         skipped += [Skipped(_SINCE, reason) for reason in reasons if reason]
@@ -173,8 +172,6 @@ def _reversed_image(tables: Tables, row: Row, edit: EditedValue) -> tuple[Row, s
         row, reason = replace(row, removed=""), "" if row.removed else "was restored since"
     elif row.removed and not after["removed"]:
         return row, "was deleted since"
-    if not row.removed and after.keys() & {"path", "digest", "box"}:
-        reason = "was moved or changed on the disk, and an undo leaves files alone"
     if before["label"] != after["label"]:
         if before["label"] and not labels.name(before["label"]):
             reason = "had a label that was erased since"
@@ -190,6 +187,15 @@ def _reversed_image(tables: Tables, row: Row, edit: EditedValue) -> tuple[Row, s
         elif attributes.get(key) != old.get(key) != new.get(key):
             reason = f"had its attribute {quoted(key)} edited since"
     return with_attributes(row, {k: x for k, x in attributes.items() if x is not None}), reason
+
+
+def _is_left_empty(tables: Tables, id: int, successor: int) -> bool:
+    own = [label for label in tables.labels.family([id]) if id in (label.id, label.root)]
+    return tables.labels.get(id).successor == successor and not any(x.images for x in own)
+
+
+def _picture(facts: dict) -> list:
+    return [facts.get(name) for name in ("path", "digest", "box")]
 
 
 def _with_label(tables: Tables, row: Row, facts: dict) -> Row:
