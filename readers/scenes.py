@@ -117,8 +117,8 @@ def cell_targets(boxes: np.ndarray, crowds: np.ndarray, rows: int, columns: int)
         wins = ((offsets < 0.5).all(axis=1) | (bell == 1)) & (bell > targets[:, 4])
         targets[wins, :4], targets[wins, 4], owners[wins] = box, bell[wins], number
     targets[:, 5] = targets[:, 4] / np.bincount(owners, targets[:, 4])[owners].clip(1e-6)
-    in_crowd = ((centres[:, None] > crowds[:, :2]) & (centres[:, None] < crowds[:, 2:])).all(axis=2)
-    targets[in_crowd.any(axis=1) & (owners == len(boxes)), 4] = -1
+    is_inside = (centres[:, None] > crowds[:, :2]) & (centres[:, None] < crowds[:, 2:])
+    targets[np.any(is_inside.all(axis=2), axis=1) & (owners == len(boxes)), 4] = -1
     return targets
 
 

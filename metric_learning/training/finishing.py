@@ -109,8 +109,10 @@ class Finishing:
         count = int(np.clip(trained // TRAINED_PER_WHITENED, least, MOST_WHITENED))
         count = MOST_WHITENED if self._trainer.views.are_plain else count
         sample = sample_with_positives(self._classes, count, np.random.default_rng(config.seed))
+        if not len(sample):  # no class has two images
+            return {}
         # In the same batches as for the blend, whose frozen outputs are kept.
         parts = [self._scored, np.setdiff1d(sample, self._scored)]
-        vectors = np.concatenate([self._embed(blend, rows) for rows in parts if len(rows)] or [[]])
+        vectors = np.concatenate([self._embed(blend, rows) for rows in parts if len(rows)])
         fitted = fit_whitening(vectors, self._classes[np.concatenate(parts)], config.whitening)
         return {"whitening.mean": fitted.mean, "whitening.matrix": fitted.matrix} if fitted else {}
