@@ -70,7 +70,9 @@ def verified(data: Data, skip_unreadable: bool) -> Data:
             fix += "\nPaths are relative to the list's folder; --image_root sets another, "
             fix += "in which paths from another machine are also sought."
         cause = f"{counted(len(bad), 'image')} cannot be read:\n{_listing(bad)}"
-        raise InputError(cause, advice=f"\n{fix}")
+        refusal = InputError(cause, advice=f"\n{fix}")
+        refusal.code = UnreadableImage.code
+        raise refusal
     logging.getLogger(__name__).warning(
         "Skipped %s:\n%s", counted(len(bad), "unreadable image"), _listing(bad)
     )
