@@ -236,3 +236,10 @@ def test_a_guessed_model_stays_until_a_rebuild(two_backbones, photos, location):
     two_backbones.clear()
     output_of("index", "rebuild", "--index", location)
     assert (len(two_backbones), Index(location).info()["advice"]) == (2, None)
+
+
+def test_naming_its_model_again_keeps_the_stored_resize_mode(photos, tmp_path):
+    words = "index", "add", "--index", tmp_path / "index", "--model=Conv4", "--image_shape=3,16,16"
+    output_of(*words, "--resize_mode=crop", photos / "class 0")
+    assert "6 new" in output_of(*words, photos / "class 1")
+    assert "index rebuild" in refusal(*words, "--resize_mode=stretch", photos / "class 2")
