@@ -71,7 +71,7 @@ def fill(place, vectors, labels):
 
 def measure(place, count, folder):
     model = Embedder.load(model="Conv4", image_shape="3,16,16", embedding_size=WIDTH)
-    pictures = iter(np.random.default_rng(0).integers(256, size=(200, 16, 16, 3), dtype=np.uint8))
+    pictures = iter(np.random.default_rng(0).integers(256, size=(200, 32, 32, 3), dtype=np.uint8))
     vectors, labels = synthetic(count)
     Index(place, model).add(next(pictures), "first")
     fill(place, vectors, labels)

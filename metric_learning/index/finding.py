@@ -42,8 +42,7 @@ def search_things(
             continue
         picture, boxes, results = photo.open(0), found.boxes.tolist(), []  # decoded only once
         for some in batches(boxes, _CUT_AT_ONCE):
-            # As arrays, which carry no EXIF turn to be applied a second time.
-            results += search([HeldImages.of(np.asarray(picture.crop(box)) for box in some)])
+            results += search([HeldImages.of(map(picture.crop, some))])
         confidences = np.array([result.confidence for result in results])
         is_thing = (found.scores >= finder.threshold) | [is_strict and x.matched for x in results]
         merits = np.where(is_thing, found.scores * (1 + confidences), 0)
