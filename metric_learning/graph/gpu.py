@@ -13,8 +13,8 @@ from metric_learning.kernels.layers import BatchNorm, Conv, MaxPool
 from metric_learning.kernels.stock import Operators
 
 _LEAST_CAPABILITY = {"fp16": 7, "bf16": 8}
-_TO_FIRST = [0, 3, 1, 2]
-_TO_LAST = [0, 2, 3, 1]
+TO_FIRST = [0, 3, 1, 2]
+TO_LAST = [0, 2, 3, 1]
 """The permutations that move the channels' axis."""
 
 
@@ -43,7 +43,8 @@ class HalfOperators(Operators):
 
 
 class ChannelsFirstOperators(Operators):
-    """In fp32, Paddle's cuDNN kernels transpose a channels-last map at every convolution.
+    """In fp32, Paddle's cuDNN kernels transpose a channels-last map at every convolution, and
+    paddle2onnx takes none.
 
     Here the blocks still take and give channels-last maps, but work channels-first, and the two
     transposes between one block and the next cancel.
@@ -69,12 +70,12 @@ class ChannelsFirstOperators(Operators):
         )
         if residual is not None:
             y = y + self._channels_first(residual)
-        return (functional.relu(y) if relu else y).transpose(_TO_LAST)
+        return (functional.relu(y) if relu else y).transpose(TO_LAST)
 
     def pooled_block(self, x: Value, conv: Conv, norm: BatchNorm, pool: MaxPool) -> Value:
         y = self._channels_first(self.conv_block(x, conv, norm))
         y = functional.max_pool2d(y, pool.size, 2, pool.padding, ceil_mode=pool.size == 2)
-        return y.transpose(_TO_LAST)
+        return y.transpose(TO_LAST)
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
@@ -87,8 +88,8 @@ class ChannelsFirstOperators(Operators):
 
     def _channels_first(self, x: Value) -> Value:
         maker = x.get_defining_op()
-        if maker.name() != "pd_op.transpose" or maker.attrs()["perm"] != _TO_LAST:
-            return x.transpose(_TO_FIRST)
+        if maker.name() != "pd_op.transpose" or maker.attrs()["perm"] != TO_LAST:
+            return x.transpose(TO_FIRST)
         self._cancelled[maker.id()] = maker
         source = maker.operand_source(0)
         source.stop_gradient = x.stop_gradient

@@ -10,7 +10,7 @@ CHECKED_IMAGES = 24
 """A few seconds of the costliest default model."""
 LEAST_CHECKED_IMAGES = 4
 """Fewer do not show how far apart the user's photos lie."""
-MOST_ERROR = 0.25
+MOST_ERROR = 0.1
 """As a share of the distance between neighbours. Noise of this size costs recall@1 about 0.005."""
 
 
@@ -34,5 +34,5 @@ def relative_error(exact: np.ndarray, rounded: np.ndarray) -> float:
     distances = np.linalg.norm(exact[:, None] - exact, axis=2)
     distances[distances == 0] = np.inf  # an image itself, and its copies
     spacing = np.median(distances.min(axis=1))
-    error = np.sqrt(np.square(exact - rounded).sum(axis=1).mean())
+    error = np.linalg.norm(exact - rounded, axis=1).mean()
     return float(error / spacing) if np.isfinite(spacing) else np.inf

@@ -95,13 +95,6 @@ class TransformerOperators:
         """residual + scale * linear(x)."""
         return residual + (linear(x) if scale is None else scale * linear(x))
 
-    def normed_projections(
-        self, x: Value, norm: LayerNorm, linears: Sequence[Linear], forks: bool = True
-    ) -> tuple[list[Value], Value]:
-        """Layers of layer_norm(x); and, if it `forks`, the x for `add_branch`."""
-        normed, x = self.start_branch(x, norm) if forks else (self.layer_norm(x, norm), x)
-        return self.projections(normed, linears), x
-
     def add_perceptron(
         self,
         x: Value,

@@ -70,21 +70,21 @@ class Block(Layer):
             layers = self.norm1, *inputs, dense, self.norm2, *linears
             if (y := pieces.whole_block(x, layers, scales, self.tanh_gelu)) is not None:
                 return y
-            projected, x = pieces.normed_projections(x, self.norm1, inputs)
-        else:
-            others, _ = pieces.normed_projections(x, self.norm1, inputs[1:], forks=False)
-            x = x[:, :1] if self.kept == 1 else self._most_attended(x, inputs[0], others[0])
-            queries, x = pieces.normed_projections(x, self.norm1, inputs[:1])
-            projected = [*queries, *others]
+            of_all = []
+        else:  # every token gives a key and a value, and only those that go on a query
+            of_all = pieces.projections(pieces.layer_norm(x, self.norm1), inputs[1:])
+            x = x[:, :1] if self.kept == 1 else self._most_attended(x, inputs[0], of_all[0])
+            inputs = inputs[:1]
+        normed, x = pieces.start_branch(x, self.norm1)
+        projected = *pieces.projections(normed, inputs), *of_all
         x = pieces.add_branch(x, scales[0], pieces.attention(*projected), dense)
         return pieces.add_perceptron(x, self.norm2, linears, scales[1], self.tanh_gelu)
 
     def _most_attended(self, x: Value, query: Linear, keys: Value) -> Value:
         """By the class token's attention, summed over the heads."""
         assert self.kept is not None
-        (class_query,), _ = self.pieces.normed_projections(
-            x[:, :1], self.norm1, [query], forks=False
-        )
+        class_token = self.pieces.layer_norm(x[:, :1], self.norm1)
+        (class_query,) = self.pieces.projections(class_token, [query])
         _, tokens, width = x.shape
         by_head = [-1, tokens, width // HEAD_WIDTH, HEAD_WIDTH]
         products = (keys.astype("float32") * class_query.astype("float32")).reshape(by_head)

@@ -9,7 +9,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from metric_learning import Embedder, Index, RunError
-from metric_learning.inference import export_graph
+from metric_learning.graph import gpu
 from metric_learning.models.table import MODELS
 from tests.commands import output_of, refusal, run_command
 from tests.models.small_transformers import shrunk
@@ -49,7 +49,7 @@ def test_the_threshold_of_a_model_alone_comes_with_a_warning(run, tmp_path):
 def test_a_wrong_export_is_caught_and_the_earlier_one_stays(embedder, tmp_path, monkeypatch):
     embedder.export(tmp_path / "out")
     before = {file: file.read_bytes() for file in (tmp_path / "out").iterdir()}
-    monkeypatch.setattr(export_graph, "_TO_FIRST", [0, 3, 2, 1])
+    monkeypatch.setattr(gpu, "TO_FIRST", [0, 3, 2, 1])
     with pytest.raises(RunError, match="not kept"):
         embedder.export(tmp_path / "out")
     assert {file: file.read_bytes() for file in tmp_path.glob("*/*")} == before
