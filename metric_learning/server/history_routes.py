@@ -32,7 +32,7 @@ def history_routes(index: Index) -> APIRouter:
         return Json(index.undo(id, key=idempotency_key).as_dict())
 
     @routes.get("/v1/trash")
-    def list_trash(page: Annotated[schema.TrashFilter, Query()]) -> Json:
+    def list_trash(page: Annotated[schema.Paging, Query()]) -> Json:
         """The removed images, newest first."""
         return Json(index.trash(**page.model_dump()))
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, UploadFile
@@ -38,9 +37,11 @@ def edges_in(text: str) -> list[int]:
     return [int(float(edge)) for edge in edges]
 
 
-def _parsed_by(parse: Callable[[Any], object]) -> AfterValidator:
-    """A form has only text. It is checked here, and stays text."""
-    return AfterValidator(lambda given: (parse(given), given)[1])
+def filters_in(texts: list[str]) -> list[str] | dict[str, Any]:
+    """The index reads KEY=VALUE and its like. Each pair of a JSON object must hold too."""
+    objects = [text for text in texts if text.lstrip().startswith("{")]
+    pairs, rest = pairs_in(objects), [text for text in texts if text not in objects]
+    return [*rest, *(f"{key}={value}" for key, value in pairs.items())] if rest else pairs
 
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
@@ -48,8 +49,8 @@ Count = Annotated[int, Field(ge=0, lt=2**31)]
 PageSize = Annotated[int, Field(ge=1, le=10_000)]
 LabelText = Annotated[str, Field(max_length=1000)]
 Reviewer = Annotated[str, Field(max_length=200)]
-PairTexts = Annotated[list[str], _parsed_by(pairs_in)]
-BoxText = Annotated[str, _parsed_by(edges_in)]
+Filters = Annotated[list[str], AfterValidator(filters_in)]
+BoxText = Annotated[str, AfterValidator(edges_in)]
 IdempotencyKey = Annotated[
     str | None,
     Header(max_length=200, description="The same request with the same key takes effect once."),
@@ -61,7 +62,18 @@ class Fields(Options):
     model_config = ConfigDict(defer_build=False)
 
 
-class SearchFields(Fields):
+class ImageForm(Fields):
+    """Any field but the files may come in the URL instead."""
+
+    image: list[UploadFile]
+
+    def given(self) -> dict[str, Any]:
+        """As `Index` takes them. One that is absent stays so, and the index's own choice holds."""
+        return {name: x for name, x in self if name != "image" and x not in (None, [], {})}
+
+
+class SearchForm(ImageForm):
+    image: list[UploadFile] = Field([])
     top_k: Annotated[int, Field(ge=1, le=1000)] | None = None
     """Gallery images to give for each query. Left out: 5."""
     false_match_rate: Rate | None = None
@@ -70,7 +82,7 @@ class SearchFields(Fields):
     """The least cosine similarity of a match, in place of the calibrated decision."""
     closed_set: bool | None = None
     """True: the first candidate is always a match. Left out: as the index was calibrated."""
-    where: list[str] = Field([])
+    where: Filters = Field([])
     """Filters on attributes, such as KEY=VALUE, KEY!=VALUE or KEY<=50; or a JSON object."""
     box: list[BoxText] = Field([])
     """left,top,right,bottom, in pixels of the upright image. Each box gets an answer."""
@@ -88,32 +100,32 @@ class SearchFields(Fields):
     """In place of an upload: a description in words."""
 
 
-class BoxField(Fields):
+class BoxForm(ImageForm):
     box: BoxText | None = None
     """left,top,right,bottom, in pixels of the upright image."""
 
 
-class PointFields(BoxField):
-    id: Id | None = None
-    """The gallery image to compare with. Required, in the form or in the URL."""
+class PointForm(BoxForm):
+    id: Id
+    """The gallery image to compare with."""
 
 
-class FilingFields(BoxField):
+class FilingForm(BoxForm):
     replaces: Id | None = None
     """The id of what was stored of this photo with another box. It goes, in the same change."""
 
 
-class SampleFields(FilingFields):
+class SampleForm(FilingForm):
     label: LabelText | None = None
     """What the photos show. Empty, or a label that the gallery lacks: an unknown thing."""
 
 
-class AddFields(FilingFields):
+class AddForm(FilingForm):
     label: LabelText | None = None
     """Left out: the images have no label."""
     label_exists: bool | None = None
     """True: refuse with 409 if the gallery no longer has this label."""
-    attributes: PairTexts = Field([])
+    attributes: Annotated[list[str], AfterValidator(pairs_in)] = Field([])
     """KEY=VALUE, repeated, or a JSON object."""
     move: bool | None = None
     """True: a photo that the gallery holds under another label, or has deleted, is filed anyway."""
@@ -121,34 +133,14 @@ class AddFields(FilingFields):
     """Any name. The requests that share it make one entry of the history."""
 
 
-class EmbedForm(Fields):
-    image: list[UploadFile]
-
-
-class SearchForm(SearchFields):
-    image: list[UploadFile] = Field([])
-
-
 class TableForm(Fields):
     table: UploadFile
-
-
-class AddForm(EmbedForm, AddFields):
-    pass
-
-
-class PointForm(EmbedForm, PointFields):
-    pass
-
-
-class SampleForm(EmbedForm, SampleFields):
-    pass
 
 
 class ImageFilter(Fields):
     label: str | None = None
     """Left out: all images. Empty: those without a label."""
-    where: list[str] = Field([])
+    where: Filters = Field([])
     """Filters, as for a search."""
     after: Id = 0
     """The last id of the page before."""
@@ -167,13 +159,10 @@ class LabelFilter(Fields):
 
 
 class Paging(Fields):
+    containing: str = ""
+    """A part of a file's name or of a label."""
     offset: Count = 0
     limit: PageSize = 100
-
-
-class TrashFilter(Paging):
-    containing: str = ""
-    """A part of the file's name or of the label."""
 
 
 class HistoryFilter(Fields):

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Form, Query, Response
+from fastapi import APIRouter, Depends, Form, Response
 from starlette.exceptions import HTTPException
 
 from metric_learning.config.server import Limits
@@ -14,15 +14,9 @@ from metric_learning.server.gallery_routes import known_ids
 from metric_learning.server.metrics import Metrics
 from metric_learning.server.queues import turn
 from metric_learning.server.responses import HOW_TO_UPLOAD, Json, jpeg
-from metric_learning.server.uploads import (
-    MOST_BOXES,
-    FormRoute,
-    Uploads,
-    given_fields,
-    rows_of_table,
-)
+from metric_learning.server.uploads import MOST_BOXES, FormRoute, Uploads, rows_of_table
 
-_MULTIPART = "multipart/form-data"
+_FORM = Form(media_type="multipart/form-data")
 _PREVIEW_SIDE = 2048
 
 
@@ -31,12 +25,9 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
     uploads = Uploads(limits)
 
     @routes.post("/v1/search", response_model=list[schema.AnswerReply])
-    def search(
-        form: Annotated[schema.SearchForm, Form(media_type=_MULTIPART)],
-        in_url: Annotated[schema.SearchFields, Query()],
-    ) -> Json:
+    def search(form: Annotated[schema.SearchForm, _FORM]) -> Json:
         """An answer for each image, box or thing found, as `search --json` prints it."""
-        fields = given_fields(form, in_url)
+        fields = form.given()
         if len(form.image) * len(fields.get("box", ())) > MOST_BOXES:
             raise HTTPException(413, f"The request has more than the limit of {MOST_BOXES} boxes.")
         if not (form.image or fields.keys() & {"like", "text"}):
@@ -48,28 +39,19 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
         return Json([result.as_dict() for result in results])
 
     @routes.post("/v1/matched_points", response_model=schema.PointReply)
-    def matched_points(
-        form: Annotated[schema.PointForm, Form(media_type=_MULTIPART)],
-        in_url: Annotated[schema.PointFields, Query()],
-    ) -> Json:
+    def matched_points(form: Annotated[schema.PointForm, _FORM]) -> Json:
         """The points that one photo has in common with a gallery image, pair by pair."""
-        fields = given_fields(form, in_url)
-        if "id" not in fields:
-            raise InputError("id is missing. Give that of the gallery image to compare with.")
         with uploads.images(form.image) as images, known_ids():
-            return Json(index.matched_points(_only(images), **fields))
+            return Json(index.matched_points(_only(images), **form.given()))
 
     @routes.post("/v1/embed", response_model=schema.EmbedReply)
-    def embed(
-        form: Annotated[schema.EmbedForm, Form(media_type=_MULTIPART)],
-        in_url: Annotated[schema.Fields, Query()],  # which refuses any
-    ) -> Json:
+    def embed(form: Annotated[schema.ImageForm, _FORM]) -> Json:
         """A unit vector for each image."""
         with uploads.images(form.image) as images:
             return Json({"embeddings": index.embed(images).tolist()})
 
     @routes.post("/v1/stored")
-    def stored(form: Annotated[schema.EmbedForm, Form(media_type=_MULTIPART)]) -> Json:
+    def stored(form: Annotated[schema.ImageForm, _FORM]) -> Json:
         """For each photo, the `images` and `samples` that the index holds of this very file."""
         with uploads.images(form.image) as images:
             found = [index.stored(content) for _, content in images]
@@ -77,12 +59,10 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
 
     @routes.post("/v1/images", status_code=201, response_model=schema.AddReply)
     def add_images(
-        form: Annotated[schema.AddForm, Form(media_type=_MULTIPART)],
-        in_url: Annotated[schema.AddFields, Query()],
-        idempotency_key: schema.IdempotencyKey = None,
+        form: Annotated[schema.AddForm, _FORM], idempotency_key: schema.IdempotencyKey = None
     ) -> Json:
         """Adds all the images or none, and answers once they are durable."""
-        fields = given_fields(form, in_url)
+        fields = form.given()
         label = fields.pop("label", None) or None
         with uploads.images(form.image) as images, known_ids():
             added = index.add(images, label, match_files=True, key=idempotency_key, **fields)
@@ -90,19 +70,17 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
 
     @routes.post("/v1/samples", status_code=201, response_model=schema.ChangeReply)
     def add_samples(
-        form: Annotated[schema.SampleForm, Form(media_type=_MULTIPART)],
-        in_url: Annotated[schema.SampleFields, Query()],
-        idempotency_key: schema.IdempotencyKey = None,
+        form: Annotated[schema.SampleForm, _FORM], idempotency_key: schema.IdempotencyKey = None
     ) -> Json:
         """Keeps photos as sample queries, which calibrate the answers but never give one."""
-        fields = given_fields(form, in_url)
+        fields = form.given()
         label = fields.pop("label", "")
         with uploads.images(form.image) as images, known_ids():
             receipt = index.add_samples(images, label, key=idempotency_key, **fields)
         return Json(receipt.as_dict(), 201)
 
     @routes.post("/page/preview", include_in_schema=False)
-    def preview(form: Annotated[schema.EmbedForm, Form(media_type=_MULTIPART)]) -> Response:
+    def preview(form: Annotated[schema.ImageForm, _FORM]) -> Response:
         """The photo as the model sees it. Browsers turn some formats otherwise, or lack them."""
         with uploads.images(form.image) as images:
             name, content = _only(images)
@@ -112,7 +90,7 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
         return jpeg(picture, {"Upright-Size": f"{width},{height}"})
 
     @routes.post("/page/table", include_in_schema=False)
-    def table(form: Annotated[schema.TableForm, Form(media_type=_MULTIPART)]) -> Json:
+    def table(form: Annotated[schema.TableForm, _FORM]) -> Json:
         return Json(rows_of_table(form.table.file.read()))
 
     return routes

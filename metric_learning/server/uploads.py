@@ -11,17 +11,17 @@ from fastapi import Request, Response, UploadFile
 from fastapi.routing import APIRoute
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 
 from metric_learning.config.server import Limits
 from metric_learning.errors import InputError
 from metric_learning.index.dump import own_facts
 from metric_learning.readers.cells import BOX_COLUMNS, attribute_key, unguarded, value
 from metric_learning.readers.decode import TOO_LARGE, UnreadableImage, pixel_size
-from metric_learning.server.schema import Fields, edges_in, pairs_in
+from metric_learning.server.schema import edges_in
 
 MOST_BOXES = 1000
 _MOST_FIELDS = 2 * MOST_BOXES  # leaves room for attributes, filters and options
+_REPEATABLE = {"image", "where", "attributes"}  # of any other, FastAPI would take the last value
 _LARGE_PIXELS = 25_000_000
 
 
@@ -53,66 +53,28 @@ class Uploads:
         raise HTTPException(413, f'"{name}" has more than the limit of {limit:g} million pixels.')
 
 
-class FormRoute(APIRoute):
-    """Reads the form before FastAPI does, whose own limit is 1,000 fields."""
+class _FormRequest(Request):
+    """Its form holds the URL's fields too, and may have more than Starlette's 1,000."""
 
+    async def form(self, **_: Any) -> FormData:  # type: ignore[override]
+        form = await super().form(max_fields=_MOST_FIELDS)
+        fields, seen = [*self.query_params.multi_items(), *form.multi_items()], dict[str, object]()
+        repeatable = _REPEATABLE | {"box"} if self.scope["path"] == "/v1/search" else _REPEATABLE
+        for name, text in fields:
+            if name not in repeatable and seen.setdefault(name, text) != text:
+                await form.close()
+                raise HTTPException(400, f"{name} has two values. Give one, for all the images.")
+        return FormData(fields)
+
+
+class FormRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
-        async def read_and_handle(request: Request) -> Response:
-            try:
-                form = await request.form(max_fields=_MOST_FIELDS)
-            except (ValueError, ClientDisconnect):
-                raise InputError("The body is not a whole multipart form.") from None
-            try:
-                _refuse_two_values(request, form)
-                return await handle(request)
-            finally:
-                await form.close()
+        async def with_own_form(request: Request) -> Response:
+            return await handle(_FormRequest(request.scope, request.receive))
 
-        return read_and_handle
-
-
-def _refuse_two_values(request: Request, form: FormData) -> None:
-    """Of two values for one field, FastAPI would take the last."""
-    seen: dict[str, object] = {}
-    repeatable = {
-        "image",
-        "where",
-        "attributes",
-        *(["box"] if request.scope["path"] == "/v1/search" else []),
-    }
-    for name, text in (*request.query_params.multi_items(), *form.multi_items()):
-        if name not in repeatable and seen.setdefault(name, text) != text:
-            raise InputError(f"{name} has two values. Give one, for all the images.")
-
-
-def given_fields(in_form: Fields, in_url: Fields) -> dict[str, Any]:
-    """As `Index` takes them. One that is absent stays so, and the index's own choice holds."""
-    given: dict[str, Any] = {}
-    for name, first in in_url:
-        second = getattr(in_form, name)
-        both = first + second if isinstance(first, list) else second if first is None else first
-        try:
-            if both not in (None, []):
-                given[name] = _PARSERS[name](both) if name in _PARSERS else both
-        except ValueError as error:
-            raise InputError(f"{name}: {error}.") from None
-    return given
-
-
-def _filters_in(texts: list[str]) -> list[str] | dict[str, Any]:
-    """The index reads KEY=VALUE and its like. Each pair of a JSON object must hold too."""
-    objects = [text for text in texts if text.lstrip().startswith("{")]
-    pairs, rest = pairs_in(objects), [text for text in texts if text not in objects]
-    return [*rest, *(f"{key}={x}" for key, x in pairs.items())] if rest else pairs
-
-
-_PARSERS: dict[str, Callable[[Any], Any]] = {
-    "attributes": pairs_in,
-    "where": _filters_in,
-    "box": lambda given: edges_in(given) if isinstance(given, str) else list(map(edges_in, given)),
-}
+        return with_own_form
 
 
 def rows_of_table(content: bytes) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ import { counted, fill } from "./dom.js";
 import { gallerySection } from "./gallery.js";
 import { historySection, trashSection } from "./history.js";
 import { labelSection } from "./label.js";
-import { currentPlace } from "./links.js";
+import { currentPlace, linkTo } from "./links.js";
 import { showError, pressShown } from "./notices.js";
 import { reviewSection } from "./review.js";
 import { askAbout, searchSection } from "./search.js";
@@ -29,6 +29,7 @@ const SECTIONS_KEPT = 20; // so that Back finds each as it was left
 const main = document.querySelector("main");
 const visited = new Map();
 let section = null;
+let lastQuestion = "#search";
 let isStale = false;
 
 function sectionAt(name, query) {
@@ -52,8 +53,9 @@ function navigate() {
     });
   const isFirst = !section;
   section = sectionAt(known, query);
-  if (known === "search")
-    document.querySelector("nav a").hash = location.hash.length > 1 ? location.hash : "#search";
+  // From another section, the header's link leads back to the last question, and from there to a new one.
+  if (known === "search") lastQuestion = linkTo("search", query);
+  document.querySelector("nav a").hash = known === "search" ? "#search" : lastQuestion;
   section.onEnter?.();
   fill(main, section.element);
   scrollTo(0, section.scrolled ?? 0);

@@ -42,8 +42,11 @@ export function boxable({ image, size }, { onAdd, onReplace, onLeave }) {
   }
 
   /** In whole pixels, and at least one each way. */
-  const openBox = () =>
-    open.map((share, side) => (side < 2 ? Math.floor : Math.ceil)(+(share * size[side % 2]).toFixed(3)));
+  function openBox() {
+    const [left, top, right, bottom] = open.map((share, side) => Math.round(share * size[side % 2]));
+    const [x, y] = [Math.min(left, size[0] - 1), Math.min(top, size[1] - 1)];
+    return [x, y, Math.max(right, x + 1), Math.max(bottom, y + 1)];
+  }
 
   function spot(event) {
     const { left, top, width, height } = image.getBoundingClientRect();

@@ -11,7 +11,7 @@ const MOST_A_REQUEST = 10_000; // the server's largest page
 function section(current, action, listing) {
   const tab = (name, text) =>
     h("a.chip", { href: `#${name}`, "aria-current": name === current && "page" }, text);
-  const { field, list, refresh } = searchableList("Find a label or a file", {
+  const { field, list, refresh } = searchableList("Label or file", {
     classes: ".list",
     pageSize: 30,
     ...listing,

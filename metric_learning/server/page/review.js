@@ -137,7 +137,7 @@ export function reviewSection() {
   // Made once, so that a button keeps the focus from pair to pair.
   const choice = (text, key, classes) =>
     button(
-      [h("span.line", {}, text), h("kbd", { "aria-hidden": "true" }, key.toUpperCase())],
+      [h("span.lines", {}, text), h("kbd", { "aria-hidden": "true" }, key.toUpperCase())],
       keys[key],
       classes,
       {
@@ -148,11 +148,7 @@ export function reviewSection() {
     choice("Same", "s", ".primary.verdict-key"),
     choice("Different", "d", ".verdict-key"),
   ];
-  const names = [
-    choice("", "1", ".primary.name"),
-    choice("", "2", ".primary.name"),
-    choice("Another label…", "s"),
-  ];
+  const names = [choice("", "1", ".primary.name"), choice("", "2", ".primary.name"), choice("Other…", "s")];
   for (const each of names) each.hidden = true;
   const [skip, redo] = [choice("Skip", "k"), choice("Redo", "r")];
   const choices = settings.read_only
@@ -182,7 +178,7 @@ export function reviewSection() {
 
 function question(pair) {
   const { kind, first, second } = pair;
-  if (isSuspect(pair)) return "These look alike. If they are the same, which label is right?";
+  if (isSuspect(pair)) return "If these are the same, which label is right?";
   if (kind === "disputed") return "Reviewers disagree. Do these show the same thing?";
   if (first.label !== null && second.label !== null)
     return `Are ${quoted(first.label)} and ${quoted(second.label)} the same?`;

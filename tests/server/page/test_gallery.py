@@ -121,7 +121,7 @@ def test_a_refused_save_keeps_what_was_typed_and_enter_saves(page, client, index
     assert index.get(1).attributes == {"price": "12"}
 
 
-def test_a_gallery_goes_elsewhere_as_a_zip_despite_a_token(page, index, embedder, tmp_path):
+def test_a_gallery_goes_elsewhere_as_a_zip_despite_a_token(desk, index, embedder, tmp_path):
     def contents(gallery):
         return sorted(
             (x.label or "", x.path.split("/")[-1], x.box or [], [*x.attributes.items()])
@@ -133,20 +133,20 @@ def test_a_gallery_goes_elsewhere_as_a_zip_despite_a_token(page, index, embedder
     index.add([("IMG_1000.png", noise(0))], "=mug", attributes=facts, box=(2, 2, 15, 12))
     index.add([("IMG_1001.png", noise(1))])
     with serving(index, "the-right-token") as client:
-        visit(page, client, "gallery")
-        page.get_by_role("textbox", name="Token").fill("the-right-token")
-        click(page, "Open")
-        click(page, "Download…")
-        with page.expect_download() as download:
-            click(page, "Photos and table")
+        visit(desk, client, "gallery")
+        desk.get_by_role("textbox", name="Token").fill("the-right-token")
+        click(desk, "Open")
+        click(desk, "Download…")
+        with desk.expect_download() as download:
+            click(desk, "Photos and table")
         zipfile.ZipFile(download.value.path()).extractall(tmp_path / "unpacked")
     with closing(Index(tmp_path / "other", embedder)) as other:
         other.add([])
         with serving(other) as client:
-            visit(page, client, "gallery")
-            page.locator("input[webkitdirectory]").set_input_files(tmp_path / "unpacked")
-            click(page, "Add")
-            wait_for(page, lambda: len(other) == 5)
+            visit(desk, client, "gallery")
+            desk.locator("input[webkitdirectory]").set_input_files(tmp_path / "unpacked")
+            click(desk, "Add")
+            wait_for(desk, lambda: len(other) == 5)
         assert (contents(other), other.history()[0]["images"]) == (contents(index), 5)
 
 

@@ -116,7 +116,7 @@ def test_a_suspect_gets_either_label_or_a_third_from_a_reviewer_who_stays_hersel
     with changing(again, index):
         click(again, "Undo")
     again.get_by_role("button", name="Suspect labels").click()
-    click(again, "Another label…")
+    click(again, "Other…")
     with changing(again, index):
         type_label(again, "third")
     assert len(third := index.records("third")) == 2 and 20 in [x.id for x in third]

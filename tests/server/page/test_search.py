@@ -93,7 +93,7 @@ def test_the_box_that_is_shown_is_the_box_that_is_filed(page, client, index, for
     photo = page.locator(".boxable img")
     frame = photo.bounding_box()
     assert frame["height"] == pytest.approx(2 * frame["width"], abs=2)
-    top = page.screenshot(clip=frame | {"height": frame["height"] / 3})
+    top = page.screenshot(caret="initial", clip=frame | {"height": frame["height"] / 3})
     assert colour_of(top) == pytest.approx((255, 0, 0), abs=20)
     drag(page, photo, (0.25, 0.1), (0.75, 0.4))
     page.keyboard.press("ArrowLeft")
