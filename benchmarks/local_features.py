@@ -20,7 +20,8 @@ import numpy as np
 import psutil
 
 from metric_learning import Embedder, Index
-from metric_learning.index.local.shortlist import CODES, KEYPOINTS, LocalUse
+from metric_learning.index.local.shortlist import CODES, LocalUse
+from metric_learning.index.local.verification import KEYPOINTS
 from metric_learning.inference.embedder import embed_with_labels
 from metric_learning.inference.inputs import as_parts
 from metric_learning.metrics.embeddings import load_embeddings, save_embeddings, unit_length

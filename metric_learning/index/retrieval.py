@@ -112,11 +112,6 @@ def neighbours_of(tables: Tables, ids: list[int], k: int, where: Filter) -> list
     return [matches_of(tables, each, range(len(each.ids)), {}) for each in found]
 
 
-def vectors_of(tables: Tables, most: int, where: Filter | None, label: str) -> np.ndarray:
-    """Those of the label's newest images."""
-    return tables.vectors(tables.images.newest_ids(label, where, most))
-
-
 def _all_of(ids: list[int], read: Callable[[list[int]], dict[int, Found]]) -> dict[int, Found]:
     if len(found := read(ids)) < len(ids):
         raise Damaged("rows are missing")

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from metric_learning.errors import InputError
+from metric_learning.readers.images import Images
 
 MOST_KEYPOINTS = 800
 DIMENSIONS = 128
@@ -110,6 +111,10 @@ class LocalFeatures:
         _, width, height = _HEADER.unpack_from(stored)
         records = np.frombuffer(stored, _RECORD, offset=int(start))
         return cls((width, height), records, stored[_HEADER.size : int(start)])
+
+
+def local_features_of(images: Images, row: int) -> LocalFeatures:
+    return describe_locally(images.decode(row, lambda x, y: (DESCRIBED_PIXELS / (x * y)) ** 0.5))
 
 
 def describe_locally(picture: Image.Image) -> LocalFeatures:

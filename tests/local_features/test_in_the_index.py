@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from metric_learning import Index, group
-from metric_learning.index.local.shortlist import CODEBOOK, CODES, KEYPOINTS
+from metric_learning.index.local.shortlist import CODEBOOK, CODES
+from metric_learning.index.local.verification import KEYPOINTS
 from tests.commands import output_of
 from tests.local_features.pictures import SIZE, pattern, photo
 

@@ -11,13 +11,12 @@ from metric_learning.checkpoint.model import AnyModel
 from metric_learning.index.decision.fitting import calibrate
 from metric_learning.index.decision.probes import MOST_PROBES, Gallery, Probe, Verify
 from metric_learning.index.decision.rule import Rule
-from metric_learning.index.description.pictures import local_features_of
 from metric_learning.index.description.queries import DescribedQuery
 from metric_learning.index.local.pooling import verify_photos
 from metric_learning.index.local.shortlist import Shortlister, in_use
 from metric_learning.index.local.verification import stored_features
 from metric_learning.index.retrieval import Retrieved
-from metric_learning.inference.local_features import LocalFeatures
+from metric_learning.inference.local_features import LocalFeatures, local_features_of
 from metric_learning.messages import counted
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings, unit_length
 from metric_learning.readers.decode import UnreadableImage

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metric_learning.index.description.pictures import local_features_of
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.inputs import HeldImages, pixel_digest
-from metric_learning.inference.local_features import LocalFeatures
+from metric_learning.inference.local_features import LocalFeatures, local_features_of
 from metric_learning.readers.images import Images
 from metric_learning.readers.parallel import for_each_image
 from metric_learning.readers.quality import Flaw, flaw_of

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from metric_learning.index.local.verification import CLEAR_EVIDENCE, compare, stored_features
-from metric_learning.index.local.verification import KEYPOINTS as KEYPOINTS
 from metric_learning.index.local.votes import LocalVotes, Shortlist
 from metric_learning.index.retrieval import Retrieved
 from metric_learning.inference.local_features import LocalFeatures

@@ -8,10 +8,9 @@ import numpy as np
 
 from metric_learning.index.decision.calibration_data import CalibrationData
 from metric_learning.index.decision.probes import Probe
-from metric_learning.index.description.pictures import local_features_of
 from metric_learning.index.local.upkeep import chosen, describe_gallery, may_try, set_local_features
 from metric_learning.index.local.verification import CLEAR_EVIDENCE, compare
-from metric_learning.inference.local_features import LocalFeatures
+from metric_learning.inference.local_features import LocalFeatures, local_features_of
 from metric_learning.metrics.task import sample
 from metric_learning.readers.decode import UnreadableImage
 from metric_learning.readers.stored import StoredImages, replaced_files

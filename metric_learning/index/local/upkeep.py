@@ -5,11 +5,10 @@ import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from metric_learning.index.description.pictures import local_features_of
 from metric_learning.index.local.shortlist import CODEBOOK, CODES, LocalUse, in_use
 from metric_learning.index.local.verification import KEYPOINTS, stored_features
 from metric_learning.index.local.votes import TRAINING_IMAGES, LocalVotes, train_codebook
-from metric_learning.inference.local_features import LocalFeatures
+from metric_learning.inference.local_features import LocalFeatures, local_features_of
 from metric_learning.readers.decode import UnreadableImage
 from metric_learning.readers.parallel import for_each_image
 from metric_learning.readers.stored import StoredImages, replaced_files

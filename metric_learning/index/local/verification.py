@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metric_learning.index.description.pictures import local_features_of
 from metric_learning.index.local.matching import CHANCE_MATCHES, PointMatches, match_points
 from metric_learning.index.retrieval import Retrieved
-from metric_learning.inference.local_features import LocalFeatures
+from metric_learning.inference.local_features import LocalFeatures, local_features_of
 from metric_learning.readers.images import Images
 from metric_learning.store.tables import Tables
 from metric_learning.threads import thread_count

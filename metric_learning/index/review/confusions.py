@@ -7,7 +7,6 @@ from itertools import islice
 
 import numpy as np
 
-from metric_learning.index.retrieval import vectors_of
 from metric_learning.messages import quoted
 from metric_learning.metrics.embeddings import NO_LABEL, unit_length
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR, nearest
@@ -57,14 +56,14 @@ def confusions_of(tables: Tables, labels: Collection[str]) -> dict[str, Confusio
     """For a few labels, at the cost of one search each."""
     found: dict[str, Confusion] = {}
     for label in labels:
-        if not len(own := vectors_of(tables, _MOST_IMAGES, None, label)):
+        if not len(own := _vectors_of(tables, label)):
             continue
         mean = unit_length(own.mean(axis=0, keepdims=True))
         ids = tables.nearest(mean, len(own) + _MOST_IMAGES).ids[0].tolist()
         around = tables.images.labels_by_id(ids)
         others = [x for x in dict.fromkeys(map(around.get, ids)) if x and x != label][:_COMPARED]
         if others:
-            groups = [own, *(vectors_of(tables, _MOST_IMAGES, None, other) for other in others)]
+            groups = [own, *(_vectors_of(tables, other) for other in others)]
             members = rows_by_class(np.arange(len(groups)).repeat([len(x) for x in groups]))
             means = unit_length(np.stack([group.sum(axis=0) for group in groups]))
             compared = np.arange(1, len(groups))[None]
@@ -103,6 +102,10 @@ def _mixed_images(tables: Tables, label: str, other: str) -> tuple[int, int]:
     nearest_other = {id: y if x == id else x for id, (x, y) in zip(opposite, found, strict=True)}
     labels = tables.images.labels_by_id(nearest_other.values())
     return sum(labels.get(x) == opposite[id] for id, x in nearest_other.items()), len(opposite)
+
+
+def _vectors_of(tables: Tables, label: str) -> np.ndarray:
+    return tables.vectors(tables.images.newest_ids(label, None, _MOST_IMAGES))
 
 
 def _means(vectors: np.ndarray, members: list[np.ndarray]) -> np.ndarray:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from metric_learning.index.description.pictures import local_features_of
 from metric_learning.index.description.queries import DescribedQuery
 from metric_learning.index.local.shortlist import Shortlister
 from metric_learning.index.local.verification import (
@@ -16,6 +15,7 @@ from metric_learning.index.local.verification import (
 )
 from metric_learning.index.local.votes import TRAINING_IMAGES, LocalVotes, train_codebook
 from metric_learning.index.retrieval import retrieve
+from metric_learning.inference.local_features import local_features_of
 from metric_learning.readers.images import Images
 from metric_learning.readers.parallel import for_each_image
 from metric_learning.store.filters import NO_FILTER
