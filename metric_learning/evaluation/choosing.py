@@ -130,9 +130,9 @@ class Choice:
             self.vectors, self._values = vectors, values
 
     def _wins(self, candidate: Candidate, vectors: np.ndarray, gains: np.ndarray) -> bool:
-        """Another backbone must lead by more than chance, and for a guess by much more.
+        """A later candidate must lead by more than chance, and for a guess by much more.
 
-        Where a long tuning must follow, the smaller one wins unless it is clearly worse.
+        Where a long tuning must follow, a smaller backbone wins unless it is clearly worse.
         """
         ours, theirs = (MODELS[each.model].variant for each in (candidate, self.chosen))
         is_smaller = ours and theirs and ours.width < theirs.width
@@ -143,7 +143,7 @@ class Choice:
         elif is_smaller and max(self.trials.values()) < NEAR_CHANCE:
             standard_errors = -2
         else:
-            standard_errors = int(candidate.model != self.chosen.model)
+            standard_errors = 1
         return len(gains) > 2 and gains.mean() > standard_errors * gains.std() / len(gains) ** 0.5
 
 

@@ -73,8 +73,7 @@ class Finishing:
         """The run is measured against a parent as it is deployed, or against no tuning at all."""
         if self._plan.parent_whitening is not None:
             return self._plan.parent_whitening
-        config = self._plan.config
-        return self._whitening({}) if config.blend_holdout and blends(config) else {}
+        return self._whitening({}) if blends(self._plan.config) else {}
 
     def _choose_share(self) -> None:
         plan, rows, is_unseen = self._plan, self._scored, self._is_unseen[self._scored]

@@ -11,12 +11,17 @@ efforts:
        view_cache_mb: 65536, lr: 1.0e-4, train_batch_size: 64, samples_each_class: 2,
        epochs: 6, iter_num_range: [80, 4000]}
   - below: 0.3
+    catalogue: false
     side: 392
     training_scale: 0.8
-    options: {tuned_stages: 8, epochs: 20, lr: 1.0e-4, flip: false, crop_scale: [0.5, 1]}
+    options:
+      {tuned_stages: 8, epochs: 20, lr: 1.0e-4, flip: false, crop_scale: [0.5, 1],
+       blend_holdout: 0, tuned_share: 0.8, whitening: 0.7}
   - below: 0.75
+    catalogue: false
     side: 280
     training_scale: 0.8
-  - side: 280
+  - catalogue: false
+    side: 280
     training_scale: 0.8
-    options: {epochs: 2.5, lr: 3.0e-5}
+    options: {epochs: 2.5, lr: 3.0e-5, whitening: 0.3}

@@ -12,12 +12,17 @@ efforts:
        view_cache_mb: 65536, lr: 1.0e-4, train_batch_size: 64, samples_each_class: 2,
        epochs: 5, iter_num_range: [60, 4000]}
   # What tells these classes apart is fine detail that the backbone has learnt to ignore, such as
-  # an animal's markings. A mirror image or a small crop would destroy it.
+  # an animal's markings. A mirror image or a small crop would destroy it. Tuning always gains
+  # here, and a few held-out classes score too near chance to choose the blend.
   - below: 0.3
+    catalogue: false
     training_scale: 0.7
-    options: {tuned_stages: 8, epochs: 7, lr: 1.0e-4, flip: false, crop_scale: [0.5, 1]}
+    options:
+      {tuned_stages: 8, epochs: 8, lr: 1.0e-4, flip: false, crop_scale: [0.5, 1],
+       blend_holdout: 0, tuned_share: 0.8, whitening: 0.7}
   - below: 0.75
     training_scale: 0.7
   # Little is left to learn.
-  - training_scale: 0.7
-    options: {epochs: 1}
+  - catalogue: false
+    training_scale: 0.7
+    options: {epochs: 1, whitening: 0.3}
