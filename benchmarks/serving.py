@@ -3,7 +3,7 @@
     python benchmarks/serving.py speed  [--data PHOTOS]    # about two minutes
     python benchmarks/serving.py memory                    # Linux; about three minutes
 
-speed: the default model and a gallery of 10,000 images. Only the photos that are searched for go
+speed: --model and a gallery of 10,000 images. Only the photos that are searched for go
 through the model; the other rows are those vectors plus noise, which cost a search as much.
 Python and HTTP take turns, so that a drift of the machine hits both.
 
@@ -103,7 +103,7 @@ def small_and_large(path, rng):
 
 def fill(index, embedder, files, size):
     real, rng = embedder.embed(files), np.random.default_rng(0)
-    index.add(files, [f"photo {row // 5}" for row in range(len(files))])
+    index.add(files, [f"photo {row // 5}" for row in range(len(files))], local_features=False)
 
     def made_up(_, inputs):
         vectors = real[rng.integers(len(real), size=len(inputs))]

@@ -43,10 +43,8 @@ def jpeg(picture: Image.Image, headers: Mapping[str, str] | None = None) -> Resp
     return Response(file.getvalue(), headers=headers, media_type="image/jpeg")
 
 
-def refusal(
-    status: int, message: str, headers: Mapping[str, str] | None = None, **facts: Any
-) -> Json:
-    return Json({"error": message, "code": _CODES[status], **facts}, status, headers)
+def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Json:
+    return Json({"error": message, "code": _CODES[status]}, status, headers)
 
 
 def explain_errors(app: FastAPI) -> None:
@@ -65,8 +63,8 @@ def explain_errors(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> Json:
         status = 409 if isinstance(error, Conflict) else 404 if isinstance(error, NotFound) else 400
-        advice = {"advice": error.advice} if error.advice else {}
-        return refusal(status, error.cause, code=error.code, **advice, **error.details)
+        advice = {"advice": error.advice.strip()} if error.advice else {}
+        return Json({"error": error.cause, "code": error.code, **advice, **error.details}, status)
 
     @app.exception_handler(RunError)
     async def unavailable(_: Request, error: RunError) -> Json:

@@ -69,6 +69,7 @@ def test_bad_input_gets_a_sentence_that_names_it_and_changes_nothing(client, ind
     assert send(client, "images", b"hello").json()["code"] == "unreadable"
     reply = send(client, "images", photo[:200]).json()
     assert "truncated" in reply["error"] and "--" not in reply["error"] and reply["advice"]
+    assert reply["code"] == "unreadable"
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")

@@ -18,7 +18,9 @@ from tests.server.page.actions import (
     drop,
     expect,
     file_of,
+    first_of,
     fits_the_screen,
+    held,
     says,
     spot,
     swipe,
@@ -331,6 +333,20 @@ def test_photos_ask_together_with_filters_and_by_example(page, client, index):
     click(page, "Find similar")
     expect(page.get_by_role("heading", name="Like 0.png")).to_be_visible()
     expect(page.locator(".match")).to_have_count(7)
+
+
+def test_words_are_asked_where_the_model_knows_them(desk, client):
+    facts, answers = ok(client.get("/v1/index")), ok(send(client, "search", noise(0)))
+    desk.route("**/v1/index", lambda route: route.fulfill(json=facts | {"text_search": True}))
+    searches = held(desk, "**/v1/search")
+    visit(desk, client)
+    desk.get_by_role("searchbox").fill(MARKUP)
+    click(desk, "Search")
+    route = first_of(desk, searches)
+    assert f'name="text"\r\n\r\n{MARKUP}\r\n' in route.request.post_data
+    route.fulfill(json=answers)
+    expect(desk.get_by_role("heading", level=1)).to_have_text(f"Like “{MARKUP}”")
+    expect(desk.locator(".match strong")).to_have_text([x["label"] for x in answers[0]["matches"]])
 
 
 def test_a_close_runner_up_stands_beside_the_answer(page, client):
