@@ -72,7 +72,7 @@ def accuracy(name, embedder, queries, gallery, folder, options):
     index.add(gallery.take([0]), local_features=False)
     cells = []
     for results in (index.search(queries), fused):
-        first = np.array([result.candidates[0] for result in results]) == queries.labels
+        first = np.array([[*result.candidates, ""][0] for result in results]) == queries.labels
         named = np.array([result.matched for result in results])
         cells.append(f"{first[is_known].mean():.3f}")
         if options.unknown:
@@ -125,7 +125,7 @@ def cost(name, embedder, queries, gallery, folder, options):
             copy = shutil.copytree(folder / "index", folder / "copy")
             with open_store(copy).writing() as tables:
                 use = LocalUse.read(tables)
-                replace(use, weight=use.weight * is_on).keep(tables)
+                replace(use, is_on=is_on).keep(tables)
             index = Index(copy, embedder)
             index.neighbours(1)
             before = psutil.Process().memory_info().rss

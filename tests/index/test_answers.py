@@ -8,10 +8,13 @@ from PIL import Image
 
 from metric_learning import Embedder, Index, InputError
 from metric_learning.config.search import MatchOptions
+from metric_learning.index.decision.calibration_data import CalibrationData
 from metric_learning.index.decision.stored_rule import policy_of
 from metric_learning.inference.inputs import as_parts
+from metric_learning.store.filters import NO_FILTER
 from tests.commands import output_of, refusal, run_command
 from tests.index.test_decisions import KEPT, kept, photos_of
+from tests.local_features.pictures import noisy, pattern
 
 
 def split(photos):
@@ -178,3 +181,96 @@ def test_a_picture_under_two_labels_is_unsure_and_without_one_is_itself(small, t
         small.add(tmp_path / f"{label}.png", label)
     (found,) = small.search(tmp_path / "a.png")
     assert (found.verdict, found.candidates) == ("unsure", ["a", "b"])
+
+
+def test_a_search_never_fits_and_opens_the_store_once(made_up, monkeypatch):
+    index, pictures, _ = made_up
+    reopened = Index(str(index), index.embedder)
+    monkeypatch.setattr(CalibrationData, "fit", None)
+    for shelf in range(3):
+        assert reopened.search(pictures[0], where={"shelf": shelf})[0].candidates
+    opened, snapshot = [], reopened._store._snapshot
+    monkeypatch.setattr(
+        reopened._store, "_snapshot", lambda **how: opened.append(how) or snapshot(**how)
+    )
+    reopened._searcher.search(as_parts(pictures[0]), MatchOptions(), NO_FILTER)
+    assert len(opened) == 1
+
+
+def test_absent_lapses_once_its_thing_is_filed(made_up):
+    index, pictures, truth = made_up
+    new = [str(number) for number in range(KEPT, KEPT + 3)]
+    asked = [[pictures[row] for row in np.flatnonzero(truth == label)] for label in new]
+    index.add_samples([picture for own in asked for picture in own[:2]], "")
+
+    def candidates_of_the_samples():
+        with index._store.searching() as tables:
+            data = CalibrationData.read(tables, index.embedder.model)
+            probes = data.probes(tables, index._rule.shortlister)
+        return [x.evidence.candidates[0] for x in probes if data.sample_at(x.row)]
+
+    assert len(candidates_of_the_samples()) == 12
+    for label, own in zip(new, asked, strict=True):
+        index.add(own[2:], label)
+    left = candidates_of_the_samples()
+    assert len(left) < 6
+    assert not set(left) & set(new)
+
+
+def test_eval_leaves_out_the_samples(small, photos, caplog):
+    asked = split(photos)[1]
+    small.calibrate(asked[:6], labels_of(asked[:6]))
+    found = small.evaluate(asked, labels_of(asked))
+    assert found["queries"] + found["unknown"]["queries"] == len(asked) - 6
+    assert "Left out 6 queries that the rule was calibrated on" in caplog.text
+
+
+def test_an_estimate_says_when_each_label_has_one_sighting(embedder, photos, tmp_path, caplog):
+    index, (stored, _) = Index(tmp_path / "index", embedder), split(photos)
+    index.add(stored, labels_of(stored), attributes=[{"burst": x} for x in labels_of(stored)])
+    assert index.calibrate()["right"] is None
+    assert index.evaluate()["queries"] == len(stored)
+    assert "only one sighting" in caplog.text
+
+
+@pytest.fixture
+def with_dark_photos(embedder, tmp_path):
+    index = Index(tmp_path / "index", embedder)
+    index.add([pattern(n) for n in range(6)], list("abcdef"), local_features=False)
+    index.add([pattern(n) // 20 for n in (10, 11)], "a")
+    return index
+
+
+@pytest.mark.parametrize("policy", [{}, {"closed_set": True}])
+def test_a_poor_picture_gets_no_name_and_is_no_evidence(with_dark_photos, policy):
+    index = with_dark_photos
+    dark, blank, dim = index.search(
+        [pattern(20) // 20, np.ones((50, 50)), pattern(21) // 7], **policy
+    )
+    assert [(x.verdict, x.flaw) for x in (dark, blank)] == [("unsure", "dark"), ("unsure", "blank")]
+    assert dim.matches[0].id > 6  # it is nearest to the dark ones, and they do not count
+    index.remove(ids=[7, 8])
+    (without,) = index.search(pattern(21) // 7, **policy)
+    assert (dim.candidates, dim.confidence) == (
+        without.candidates,
+        pytest.approx(without.confidence),
+    )
+    assert index.search(pattern(20) // 20, threshold=-1)[0].label
+
+
+def test_one_poor_frame_does_not_spoil_the_others(with_dark_photos):
+    good = noisy(pattern(3), 0)
+    (alone,), (both,) = (
+        with_dark_photos.search(photos, together=True) for photos in ([good], [good // 20, good])
+    )
+    assert (both.candidates, both.confidence) == (alone.candidates, alone.confidence)
+    assert (len(both.queries), both.flaw) == (2, None)
+
+
+def test_its_own_photo_is_recognised_whatever_its_vector(small, photos, monkeypatch):
+    own, other = photos / "class 2/0.png", photos / "class 5/5.png"
+    vector = small.embed(other)
+    monkeypatch.setattr(Embedder, "embed", lambda self, images: vector)
+    for given in (own, own.read_bytes()):
+        (found,) = small.search(given)
+        assert (found.label, found.confidence, found.matches[0].path) == ("class 2", 1, str(own))

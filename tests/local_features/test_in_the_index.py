@@ -115,3 +115,16 @@ def test_unlabelled_photos_of_one_thing_are_not_taken_for_impostors(embedder, tm
     index.add([each for n in range(4) for each in (pattern(n), np.rot90(pattern(n)))])
     index.add(pattern(9), "cover")
     assert index.search(photo_of(9))[0].label == "cover"
+
+
+def test_samples_that_arrive_while_the_photos_are_away_change_nothing(embedder, tmp_path):
+    (folder := tmp_path / "covers").mkdir()
+    for n in range(COVERS):
+        Image.fromarray(pattern(n)).save(folder / f"{n}.png")
+    index = Index(tmp_path / "index", embedder)
+    index.add(sorted(folder.iterdir()), range(COVERS))
+    folder.rename(tmp_path / "away")
+    numbers = [n % COVERS for n in range(12)]
+    index.calibrate([photo_of(n, 10 + turn) for turn, n in enumerate(numbers)], numbers)
+    assert index.info()["local_features"]
+    assert [x.label for x in index.search([photo_of(n, -15) for n in (2, 5)])] == ["2", "5"]
