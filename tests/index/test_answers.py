@@ -193,7 +193,7 @@ def test_a_search_never_fits_and_opens_the_store_once(made_up, monkeypatch):
     monkeypatch.setattr(
         reopened._store, "_snapshot", lambda **how: opened.append(how) or snapshot(**how)
     )
-    reopened._searcher.search(as_parts(pictures[0]), MatchOptions(), NO_FILTER)
+    reopened._querying._searcher.search(as_parts(pictures[0]), MatchOptions(), NO_FILTER)
     assert len(opened) == 1
 
 
@@ -209,11 +209,11 @@ def test_absent_lapses_once_its_thing_is_filed(made_up):
             probes = data.probes(tables, index._rule.shortlister)
         return [x.evidence.candidates[0] for x in probes if data.sample_at(x.row)]
 
-    assert len(candidates_of_the_samples()) == 12
+    assert len(candidates_of_the_samples()) == 6
     for label, own in zip(new, asked, strict=True):
         index.add(own[2:], label)
     left = candidates_of_the_samples()
-    assert len(left) < 6
+    assert len(left) <= 3
     assert not set(left) & set(new)
 
 
