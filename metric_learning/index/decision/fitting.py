@@ -33,8 +33,8 @@ _RESPONSE_DEVIATION = 0.2  # the prior of its logarithm's
 
 # The regression's prior, for the columns and a constant. It is in log odds, and its unit of
 # similarity is the threshold at the usual rate.
-_PRIOR_WEIGHTS = np.array([6.0, -1.5, -2.0, 3.0, -5.0])
-_PRIOR_DEVIATIONS = np.array([2.0, 1.5, 1.5, 1.0, 2.0])
+_PRIOR_WEIGHTS = np.array([6.0, -1.5, -2.0, 5.0, -5.0])
+_PRIOR_DEVIATIONS = np.array([2.0, 1.5, 1.5, 2.0, 2.0])
 _LEAST_ODDS = -0.5  # log odds at the threshold, since real queries are harder than probes
 
 # The impostors' scores. A prior's weight is in probes.
@@ -80,6 +80,7 @@ class _Table:
         for row, (_, label, _, evidence) in enumerate(probes):
             own = row, slice(len(evidence.candidates))
             columns[own], is_present[own] = columns_of(evidence, usual_response), True
+            columns[own][evidence.is_other_variant] = 0  # refused, whatever its score
             is_right[own] = [each == label for each in evidence.candidates]
         rows, labels = np.array([x.row for x in probes]), np.array([x.label for x in probes], str)
         is_known = np.array([x.is_known for x in probes], bool)

@@ -89,6 +89,15 @@ class Evidence(NamedTuple):
     """The best evidence for an image without a label."""
     is_mirrored: bool
 
+    @property
+    def shares_design(self) -> np.ndarray:
+        return self.local[:, 0] >= CLEAR_POINTS
+
+    @property
+    def is_other_variant(self) -> np.ndarray:
+        """The same design in other colours, which is never a match."""
+        return self.shares_design & (self.local[:, 2] > _OTHER_COLOUR)
+
 
 class Space(NamedTuple):
     """A whitening, with some of the gallery's label means in its coordinates."""
@@ -261,7 +270,7 @@ class Rule(NamedTuple):
         scorer, rate = self.filtered if is_filtered else self.scorer, policy.false_match_rate
         columns = columns_of(evidence, self.usual_response)
         scores = columns @ scorer.weights
-        first, shares_design = int(scores.argmax()), evidence.local[:, 0] >= CLEAR_POINTS
+        first, shares_design = int(scores.argmax()), evidence.shares_design
         if evidence.is_mirrored and not self.names_mirror_images:  # its points are only a hint
             scores = columns[:, :-1] @ scorer.weights[:-1]
         order = np.lexsort((-scores, ~shares_design, np.arange(len(scores)) != first))
@@ -271,7 +280,7 @@ class Rule(NamedTuple):
         confidence = float(np.exp(odds[first] - np.logaddexp.reduce(alternatives)))
         if policy.closed_set:
             return "match", confidence, names
-        if shares_design[first] and evidence.local[first, 2] > _OTHER_COLOUR:
+        if evidence.is_other_variant[first]:
             return "unsure", min(confidence, 0.5), names
         is_tie = (odds > odds[first] - _LEAST_LEAD).sum() > 1
         is_likely = confidence >= LEAST_CONFIDENCE or rate > USUAL_RATE
