@@ -23,7 +23,7 @@ from metric_learning.index.decision.rule import (
 UNKNOWN_SHARE = 0.25
 """Confidences are calibrated for so many of the queries being unknown."""
 
-_ALIKE = 0.4  # the correlation of two probes of one label, which thus count as less than two
+_ALIKE = 0.2  # the correlation of two probes of one label, which thus count as less than two
 _ENOUGH_SAMPLES = 20  # to learn from
 
 # Only a catalogue scales up weak queries. Other galleries lose more by that than they gain.
@@ -37,16 +37,15 @@ _PRIOR_WEIGHTS = np.array([6.0, -1.5, -2.0, 5.0, -5.0])
 _PRIOR_DEVIATIONS = np.array([2.0, 1.5, 1.5, 2.0, 2.0])
 _LEAST_ODDS = -0.5  # log odds at the threshold, since real queries are harder than probes
 
-# The impostors' scores. A prior's weight is in probes.
+# The impostors' scores.
 _PRIOR_MEAN = 1.0  # times the root of labels over dimensions, as for random directions
 _PRIOR_LABELS = 10  # a larger gallery has probes enough
 _HIGHEST_PRIOR_MEAN = 0.4  # in few dimensions
 _PRIOR_CLOSENESS = 0.25  # for plain cosines: of the way from that of unrelated pictures to 1
-_MEAN_WEIGHT = 1
-_POWER = 1
+_MEAN_WEIGHT = 3  # probes
 _VARIATION = 0.5  # their usual standard deviation, over their mean
-_DEVIATION_WEIGHT = 10
-_TAIL_WEIGHT = 8  # probes beyond a quantile, at which it counts as much as the Gumbel curve
+_DEVIATION_WEIGHT = 5  # probes
+_TAIL_WEIGHT = 1  # probes beyond a quantile, at which it counts as much as the Gumbel curve
 _CAUTION = 1.0  # standard errors added to a threshold
 _SIGNIFICANT = 2.0  # standard errors by which samples must contradict a threshold to move it
 _TRAINED_FACTOR = 1.15  # a new class scores so much higher than a trained one that is hidden
@@ -208,7 +207,7 @@ class _Fit:
         may keep a threshold from falling, but never raise it.
         """
         # An unknown probe meets one label fewer than a query does, which tells in a small gallery.
-        scores = scores * (self._labels / max(self._labels - 1, 1)) ** _POWER
+        scores = scores * (self._labels / max(self._labels - 1, 1)) ** 2
         if not self._held_out.any():
             scores = np.where(self._is_trained, _TRAINED_FACTOR * scores, scores)
         thresholds = _shrunken_quantiles(scores, self._own, prior_mean, _CAUTION)

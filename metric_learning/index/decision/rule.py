@@ -32,9 +32,9 @@ _OTHER_COLOUR = 0.3  # photos of a cover stay below this colour difference; anot
 _SAME_FRAME = 0.8  # the whitened cosine from which two photos of one query count as one
 _POOLING = 0.25  # how far the mean of several photos is scaled back to unit length, from 0 to 1
 _LEAST_LEAD = 0.5  # in log odds over the runner-up; a smaller lead is a tie
-_WEAK_RESPONSE = 0.8  # standard deviations below the gallery's own; from here scores are scaled up
-_GAIN = 0.75  # the logarithm of that scale, for each further standard deviation
-_MOST_GAIN = 3.5  # what phone photos need against studio pictures
+_WEAK_RESPONSE = 0.7  # standard deviations below the gallery's own; from here scores are scaled up
+_GAIN = 0.65  # the logarithm of that scale, for each further standard deviation
+_MOST_GAIN = 3.3  # what phone photos need against studio pictures
 
 Verdict = Literal["match", "unsure", "no_match"]
 
