@@ -35,6 +35,8 @@ _RESPONSE_DEVIATION = 0.2  # the prior of its logarithm's
 # similarity is the threshold at the usual rate.
 _PRIOR_WEIGHTS = np.array([6.0, -1.5, -2.0, 5.0, -5.0])
 _PRIOR_DEVIATIONS = np.array([2.0, 1.5, 1.5, 2.0, 2.0])
+_WEIGHT_LIMITS = [1, -np.inf, -np.inf, 0, -np.inf], [np.inf, 0, 0, np.inf, np.inf]  # their signs
+_NEWTON_STEPS = 20
 _LEAST_ODDS = -0.5  # log odds at the threshold, since real queries are harder than probes
 
 # The impostors' scores.
@@ -230,8 +232,6 @@ class _Fit:
         self, units: np.ndarray, prior: np.ndarray, deviations: np.ndarray
     ) -> np.ndarray:
         """Multinomial, over a probe's candidates and "none of them", with a normal prior."""
-        from scipy.optimize import minimize
-
         table = self._table
         teaches = ~self._is_sample | self._gallery.learns_from_samples
         known = table.shares(table.is_known & teaches)
@@ -240,25 +240,18 @@ class _Fit:
             return prior
         shares = known + unknown * UNKNOWN_SHARE / (1 - UNKNOWN_SHARE) * known.sum() / unknown.sum()
         design = np.dstack([table.columns * units, np.ones(table.is_present.shape)])
-
-        def cost(steps: np.ndarray) -> tuple[float, np.ndarray]:
-            odds = np.where(table.is_present, design @ (prior + deviations * steps), -np.inf)
-            total = np.logaddexp(0, np.logaddexp.reduce(odds, axis=1))
-            misfit = shares @ (total - np.where(table.is_right, odds, 0).sum(axis=1))
-            errors = shares[:, None] * (np.exp(odds - total[:, None]) - table.is_right)
-            gradient = deviations * np.tensordot(errors, design, 2)
-            return misfit + steps @ steps / 2, gradient + steps
-
-        # Similarity counts for a candidate and against its rivals, and points never count against.
-        limits = (np.array([1, 0, 0, 0, 0]) - prior) / np.maximum(deviations, 1e-9)
-        bounds = [
-            (limits[0], None),
-            (None, limits[1]),
-            (None, limits[2]),
-            (limits[3], None),
-            (None, None),
-        ]
-        return prior + deviations * minimize(cost, np.zeros(5), jac=True, bounds=bounds).x
+        scaled, steps = design * deviations, np.zeros(len(prior))
+        for _ in range(_NEWTON_STEPS):
+            odds = np.where(table.is_present, design @ prior + scaled @ steps, -np.inf)
+            chances = np.exp(odds - np.logaddexp(0, np.logaddexp.reduce(odds, 1, keepdims=True)))
+            weighted = chances[..., None] * scaled
+            means = weighted.sum(axis=1)
+            gradient = shares @ (means - (table.is_right[..., None] * scaled).sum(axis=1)) + steps
+            curvature = np.tensordot(shares[:, None, None] * weighted, scaled, ([0, 1], [0, 1]))
+            curvature += np.eye(len(prior)) - (shares * means.T) @ means
+            step = np.linalg.solve(curvature, gradient)
+            steps -= step / max(2 * float(np.linalg.norm(step)), 1)  # a long step may overshoot
+        return np.clip(prior + deviations * steps, *_WEIGHT_LIMITS)
 
 
 def _shrunken_quantiles(

@@ -88,6 +88,8 @@ class Evidence(NamedTuple):
     unlabelled_points: float
     """The best evidence for an image without a label."""
     is_mirrored: bool
+    is_verified: bool
+    """Whether local features were compared."""
 
     @property
     def shares_design(self) -> np.ndarray:
@@ -154,6 +156,7 @@ class Space(NamedTuple):
             (found.labels[int(cosines.argmax())], float(cosines.max().clip(-1, 1))),
             float(local[names == "", 1].sum()),
             found.is_mirrored,
+            found.local is not None,
         )
 
 
@@ -165,10 +168,13 @@ def columns_of(evidence: Evidence, usual_response: np.ndarray) -> np.ndarray:
     """[candidates, 4]: its similarity, its best rival's, its tightness, and its matched points.
 
     A photo of another kind than the gallery's is less similar to every label, right or wrong. Its
-    response shows that, and its similarities are scaled up to make them comparable.
+    response shows that, and its similarities are scaled up to make them comparable. That would
+    also favour a picture that merely looks like a photo, so it takes matched points where it can.
     """
     weakness = (usual_response[0] - evidence.response) / usual_response[1] - _WEAK_RESPONSE
-    own = evidence.similarity * np.exp(np.clip(_GAIN * weakness, 0, np.log(_MOST_GAIN)))
+    gain = np.exp(np.clip(_GAIN * weakness, 0, np.log(_MOST_GAIN)))
+    is_unsupported = evidence.is_verified & (evidence.local[:, 0] == 0)
+    own = evidence.similarity * np.where(is_unsupported, 1, gain)
     second, best = np.sort([0, 0, *own])[-2:]
     points = strength_of(evidence.local[:, 1])
     return np.column_stack([own, np.where(own == best, second, best), evidence.tightness, points])

@@ -22,7 +22,7 @@ _LEAST_PROBES = 20  # known ones, to judge by
 _TRIED_PHOTOS = 24
 _OWN_IMAGES = 2  # of a probe's label, the nearest ones that it is compared with
 _LEAST_ERROR = 0.05  # of the known probes; with fewer mistakes there is little to gain
-_LEAST_RESCUED = 0.15  # of those mistakes
+_LEAST_RESCUED = 0.08  # of those mistakes
 _TEXTURED_KEYPOINTS = 100  # in a picture
 _LEAST_TEXTURED = 0.25  # of the pictures
 
