@@ -78,7 +78,7 @@ class Searcher:
         where: Filter,
     ) -> list[SearchResult]:
         policy, labels = policy_of(tables, options), options.top_k * options.one_per_label
-        answerer = Answerer(tables, self._rule.read(tables), policy, is_filtered=bool(where))
+        answerer = Answerer(tables, self._rule.read(tables), policy)
         pooled = [answerer.pooled(photos) for photos in queries]
         retrieved = retrieve(tables, pooled, max(options.top_k, NEIGHBOURS), where, labels)
         results = []

@@ -26,8 +26,8 @@ _POINTS_IN_COSINE = 0.2  # what matched points add to a cosine, when images are 
 
 
 class Answerer:
-    def __init__(self, tables: Tables, rule: Rule, policy: Policy, is_filtered: bool) -> None:
-        self._tables, self.rule, self._policy, self._is_filtered = tables, rule, policy, is_filtered
+    def __init__(self, tables: Tables, rule: Rule, policy: Policy) -> None:
+        self._tables, self.rule, self._policy = tables, rule, policy
 
     def usable(self, photos: Sequence[DescribedQuery]) -> Sequence[DescribedQuery]:
         """A poor frame is left out, unless all are poor."""
@@ -103,7 +103,7 @@ class Answerer:
             found.mirrored,
         )
         evidence = self.rule.space.evidence(shortlist)
-        return self.rule.decide(evidence, self._policy, copies, self._is_filtered)
+        return self.rule.decide(evidence, self._policy, copies)
 
     def _is_poor(self, flaw: str | None) -> bool:
         return bool(flaw) and flaw not in self.rule.usual_flaws

@@ -133,11 +133,11 @@ def fit_rule(
         squares = np.var(responses) * len(responses) + _RESPONSE_DEVIATION**2
         usual_response = np.array([np.mean(responses), (squares / (len(responses) + 1)) ** 0.5])
     fit = _Fit(gallery, _Table.of(probes, usual_response), trained_labels, reported)
-    scorer, filtered = fit.scorer(weighs_rivals=True), fit.scorer(weighs_rivals=False)
+    scorer = fit.scorer()
     mirrored = [_has_most_points(x) for x in probes if x.evidence.is_mirrored and x.is_known]
     mirrors = sum(mirrored) >= _LEAST_MIRRORED and np.mean(mirrored) > _MIRRORED_RIGHT
     cosines, expected = fit.cosine_thresholds(), fit.expected(scorer)
-    return Rule(space, usual_response, scorer, filtered, cosines, expected, bool(mirrors))
+    return Rule(space, usual_response, scorer, cosines, expected, bool(mirrors))
 
 
 def _has_most_points(probe: Probe) -> bool:
@@ -160,17 +160,15 @@ class _Fit:
         self._samples = table.shares(unknown & self._is_sample)
         self._unreported = self._samples * ~np.isin(table.rows, list(reported))
 
-    def scorer(self, weighs_rivals: bool) -> Scorer:
+    def scorer(self) -> Scorer:
         table, width = self._table, self._gallery.photos.vectors.shape[1]
         prior_mean = min(
             _PRIOR_MEAN * (min(self._labels, _PRIOR_LABELS) / width) ** 0.5, _HIGHEST_PRIOR_MEAN
         )
-        used = np.array([1, weighs_rivals, 1, 1, 1])
-        prior = _PRIOR_WEIGHTS * used
-        plain = table.scores(prior[:4] / prior[0] * [1, 1, 1, 0])
+        plain = table.scores(_PRIOR_WEIGHTS[:4] / _PRIOR_WEIGHTS[0] * [1, 1, 1, 0])
         unit = max(at_rate(self._thresholds(plain, prior_mean), USUAL_RATE), prior_mean / 2)
         units = np.array([1 / unit, 1 / unit, 1 / unit, 1])
-        fitted = self._regression(units, prior, _PRIOR_DEVIATIONS * used)
+        fitted = self._regression(units)
         slope = fitted[0] / unit
         scores = table.scores(weights := fitted[:4] * units / slope)
         thresholds = self._thresholds(scores, prior_mean)
@@ -228,11 +226,9 @@ class _Fit:
             moved = np.where(thresholds < unreported(-_SIGNIFICANT), unreported(0), moved)
         return np.maximum.accumulate(moved)
 
-    def _regression(
-        self, units: np.ndarray, prior: np.ndarray, deviations: np.ndarray
-    ) -> np.ndarray:
+    def _regression(self, units: np.ndarray) -> np.ndarray:
         """Multinomial, over a probe's candidates and "none of them", with a normal prior."""
-        table = self._table
+        table, prior, deviations = self._table, _PRIOR_WEIGHTS, _PRIOR_DEVIATIONS
         teaches = ~self._is_sample | self._gallery.learns_from_samples
         known = table.shares(table.is_known & teaches)
         unknown = self._own + self._unreported * teaches

@@ -32,9 +32,9 @@ _OTHER_COLOUR = 0.3  # photos of a cover stay below this colour difference; anot
 _SAME_FRAME = 0.8  # the whitened cosine from which two photos of one query count as one
 _POOLING = 0.25  # how far the mean of several photos is scaled back to unit length, from 0 to 1
 _LEAST_LEAD = 0.5  # in log odds over the runner-up; a smaller lead is a tie
-_WEAK_RESPONSE = 0.7  # standard deviations below the gallery's own; from here scores are scaled up
-_GAIN = 0.65  # the logarithm of that scale, for each further standard deviation
-_MOST_GAIN = 3.3  # what phone photos need against studio pictures
+_WEAK_RESPONSE = 0.8  # standard deviations below the gallery's own; from here scores are scaled up
+_GAIN = 0.75  # the logarithm of that scale, for each further standard deviation
+_MOST_GAIN = 3.5  # what phone photos need against studio pictures
 
 Verdict = Literal["match", "unsure", "no_match"]
 
@@ -81,6 +81,8 @@ class Evidence(NamedTuple):
     """By how much those images are more alike than a label's usually are."""
     local: np.ndarray
     """[candidates, 3], as in a shortlist."""
+    rival: float
+    """Its similarity to the second label of the cohort, which no filter hides."""
     response: float
     """The logarithm of the query's typical similarity to labels other than its best."""
     nearest: tuple[str, float]
@@ -152,6 +154,7 @@ class Space(NamedTuple):
             similarity[kept],
             (excess / (sizes + 1))[kept],
             local[kept],
+            float(np.sort([0, 0, *self.cohort @ query])[-2]),
             float(shares @ response),
             (found.labels[int(cosines.argmax())], float(cosines.max().clip(-1, 1))),
             float(local[names == "", 1].sum()),
@@ -176,8 +179,9 @@ def columns_of(evidence: Evidence, usual_response: np.ndarray) -> np.ndarray:
     is_unsupported = evidence.is_verified & (evidence.local[:, 0] == 0)
     own = evidence.similarity * np.where(is_unsupported, 1, gain)
     second, best = np.sort([0, 0, *own])[-2:]
+    rivals = np.maximum(np.where(own == best, second, best), evidence.rival)
     points = strength_of(evidence.local[:, 1])
-    return np.column_stack([own, np.where(own == best, second, best), evidence.tightness, points])
+    return np.column_stack([own, rivals, evidence.tightness, points])
 
 
 class Scorer(NamedTuple):
@@ -197,8 +201,6 @@ class Rule(NamedTuple):
     usual_response: np.ndarray
     """The mean and the standard deviation of the gallery's own responses."""
     scorer: Scorer
-    filtered: Scorer
-    """A filter may hide a candidate's rivals, so this one does not weigh them."""
     cosine_thresholds: np.ndarray
     """As a scorer's, for the nearest image's plain cosine."""
     expected: np.ndarray
@@ -243,10 +245,9 @@ class Rule(NamedTuple):
         evidence: Evidence,
         policy: Policy,
         copies: Collection[str] = (),
-        is_filtered: bool = False,
     ) -> Decision:
         """`copies` are the labels under which the gallery holds this very picture."""
-        verdict, confidence, names = self._weighed(evidence, policy, is_filtered)
+        verdict, confidence, names = self._weighed(evidence, policy)
         (nearest, cosine), needed = evidence.nearest, self.cosine_needed(policy)
         label = names[0] if verdict == "match" else None
         if copies:
@@ -268,12 +269,10 @@ class Rule(NamedTuple):
         names = list(dict.fromkeys([label, *names]))[:CANDIDATES] if label else names
         return Decision("match", str(label) or None, confidence, names, needed)
 
-    def _weighed(
-        self, evidence: Evidence, policy: Policy, is_filtered: bool
-    ) -> tuple[Verdict, float, list[str]]:
+    def _weighed(self, evidence: Evidence, policy: Policy) -> tuple[Verdict, float, list[str]]:
         if not evidence.candidates:
             return "no_match", 0.0, []
-        scorer, rate = self.filtered if is_filtered else self.scorer, policy.false_match_rate
+        scorer, rate = self.scorer, policy.false_match_rate
         columns = columns_of(evidence, self.usual_response)
         scores = columns @ scorer.weights
         first, shares_design = int(scores.argmax()), evidence.shares_design
@@ -312,7 +311,7 @@ class Rule(NamedTuple):
             def part(kind: Any, name: str) -> Any:
                 return kind(*(arrays[f"{name}.{field}"][()] for field in kind._fields))
 
-            kinds = {"space": Space, "scorer": Scorer, "filtered": Scorer}
+            kinds = {"space": Space, "scorer": Scorer}
             return cls(*(part(kinds[x], x) if x in kinds else arrays[x][()] for x in cls._fields))
 
 
