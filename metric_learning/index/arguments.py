@@ -30,20 +30,22 @@ def checked_label(label: Any) -> str:
     return text
 
 
-def checked_attributes(given: Mapping[str, Any] | None, name: str = "attributes") -> dict[str, str]:
+def checked_attributes(given: Mapping[str, Any] | None) -> dict[str, str]:
     """Numbers become text."""
     if given is None:
         return {}
     if not isinstance(given, Mapping) or len(given) > MAX_ATTRIBUTES:
-        raise InputError(f"{name}: give a dict of at most {MAX_ATTRIBUTES} names and their values.")
+        raise InputError(
+            f"attributes: give a dict of at most {MAX_ATTRIBUTES} names and their values."
+        )
     for key, value in given.items():
         if not (isinstance(key, str) and key and isinstance(value, str | Number)):
             raise InputError(
-                f"{name}: {quoted(str(key))} needs a name, and text or a number as its value."
+                f"attributes: {quoted(str(key))} needs a name, and text or a number as its value."
             )
         if len(key) + len(str(value)) > MAX_ATTRIBUTE_LENGTH:
             raise InputError(
-                f"{name}: {quoted(key)} is over {MAX_ATTRIBUTE_LENGTH:,} characters. Shorten it."
+                f"attributes: {quoted(key)} is over {MAX_ATTRIBUTE_LENGTH:,} characters. Shorten it."
             )
     return {key: str(value) for key, value in given.items()}
 

@@ -50,10 +50,6 @@ class Verified:
     evidence: dict[int, float] = field(default_factory=dict)
     colour: dict[int, float] = field(default_factory=dict)
 
-    @property
-    def mirrored(self) -> bool:
-        return self.retrieved.mirrored
-
 
 def verify(tables: Tables, found: Retrieved, rows: Iterable[int]) -> Verified:
     """Rows whose image has no stored features are passed over."""
