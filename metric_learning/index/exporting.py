@@ -65,6 +65,9 @@ def export_index(store: Store, embedder: Embedder, rule: Rule, options: ExportOp
             bundle = new.bundles.add(write_finder, finder.fingerprint, finder.description)
             new.set_state(finder_name=bundle.name)
         choose_policy(new, given)
+        # An export is given away, and a photo may tell where it was taken.
+        new.files.drop(new.originals.names().values())
+        new.sql.run("DELETE FROM gallery_originals")
         for file in new.bundles.folder(new.state.model_name).iterdir():
             _link(file, top / file.name)
         _write_for_numpy(new, rule, top)

@@ -1,5 +1,6 @@
 """An exported gallery, in processes that cannot import Paddle."""
 
+import io
 import json
 import re
 import shutil
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from metric_learning import Index, InputError
 from tests.commands import output_of
@@ -35,16 +36,19 @@ def test_an_exported_gallery_answers_as_its_index_and_takes_no_change(embedder, 
     index.add([pattern(n) for n in range(8)], [f"cover {n}" for n in range(8)], attributes=prices)
     index.add(pattern(30), "retired")
     index.remove(label="retired")
+    exif = Image.Exif()
+    exif[ExifTags.Base.ImageDescription] = "a secret place"
+    for seed, add in (31, index.add), (32, index.add_samples):
+        Image.fromarray(pattern(seed)).save(upload := io.BytesIO(), "JPEG", exif=exif)
+        add(upload.getvalue(), "uploaded")
     index.set_finder(write_bright_finder(tmp_path / "finder"))
     for _ in range(2):  # the second takes the place of the first
         index.export(tmp_path / "written", format="onnx")
     folder = shutil.copytree(tmp_path / "written", tmp_path / "elsewhere")
     shutil.rmtree(tmp_path / "written")
-    assert not any(
-        b"retired" in x.read_bytes().replace(b"retired_at", b"")
-        for x in folder.rglob("*")
-        if x.is_file()
-    )
+    content = b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
+    assert not re.search(rb"retired(?!_at)|a secret place|JFIF\0|\x89PNG\r", content)
+    assert b"uploaded" in content
 
     files = [str(tmp_path / f"{n}.png") for n in (1, 6, 100)]
     for file in files:
@@ -62,6 +66,8 @@ def test_an_exported_gallery_answers_as_its_index_and_takes_no_change(embedder, 
     (result,) = shipped.search(files[0])
     assert (result.label, result.matches[0].attributes) == ("cover 1", {"price": "1"})
     assert result.matches[0].matched_points > 30
+    with pytest.raises(InputError):
+        shipped.picture(result.matches[0].id)
     with pytest.raises(InputError, match="read-only"):
         shipped.add(pattern(40), "new")
 
