@@ -45,7 +45,8 @@ def checked_attributes(given: Mapping[str, Any] | None) -> dict[str, str]:
             )
         if len(key) + len(str(value)) > MAX_ATTRIBUTE_LENGTH:
             raise InputError(
-                f"attributes: {quoted(key)} is over {MAX_ATTRIBUTE_LENGTH:,} characters. Shorten it."
+                f"attributes: {quoted(key)} is over {MAX_ATTRIBUTE_LENGTH:,} characters. "
+                "Shorten it."
             )
     return {key: str(value) for key, value in given.items()}
 

@@ -27,7 +27,7 @@ from metric_learning.messages import quoted
 from metric_learning.readers.images import Images, joined
 from metric_learning.readers.sightings import find_sightings
 from metric_learning.store.base import Store
-from metric_learning.store.filters import Conditions, Filter, parse_filter
+from metric_learning.store.filters import NO_FILTER, Conditions, Filter, parse_filter
 from metric_learning.store.tables import Tables
 
 logger = logging.getLogger(__name__)
@@ -39,15 +39,27 @@ class Querying:
     def __init__(self, store: Store, model: IndexModel, searcher: Searcher) -> None:
         self._store, self._model, self._searcher = store, model, searcher
         self._words = WordDescriber(store)
+        self._has_answered = False  # then a plain search need not open the store to check it
 
     def search(
         self, images: Pictures | None, where: Conditions, box: Boxes, **given: Any
     ) -> list[SearchResult]:
-        wanted = parse_filter(where)
-        results = self._results(images, wanted, box, validated(MatchOptions, given))
-        if wanted and results and not results[0].matches:
-            logger.warning("No image of the index passes %s.", quoted(str(wanted)))
+        wanted, options = parse_filter(where), validated(MatchOptions, given)
+        if wanted or not self._has_answered:
+            self._check(wanted)
+        results = self._results(images, wanted, box, options)
+        self._has_answered = bool(results and results[0].matches)
+        if results and not self._has_answered:
+            self._check(NO_FILTER)
+            if wanted:
+                logger.warning("No image of the index passes %s.", quoted(str(wanted)))
         return results
+
+    def _check(self, wanted: Filter) -> None:
+        with self._store.reading() as tables:
+            if not tables.state.images:
+                raise InputError(f"the index {self._store.name} is empty.", "`index add` fills it.")
+            wanted.check(tables.sql)
 
     def _results(
         self, images: Pictures | None, wanted: Filter, box: Boxes, options: MatchOptions
@@ -60,18 +72,16 @@ class Querying:
             raise InputError("search for what? Give photos, like or text.")
         if options.find and box is not None:
             raise InputError("box and find each say where the things are. Give one.")
-        with self._store.reading() as tables:
-            if not tables.state.images:
-                raise InputError(f"the index {self._store.name} is empty.", "`index add` fills it.")
-            wanted.check(tables.sql)
-            own = None if options.like is None else _own_image(tables, options.like)
-            policy = policy_of(tables, options)
-        if own:
+        if options.like is not None:
+            with self._store.reading() as tables:
+                own = _own_image(tables, options.like)
             return self._searcher.answer([own], options, wanted)
         if options.text is not None:
             return [self._in_words(options.text, options, wanted)]
         search = partial(self._searcher.search, options=options, where=wanted)
         if options.find:
+            with self._store.reading() as tables:
+                policy = policy_of(tables, options)
             return list(search_things(self._model.finder(), search, parts, policy))
         parts = cut_to(parts, box)
         if options.by_sequence:

@@ -94,3 +94,11 @@ def test_words_find_things_in_a_gallery_with_other_vectors(shared_data, tmp_path
         assert (result.query, result.matches[0].label, result.label) == (words, name, None)
     with pytest.raises(InputError, match="64 tokens"):
         index.search(text="a b " * 40)
+
+
+def test_an_index_that_was_emptied_since_the_last_search_says_so(index, photos):
+    query = photos / "class 0/0.png"
+    assert index.search(query)[0].matches
+    index.remove(photos)
+    with pytest.raises(InputError, match="is empty"):
+        index.search(query)
