@@ -108,6 +108,8 @@ def requests(turn, rng, client):
     yield "POST /v1/matched_points", "nothing", None, upload(id=id)
     yield "POST /v1/images", "nothing", None, upload(label="c50")
     yield "POST /v1/samples", "nothing", None, upload(label=f"c{50 + turn}")
+    yield "POST /v1/stored", "nothing", None, upload()
+    yield "POST /v1/samples/remove", "search", None, {"json": {"ids": [turn + 1]}}
     for route in ("/v1/images", "/v1/index", "/v1/changes", "/v1/trash", "/v1/review/decisions"):
         yield f"GET {route}", "nothing", None, {}
     for route in ("/health", "/metrics", "/v1/images/{id}", "/v1/images/{id}/picture"):

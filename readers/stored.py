@@ -65,7 +65,10 @@ class StoredImages(Images):
         with self.store.reading() as tables:
             content = tables.originals.get(self.fileless[int(self.rows[index])])
         if content is None:
-            reason = "was added as pixels before indexes kept those; adding it again keeps it"
+            reason = (
+                "is not kept here: an export holds no photos, and the earliest indexes kept no "
+                "pixels. Adding it again keeps it"
+            )
             raise UnreadableImage(self.paths[index], reason)
         return content
 

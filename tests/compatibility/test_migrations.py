@@ -66,7 +66,7 @@ def test_format_2_is_read_as_it_is_and_migrated_by_its_first_change(location, re
         assert b"PNG" not in (location / "index.sqlite").read_bytes()
 
 
-@pytest.mark.parametrize("version", [3])
+@pytest.mark.parametrize("version", [3, 4])
 def test_the_history_trash_samples_and_decisions_come_along(version, location, request):
     def state(index):
         labels = {x.id: x.label for x in index.records()}

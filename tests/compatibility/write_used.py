@@ -7,6 +7,8 @@ import gzip
 import shutil
 import subprocess
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,14 +32,15 @@ def fill(location, model):
     index.remove(ids=[2])
     index.rename("002", "renamed")
     index.review(1, 4, False)
-    if hasattr(index, "history"):  # format 3
+    if hasattr(index, "history"):  # from format 3 on
         use_further(index, images)
     index.close()
 
 
 def use_further(index, images):
     """Changes 6 to 13."""
-    from metric_learning.index.labelling.pairs import DecidePair  # where that release had it
+    package = "review" if find_spec("metric_learning.index.review") else "labelling"  # in format 3
+    decide = import_module(f"metric_learning.index.{package}.pairs").DecidePair
 
     index.update(4, label="147")
     index.add_samples(images[6], "147", box=[0, 0, 30, 16])
@@ -45,7 +48,7 @@ def use_further(index, images):
     index.rename("147", "070")
     index.remove(label="part")
     first, second = index.add(images[7:], box=[0, 0, 40, 16]).ids
-    index.apply(DecidePair(first, second, True, "Reviewer"))
+    index.apply(decide(first, second, True, "Reviewer"))
     index.update(5, attributes={"shelf": "B1"})
 
 

@@ -114,3 +114,12 @@ def test_a_copy_is_the_same_gallery(index, photos, location, new_location, tmp_p
     assert copy.restore(62) == 1
     (photos / "class 0/new.png").write_bytes(png(3))
     assert (copy.sync().new_ids, copy.get(63).label) == ([63], "cup")
+
+
+def test_poor_photos_are_named_unless_most_are_like_that(embedder, tmp_path, caplog):
+    index = Index(tmp_path, embedder)
+    index.add([png(seed) for seed in range(4)], "tiny")
+    assert "Too" not in caplog.text
+    Image.new("RGB", (64, 64), (5, 5, 5)).save(file := io.BytesIO(), "PNG")
+    index.add(("night.png", file.getvalue()), "dark")
+    assert 'Too dark to be recognised well: 1 image, such as "night.png"' in caplog.text

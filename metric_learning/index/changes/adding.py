@@ -221,6 +221,19 @@ def _links_to(row: Row) -> int:
     return 0 if row.kept else sum(map(os.path.islink, [path, *path.parents]))
 
 
+def _warn_of_poor_photos(store: Store, ids: Sequence[int]) -> None:
+    """A flaw that most of the gallery has is just what its photos are like."""
+    with store.reading() as tables:
+        rows = tables.images.by_id(tables.images.flaws_by_id(ids)).values()
+        usual = Counter(tables.images.flaws_by_id().values() if rows else ())
+    for flaw in sorted({row.flaw for row in rows if 2 * usual[row.flaw] < tables.state.images}):
+        paths = [row.path for row in rows if row.flaw == flaw]
+        logger.warning(
+            "Too %s to be recognised well: %s, such as %s. Better photos give better answers.",
+            *(flaw, counted(len(paths), "image"), examples(paths)),
+        )
+
+
 def warn_after_adding(store: Store, edit: Add, added: Added) -> None:
     """What a user who has added or synced these should know."""
     if not hasattr(edit, "plan"):  # a repeated request
@@ -236,6 +249,7 @@ def warn_after_adding(store: Store, edit: Add, added: Added) -> None:
             "%s. If they are one thing, `index rename` merges them.",
             examples(sorted(naming.told_apart, key=str.casefold), 4),
         )
+    _warn_of_poor_photos(store, added.receipt.embedded)
     if edit.mode.syncing:
         return
     followed = sorted(naming.followed.items())

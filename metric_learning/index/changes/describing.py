@@ -1,6 +1,5 @@
 """The slow work on photos that are about to be stored: their checks, vectors and sightings."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +15,6 @@ from metric_learning.index.changes.incoming import ImageToAdd
 from metric_learning.index.model import IndexModel
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.inputs import readable
-from metric_learning.messages import counted, examples
 from metric_learning.readers.decode import NeededScale
 from metric_learning.readers.images import Images, sequences_in
 from metric_learning.readers.quality import SIDE, flaw
@@ -26,8 +24,6 @@ from metric_learning.store.base import NoIndex, Store
 from metric_learning.store.tables import Tables
 
 _EARLIER_IMAGES = 200  # of each label, whose sightings a new photo may join
-
-logger = logging.getLogger(__name__)
 
 
 class Descriptions:
@@ -76,7 +72,7 @@ class Descriptions:
         self, store: Store, images: Sequence[ImageToAdd], others_remain: bool
     ) -> list[Images]:
         """The readable ones. One small decoding of each shows that, its flaw and its sighting."""
-        by_part, parts, poor = defaultdict(list), [], defaultdict(list)
+        by_part, parts = defaultdict(list), []
         for image in images:
             if image.row.identity not in self.unreadable:
                 by_part[image.part].append(image)
@@ -86,19 +82,13 @@ class Descriptions:
             parts.append(watched.part)
             for place, row in enumerate(image.row for image in own):
                 facts = {"sighting": str(found.ids[place]), "taken": str(found.taken[place])}
-                self.facts[row.identity] = facts | ({"flaw": ""} if self._of_gallery else {})
+                self.facts[row.identity] = facts
                 if place not in watched.flaws:
                     self.unreadable[row.identity] = skip("unreadable", row, "cannot be read")
-                elif (kind := watched.flaws[place]) and self._of_gallery:
-                    self.facts[row.identity]["flaw"] = kind
-                    poor[kind].append(row.path)
+                elif self._of_gallery:
+                    facts["flaw"] = watched.flaws[place] or ""
         if any(image.row.identity in self.unreadable for image in images):
             parts = readable(parts, self._skip_unreadable, others_remain)
-        for kind, paths in poor.items():
-            logger.warning(
-                "Too %s to be recognised well: %s, such as %s. Better photos give better answers.",
-                *(kind, counted(len(paths), "image"), examples(paths)),
-            )
         return parts
 
 
