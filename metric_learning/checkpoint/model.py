@@ -263,7 +263,7 @@ def _by_name(choice: ModelChoice, backbone: BackboneFactory | None) -> Model:
         )
     entry = MODELS[choice.model]
     options = {"image_shape": entry.image_shape, "resize_mode": "stretch"} | given_values(choice)
-    entry.check_shape(options["image_shape"])
+    entry.check_shape(choice.image_shape or entry.image_shape)
     source = choice.pretrained_model or entry.pretrained or "none"
     weights = pretrained_weights(source)
     if not weights:

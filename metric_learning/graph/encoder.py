@@ -35,7 +35,7 @@ class Encoder:
     def in_int8(self, model: Model) -> "Encoder | None":
         """On the weights that are loaded already; None where int8 would be no faster."""
         executor = self.executor.in_int8()
-        return executor and Encoder(executor, executor.build(_net_config(model)))
+        return Encoder(executor, executor.build(_net_config(model))) if executor else None
 
     def run(self, inputs: np.ndarray) -> Tensors:
         return self.executor.run(self.program, {"inputs": inputs})

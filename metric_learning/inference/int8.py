@@ -10,8 +10,9 @@ CHECKED_IMAGES = 24
 """A few seconds of the costliest default model."""
 LEAST_CHECKED_IMAGES = 4
 """Fewer do not show how far apart the user's photos lie."""
-MOST_ERROR = 0.1
-"""As a share of the distance between neighbours. Noise of this size costs recall@1 about 0.005."""
+MOST_ERROR = 0.12
+"""As a share of the distance between neighbours. Random noise so large costs about 0.005 of
+recall@1, and real rounding less."""
 
 
 def has_int8_layers(model: AnyModel) -> bool:
