@@ -45,12 +45,12 @@ def _user_layer(source: str, values: dict[str, Any]) -> Layer:
     return layer
 
 
-def recipe_path(given: Layer, has_own_data: bool) -> Path | None:
+def recipe_path(given: Layer, has_own_data: bool, start: Config | None) -> Path | None:
     if "config" in given:
         return find_recipe(given["config"])
     if not has_own_data:
         return RECIPES / "digits.yaml"
-    return None if "model" in given else RECIPES / "photos.yaml"
+    return None if start or "model" in given else RECIPES / "photos.yaml"
 
 
 def shipped_defaults(name: str, source: str) -> Layer:
@@ -63,7 +63,7 @@ def network_of(start: Config) -> Layer:
 
 def defaults_for(given: Layer, has_own_data: bool, start: Config | None = None) -> Layer:
     """The model's under the recipe's. `start` is of the checkpoint that gives the first weights."""
-    path, kept = recipe_path(given, has_own_data), Layer()
+    path, kept = recipe_path(given, has_own_data, start), Layer()
     recipe = Layer(f"the recipe {path.stem}", read_options(path)) if path else Layer()
     if start and given.get("model", start.model) == start.model:
         kept = network_of(start)

@@ -43,10 +43,14 @@ class Embed(Task):
     def _has_data(self) -> bool:
         return self.own.data is not None or "data" in self.given
 
+    @property
+    def _start(self) -> Config | None:
+        return self.parent.config if self.parent else None
+
     @cached_property
     def _choices(self) -> Choices | None:
         """What the recipe leaves to the data. That is only for pretrained transformers."""
-        path = resolving.recipe_path(self.given, self._has_data)
+        path = resolving.recipe_path(self.given, self._has_data, self._start)
         options = self.defaults | self.given
         is_tuned = options["pretrained_model"].lower() != "none"
         return choices_of(path) if path and is_tuned and MODELS[options["model"]].variant else None
@@ -57,8 +61,7 @@ class Embed(Task):
 
     @cached_property
     def defaults(self) -> Layer:
-        start = self.parent.config if self.parent else None
-        return resolving.defaults_for(self.given, self._has_data, start)
+        return resolving.defaults_for(self.given, self._has_data, self._start)
 
     def check(self) -> None:
         self.require_parent("embed")
