@@ -20,8 +20,9 @@ CODES = "keypoint codes"
 CODEBOOK = "codebook"  # a setting in the store
 _USE = "local features"  # another
 _VOTED = 3  # images shortlisted; one that verifies is hardly ever further down
-_CLEAR_LEAD = 2  # times the runner-up's votes
-_MIRRORED_KEYPOINTS = 150  # enough to see a clear lead, at a third of the cost
+_CLEAR_LEAD = 2  # times the runner-up's votes; a mirror image with such a lead is verified
+_SURE_LEAD = 5  # which chance hardly gives, so that the mirror image need not vote
+_MIRRORED_KEYPOINTS = 250  # enough to see a clear lead, at half the cost
 _LOADED_AT_ONCE = 4096  # images
 
 
@@ -67,9 +68,9 @@ class Shortlister:
                 return found
             vote = partial(votes.vote, count=_VOTED, passing=passing, excluded=found.query.left_out)
             voted, mirrored = vote(features), None
-            if not _has_clear_lead(voted):
+            if not _leads(voted, _SURE_LEAD):
                 mirrored = vote(features.mirrored(), keypoints=_MIRRORED_KEYPOINTS)
-        if mirrored and _has_clear_lead(mirrored):
+        if mirrored and _leads(mirrored, _CLEAR_LEAD):
             turned = features.mirrored()
             evidence = _best_evidence(tables, turned, mirrored.ids[:1])
             if evidence > max(CLEAR_EVIDENCE, _best_evidence(tables, features, voted.ids)):
@@ -98,8 +99,8 @@ class Shortlister:
         return votes
 
 
-def _has_clear_lead(voted: Shortlist) -> bool:
-    return len(voted.ids) > 0 and voted.votes[0] >= _CLEAR_LEAD * voted.votes[1:2].sum()
+def _leads(voted: Shortlist, factor: float) -> bool:
+    return len(voted.ids) > 0 and voted.votes[0] >= factor * voted.votes[1:2].sum()
 
 
 def _best_evidence(tables: Tables, query: LocalFeatures, ids: np.ndarray) -> float:
