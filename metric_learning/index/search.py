@@ -1,7 +1,7 @@
 """A search: describe the photos, retrieve candidates, verify them, and decide."""
 
+import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -24,15 +24,13 @@ from metric_learning.store.tables import Tables
 
 _PHOTOS_AT_ONCE = 1024  # their local features take 60 MB
 
+logger = logging.getLogger(__name__)
+
 
 class Searcher:
     def __init__(self, store: Store, model: IndexModel, rule: StoredRule) -> None:
-        self._store, self._model, self._rule, self.shortlister = (
-            store,
-            model,
-            rule,
-            rule.shortlister,
-        )
+        self._store, self._model, self._rule = store, model, rule
+        self._warned: set[str] = set()
         self._describer: tuple[Embedder, tuple[str, bool]] | None = None
 
     def search(
@@ -48,15 +46,14 @@ class Searcher:
             while (found := self._search(some, sizes, options, where)) is None:
                 self._describer = None  # the model, or the use of local features, has changed
             results += found
-        return results if groups else [replace(result, queries=None) for result in results]
+        return results
 
     def answer(
         self, photos: Sequence[DescribedQuery], options: MatchOptions, where: Filter
     ) -> list[SearchResult]:
         """For photos that are described already."""
         with self._store.searching() as tables:
-            results = self._answer(tables, [[photo] for photo in photos], options, where)
-        return [replace(result, queries=None) for result in results]
+            return self._answer(tables, [[photo] for photo in photos], options, where)
 
     def _search(
         self, parts: Sequence[Images], sizes: list[int], options: MatchOptions, where: Filter
@@ -83,11 +80,12 @@ class Searcher:
         retrieved = retrieve(tables, pooled, max(options.top_k, NEIGHBOURS), where, labels)
         results = []
         for photos, nearest in zip(queries, retrieved, strict=True):
-            found, local = verify_photos(
-                tables, self.shortlister, nearest, answerer.usable(photos), where
-            )
+            usable = answerer.usable(photos)
+            found, local = verify_photos(tables, self._rule.shortlister, nearest, usable, where)
             results.append(answerer.result(photos, found, local, options))
-        self._rule.warn_of_extrapolation(tables, policy)
+        for message in set(answerer.warnings(results)) - self._warned:
+            self._warned.add(message)
+            logger.warning("%s", message)
         return results
 
     def _current_describer(self) -> tuple[Embedder, tuple[str, bool]]:
@@ -102,11 +100,7 @@ def _in_batches(
 ) -> Iterator[tuple[list[Images], list[int]]]:
     """The photos of some whole queries, in their order, with the number of photos in each."""
     places = [(number, row) for number, part in enumerate(parts) for row in range(len(part))]
-    queries = (
-        [[place] for place in places]
-        if groups is None
-        else [[places[x] for x in group] for group in groups]
-    )
+    queries = [[places[x] for x in group] for group in groups or zip(range(len(places)))]
     batch_of = (np.cumsum([len(query) for query in queries]) - 1) // _PHOTOS_AT_ONCE
     for _, numbered in groupby(enumerate(queries), lambda each: batch_of[each[0]]):
         some = [query for _, query in numbered]

@@ -11,6 +11,7 @@ from metric_learning.config.search import MatchOptions
 from metric_learning.index.decision.calibration_data import CalibrationData
 from metric_learning.index.decision.stored_rule import policy_of
 from metric_learning.inference.inputs import as_parts
+from metric_learning.metrics.embeddings import unit_length
 from metric_learning.store.filters import NO_FILTER
 from tests.commands import output_of, refusal, run_command
 from tests.index.test_decisions import KEPT, kept, photos_of
@@ -274,3 +275,17 @@ def test_its_own_photo_is_recognised_whatever_its_vector(small, photos, monkeypa
     for given in (own, own.read_bytes()):
         (found,) = small.search(given)
         assert (found.label, found.confidence, found.matches[0].path) == ("class 2", 1, str(own))
+
+
+def test_queries_far_from_the_gallery_are_remarked_on_once(made_up, monkeypatch, caplog):
+    index, pictures, _ = made_up
+    index.remove(ids=range(101, len(index) + 1))
+    index.search(pictures[:20])
+    assert "index calibrate" not in caplog.text
+    space = index._rule.current().space
+    least_similar = np.linalg.svd(space.cohort)[2][-1] @ np.linalg.inv(space.matrix)
+    far = unit_length(space.mean + 3 * unit_length(least_similar[None]))
+    monkeypatch.setattr(Embedder, "embed", lambda self, parts: far)
+    index.search(pictures[0])
+    index.search(pictures[1])
+    assert caplog.text.count("`index calibrate --data`") == 1

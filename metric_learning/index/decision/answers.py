@@ -1,11 +1,12 @@
 """Applies a rule to what a search has found in a stored gallery, and makes its results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from metric_learning.config.search import MatchOptions
+from metric_learning.index.decision.fitting import ENOUGH_SAMPLES
 from metric_learning.index.decision.rule import (
     NEIGHBOURS,
     SAME_PICTURE,
@@ -23,11 +24,15 @@ from metric_learning.metrics.embeddings import unit_length
 from metric_learning.store.tables import Tables
 
 _POINTS_IN_COSINE = 0.2  # what matched points add to a cosine, when images are put in order
+_LOW_RATE = 0.01  # below it, a threshold needs many probes
+_REMOTE = 0.5  # standard deviations by which queries of another kind respond more weakly
+_BY_CHANCE = 2.5  # standard errors
 
 
 class Answerer:
     def __init__(self, tables: Tables, rule: Rule, policy: Policy) -> None:
         self._tables, self.rule, self._policy = tables, rule, policy
+        self._weaknesses: list[float] = []
 
     def usable(self, photos: Sequence[DescribedQuery]) -> Sequence[DescribedQuery]:
         """A poor frame is left out, unless all are poor."""
@@ -67,12 +72,32 @@ class Answerer:
             [matches[row] for row in shown],
             **vars(decision),
             box=photos[0].box,
-            queries=[photo.name for photo in photos],
+            queries=[x.name for x in photos] if options.together or options.by_sequence else None,
             flaw=flaw,
             first=first,
             runner_up=runner_up,
             digest=photos[0].digest,
         )
+
+    def warnings(self, results: Sequence[SearchResult]) -> Iterator[str]:
+        """What the user should know about these results."""
+        rate, samples = self._policy.false_match_rate, self.rule.samples
+        if self._policy.closed_set or self._policy.threshold is not None:
+            return
+        if rate < _LOW_RATE and rate * (self._tables.state.images + samples) < 1:
+            yield (
+                f"This gallery is too small to show a false match rate of {rate:g}, so its "
+                "threshold is an extrapolation. `index calibrate --data` with more sample queries "
+                "firms it up."
+            )
+        count, matched = len(self._weaknesses), sum(result.matched for result in results)
+        is_remote = sum(self._weaknesses) > _REMOTE * count + _BY_CHANCE * count**0.5
+        if is_remote and 2 * matched < len(results) and samples < ENOUGH_SAMPLES:
+            yield (
+                "These queries look unlike the gallery's images as a whole, so few of them can be "
+                "named. If your queries are usually like this, give some with their labels to "
+                "`index calibrate --data`."
+            )
 
     def _decision(
         self,
@@ -103,6 +128,7 @@ class Answerer:
             found.mirrored,
         )
         evidence = self.rule.space.evidence(shortlist)
+        self._weaknesses.append(self.rule.usual_response.weakness(evidence))
         return self.rule.decide(evidence, self._policy, copies)
 
     def _is_poor(self, flaw: str | None) -> bool:

@@ -14,6 +14,7 @@ from metric_learning.index.decision.probes import Gallery, Probe
 from metric_learning.index.decision.rule import (
     RATES,
     USUAL_RATE,
+    Response,
     Rule,
     Scorer,
     at_rate,
@@ -24,7 +25,7 @@ UNKNOWN_SHARE = 0.25
 """Confidences are calibrated for so many of the queries being unknown."""
 
 _ALIKE = 0.2  # the correlation of two probes of one label, which thus count as less than two
-_ENOUGH_SAMPLES = 20  # to learn from
+ENOUGH_SAMPLES = 20  # to learn from
 
 # Only a catalogue scales up weak queries. Other galleries lose more by that than they gain.
 _CATALOGUE = 0.3  # the least share of its labels that have a single sighting
@@ -40,8 +41,7 @@ _NEWTON_STEPS = 20
 _LEAST_ODDS = -0.5  # log odds at the threshold, since real queries are harder than probes
 
 # The impostors' scores.
-_PRIOR_MEAN = 1.0  # times the root of labels over dimensions, as for random directions
-_PRIOR_LABELS = 10  # a larger gallery has probes enough
+_PRIOR_LABELS = 10  # up to here the prior mean grows, as that of random directions would
 _HIGHEST_PRIOR_MEAN = 0.4  # in few dimensions
 _PRIOR_CLOSENESS = 0.25  # for plain cosines: of the way from that of unrelated pictures to 1
 _MEAN_WEIGHT = 3  # probes
@@ -56,7 +56,7 @@ _GUMBEL = -(np.log(-np.log1p(-RATES)) + np.euler_gamma) * math.sqrt(6) / math.pi
 
 _PRIOR_FLOOR = 0.75  # the share of impostors above it; known queries may score as low as they do
 _BELOW_FLOOR = 0.03  # the share of known probes that may be told "no match"
-_FLOOR_WEIGHT = 10  # probes
+_FLOOR_WEIGHT = 30  # probes
 _OWN_EASE = 0.7  # real queries may score only this share of what the gallery's own images do
 _LEAST_MIRRORED = 3  # known probes that only their mirror image finds
 _MIRRORED_RIGHT = 0.9  # the share of those that must find their own label
@@ -75,7 +75,7 @@ class _Table:
     is_right: np.ndarray
 
     @classmethod
-    def of(cls, probes: Sequence[Probe], usual_response: np.ndarray) -> "_Table":
+    def of(cls, probes: Sequence[Probe], usual_response: Response) -> "_Table":
         shape = len(probes), max((len(x.evidence.candidates) for x in probes), default=1)
         columns, (is_present, is_right) = np.zeros((*shape, 4)), np.zeros((2, *shape), bool)
         for row, (_, label, _, evidence) in enumerate(probes):
@@ -110,7 +110,7 @@ def calibrate(
     `reported` are the rows of samples that somebody reported as absent.
     """
     galleries = [gallery]
-    if gallery.samples - len(reported) >= _ENOUGH_SAMPLES:
+    if gallery.samples - len(reported) >= ENOUGH_SAMPLES:
         galleries.append(replace(gallery, learns_from_samples=True))
     rules = [fit_rule(each, probe(each), trained_labels, reported) for each in galleries]
     return max(
@@ -125,13 +125,12 @@ def fit_rule(
     reported: Collection[int] = (),
 ) -> Rule:
     responses = [x.evidence.response for x in probes if x.row < gallery.size and not x.is_known]
-    space, usual_response = gallery.space(), np.array([-np.inf, 1])
-    is_catalogue = (
-        gallery.share_of_single_sightings > _CATALOGUE and len(space.cohort) >= _LEAST_COHORT
-    )
-    if is_catalogue and responses and not gallery.learns_from_samples:
+    space, usual_response = gallery.space(), Response()
+    if responses and len(space.cohort) >= _LEAST_COHORT and not gallery.learns_from_samples:
         squares = np.var(responses) * len(responses) + _RESPONSE_DEVIATION**2
-        usual_response = np.array([np.mean(responses), (squares / (len(responses) + 1)) ** 0.5])
+        deviation = math.sqrt(squares / (len(responses) + 1))
+        is_catalogue = gallery.share_of_single_sightings > _CATALOGUE
+        usual_response = Response(float(np.mean(responses)), deviation, is_catalogue)
     fit = _Fit(gallery, _Table.of(probes, usual_response), trained_labels, reported)
     scorer = fit.scorer()
     mirrored = [_has_most_points(x) for x in probes if x.evidence.is_mirrored and x.is_known]
@@ -149,10 +148,8 @@ class _Fit:
         self, gallery: Gallery, table: _Table, trained: Collection[str], reported: Collection[int]
     ) -> None:
         self._gallery, self._table, unknown = gallery, table, ~table.is_known
-        is_own, is_held_out = (
-            table.rows < gallery.size,
-            table.rows >= gallery.size + gallery.samples,
-        )
+        is_own = table.rows < gallery.size
+        is_held_out = table.rows >= gallery.size + gallery.samples
         self._labels = max(len(set(gallery.photos.labels[: gallery.size].tolist())), 1)
         self._is_sample = ~is_own & ~is_held_out
         self._is_trained = ~is_held_out & np.isin(table.labels, list(trained))
@@ -162,9 +159,7 @@ class _Fit:
 
     def scorer(self) -> Scorer:
         table, width = self._table, self._gallery.photos.vectors.shape[1]
-        prior_mean = min(
-            _PRIOR_MEAN * (min(self._labels, _PRIOR_LABELS) / width) ** 0.5, _HIGHEST_PRIOR_MEAN
-        )
+        prior_mean = min(math.sqrt(min(self._labels, _PRIOR_LABELS) / width), _HIGHEST_PRIOR_MEAN)
         plain = table.scores(_PRIOR_WEIGHTS[:4] / _PRIOR_WEIGHTS[0] * [1, 1, 1, 0])
         unit = max(at_rate(self._thresholds(plain, prior_mean), USUAL_RATE), prior_mean / 2)
         units = np.array([1 / unit, 1 / unit, 1 / unit, 1])
@@ -183,7 +178,7 @@ class _Fit:
     def expected(self, scorer: Scorer) -> np.ndarray:
         """By the samples, if there are enough."""
         table, is_known = self._table, self._table.is_known
-        if (is_known & self._is_sample).sum() >= _ENOUGH_SAMPLES / 2:
+        if (is_known & self._is_sample).sum() >= ENOUGH_SAMPLES / 2:
             is_known = is_known & self._is_sample
         if not is_known.any():
             return np.empty((2, 0))
@@ -207,7 +202,9 @@ class _Fit:
         may keep a threshold from falling, but never raise it.
         """
         # An unknown probe meets one label fewer than a query does, which tells in a small gallery.
-        scores = scores * (self._labels / max(self._labels - 1, 1)) ** 2
+        # The gallery's own images tell less of other photos than samples do, and get it twice.
+        power = np.where(self._is_sample, 1, 2)
+        scores = scores * (self._labels / max(self._labels - 1, 1)) ** power
         if not self._held_out.any():
             scores = np.where(self._is_trained, _TRAINED_FACTOR * scores, scores)
         thresholds = _shrunken_quantiles(scores, self._own, prior_mean, _CAUTION)
@@ -221,7 +218,7 @@ class _Fit:
             partial(_shrunken_quantiles, scores, weights, mean)
             for weights in (self._samples, self._unreported)
         )
-        moved = np.where(thresholds > every(_SIGNIFICANT), every(_CAUTION), thresholds)
+        moved = np.where(thresholds > every(_SIGNIFICANT), every(0), thresholds)
         if self._unreported.any():
             moved = np.where(thresholds < unreported(-_SIGNIFICANT), unreported(0), moved)
         return np.maximum.accumulate(moved)
@@ -268,6 +265,7 @@ def _shrunken_quantiles(
         beyond = count * np.minimum(RATES, 1 - RATES)
         own = _quantiles(scores, weights, 1 - RATES)
         quantiles += (own - quantiles) * beyond / (beyond + _TAIL_WEIGHT)
+    # The standard error of a Gumbel quantile that is estimated from a mean and a deviation.
     error = deviation * np.sqrt((1 + 1.1 * _GUMBEL * (1 + _GUMBEL)) / (count + _MEAN_WEIGHT))
     return np.maximum.accumulate(quantiles + standard_errors * error)
 

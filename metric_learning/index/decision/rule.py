@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-NEIGHBOURS = 64
+NEIGHBOURS = 128
 """The nearest gallery images, by their cosine, that a decision looks at."""
 CANDIDATES = 5
 """The labels that a decision lists."""
@@ -32,9 +32,9 @@ _OTHER_COLOUR = 0.3  # photos of a cover stay below this colour difference; anot
 _SAME_FRAME = 0.8  # the whitened cosine from which two photos of one query count as one
 _POOLING = 0.25  # how far the mean of several photos is scaled back to unit length, from 0 to 1
 _LEAST_LEAD = 0.5  # in log odds over the runner-up; a smaller lead is a tie
-_WEAK_RESPONSE = 0.8  # standard deviations below the gallery's own; from here scores are scaled up
-_GAIN = 0.75  # the logarithm of that scale, for each further standard deviation
-_MOST_GAIN = 3.5  # what phone photos need against studio pictures
+_WEAK_RESPONSE = 0.7  # standard deviations below the gallery's own; from here scores are scaled up
+_GAIN = 0.6  # the logarithm of that scale, for each further standard deviation
+_MOST_GAIN = 3.0  # what phone photos need against studio pictures
 
 Verdict = Literal["match", "unsure", "no_match"]
 
@@ -167,14 +167,27 @@ def strength_of(points: np.ndarray) -> np.ndarray:
     return np.log1p(points / _FEW_POINTS)
 
 
-def columns_of(evidence: Evidence, usual_response: np.ndarray) -> np.ndarray:
+class Response(NamedTuple):
+    """How the gallery's own images respond, as unknown queries."""
+
+    mean: float = 0
+    deviation: float = np.inf
+    is_made_up_for: bool = False
+    """Whether a weaker query's similarities are scaled up."""
+
+    def weakness(self, evidence: Evidence) -> float:
+        """In standard deviations."""
+        return (self.mean - evidence.response) / self.deviation
+
+
+def columns_of(evidence: Evidence, usual: Response) -> np.ndarray:
     """[candidates, 4]: its similarity, its best rival's, its tightness, and its matched points.
 
     A photo of another kind than the gallery's is less similar to every label, right or wrong. Its
     response shows that, and its similarities are scaled up to make them comparable. That would
     also favour a picture that merely looks like a photo, so it takes matched points where it can.
     """
-    weakness = (usual_response[0] - evidence.response) / usual_response[1] - _WEAK_RESPONSE
+    weakness = usual.is_made_up_for * (usual.weakness(evidence) - _WEAK_RESPONSE)
     gain = np.exp(np.clip(_GAIN * weakness, 0, np.log(_MOST_GAIN)))
     is_unsupported = evidence.is_verified & (evidence.local[:, 0] == 0)
     own = evidence.similarity * np.where(is_unsupported, 1, gain)
@@ -198,8 +211,7 @@ class Scorer(NamedTuple):
 
 class Rule(NamedTuple):
     space: Space
-    usual_response: np.ndarray
-    """The mean and the standard deviation of the gallery's own responses."""
+    usual_response: Response
     scorer: Scorer
     cosine_thresholds: np.ndarray
     """As a scorer's, for the nearest image's plain cosine."""
@@ -298,7 +310,7 @@ class Rule(NamedTuple):
         """An .npz file without pickles."""
         arrays: dict[str, Any] = {}
         for name, part in self._asdict().items():
-            fields = part._asdict() if isinstance(part, Space | Scorer) else {"": part}
+            fields = part._asdict() if isinstance(part, Space | Response | Scorer) else {"": part}
             arrays |= {f"{name}.{field}".rstrip("."): x for field, x in fields.items()}
         np.savez(file := io.BytesIO(), **arrays)
         return file.getvalue()
@@ -311,7 +323,7 @@ class Rule(NamedTuple):
             def part(kind: Any, name: str) -> Any:
                 return kind(*(arrays[f"{name}.{field}"][()] for field in kind._fields))
 
-            kinds = {"space": Space, "scorer": Scorer}
+            kinds = {"space": Space, "usual_response": Response, "scorer": Scorer}
             return cls(*(part(kinds[x], x) if x in kinds else arrays[x][()] for x in cls._fields))
 
 

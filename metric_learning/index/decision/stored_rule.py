@@ -2,7 +2,6 @@
 
 import io
 import json
-import logging
 import threading
 import uuid
 from dataclasses import asdict, replace
@@ -20,15 +19,12 @@ _RULE, _STAMP, _POLICY = "rule", "rule stamp", "decision policy"
 _STALE_SHARE = 0.1  # of the images or the samples; after so many changes a new fit is due
 _FEW_SAMPLES = 4  # so many new ones never make a fit due, so that most replies are quick
 
-logger = logging.getLogger(__name__)
-
 
 class StoredRule:
     def __init__(self, store: Store, model: IndexModel) -> None:
         self._store, self.model, self.shortlister = store, model, Shortlister()
         self._lock = threading.Lock()
         self._held: tuple[object, Rule] | None = None
-        self._has_warned = False
 
     def current(self) -> Rule:
         with self._store.reading() as tables:
@@ -49,21 +45,6 @@ class StoredRule:
                     data = CalibrationData.with_samples(self._store, tables, model)
                     self._held = key, data.fit(tables, self.shortlister)
             return self._held[1]
-
-    def warn_of_extrapolation(self, tables: Tables, policy: Policy) -> None:
-        rate, is_fitted = (
-            policy.false_match_rate,
-            policy.threshold is None and not policy.closed_set,
-        )
-        if not is_fitted or self._has_warned or rate >= 0.01:
-            return
-        if rate * (tables.state.images + len(tables.samples.listed())) < 1:
-            self._has_warned = True
-            logger.warning(
-                "This gallery is too small to show a false match rate of %g, so its threshold is "
-                "an extrapolation. `index calibrate --data` with more sample queries firms it up.",
-                rate,
-            )
 
 
 def keep_rule(tables: Tables, rule: Rule, images: int, samples: int, changes: int) -> None:
