@@ -283,8 +283,9 @@ def test_queries_far_from_the_gallery_are_remarked_on_once(made_up, monkeypatch,
     index.search(pictures[:20])
     assert "index calibrate" not in caplog.text
     space = index._rule.current().space
-    least_similar = np.linalg.svd(space.cohort)[2][-1] @ np.linalg.inv(space.matrix)
-    far = unit_length(space.mean + 3 * unit_length(least_similar[None]))
+    away = unit_length(np.linalg.svd(space.cohort)[2][-1:] @ np.linalg.inv(space.matrix))
+    along = float(away[0] @ space.mean)
+    far = space.mean + (np.sqrt(along**2 + 1 - space.mean @ space.mean) - along) * away
     monkeypatch.setattr(Embedder, "embed", lambda self, parts: far)
     index.search(pictures[0])
     index.search(pictures[1])

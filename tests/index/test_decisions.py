@@ -241,7 +241,7 @@ def test_trained_classes_are_known_to_be_too_easy():
     gallery = photos(np.eye(64)[:40], 0)
     queries = new(100)
     for held_out, (low, high) in ((None, (0.3, 1)), (new(200), (0, 0.1))):
-        rule = rule_for(gallery, None, held_out, trained_labels=set(gallery.labels))
+        rule = rule_for(gallery, None, held_out)
         assert low <= np.mean([bool(x.label) for x in answers(rule, gallery, queries)]) <= high
 
 

@@ -98,7 +98,7 @@ class CalibrationData:
             basis += f", {counted(len(self.samples), 'sample query')}"
         if held_out := len(gallery.photos) - gallery.size - gallery.samples:
             basis += f", {counted(held_out, 'held-out vector')}"
-        rule = calibrate(gallery, probe, self.trained_labels, reported)
+        rule = calibrate(gallery, probe, reported)
         return rule._replace(usual_flaws=self.usual_flaws, samples=gallery.samples, basis=basis)
 
     def sample_at(self, row: int) -> SampleQuery | None:
@@ -147,7 +147,7 @@ def _known_to(
 ) -> tuple[set[str], Embeddings | None]:
     """The labels that the model was trained on, and its vectors of classes that it never saw.
 
-    Training has pushed its classes apart, so a hidden one is a poor stand-in for a new one.
+    Training has pushed its classes apart, so a hidden one may be easier to reject than a new one.
     """
     trained = labels & set(current_spellings(tables, model.data.classes).values())
     if not (trained and model.impostors) or model.data.measured:  # a final model's are another's

@@ -50,7 +50,6 @@ _DEVIATION_WEIGHT = 5  # probes
 _TAIL_WEIGHT = 1  # probes beyond a quantile, at which it counts as much as the Gumbel curve
 _CAUTION = 1.0  # standard errors added to a threshold
 _SIGNIFICANT = 2.0  # standard errors by which samples must contradict a threshold to move it
-_TRAINED_FACTOR = 1.15  # a new class scores so much higher than a trained one that is hidden
 _GUMBEL = -(np.log(-np.log1p(-RATES)) + np.euler_gamma) * math.sqrt(6) / math.pi
 """The quantiles of a maximum, in standard deviations above its mean."""
 
@@ -102,7 +101,6 @@ class _Table:
 def calibrate(
     gallery: Gallery,
     probe: Callable[[Gallery], Sequence[Probe]] = Gallery.probes,
-    trained_labels: Collection[str] = (),
     reported: Collection[int] = (),
 ) -> Rule:
     """The gallery's own rule, or one that learns from the samples if that names more of them.
@@ -112,7 +110,7 @@ def calibrate(
     galleries = [gallery]
     if gallery.samples - len(reported) >= ENOUGH_SAMPLES:
         galleries.append(replace(gallery, learns_from_samples=True))
-    rules = [fit_rule(each, probe(each), trained_labels, reported) for each in galleries]
+    rules = [fit_rule(each, probe(each), reported) for each in galleries]
     return max(
         rules, key=lambda rule: rule.expected.size and at_rate(rule.expected[0, 1:], USUAL_RATE)
     )
@@ -121,7 +119,6 @@ def calibrate(
 def fit_rule(
     gallery: Gallery,
     probes: Sequence[Probe],
-    trained_labels: Collection[str] = (),
     reported: Collection[int] = (),
 ) -> Rule:
     responses = [x.evidence.response for x in probes if x.row < gallery.size and not x.is_known]
@@ -131,7 +128,7 @@ def fit_rule(
         deviation = math.sqrt(squares / (len(responses) + 1))
         is_catalogue = gallery.share_of_single_sightings > _CATALOGUE
         usual_response = Response(float(np.mean(responses)), deviation, is_catalogue)
-    fit = _Fit(gallery, _Table.of(probes, usual_response), trained_labels, reported)
+    fit = _Fit(gallery, _Table.of(probes, usual_response), reported)
     scorer = fit.scorer()
     mirrored = [_has_most_points(x) for x in probes if x.evidence.is_mirrored and x.is_known]
     mirrors = sum(mirrored) >= _LEAST_MIRRORED and np.mean(mirrored) > _MIRRORED_RIGHT
@@ -144,15 +141,12 @@ def _has_most_points(probe: Probe) -> bool:
 
 
 class _Fit:
-    def __init__(
-        self, gallery: Gallery, table: _Table, trained: Collection[str], reported: Collection[int]
-    ) -> None:
+    def __init__(self, gallery: Gallery, table: _Table, reported: Collection[int]) -> None:
         self._gallery, self._table, unknown = gallery, table, ~table.is_known
         is_own = table.rows < gallery.size
         is_held_out = table.rows >= gallery.size + gallery.samples
         self._labels = max(len(set(gallery.photos.labels[: gallery.size].tolist())), 1)
         self._is_sample = ~is_own & ~is_held_out
-        self._is_trained = ~is_held_out & np.isin(table.labels, list(trained))
         self._own, self._held_out = (table.shares(unknown & x) for x in (is_own, is_held_out))
         self._samples = table.shares(unknown & self._is_sample)
         self._unreported = self._samples * ~np.isin(table.rows, list(reported))
@@ -205,8 +199,6 @@ class _Fit:
         # The gallery's own images tell less of other photos than samples do, and get it twice.
         power = np.where(self._is_sample, 1, 2)
         scores = scores * (self._labels / max(self._labels - 1, 1)) ** power
-        if not self._held_out.any():
-            scores = np.where(self._is_trained, _TRAINED_FACTOR * scores, scores)
         thresholds = _shrunken_quantiles(scores, self._own, prior_mean, _CAUTION)
         if self._held_out.any():
             held_out = _shrunken_quantiles(scores, self._held_out, prior_mean, _CAUTION)
