@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
+import psutil
+import pytest
 
 from metric_learning.server import gate
 from tests.runs import wait_until
@@ -110,6 +112,22 @@ def test_a_201_survives_kill_and_sigterm_finishes_what_is_under_way(run, tmp_pat
             assert connection.recv(4096).startswith(b"HTTP/1.1 201")
         assert process.wait(PATIENCE) == 128 + signal.SIGTERM
         assert "Traceback" not in process.stderr.read()
+
+
+def test_an_exported_gallery_is_served_read_only_and_without_paddle(index, tmp_path):
+    pytest.importorskip("paddle2onnx")
+    index.export(tmp_path / "shipped", format="onnx")
+    with serve_command("--index", tmp_path / "shipped") as (process, client):
+        (answer,) = ok(send(client, "search", noise(0)))
+        assert answer["matches"][0]["id"] == index.search([noise(0)])[0].matches[0].id
+        assert ok(client.get("/page/settings"))["read_only"]
+        assert "read-only" in refused(client.delete("/v1/images/1"), 403)
+        for route in ("index", "labels", "images", "changes", "trash"):
+            ok(client.get(f"/v1/{route}"))
+        ok(send(client, "stored", noise(0)))
+        libraries = [each.path for each in psutil.Process(process.pid).memory_maps()]
+        assert any("onnxruntime" in x for x in libraries)
+        assert not any("libpaddle" in x for x in libraries)
 
 
 def is_listening(client):

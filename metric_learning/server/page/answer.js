@@ -47,11 +47,12 @@ function verdict(thing) {
     return said("unsure", "Not sure", `The photo is ${FLAWS[flaw]}. Try another.`);
   if (verdict === "no_match")
     return said("absent", ABSENT, "These are the nearest, but none is close enough.");
+  const [percent, [best]] = [Math.min(Math.round(100 * confidence), 99), thing.result.candidates];
+  const guess = best ? `The best guess is ${quoted(best)}, at ${percent}%. ` : "";
   if (verdict === "unsure")
-    return said("unsure", "Not sure", "It may be one of these. Choose a photo to compare it with yours.");
+    return said("unsure", "Not sure", `${guess}Choose a photo below to compare it with yours.`);
   if (!label)
     return said("unsure", "Like a photo that has no label", "Choose a photo below to compare it with yours.");
-  const percent = Math.min(Math.round(100 * confidence), 99);
   return percent < 50
     ? said("unsure", label, `Only ${percent}% sure.`)
     : said("found", label, `${percent}% sure.`);

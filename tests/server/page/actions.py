@@ -9,6 +9,7 @@ from PIL import Image
 expect = pytest.importorskip("playwright.sync_api", reason="needs Playwright").expect
 
 MARKUP = '<img src=x onerror="document.title=1"> & #?/'
+in_firefox_too = pytest.mark.parametrize("page", ["chromium", "firefox"], indirect=True)
 
 
 def visit(page, client, place=""):
@@ -106,7 +107,7 @@ def held(page, pattern):
 
 
 def wait_for(page, condition):
-    for _ in range(600):
+    for _ in range(1200):
         if condition():
             return
         page.wait_for_timeout(50)

@@ -8,9 +8,14 @@ from tests.server.servers import PATIENCE
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
 DESK = {"viewport": {"width": 1000, "height": 700}}
+# Without a screen, Firefox says that it has no mouse. 6 is a fine pointer that can hover.
+MOUSE = {"ui.primaryPointerCapabilities": 6, "ui.allPointerCapabilities": 6}
 LAUNCHES = {
     "chromium": (("chromium", "chromium-browser"), {"args": ["--disable-gpu"]}),
-    "firefox": (("firefox-esr", "firefox"), {"channel": "moz-firefox"}),
+    "firefox": (
+        ("firefox-esr", "firefox"),
+        {"channel": "moz-firefox", "firefox_user_prefs": MOUSE},
+    ),
 }
 
 
@@ -26,7 +31,7 @@ def browsers():
             pytest.skip(f"needs {name} on the PATH")
         return getattr(playwright, name).launch(executable_path=path, **options)
 
-    expect.set_options(timeout=100 * PATIENCE)
+    expect.set_options(timeout=200 * PATIENCE)
     with sync_playwright() as playwright:
         yield launched
 
@@ -36,7 +41,7 @@ def watched_page(browser, **device):
     """Fails its test on a script's error, a breach of the policy or a request elsewhere."""
     problems = []
     with browser.new_context(reduced_motion="reduce", **device) as context:
-        context.set_default_timeout(100 * PATIENCE)
+        context.set_default_timeout(200 * PATIENCE)
         page = context.new_page()
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda line: "Policy" in line.text and problems.append(line.text))
@@ -45,16 +50,9 @@ def watched_page(browser, **device):
     assert not problems
 
 
-@pytest.fixture(params=LAUNCHES)
-def page(browsers, request):
-    with watched_page(browsers(request.param), **DESK) as opened:
-        yield opened
-
-
 @pytest.fixture
-def desk(browsers):
-    """For what only Chromium lets a test do, such as to drop files or hold back a request."""
-    with watched_page(browsers("chromium"), **DESK) as opened:
+def page(browsers, request):
+    with watched_page(browsers(getattr(request, "param", "chromium")), **DESK) as opened:
         yield opened
 
 

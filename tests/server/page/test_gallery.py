@@ -16,6 +16,7 @@ from tests.server.page.actions import (
     first_of,
     fits_the_screen,
     held,
+    in_firefox_too,
     says,
     type_label,
     undo,
@@ -29,6 +30,7 @@ def tick(page, position, **how):
     page.get_by_role("checkbox").nth(position).click(**how)
 
 
+@in_firefox_too
 def test_every_change_is_undone_from_the_history_after_a_reload(page, client, index):
     before = index.records()
     visit(page, client, "gallery?label=class+3")
@@ -95,6 +97,7 @@ def test_the_history_and_the_trash_are_searched(page, client, index):
         expect(page.locator(".entry")).to_have_text([re.compile(text, re.IGNORECASE)])
 
 
+@in_firefox_too
 def test_a_label_is_followed_through_a_rename_and_its_undo(page, client, index):
     visit(page, client, "gallery?label=class+0")
     click(page, "Rename or merge…")
@@ -106,6 +109,7 @@ def test_a_label_is_followed_through_a_rename_and_its_undo(page, client, index):
     expect(page.locator(".photo")).to_have_count(6)
 
 
+@in_firefox_too
 def test_a_refused_save_keeps_what_was_typed_and_enter_saves(page, client, index):
     visit(page, client, "gallery?label=class+0")
     tick(page, 0)
@@ -121,7 +125,7 @@ def test_a_refused_save_keeps_what_was_typed_and_enter_saves(page, client, index
     assert index.get(1).attributes == {"price": "12"}
 
 
-def test_a_gallery_goes_elsewhere_as_a_zip_despite_a_token(desk, index, embedder, tmp_path):
+def test_a_gallery_goes_elsewhere_as_a_zip_despite_a_token(page, index, embedder, tmp_path):
     def contents(gallery):
         return sorted(
             (x.label or "", x.path.split("/")[-1], x.box or [], [*x.attributes.items()])
@@ -133,20 +137,20 @@ def test_a_gallery_goes_elsewhere_as_a_zip_despite_a_token(desk, index, embedder
     index.add([("IMG_1000.png", noise(0))], "=mug", attributes=facts, box=(2, 2, 15, 12))
     index.add([("IMG_1001.png", noise(1))])
     with serving(index, "the-right-token") as client:
-        visit(desk, client, "gallery")
-        desk.get_by_role("textbox", name="Token").fill("the-right-token")
-        click(desk, "Open")
-        click(desk, "Download…")
-        with desk.expect_download() as download:
-            click(desk, "Photos and table")
+        visit(page, client, "gallery")
+        page.get_by_role("textbox", name="Token").fill("the-right-token")
+        click(page, "Open")
+        click(page, "Download…")
+        with page.expect_download() as download:
+            click(page, "Photos and table")
         zipfile.ZipFile(download.value.path()).extractall(tmp_path / "unpacked")
     with closing(Index(tmp_path / "other", embedder)) as other:
         other.add([])
         with serving(other) as client:
-            visit(desk, client, "gallery")
-            desk.locator("input[webkitdirectory]").set_input_files(tmp_path / "unpacked")
-            click(desk, "Add")
-            wait_for(desk, lambda: len(other) == 5)
+            visit(page, client, "gallery")
+            page.locator("input[webkitdirectory]").set_input_files(tmp_path / "unpacked")
+            click(page, "Add")
+            wait_for(page, lambda: len(other) == 5)
         assert (contents(other), other.history()[0]["images"]) == (contents(index), 5)
 
 
@@ -161,15 +165,15 @@ def test_a_held_photo_moves_only_after_a_yes(page, client, index, patterns):
     assert (index.get(1).label, len(index)) == ("class 1", 60)
 
 
-def test_a_file_that_is_gone_is_not_blamed_on_the_server(desk, client, tmp_path):
+def test_a_file_that_is_gone_is_not_blamed_on_the_server(page, client, tmp_path):
     (photo := tmp_path / "shop/mug/gone.png").parent.mkdir(parents=True)
     photo.write_bytes(noise(0))
-    visit(desk, client, "gallery")
-    desk.locator("input[webkitdirectory]").set_input_files(tmp_path / "shop")
-    expect(button(desk, "Add")).to_be_visible()
+    visit(page, client, "gallery")
+    page.locator("input[webkitdirectory]").set_input_files(tmp_path / "shop")
+    expect(button(page, "Add")).to_be_visible()
     photo.unlink()
-    click(desk, "Add")
-    says(desk, '"gone.png" was moved or changed')
+    click(page, "Add")
+    says(page, '"gone.png" was moved or changed')
 
 
 def test_editing_one_attribute_leaves_the_others_as_they_are(page, client, index):
@@ -227,7 +231,7 @@ def test_many_labels_keep_their_place_and_an_exact_match_comes_first(page, clien
     assert labels.all_inner_texts()[:12] == ["9", *map(str, range(90, 100)), "19"]
 
 
-def test_a_dropped_folder_is_one_entry_and_names_every_bad_file(desk, client, index, tmp_path):
+def test_a_dropped_folder_is_one_entry_and_names_every_bad_file(page, client, index, tmp_path):
     files = {f"fruit/kiwi/{seed}.png": noise(seed) for seed in range(18)}
     files |= {"mug/1.png": noise(20), "mug/.DS_Store": b"x", "loose.png": noise(21)}
     bad = {"mug/notes.txt": b"words", "fruit/kiwi/cut.png": noise(22)[:200], "mug/none.png": b""}
@@ -235,20 +239,20 @@ def test_a_dropped_folder_is_one_entry_and_names_every_bad_file(desk, client, in
     for name, content in (files | bad | {"../more/cup/1.png": noise(30)}).items():
         (path := tmp_path / "shop" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-    visit(desk, client, "gallery")
-    expect(desk.locator(".label").first).to_be_visible()
-    drop(desk, tmp_path / "shop")
-    click(desk, "Add")
-    says(desk, "4 files were left out")
+    visit(page, client, "gallery")
+    expect(page.locator(".label").first).to_be_visible()
+    drop(page, tmp_path / "shop")
+    click(page, "Add")
+    says(page, "4 files were left out")
     assert [len(index.records(label)) for label in ("fruit/kiwi", "mug", "")] == [18, 1, 1]
     assert len(index.history()) == 2
-    undo(desk, index)
+    undo(page, index)
     assert len(index) == 60
-    drop(desk, tmp_path / "more")
-    with changing(desk, index):
-        click(desk, "Add")
+    drop(page, tmp_path / "more")
+    with changing(page, index):
+        click(page, "Add")
     for text in (*(f'"shop/{name}"' for name in bad), "fruit/kiwi", "truncated"):
-        says(desk, text)
+        says(page, text)
 
 
 def test_an_upload_shows_progress_and_asks_before_leaving(page, client, index, patterns):

@@ -10,6 +10,7 @@ from tests.server.page.actions import (
     first_of,
     fits_the_screen,
     held,
+    in_firefox_too,
     says,
     type_label,
     undo,
@@ -27,6 +28,7 @@ def ready(page, decided):
     expect(button(page, "Same")).to_be_enabled()
 
 
+@in_firefox_too
 def test_keys_wait_for_the_photos_and_undo_keeps_to_the_decisions(page, client, index):
     before, pictures = index.records(), held(page, "**/picture?*")
     visit(page, client, "review")
@@ -102,16 +104,16 @@ def test_naming_and_changing_a_past_decision_on_a_phone(phone, client, index):
 
 
 def test_a_suspect_gets_either_label_or_a_third_from_a_reviewer_who_stays_herself(
-    desk, client, index
+    page, client, index
 ):
     index.update(20, label="class 8")
-    visit(desk, client, "review")
-    desk.get_by_role("button", name="Suspect labels").click()
-    with changing(desk, index):
-        click(desk, "Both are “class 3”")
+    visit(page, client, "review")
+    page.get_by_role("button", name="Suspect labels").click()
+    with changing(page, index):
+        click(page, "Both are “class 3”")
     assert index.get(20).label == "class 3"
-    again = desk.context.new_page()
-    desk.close()
+    again = page.context.new_page()
+    page.close()
     visit(again, client, "review")
     with changing(again, index):
         click(again, "Undo")

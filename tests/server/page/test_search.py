@@ -21,6 +21,7 @@ from tests.server.page.actions import (
     first_of,
     fits_the_screen,
     held,
+    in_firefox_too,
     says,
     spot,
     swipe,
@@ -66,6 +67,7 @@ def test_each_verdict_is_shown_with_no_more_certainty_than_it_has(page, client):
         expect(page.locator(f".verdict.{tone}")).to_contain_text(words)
 
 
+@in_firefox_too
 def test_yes_and_no_keep_a_sample_and_leave_the_gallery_alone(page, client, index):
     answer_with(page, client, verdict="match", label="class 1")
     ask(page, client, noise(0))
@@ -95,7 +97,7 @@ def test_the_box_that_is_shown_is_the_box_that_is_filed(page, client, index, for
     photo = page.locator(".boxable img")
     frame = photo.bounding_box()
     assert frame["height"] == pytest.approx(2 * frame["width"], abs=2)
-    top = page.screenshot(caret="initial", clip=frame | {"height": frame["height"] / 3})
+    top = page.screenshot(clip=frame | {"height": frame["height"] / 3})
     assert colour_of(top) == pytest.approx((255, 0, 0), abs=20)
     drag(page, photo, (0.25, 0.1), (0.75, 0.4))
     page.keyboard.press("ArrowLeft")
@@ -132,8 +134,7 @@ def test_an_old_answer_does_not_bring_a_renamed_label_back(page, client, index):
     assert (len(index.records(old)), len(index.records("renamed"))) == (0, 7)
 
 
-def test_several_photos_are_answered_in_turn_and_a_paste_works(desk, client, patterns):
-    page = desk
+def test_several_photos_are_answered_in_turn_and_a_paste_works(page, client, patterns):
     visit(page, client)
     expect(button(page, "Choose a photo")).to_be_visible()
     drop(page, patterns / "class 1/0.png", patterns / "class 2/0.png")
@@ -193,6 +194,7 @@ def test_on_a_phone(phone, client, index):
     expect(button(phone, "Choose a photo")).to_be_visible()
 
 
+@in_firefox_too
 def test_the_comparison_draws_the_matched_points(page, client):
     (real,) = ok(send(client, "search", noise(0), top_k=48))
     answer_with(page, client, matches=[x | {"matched_points": 2} for x in real["matches"]])
@@ -255,6 +257,7 @@ def test_found_things_are_opened_corrected_removed_and_filed(phone, client, inde
     assert original in [path.read_bytes() for path in (tmp_path / "dump").rglob("*.png")]
 
 
+@in_firefox_too
 def test_drawn_boxes_add_up_and_filed_ones_come_back_and_follow_edits(page, client, index):
     def filed():
         return {x.label: x.box for x in index.stored(content)["images"]}
@@ -294,17 +297,18 @@ def test_drawn_boxes_add_up_and_filed_ones_come_back_and_follow_edits(page, clie
     expect(page.locator(".thing")).to_have_count(1)
 
 
-def test_names_of_boxes_are_whole_and_cover_no_other(desk, client, index):
+def test_names_of_boxes_are_whole_and_cover_no_other(page, client, index):
     content = noise(0, (400, 400))
     for number in range(8):
         index.add([content], f"long item {number}", box=(40 * number, 50, 40 * number + 35, 90))
-    ask(desk, client, content)
-    tags = [(x.inner_text(), x.bounding_box()) for x in desk.locator(".tag:visible").all()]
+    ask(page, client, content)
+    tags = [(x.inner_text(), x.bounding_box()) for x in page.locator(".tag:visible").all()]
     tags.sort(key=lambda tag: tag[1]["x"])
     assert [text for text, _ in tags] == [*"1234567", "✓ long item 7"]
     assert all(a["x"] + a["width"] <= b["x"] for (_, a), (_, b) in pairwise(tags))
 
 
+@in_firefox_too
 def test_photos_ask_together_with_filters_and_by_example(page, client, index):
     for id in range(1, 13):
         index.update(id, attributes={"price": 5 * id})
@@ -335,18 +339,18 @@ def test_photos_ask_together_with_filters_and_by_example(page, client, index):
     expect(page.locator(".match")).to_have_count(7)
 
 
-def test_words_are_asked_where_the_model_knows_them(desk, client):
+def test_words_are_asked_where_the_model_knows_them(page, client):
     facts, answers = ok(client.get("/v1/index")), ok(send(client, "search", noise(0)))
-    desk.route("**/v1/index", lambda route: route.fulfill(json=facts | {"text_search": True}))
-    searches = held(desk, "**/v1/search")
-    visit(desk, client)
-    desk.get_by_role("searchbox").fill(MARKUP)
-    click(desk, "Search")
-    route = first_of(desk, searches)
+    page.route("**/v1/index", lambda route: route.fulfill(json=facts | {"text_search": True}))
+    searches = held(page, "**/v1/search")
+    visit(page, client)
+    page.get_by_role("searchbox").fill(MARKUP)
+    click(page, "Search")
+    route = first_of(page, searches)
     assert f'name="text"\r\n\r\n{MARKUP}\r\n' in route.request.post_data
     route.fulfill(json=answers)
-    expect(desk.get_by_role("heading", level=1)).to_have_text(f"Like “{MARKUP}”")
-    expect(desk.locator(".match strong")).to_have_text([x["label"] for x in answers[0]["matches"]])
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"Like “{MARKUP}”")
+    expect(page.locator(".match strong")).to_have_text([x["label"] for x in answers[0]["matches"]])
 
 
 def test_a_close_runner_up_stands_beside_the_answer(page, client):
@@ -361,8 +365,7 @@ def test_a_close_runner_up_stands_beside_the_answer(page, client):
         expect(page.locator(".runner-up", has_text="class 1")).to_have_count(count)
 
 
-def test_the_demonstration_says_what_it_is_and_has_work_in_it(desk):
-    page = desk
+def test_the_demonstration_says_what_it_is_and_has_work_in_it(page):
     with serve_command() as (_, demo):
         visit(page, demo)
         expect(page.get_by_text("Nothing that you add or change will be kept")).to_be_visible()
