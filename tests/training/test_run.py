@@ -225,4 +225,6 @@ def test_an_own_backbone_loss_and_transform(patterns, tmp_path):
     rest = tiny_run(patterns, tmp_path / "b", own, checkpoint=whole.folder / "15", **options)
     assert tensor_bytes(rest.checkpoint) == tensor_bytes(whole.checkpoint)
     with pytest.raises(InputError, match="backbone="):
-        train(Config(checkpoint=whole.checkpoint))
+        train(Config(checkpoint=whole.checkpoint), loss=own["loss"])
+    with pytest.raises(InputError, match="loss="):
+        train(Config(checkpoint=whole.checkpoint), backbone=backbone)
