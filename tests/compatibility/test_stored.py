@@ -77,7 +77,10 @@ def test_an_index_gives_its_answers(stored, name):
     for key in ("images", "classes", "dimensions", "search", "model", "fingerprint"):
         assert info[key] == expected[key]
     results = index.search(stored / "queries", threshold=expected["threshold"])
-    assert [x.label for x in results] == [x["label"] for x in expected_of(stored)[name]["answers"]]
+    for result, answer in zip(results, expected_of(stored)[name]["answers"], strict=True):
+        nearest = answer["matches"][0]
+        is_near = nearest["score"] >= expected["threshold"]
+        assert result.label == (nearest["label"] if is_near else None)
 
 
 @pytest.mark.parametrize("name", INDEXES)
@@ -99,7 +102,7 @@ def test_an_index_keeps_its_box_and_its_image_from_memory(stored):
     assert boxed == [("0.png", "box é", [0, 0, 32, 16])]
 
 
-@pytest.mark.parametrize("stored", ["index-format-3"], indirect=True)
+@pytest.mark.parametrize("stored", ["index-format-3", "index-format-4"], indirect=True)
 def test_a_used_index_keeps_its_policy_its_samples_and_its_history(stored):
     index, expected = Index(stored / "index-used", **EXACTLY), expected_of(stored)["index-used"]
     for key in ("images", "classes", "samples", "false_match_rate", "closed_set", "local_features"):
