@@ -81,20 +81,21 @@ def rows_of_table(content: bytes) -> list[dict[str, Any]]:
     """A dump's table as the fields of uploads, also after a spreadsheet has saved it."""
     try:
         text = content.decode("utf-8-sig", "surrogatepass")
-        delimiter = max(",;\t", key=text.partition("\n")[0].count)
-        rows = csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    except UnicodeDecodeError:
+        raise InputError("labels.csv is not in UTF-8. Save it as CSV UTF-8.") from None
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    rows = csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    try:
         if not {"path", "label"} <= set(rows.fieldnames or ()):
             raise ValueError("it needs the columns path and label")
         return list(map(_upload_of, rows))
-    except UnicodeDecodeError:
-        raise InputError("labels.csv is not in UTF-8. Save it as CSV UTF-8.") from None
     except (ValueError, csv.Error) as error:
-        raise InputError(f"labels.csv cannot be read: {error}.") from None
+        raise InputError(f"labels.csv, line {max(1, rows.line_num)}: {error}.") from None
 
 
 def _upload_of(row: dict[Any, Any]) -> dict[str, Any]:
     if None in row or None in row.values():
-        raise ValueError(f"the row of {row['path']} has more or fewer cells than the first")
+        raise ValueError("it has more or fewer cells than the first line")
     path, label = unguarded(row.pop("path")), unguarded(row.pop("label"))
     edges = [edge for column in BOX_COLUMNS if (edge := row.pop(column, ""))]
     name, attributes = own_facts(
