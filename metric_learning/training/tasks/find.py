@@ -39,8 +39,6 @@ MOST_SCENES = 600
 """That are pasted for training. All are held in memory."""
 SCENES_A_PICTURE = 20
 TEST_SCENES_A_PICTURE = 5
-PASTED_ITERATIONS = 800
-"""A longer run only learns the seams."""
 SMALL_SHARE = 0.6
 """Of the steps, which come first and take smaller views, at less than half of the cost."""
 SMALL_SIDE = 224
@@ -115,10 +113,12 @@ class Find(Task):
         rows["validation"] = np.isin(digests, split.validation_photos)
         rows["train"] = ~(rows["test"] | rows["validation"])
         whole = parts.pop("train", None)
+        shape = (dict(stated) | self._for_pasted(stated) | self.given)["image_shape"]
+        framed = stated if self.resumed else stated.model_copy(update={"image_shape": shape})
         for role in (role for role, mask in rows.items() if mask.any()):
             own = source.take(rows[role])
             parts[role] = (
-                whole.take(rows[role]) if whole and not pastes else _pasted(stated, own, role)
+                whole.take(rows[role]) if whole and not pastes else _pasted(framed, own, role)
             )
         if "train" not in parts or not all(any(part.boxes) for part in parts.values()):
             raise InputError(
@@ -144,14 +144,18 @@ class Find(Task):
         scenes = self.boxed["train"]
         own: dict[str, Any] = {"made_views": scenes.is_pasted}
         if scenes.is_pasted:
-            own["total_iter_num"] = PASTED_ITERATIONS
-            # Blocks that were tuned on pasted scenes would learn the seams.
-            own |= {"tuned_stages": 0, "cached_views": 1} if stated.frozen_stages else {}
+            own |= self._for_pasted(stated)
         elif "image_shape" not in self.given and not self.parent:
             after = round(SMALL_SHARE * length_of(stated, len(scenes)))
             shapes = {0: frame(stated.model, SMALL_SIDE, 1), after: stated.image_shape}
             own["stages"] = [{"after": at, "image_shape": shape} for at, shape in shapes.items()]
         return resolving.under_user(self.given, self.defaults, Layer("the data", own))
+
+    def _for_pasted(self, stated: Config) -> Layer:
+        """Random weights cannot stay frozen, and a checkpoint brings its own frame."""
+        options = resolving.shipped_defaults("pasted", "the data")
+        options = options.without(() if stated.frozen_stages else ("tuned_stages", "cached_views"))
+        return options.without(("image_shape",) if self.parent else ())
 
     def nets(self, config: Config, architecture: Architecture) -> "NetConfigs":
         from metric_learning.graph.net_configs import FinderConfigs
