@@ -271,3 +271,16 @@ def test_the_rules_module_works_alone_with_numpy(fitted, tmp_path):
         [sys.executable, "-c", code, rule_module.__file__], text=True
     )
     assert set(imported.split()) <= {"numpy", *sys.stdlib_module_names}
+
+
+def test_very_wide_vectors_get_a_narrow_whitening_that_still_answers():
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(3000, 64)))[0].T.astype("f")
+    gallery, queries = (
+        replace(photos, vectors=photos.vectors @ basis)
+        for photos in (kept(photos_of(4, seed=1), 0, 20), kept(photos_of(2, seed=2), 0, 60))
+    )
+    rule = rule_for(gallery)
+    assert rule.space.matrix.shape == (3000, 512)
+    right, false = right_and_false(rule, gallery, queries)
+    assert right > 0.7
+    assert false < 0.1

@@ -48,12 +48,12 @@ _MEAN_WEIGHT = 3  # probes
 _VARIATION = 0.5  # their usual standard deviation, over their mean
 _DEVIATION_WEIGHT = 5  # probes
 _TAIL_WEIGHT = 1  # probes beyond a quantile, at which it counts as much as the Gumbel curve
-_CAUTION = 1.0  # standard errors added to a threshold
+_CAUTION = 0.7  # standard errors added to a threshold
 _SIGNIFICANT = 2.0  # standard errors by which samples must contradict a threshold to move it
 _GUMBEL = -(np.log(-np.log1p(-RATES)) + np.euler_gamma) * math.sqrt(6) / math.pi
 """The quantiles of a maximum, in standard deviations above its mean."""
 
-_PRIOR_FLOOR = 0.75  # the share of impostors above it; known queries may score as low as they do
+_PRIOR_FLOOR = 0.85  # the share of impostors above it; known queries may score as low as they do
 _BELOW_FLOOR = 0.03  # the share of known probes that may be told "no match"
 _FLOOR_WEIGHT = 30  # probes
 _OWN_EASE = 0.7  # real queries may score only this share of what the gallery's own images do
@@ -152,7 +152,7 @@ class _Fit:
         self._unreported = self._samples * ~np.isin(table.rows, list(reported))
 
     def scorer(self) -> Scorer:
-        table, width = self._table, self._gallery.photos.vectors.shape[1]
+        table, width = self._table, self._gallery.whitened_width
         prior_mean = min(math.sqrt(min(self._labels, _PRIOR_LABELS) / width), _HIGHEST_PRIOR_MEAN)
         plain = table.scores(_PRIOR_WEIGHTS[:4] / _PRIOR_WEIGHTS[0] * [1, 1, 1, 0])
         unit = max(at_rate(self._thresholds(plain, prior_mean), USUAL_RATE), prior_mean / 2)

@@ -29,6 +29,8 @@ MOST_PROBES = 600
 """Photos of each kind. About thirty of them then lie above the usual threshold."""
 _ROUNDS = 8  # each keeps three quarters of a small gallery
 _WHITENED_IMAGES = 3000  # more hardly change a whitening
+_WIDEST = 2048  # dimensions; a whitening's memory grows with their square
+_PROJECTED = 512  # so many random directions are whitened of a wider vector
 _COHORT = 256  # labels, which measure a query's response to within a tenth
 
 
@@ -91,10 +93,9 @@ class Gallery:
         width, own = vectors.shape[1], rows < self.size
         # The origin counts as one more label, so that even a single picture has a direction.
         origin = np.zeros((-(-len(rows) // max(len(set(labels.tolist())), 1)) or 1, width))
-        fitted = fit_whitening(
+        mean, matrix = self._whitening(
             np.vstack([vectors, origin]), np.append(labels, [NO_LABEL] * len(origin))
         )
-        mean, matrix = fitted or (np.zeros(width, np.float32), np.eye(width, dtype=np.float32))
         classes = self.classes[rows]
         chosen = sample(np.unique(classes[own & (labels != NO_LABEL)]), _COHORT)
         members = own & (classes == chosen[:, None])
@@ -102,6 +103,25 @@ class Gallery:
         sums = members[:, used].astype(np.float32) @ unit_length((vectors[used] - mean) @ matrix)
         pairs = np.square(sums).sum(axis=1) / sizes - 1
         return Space(mean, matrix, unit_length(sums), pairs.sum() / max((sizes - 1).sum(), 1))
+
+    @property
+    def whitened_width(self) -> int:
+        width = self.photos.vectors.shape[1]
+        return width if width <= _WIDEST else _PROJECTED
+
+    def _whitening(self, vectors: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        width, narrow = vectors.shape[1], self.whitened_width
+        if width == narrow:
+            fitted = fit_whitening(vectors, labels)
+            return fitted or (np.zeros(width, np.float32), np.eye(width, dtype=np.float32))
+        fitted = fit_whitening(vectors.astype(np.float32) @ self._projection, labels)
+        mean = vectors.sum(axis=0, dtype=np.float32) / np.float32(len(vectors))
+        return mean, self._projection @ fitted.matrix if fitted else self._projection
+
+    @cached_property
+    def _projection(self) -> np.ndarray:
+        shape = self.photos.vectors.shape[1], _PROJECTED
+        return np.random.default_rng(0).standard_normal(shape, np.float32)
 
     def probes(self, most: int = MOST_PROBES, verify: Verify | None = None) -> list[Probe]:
         """`most` photos of each kind ask as unknown queries and, where they can, as known ones."""
