@@ -17,9 +17,9 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from metric_learning import Index
+from metric_learning import Index, InputError
+from metric_learning.errors import Conflict
 from metric_learning.index.changes.editing import Remove, Rename, Restore, Update
-from metric_learning.index.changes.history import Conflict
 from metric_learning.store import blocks
 from tests.index.checks import png
 
@@ -119,6 +119,10 @@ class Machine(RuleBasedStateMachine):
     @has_images
     @rule(number=st.integers(0, len(PICTURES) - 1), where=attributes, k=st.integers(1, 20))
     def search(self, number, where, k):
+        if where.keys() - {key for row in self.present.values() for key in row["attributes"]}:
+            with pytest.raises(InputError, match="has the attribute"):
+                self.reader.search(PICTURES[number], k, where=where)
+            return
         if not where and self.reader.info()["search"] == "approximate":
             k = len(PICTURES)
         scores = {
