@@ -197,7 +197,8 @@ def test_a_final_student_fills_an_index_and_exports(teacher, data, tmp_path):
     vectors = student.embed(data)
     np.testing.assert_allclose(Embedder.load(tmp_path / "exported").embed(data), vectors, atol=0.02)
     Index(tmp_path / "index", student).add(data)
-    np.testing.assert_allclose(Index(tmp_path / "index").embed(data), vectors, atol=1e-5)
+    reopened = Index(tmp_path / "index", precision="fp32")
+    np.testing.assert_allclose(reopened.embed(data), vectors, atol=1e-5)
 
 
 @pytest.mark.parametrize(
