@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 import paddle
+from paddle.base import core
 from paddle.pir import Value
 
 from metric_learning.checkpoint.format import Tensors
@@ -71,6 +72,20 @@ def takes_gpu(use_gpu: bool | None) -> bool:
     return gpu_count() > 0 if use_gpu is None else use_gpu
 
 
+class _OwnedScope:
+    """Paddle keeps every scope until the process ends, so this frees the tensors in it."""
+
+    def __init__(self) -> None:
+        self.scope = paddle.static.Scope()
+        finalize(self, _free_tensors, self.scope).atexit = False
+
+
+def _free_tensors(scope: core._Scope) -> None:
+    for name in scope.local_var_names():
+        with suppress(ValueError):  # a variable that is no tensor
+            scope.find_var(name).get_tensor()._clear()
+
+
 class Executor:
     """A device, its operators, and a scope in which programs share persistables by name.
 
@@ -92,11 +107,15 @@ class Executor:
                 else choose_operators(device.kernels, device.precision)
             )
         self.place = paddle.CUDAPlace(gpu) if self.on_gpu else paddle.CPUPlace()
-        self.scope = paddle.static.Scope()
+        self._owned = _OwnedScope()
         usual_threads = min(8, self.cores if self.on_gpu else 1 + self.cores // 8)
         self.reader_threads = usual_threads if device.num_workers is None else device.num_workers
         self._frees_early = frees_early
         self._runners: WeakKeyDictionary[Program, Runner] = WeakKeyDictionary()
+
+    @property
+    def scope(self) -> core._Scope:
+        return self._owned.scope
 
     @property
     def paddle_executor(self) -> paddle.static.Executor:
@@ -111,7 +130,7 @@ class Executor:
 
     def with_new_scope(self) -> "Executor":
         other = copy(self)
-        other.scope, other._runners = paddle.static.Scope(), WeakKeyDictionary()
+        other._owned, other._runners = _OwnedScope(), WeakKeyDictionary()
         return other
 
     def in_int8(self) -> "Executor | None":

@@ -1,4 +1,7 @@
-"""Every command with each backbone that a recipe can choose, on its real weights."""
+"""Every command with each backbone that a recipe can choose, on its real weights.
+
+SigLIP 2's other sizes differ only in their weights, which test_transformers.py covers.
+"""
 
 import json
 import shutil
@@ -17,7 +20,6 @@ SIDES = {
     "DINOv2-small": 56,
     "DINOv2-base": 56,
     "SigLIP2-base": 64,
-    "SigLIP2-base-384": 64,
 }
 
 

@@ -1,5 +1,6 @@
 """The executor as its callers meet it: from any thread, with their own Paddle state untouched."""
 
+import gc
 import subprocess
 import sys
 import threading
@@ -89,3 +90,16 @@ def test_loading_initializes_only_if_something_is_missing(given, monkeypatch):
         monkeypatch.delattr(Executor, "initialize")
     executor.load(program, dict.fromkeys(given, np.float32([1])), seed=0)
     assert executor.run(program, {})["sum"] == (2 if len(given) == 2 else 6)
+
+
+def test_a_dropped_model_gives_its_weights_back():
+    embedder = load()
+    embedder.embed(IMAGES)
+    scope, other = embedder.runtime.executor.scope, embedder.runtime.executor.with_new_scope()
+    weights = embedder.runtime.program.persistables["weights"].values()
+    tensors = [scope.find_var(each.scope_name).get_tensor() for each in weights]
+    del other
+    assert all(each._is_initialized() for each in tensors)
+    del embedder
+    gc.collect()
+    assert not any(each._is_initialized() for each in tensors)
