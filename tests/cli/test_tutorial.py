@@ -15,8 +15,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def commands_in(page):
-    block = re.search(r"<!-- tutorial -->\n```sh\n(.*?)```", (ROOT / page).read_text(), re.S)
-    return [shlex.split(line)[1:] for line in block[1].splitlines()]
+    blocks = re.findall(r"<!-- tutorial -->\n```sh\n(.*?)```", (ROOT / page).read_text(), re.S)
+    return [shlex.split(line)[1:] for block in blocks for line in block.splitlines()]
 
 
 def test_from_corrections_to_a_better_model_and_back(run, patterns, tmp_path, monkeypatch):
@@ -41,10 +41,15 @@ def test_from_corrections_to_a_better_model_and_back(run, patterns, tmp_path, mo
 
 def test_the_readmes_commands(tmp_path, monkeypatch):
     downloaded("facebook/dinov2-small")
+    downloaded("google/siglip2-base-patch16-224")
     monkeypatch.chdir(tmp_path)
     write_classes(tmp_path / "photos", classes=4, each=4)
     shutil.copy("photos/class 2/1.png", "unknown.jpg")
-    outputs = {words[0]: output_of(*words) for words in commands_in("README.md")}
+    outputs = {
+        words[0]: output_of(*words, *["--config=quick"] * (words[0] == "train"))
+        for words in commands_in("README.md")
+    }
+    assert "class 2" in output_of("search", "--index", "exported", "unknown.jpg").splitlines()[0]
     assert "recall@1" in outputs["eval"]
     assert "class 2" in outputs["search"].splitlines()[0]
     assert Path("report.html").exists() and Path("exported/model.onnx").exists()
