@@ -30,6 +30,7 @@ from metric_learning.training.planning.devices import placement
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.result import TrainResult, result_of
 from metric_learning.training.saving.saver import Saver
+from metric_learning.training.tasks.parts import PARTS
 from metric_learning.training.testing.tester import Tester
 from metric_learning.training.trainer import Trainer
 
@@ -53,7 +54,7 @@ def _run(plan: Plan, folder: Path | None) -> None:
 def _train(plan: Plan, folder: Path | None, executor: Executor, ranks: Ranks) -> None:
     interrupts = Interrupts()
     check_agreement(plan, ranks)
-    task = plan.task.parts()
+    task = PARTS[type(plan.task)]
     reading = task.reader(plan, executor, ranks)
     views = ViewCache(plan, executor, reading, ranks, interrupts)
     trainer = Trainer(plan, executor, ranks, views)
@@ -76,7 +77,7 @@ def choose_observers(
 ) -> list[Observer]:
     """In the order in which they get each event. The KPI lines must be the last on stdout."""
     config, console, pace = plan.config, Console(folder), Pace(plan, executor)
-    task = plan.task.parts()
+    task = PARTS[type(plan.task)]
     return [
         MetricsFile(plan, folder),
         console,

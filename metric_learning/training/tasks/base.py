@@ -1,4 +1,4 @@
-"""A task: how it plans its run, and which parts it gives the loop. Planning imports no Paddle."""
+"""A task: how it plans its run, without Paddle. `parts.py` has what it gives the loop."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
@@ -21,12 +21,6 @@ from metric_learning.training.tasks.choices import Chosen
 
 if TYPE_CHECKING:
     from metric_learning.graph.net_configs import NetConfigs
-    from metric_learning.training.data.reading import BatchReader
-    from metric_learning.training.observers.console import LogLines
-    from metric_learning.training.observers.files import Report
-    from metric_learning.training.observers.opening import Opening
-    from metric_learning.training.observers.summary import Summary
-    from metric_learning.training.testing.tester import AnyTester
 
 
 @dataclass(frozen=True)
@@ -38,16 +32,6 @@ class OwnParts:
     backbone: Callable[[], Any] | None = None
     loss: Callable[..., Any] | None = None
     callbacks: Sequence[Callable[..., Any]] = ()
-
-
-class RunParts(NamedTuple):
-    reader: type["BatchReader"]
-    tester: Callable[..., "AnyTester"]
-    opening: type["Opening"]
-    log_lines: type["LogLines"]
-    report: type["Report"]
-    summary: type["Summary"]
-    kpi: str = "test_recall"
 
 
 class TrainingData(NamedTuple):
@@ -127,9 +111,6 @@ class Task(ABC):
 
     @abstractmethod
     def nets(self, config: Config, architecture: Architecture) -> "NetConfigs": ...
-
-    @abstractmethod
-    def parts(self) -> RunParts: ...
 
     def require_same_data(self, config: Config, fingerprint: str) -> None:
         is_changed = self.resumed and fingerprint != self.earlier.fingerprint

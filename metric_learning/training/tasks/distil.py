@@ -29,7 +29,7 @@ from metric_learning.readers.sightings import find_sightings
 from metric_learning.readers.verify import verified
 from metric_learning.training.planning import resolving
 from metric_learning.training.planning.layers import Layer, fold
-from metric_learning.training.tasks.base import RunParts, TrainingData
+from metric_learning.training.tasks.base import TrainingData
 from metric_learning.training.tasks.choices import frame, runtime_options
 from metric_learning.training.tasks.embed import Embed
 
@@ -173,11 +173,6 @@ class Distil(Embed):
         from metric_learning.graph.net_configs import StudentConfigs
 
         return StudentConfigs(config, architecture, whitened=bool(self.fixed_weights()))
-
-    def parts(self) -> RunParts:
-        from metric_learning.training.tasks.distil_parts import with_student_parts
-
-        return with_student_parts(super().parts())
 
     def _keeps_neck(self, config: Config) -> bool:
         """Whether the student gives about the teacher's vectors as it is."""

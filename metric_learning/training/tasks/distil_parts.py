@@ -30,19 +30,12 @@ from metric_learning.training.observers.summary import Summary
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase
 from metric_learning.training.result import result_of
-from metric_learning.training.tasks.base import RunParts
 from metric_learning.training.tasks.choices import runtime_options
 from metric_learning.training.tasks.distil import Distil
 from metric_learning.training.testing.tester import Tester
 
 COMPARISON = "teacher.json"
 TIMED_TURNS = 15
-
-
-def with_student_parts(usual: RunParts) -> RunParts:
-    return usual._replace(
-        reader=TaughtReader, tester=StudentTester, opening=StudentOpening, summary=StudentSummary
-    )
 
 
 def _teacher(plan: Plan) -> Model:

@@ -27,7 +27,7 @@ from metric_learning.readers.verify import verified
 from metric_learning.training.blending import UNSCORED_SHARE
 from metric_learning.training.planning import resolving
 from metric_learning.training.planning.layers import Layer, fold
-from metric_learning.training.tasks.base import RunParts, Task, TrainingData
+from metric_learning.training.tasks.base import Task, TrainingData
 from metric_learning.training.tasks.choices import choose, usual_effort
 
 if TYPE_CHECKING:
@@ -104,14 +104,6 @@ class Embed(Task):
         from metric_learning.graph.net_configs import NetConfigs
 
         return NetConfigs(config, architecture, self.own.backbone, self.own.loss)
-
-    def parts(self) -> RunParts:
-        from metric_learning.training.data.reading import BatchReader
-        from metric_learning.training.observers import console, files, opening, summary
-        from metric_learning.training.testing.tester import Tester
-
-        words = opening.Opening, console.LogLines, files.Report, summary.Summary
-        return RunParts(BatchReader, Tester, *words)
 
     def _whole(self, config: Config) -> Dataset:
         if config.data is not None and self.own.data is None:

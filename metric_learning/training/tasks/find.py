@@ -28,7 +28,7 @@ from metric_learning.readers.verify import verified, verified_photos
 from metric_learning.training.planning import resolving
 from metric_learning.training.planning.layers import Layer, fold
 from metric_learning.training.planning.sizing import length_of
-from metric_learning.training.tasks.base import RunParts, Task, TrainingData
+from metric_learning.training.tasks.base import Task, TrainingData
 from metric_learning.training.tasks.choices import frame
 
 if TYPE_CHECKING:
@@ -161,11 +161,6 @@ class Find(Task):
         from metric_learning.graph.net_configs import FinderConfigs
 
         return FinderConfigs(config, architecture)
-
-    def parts(self) -> RunParts:
-        from metric_learning.training.tasks.find_parts import PARTS
-
-        return PARTS
 
 
 def _fingerprint(source: Images, parts: dict[str, BoxedPhotos]) -> str:

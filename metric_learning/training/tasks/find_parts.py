@@ -32,7 +32,6 @@ from metric_learning.training.observers.summary import Summary, command_line
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase
 from metric_learning.training.result import result_of
-from metric_learning.training.tasks.base import RunParts
 from metric_learning.training.tasks.find import Find
 from metric_learning.training.trainer import Trainer
 
@@ -181,14 +180,3 @@ class FinderSummary(Summary):
         if checkpoint := self._model(result_of(self._plan.progress, self._folder)):
             words = "index", "add", "--index", "gallery", "--finder", str(checkpoint)
             self._say(f"Next: {command_line(*words)}")
-
-
-PARTS = RunParts(
-    SceneReader,
-    FinderTester,
-    FinderOpening,
-    FinderLogLines,
-    FinderReport,
-    FinderSummary,
-    "test_ap50",
-)
