@@ -132,17 +132,19 @@ class Choice:
     def _wins(self, candidate: Candidate, vectors: np.ndarray, gains: np.ndarray) -> bool:
         """A later candidate must lead by more than chance, and for a guess by much more.
 
-        Where a long tuning must follow, later weights that are no larger win unless they are
-        clearly worse: DINOv2 tunes at less cost, and far better with registers.
+        Near chance, an untuned score says little of the long tuning that must follow. Larger
+        weights then lose, and others win unless they are clearly worse: DINOv2-small tunes at the
+        least cost, and far better with registers.
         """
         ours, theirs = (MODELS[each.model].variant for each in (candidate, self.chosen))
         is_other = candidate.pretrained_model != self.chosen.pretrained_model
-        is_no_larger = ours and theirs and ours.width <= theirs.width
         if self.is_guess:
             # A neighbour that both backbones give most likely shows the same thing.
             is_pair = np.equal(*(_neighbours(x).indices[:, 0] for x in (vectors, self.vectors)))
             standard_errors, gains = 3, gains[is_pair]
-        elif is_other and is_no_larger and max(self.trials.values()) < NEAR_CHANCE:
+        elif is_other and max(self.trials.values()) < NEAR_CHANCE:
+            if not (ours and theirs and ours.width <= theirs.width):
+                return False
             standard_errors = -2
         else:
             standard_errors = 1

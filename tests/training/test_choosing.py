@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 from metric_learning import Config, Embedder, evaluate, train
 from metric_learning.evaluation import choosing
-from metric_learning.evaluation.choosing import choose_backbone, class_precisions
+from metric_learning.evaluation.choosing import Candidate, choose_backbone, class_precisions
 from metric_learning.models.table import MODELS, REGISTER_TOKENS
 from metric_learning.readers.images import Images
 from metric_learning.training.data.reading import BatchReader
@@ -208,18 +208,20 @@ def test_a_frame_is_of_whole_patches_and_costs_no_more_than_its_square(model, si
 
 
 @pytest.mark.parametrize(
-    ("noises", "labelled", "winner"),
+    ("noises", "labelled", "order", "winner"),
     [
-        ((1.5, 0.5), True, "DINOv2-small"),
-        ((0.5, 1.5), True, "SigLIP2-base"),
-        ((0.5, 0.5), True, "SigLIP2-base"),
-        ((9, 9), True, "DINOv2-small"),
-        ((1.5, 0.5), False, "DINOv2-small"),
-        ((0.5, 1.5), False, "SigLIP2-base"),
+        ((1.5, 0.5), True, 1, "DINOv2-small"),
+        ((0.5, 1.5), True, 1, "SigLIP2-base"),
+        ((0.5, 0.5), True, 1, "SigLIP2-base"),
+        ((9, 9), True, 1, "DINOv2-small"),
+        ((1.8, 9), True, -1, "DINOv2-small"),
+        ((0.5, 9), True, -1, "SigLIP2-base"),
+        ((1.5, 0.5), False, 1, "DINOv2-small"),
+        ((0.5, 1.5), False, 1, "SigLIP2-base"),
     ],
 )
 def test_the_clearer_backbone_wins_and_near_chance_the_smaller(
-    with_weights, monkeypatch, noises, labelled, winner
+    with_weights, monkeypatch, noises, labelled, order, winner
 ):
     with_weights("seeing", siglip="pooled")
     wider = replace(MODELS["SigLIP2-base"].variant, width=128)
@@ -229,7 +231,8 @@ def test_the_clearer_backbone_wins_and_near_chance_the_smaller(
     vectors = dict(zip(choosing.BACKBONES, (rng.normal(centres, x) for x in noises), strict=True))
     monkeypatch.setattr(Embedder, "embed", lambda self, x: vectors[self.model.name][x.rows])
     pixels = rng.integers(256, size=(180, 8, 8, 3), dtype=np.uint8)
-    choice = choose_backbone(Images.from_arrays(pixels, classes.astype(str) if labelled else None))
+    images = Images.from_arrays(pixels, classes.astype(str) if labelled else None)
+    choice = choose_backbone(images, None, map(Candidate.usual, choosing.BACKBONES[::order]))
     assert (choice.embedder.model.name, choice.is_guess) == (winner, not labelled)
     np.testing.assert_array_equal(choice.vectors, vectors[winner][choice.rows])
 
