@@ -112,6 +112,21 @@ def test_a_small_gallery_keeps_the_rate_and_beats_the_nearest_vector(labels, eac
     assert np.mean(gains) > -0.025
 
 
+def test_a_few_labels_that_look_nothing_alike_still_refuse_their_look_alikes():
+    rng, classes = np.random.default_rng(0), np.arange(10).repeat(4)
+    things, others = rng.normal(size=(2, 10, 768))
+
+    def photos(centres, first_label=0):
+        vectors = unit_length(rng.normal(centres[classes], 0.4).astype(np.float32))
+        return Embeddings(vectors, classes + first_label)
+
+    gallery = photos(things)
+    rule = rule_for(gallery)
+    assert {x.verdict for x in answers(rule, gallery, photos(things))} == {"match"}
+    look_alikes = photos(0.3 * things + 0.95 * others, 10)
+    assert "match" not in {x.verdict for x in answers(rule, gallery, look_alikes)}
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("pictures", [1, 4])
 def test_true_replies_do_no_harm_in_any_number_and_forty_help(pictures, seed):

@@ -49,6 +49,8 @@ _VARIATION = 0.5  # their usual standard deviation, over their mean
 _DEVIATION_WEIGHT = 5  # probes
 _TAIL_WEIGHT = 1  # probes beyond a quantile, at which it counts as much as the Gumbel curve
 _CAUTION = 0.7  # standard errors added to a threshold
+# A few labels may by chance hold no two that look alike, as unknown things then will.
+_LEAST_THRESHOLD = 0.5  # at the usual rate, as a share of the known probes' mean score
 _SIGNIFICANT = 2.0  # standard errors by which samples must contradict a threshold to move it
 _GUMBEL = -(np.log(-np.log1p(-RATES)) + np.euler_gamma) * math.sqrt(6) / math.pi
 """The quantiles of a maximum, in standard deviations above its mean."""
@@ -160,7 +162,9 @@ class _Fit:
         fitted = self._regression(units)
         slope = fitted[0] / unit
         scores = table.scores(weights := fitted[:4] * units / slope)
-        thresholds = self._thresholds(scores, prior_mean)
+        own_known = table.shares(table.is_known & ~self._is_sample)
+        least = _LEAST_THRESHOLD * float(own_known @ scores) / max(own_known.sum(), 1)
+        thresholds = self._thresholds(scores, prior_mean, least)
         even = min(-fitted[4] / slope, at_rate(thresholds, USUAL_RATE) - _LEAST_ODDS / slope)
         floor, known = at_rate(thresholds, _PRIOR_FLOOR), table.shares(table.is_known)
         if count := known.sum():
@@ -189,7 +193,7 @@ class _Fit:
         thresholds = self._thresholds(closeness, _PRIOR_CLOSENESS)
         return np.minimum(unrelated + thresholds * (1 - unrelated), 1)
 
-    def _thresholds(self, scores: np.ndarray, prior_mean: float) -> np.ndarray:
+    def _thresholds(self, scores: np.ndarray, prior_mean: float, least: float = 0) -> np.ndarray:
         """The gallery's own, or the samples' where those prove them wrong.
 
         People report as absent what was named wrongly, which is no fair draw. So those samples
@@ -203,6 +207,7 @@ class _Fit:
         if self._held_out.any():
             held_out = _shrunken_quantiles(scores, self._held_out, prior_mean, _CAUTION)
             thresholds = np.maximum(thresholds, held_out)
+        thresholds = thresholds + max(least - at_rate(thresholds, USUAL_RATE), 0)
         if not self._samples.any():
             return thresholds
         mean = float(np.interp(0, _GUMBEL, thresholds))
