@@ -10,9 +10,9 @@ CHECKED_IMAGES = 24
 """A few seconds of the costliest default model."""
 LEAST_CHECKED_IMAGES = 4
 """Fewer do not show how far apart the user's photos lie."""
-MOST_ERROR = 0.12
-"""As a share of the distance between neighbours. Random noise so large costs about 0.005 of
-recall@1, and real rounding less."""
+MOST_ERROR = 0.2
+"""As a share of the distance between neighbours. Pictures on a plain background reach 0.16, and
+lose no recall by it."""
 
 
 def has_int8_layers(model: AnyModel) -> bool:
