@@ -2,6 +2,11 @@
 
 import os
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import Any
 
 _chosen: int | None = None
 
@@ -41,6 +46,36 @@ def limit_threads(count: int | None) -> None:
     # For the libraries that are not loaded yet.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ[name] = str(count)
+
+
+def small_products() -> AbstractContextManager:
+    """Within it, NumPy multiplies without OpenBLAS's threads. After each product those would spin
+    for 100 ms, on the cores that the model needs next.
+
+    The limit holds for the whole process, so only the main thread sets it.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    return _openblas().limit(limits=1) if is_main else nullcontext()
+
+
+@cache
+def _openblas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(threading_layer="pthreads")
+
+
+@contextmanager
+def faiss_threads() -> Iterator[None]:
+    """Importing Paddle sets OMP_NUM_THREADS to 1, which faiss would otherwise obey."""
+    import faiss  # slow to import
+
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(thread_count())
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(before)
 
 
 def limit_command(count: int | None) -> None:

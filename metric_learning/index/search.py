@@ -21,6 +21,7 @@ from metric_learning.readers.images import Images
 from metric_learning.store.base import Store
 from metric_learning.store.filters import Filter
 from metric_learning.store.tables import Tables
+from metric_learning.threads import small_products
 
 _PHOTOS_AT_ONCE = 1024  # their local features take 60 MB
 
@@ -77,12 +78,13 @@ class Searcher:
         policy, labels = policy_of(tables, options), options.top_k * options.one_per_label
         answerer = Answerer(tables, self._rule.read(tables), policy)
         pooled = [answerer.pooled(photos) for photos in queries]
-        retrieved = retrieve(tables, pooled, max(options.top_k, NEIGHBOURS), where, labels)
+        retrieved = [*retrieve(tables, pooled, max(options.top_k, NEIGHBOURS), where, labels)]
         results = []
-        for photos, nearest in zip(queries, retrieved, strict=True):
-            usable = answerer.usable(photos)
-            found, local = verify_photos(tables, self._rule.shortlister, nearest, usable, where)
-            results.append(answerer.result(photos, found, local, options))
+        with small_products():
+            for photos, nearest in zip(queries, retrieved, strict=True):
+                usable = answerer.usable(photos)
+                found, local = verify_photos(tables, self._rule.shortlister, nearest, usable, where)
+                results.append(answerer.result(photos, found, local, options))
         for message in set(answerer.warnings(results)) - self._warned:
             self._warned.add(message)
             logger.warning("%s", message)

@@ -12,6 +12,7 @@ from metric_learning.errors import InputError
 from metric_learning.index.index import Index
 from metric_learning.server.access import read_token, require_token_beyond_loopback
 from metric_learning.server.app import create_app
+from metric_learning.threads import small_products
 
 
 class Server:
@@ -46,7 +47,7 @@ class Server:
         """Until SIGTERM or Ctrl-C, which uvicorn raises again once every request is answered."""
         index.embed([])  # loads the model
         config = uvicorn_config(index, self._options, self._token, examples)
-        with self._socket:
+        with self._socket, small_products():  # the requests already keep the cores busy
             self._socket.listen()
             on_ready()
             uvicorn.Server(config).run([self._socket])

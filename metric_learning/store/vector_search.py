@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metric_learning.metrics.neighbours import RunningBest
-from metric_learning.threads import thread_count
+from metric_learning.threads import faiss_threads
 
 TARGET_RECALL = 0.97
 _TUNING_QUERIES = 1000  # the most
@@ -76,13 +76,8 @@ def train_centroids(vectors: np.ndarray, count: int | None = None) -> np.ndarray
         min_points_per_centroid=1,
         max_points_per_centroid=_TRAINING_VECTORS_A_CELL,
     )
-    # Importing Paddle sets OMP_NUM_THREADS to 1, which faiss's OpenMP would obey.
-    threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(thread_count())
-    try:
+    with faiss_threads():
         k_means.train(vectors)
-    finally:
-        faiss.omp_set_num_threads(threads)
     return np.array(k_means.centroids)
 
 

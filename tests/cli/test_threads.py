@@ -32,6 +32,20 @@ def test_the_flag_binds_numpy_and_opencv_in_commands_without_a_model(patterns, t
     assert pool_sizes(["check", "--data", patterns, "--threads=1"], **MANY) == [1]
 
 
+def test_small_products_leave_numpys_threads_as_they_were():
+    program = """
+import json, numpy, threadpoolctl
+from metric_learning.threads import small_products
+sizes = lambda: [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+threadpoolctl.threadpool_limits(2)
+with small_products():
+    within = sizes()
+print(json.dumps([within, sizes()]))
+"""
+    out, _ = finish(start([], [sys.executable, "-c", program]))
+    assert json.loads(out) == [[1], [2]]
+
+
 def test_the_environment_is_the_default(patterns):
     environment = MANY | {"OMP_NUM_THREADS": "1"}
     assert pool_sizes(["check", "--data", patterns], **environment) == [1]

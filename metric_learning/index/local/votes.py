@@ -16,6 +16,7 @@ from metric_learning.inference.local_features import (
     LocalFeatures,
     random_descriptors,
 )
+from metric_learning.threads import faiss_threads
 
 TRAINING_IMAGES = 64
 """A codebook gains nothing from a larger sample. Train it again until the gallery has as many."""
@@ -125,7 +126,8 @@ class LocalVotes:
         limits, selector = faiss.SearchParametersIVF(), _selector(searched)
         limits.sel, limits.nprobe, limits.max_codes = selector, _PROBED_CELLS, _SCANNED_CODES
         descriptors = query.descriptors(keypoints)
-        distances, ids = self._index.search(descriptors, _NEIGHBOURS + 1, params=limits)
+        with faiss_threads():
+            distances, ids = self._index.search(descriptors, _NEIGHBOURS + 1, params=limits)
         voted, votes = _tally(np.minimum(distances, UNRELATED_DISTANCE), ids)
         best = np.argsort(-votes, kind="stable")[:count]
         return Shortlist(voted[best], votes[best])
