@@ -148,6 +148,17 @@ def test_true_replies_do_no_harm_in_any_number_and_forty_help(pictures, seed):
     assert named[-1] > before + 0.05 * (1 - before)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_one_easy_unknown_photo_does_not_lower_the_threshold(seed):
+    rng = np.random.default_rng(seed)
+    things = rng.normal(size=(31, 768)).astype(np.float32)
+    things[:4] += 2 * things[4:8]  # a few look-alikes set the threshold
+    photos = Embeddings(unit_length(things), np.arange(31))
+    gallery, reply = photos.take(np.arange(30)), photos.take(np.array([30]))
+    before, after = (rule_for(gallery, *x).scorer.thresholds for x in ([], [reply]))
+    assert at_rate(after, 0.05) == pytest.approx(at_rate(before, 0.05))
+
+
 def test_reports_of_the_very_queries_that_were_named_wrongly_do_not_raise_the_threshold():
     gallery, unknown = kept(photos_of(3, seed=1), 0, 30), kept(photos_of(3, seed=2), 30, 130)
     rule = rule_for(gallery)

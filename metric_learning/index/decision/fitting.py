@@ -211,8 +211,9 @@ class _Fit:
         if not self._samples.any():
             return thresholds
         mean = float(np.interp(0, _GUMBEL, thresholds))
+        deviation = (at_rate(thresholds, USUAL_RATE) - mean) / at_rate(_GUMBEL, USUAL_RATE)
         every, unreported = (
-            partial(_shrunken_quantiles, scores, weights, mean)
+            partial(_shrunken_quantiles, scores, weights, mean, prior_deviation=deviation)
             for weights in (self._samples, self._unreported)
         )
         moved = np.where(thresholds > every(_SIGNIFICANT), every(0), thresholds)
@@ -245,7 +246,11 @@ class _Fit:
 
 
 def _shrunken_quantiles(
-    scores: np.ndarray, weights: np.ndarray, prior_mean: float, standard_errors: float
+    scores: np.ndarray,
+    weights: np.ndarray,
+    prior_mean: float,
+    standard_errors: float,
+    prior_deviation: float = 0,
 ) -> np.ndarray:
     """For each of RATES, the score that this share of impostors exceeds.
 
@@ -254,7 +259,7 @@ def _shrunken_quantiles(
     """
     count = float(weights.sum())
     mean = (weights @ scores + _MEAN_WEIGHT * prior_mean) / (count + _MEAN_WEIGHT)
-    usual = _VARIATION * max(mean, prior_mean / 4)
+    usual = prior_deviation or _VARIATION * max(mean, prior_mean / 4)
     squares = weights @ (scores - mean) ** 2 + _DEVIATION_WEIGHT * usual**2
     deviation = math.sqrt(squares / (count + _DEVIATION_WEIGHT))
     quantiles = mean + deviation * _GUMBEL
