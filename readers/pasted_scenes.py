@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -94,7 +95,7 @@ def _scene(
                     place(thing, np.array([x + width / 2, y]), max(width, height))
                     x += width * rng.uniform(0.9, 1.1)
     else:
-        usual = side * math.exp(rng.uniform(math.log(0.12), math.log(0.65)))
+        usual = side * math.exp(rng.uniform(math.log(0.15), math.log(0.85)))
         for _ in range(rng.integers(1, 2 + int(1.5 * side / usual))):
             degrees = rng.normal(0, 6) if rng.random() < 0.7 else rng.uniform(0, 360)
             place(
@@ -104,9 +105,11 @@ def _scene(
 
 
 def _background(things: Sequence[np.ndarray], side: int, rng: np.random.Generator) -> np.ndarray:
-    """Clutter, under enlarged scraps from the pictures' corners: a seam alone is then no thing."""
+    """Clutter, scenery and scraps from the pictures' corners: a seam alone is then no thing."""
     canvas = clutter((side, side), rng)
-    for _ in range(rng.integers(2, 12)):
+    for length in sorted(side * rng.uniform(0.15, 1.5, rng.integers(1, 9)), reverse=True):
+        paste(canvas, _scenery(rng), side * rng.random(2), length, rng.uniform(0, 360))
+    for _ in range(rng.integers(1, 8)):
         picture = things[int(rng.integers(len(things)))][..., :3]
         picture = picture[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
         rows, columns = np.ceil(np.array(picture.shape[:2]) * rng.uniform(0.08, 0.25, 2)).astype(
@@ -116,6 +119,26 @@ def _background(things: Sequence[np.ndarray], side: int, rng: np.random.Generato
         length = side * math.exp(rng.uniform(math.log(0.15), math.log(1.5)))
         paste(canvas, scrap, side * rng.random(2), length, rng.normal(0, 30))
     return canvas
+
+
+def _scenery(rng: np.random.Generator) -> np.ndarray:
+    """A piece of a real photo in other colours, so that sharp detail alone is no thing."""
+    photo = _sample_photos()[rng.integers(len(_sample_photos()))]
+    size = np.array(photo.shape[:2])
+    rows, columns = (size.min() * rng.uniform(0.25, 1, 2)).astype(int)
+    top, left = rng.integers(size - (rows, columns) + 1)
+    saturation = rng.uniform(0.1, 1)
+    colours = saturation * np.eye(3)[rng.permutation(3)] + (1 - saturation) / 3
+    piece = np.ascontiguousarray(photo[top : top + rows, left : left + columns])
+    return cv2.transform(piece, colours * rng.uniform(0.4, 1.2) * rng.uniform(0.85, 1.15, (3, 1)))
+
+
+@cache
+def _sample_photos() -> list[np.ndarray]:
+    """The two that come with scikit-learn, by danielbuechele, under CC BY 2.0."""
+    from sklearn.datasets import load_sample_images  # slow to import
+
+    return load_sample_images().images
 
 
 def _turned(thing: np.ndarray, degrees: float) -> np.ndarray:
