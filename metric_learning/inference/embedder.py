@@ -168,9 +168,6 @@ class Embedder(LoadedModel):
             fill_rows({"embeddings": vectors}, partial(self._shared.run, self.runtime.run), bar)
 
 
-# What the package needs of an Embedder, and users do not, is kept off the public class.
-
-
 def _require_finite(vectors: np.ndarray, model: AnyModel) -> None:
     if not np.isfinite(vectors).all():
         raise RunError(f"{model.description} gives NaN. Use an earlier checkpoint.")

@@ -18,7 +18,7 @@ from metric_learning.store.base import Store
 
 _TRIED = "local trial"  # a setting in the store
 _SETTLED = (1000, 300)  # images and samples; up to so many, each doubling brings a new trial
-_LEAST_PROBES = 20  # known ones, to judge by
+_LEAST_PROBES = 20  # known ones; fewer say too little
 _TRIED_PHOTOS = 24
 _OWN_IMAGES = 2  # of a probe's label, the nearest ones that it is compared with
 _LEAST_ERROR = 0.05  # of the known probes; with fewer mistakes there is little to gain
