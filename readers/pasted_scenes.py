@@ -123,7 +123,8 @@ def _background(things: Sequence[np.ndarray], side: int, rng: np.random.Generato
 
 def _scenery(rng: np.random.Generator) -> np.ndarray:
     """A piece of a real photo in other colours, so that sharp detail alone is no thing."""
-    photo = _sample_photos()[rng.integers(len(_sample_photos()))]
+    photos = _sample_photos()
+    photo = photos[rng.integers(len(photos))]
     size = np.array(photo.shape[:2])
     rows, columns = (size.min() * rng.uniform(0.25, 1, 2)).astype(int)
     top, left = rng.integers(size - (rows, columns) + 1)
