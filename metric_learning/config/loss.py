@@ -134,13 +134,12 @@ class LossOptions(LossSettings):
         required = (loss_entry(term.name).samples_each_class for term in self.terms())
         return next(filter(None, required), None)
 
-    def resolved_loss_options(self) -> dict[str, Any]:
-        """Every option of this group, as plain data: defaults filled in, and None where unread."""
-        unread = dict.fromkeys(LossSettings.model_fields) | {"loss_name": self.loss_name}
+    def resolved_loss_options(self) -> "LossOptions":
+        """Every option of this group: defaults filled in, and None where unread."""
         if not self.losses:
-            return unread | dict(self.terms()[0].arguments) | {"losses": []}
+            return LossOptions(loss_name=self.loss_name, **self.terms()[0].arguments)
         entries = [{"name": t.name, "weight": t.weight, **t.arguments} for t in self.terms()]
-        return unread | {"losses": entries}
+        return LossOptions.model_validate({"loss_name": self.loss_name, "losses": entries})
 
     def unused_loss_options(self, given: set[str]) -> list[str]:
         """Those of the given options that would have no effect."""

@@ -1,12 +1,12 @@
 """A head start for a new classifier: each class's vector points at that class's images."""
 
 import logging
+from collections.abc import Callable
 
 import numpy as np
 
 from metric_learning.readers.samplers import few_of_each
 from metric_learning.training.planning.plan import Plan
-from metric_learning.training.testing.tester import Tester
 from metric_learning.training.trainer import Trainer
 
 USUAL_IMAGES = 400
@@ -14,7 +14,9 @@ USUAL_IMAGES = 400
 LEAST_OF_A_CLASS = 2
 
 
-def start_from_class_means(plan: Plan, trainer: Trainer, tester: Tester) -> None:
+def start_from_class_means(
+    plan: Plan, trainer: Trainer, embed: Callable[[np.ndarray], np.ndarray]
+) -> None:
     """Leaves alone a classifier that came with the checkpoint or the pretrained weights."""
     names = [
         name
@@ -27,7 +29,7 @@ def start_from_class_means(plan: Plan, trainer: Trainer, tester: Tester) -> None
     each = max(LEAST_OF_A_CLASS, USUAL_IMAGES // count)
     rows = few_of_each(classes, each, np.random.default_rng(plan.config.seed))
     logging.getLogger(__name__).info("Starting the classifier from %d images.", len(rows))
-    vectors = tester.run(tester.encoder({}), plan.images.take(rows))["embeddings"]
+    vectors = embed(rows)
     # What all the images share tells no class apart.
     sums = np.add.reduceat(vectors - vectors.mean(0), np.searchsorted(classes[rows], range(count)))
     weights = trainer.read("weights")

@@ -13,7 +13,7 @@ from metric_learning.training.planning import schedule
 from metric_learning.training.planning.plan import Plan
 from metric_learning.training.progress import record_step, record_test, take_means
 from metric_learning.training.saving.saver import Saver
-from metric_learning.training.testing.tester import AnyTester, with_loss_and_collapse
+from metric_learning.training.testing.tester import AnyTester
 from metric_learning.training.trainer import Trainer
 
 
@@ -70,8 +70,7 @@ class Loop:
         test = None
         is_due = schedule.test_is_due(config, progress, is_last, self.plan.task.tests_often)
         if self.tester.parts and is_due:
-            test = self.tester.test(progress.iteration, overlay, self.observers.on_test_batch)
-            test = with_loss_and_collapse(test, self.spread, config, self.ranks)
+            test = self.tester.test(overlay, self.spread, self.observers.on_test_batch)
             is_best = record_test(self.plan, test.tested)
             self.observers.on_test(test)
             if is_best:

@@ -6,7 +6,6 @@ from pathlib import Path
 from metric_learning.graph.executor import Executor
 from metric_learning.graph.ranks import Ranks
 from metric_learning.threads import limit_threads, thread_count
-from metric_learning.training.class_means import start_from_class_means
 from metric_learning.training.data.feed import feed
 from metric_learning.training.data.views import ViewCache
 from metric_learning.training.distributed.agreement import check_agreement
@@ -31,7 +30,6 @@ from metric_learning.training.planning.plan import Plan
 from metric_learning.training.result import TrainResult, result_of
 from metric_learning.training.saving.saver import Saver
 from metric_learning.training.tasks.parts import PARTS
-from metric_learning.training.testing.tester import Tester
 from metric_learning.training.trainer import Trainer
 
 
@@ -59,8 +57,6 @@ def _train(plan: Plan, folder: Path | None, executor: Executor, ranks: Ranks) ->
     views = ViewCache(plan, executor, reading, ranks, interrupts)
     trainer = Trainer(plan, executor, ranks, views)
     tester = task.tester(plan, executor, trainer, reading, ranks, interrupts)
-    if isinstance(tester, Tester):
-        start_from_class_means(plan, trainer, tester)
     environment = environment_of(executor, plan.devices) if folder else {}
     observers = Observers(
         choose_observers(plan, folder, executor, trainer, environment) if folder else []

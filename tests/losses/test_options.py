@@ -20,7 +20,7 @@ def test_the_table_and_the_options_name_the_same_settings():
 @pytest.mark.parametrize("given", [LISTED, *({"loss_name": name} for name in LOSSES)])
 def test_resolved_options_can_be_stored_and_mean_the_same(given):
     options = LossOptions(**given)
-    stored = json.loads(json.dumps(options.resolved_loss_options()))
+    stored = json.loads(options.resolved_loss_options().model_dump_json())
     assert LossOptions(**stored).terms() == options.terms()
 
 

@@ -14,11 +14,11 @@ from sklearn.linear_model import Ridge
 
 from metric_learning import Config, Embedder, Index, train
 from metric_learning.checkpoint.format import read_checkpoint
+from metric_learning.metrics.ridge import ridge_regression
 from metric_learning.models.table import MODELS
 from metric_learning.readers.layouts import read_dataset, read_with_unlabelled
 from metric_learning.training.data.views import ViewCache
 from metric_learning.training.planning.plan import OwnParts, make_plan
-from metric_learning.training.tasks.distil import ridge_layer
 from tests.commands import output_of, refusal
 from tests.models.small_transformers import shrunk
 from tests.runs import finish, rows, start, tensor_bytes, tiny_run, weights, write_classes
@@ -221,7 +221,7 @@ def test_what_cannot_work_is_refused(teacher, data, tmp_path, words, message):
 def test_the_fitted_layer_is_a_ridge_regression():
     rng = np.random.default_rng(0)
     features, targets = rng.normal(3, 2, (30, 40)), rng.normal(size=(30, 5))
-    weight, bias = ridge_layer(features, targets)
+    weight, bias = ridge_regression(features, targets, 0.05)
     penalty = 0.05 * len(features) * features.var(axis=0).mean()
-    expected = Ridge(penalty).fit(features, targets * np.linalg.norm(features, axis=1).mean())
+    expected = Ridge(penalty).fit(features, targets)
     np.testing.assert_allclose(features @ weight + bias, expected.predict(features), atol=1e-3)

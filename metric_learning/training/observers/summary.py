@@ -10,7 +10,6 @@ from tqdm import tqdm
 from metric_learning.checkpoint.format import Tested
 from metric_learning.evaluation.sightings import effects
 from metric_learning.messages import counted
-from metric_learning.metrics.scores import Scores
 from metric_learning.metrics.task import Task
 from metric_learning.readers.split import Split
 from metric_learning.training.observers.console import Console
@@ -42,12 +41,10 @@ def remarks(plan: Plan, part: PartScores) -> list[str]:
 class Summary(Observer):
     def __init__(self, plan: Plan, folder: Path, console: Console) -> None:
         self._plan, self._folder, self._say = plan, folder, console.say
-        self._last_scores: Scores | None = None
         self._reported: PartScores | None = None
 
     def on_test(self, test: Test) -> None:
         self._reported = [*test.parts.values()][-1]
-        self._last_scores = self._reported.scores
 
     def _length(self) -> None:
         config, progress = self._plan.config, self._plan.progress

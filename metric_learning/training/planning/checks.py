@@ -1,16 +1,21 @@
-"""What is said of the user's options before the data is read."""
+"""What is refused or warned of in the user's options, before the data takes time to choose."""
 
 import logging
+import math
 from importlib.util import find_spec
 from pathlib import Path
 
+from metric_learning.config.optimization import MAX_BATCH_SIZE
 from metric_learning.config.training import Config, can_turn_classes
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 from metric_learning.models.table import MODELS
+from metric_learning.readers.dataset import Dataset
 from metric_learning.training.blending import blends
 from metric_learning.training.git import commit_of
 from metric_learning.training.planning.layers import Layer
+from metric_learning.training.planning.schedule import phases
+from metric_learning.training.planning.sizing import samples_each_class
 
 log = logging.getLogger(__name__)
 
@@ -69,3 +74,70 @@ def _unmet_needs(given: Layer, config: Config) -> dict[str, str]:
     unread = validated(Config, loss | given).unused_loss_options(set(given))
     unmet = {name: need for name, (is_met, need) in needs.items() if not is_met}
     return unmet | dict.fromkeys(unread, "a loss that reads it")
+
+
+def check_batches(config: Config, fixed: set[str], devices: int) -> None:
+    """Only what no sizing can mend: a batch size that is not in `fixed` may yet be the least."""
+    each = samples_each_class(config, fixed) or 1
+    if "train_batch_size" not in fixed:
+        config = config.model_copy(update={"train_batch_size": math.lcm(2 * each, devices)})
+    for phase in phases(config):
+        size = phase.config.train_batch_size
+        if size > MAX_BATCH_SIZE:
+            raise InputError(
+                f"--samples_each_class {each} needs a batch of over {MAX_BATCH_SIZE}. Give fewer."
+            )
+        if size % devices:
+            raise InputError(
+                f"--train_batch_size {size} is the batch over all devices, and does not divide "
+                f"among {devices}. Give a multiple of {devices}."
+            )
+        if size % each or (config.needs_pairs and size < 2 * each):
+            raise InputError(
+                f"--train_batch_size {size} must hold two or more classes of --samples_each_class "
+                f"{each} images. Give a multiple of {each}, from {2 * each} up."
+            )
+
+
+def check_tests(config: Config, dataset: Dataset) -> None:
+    if config.best_by == "loss":
+        _check_validation_loss(config, dataset)
+    has_part = dataset.test is not None or dataset.validation is not None
+    followers = {"--patience": config.patience, "--lr_strategy": config.lr_strategy == "plateau"}
+    for flag, is_on in (followers | {"--enable_ce": config.enable_ce}).items():
+        if is_on and not has_part:
+            raise InputError(
+                f"{flag} needs test scores, and the data has no part to test on. "
+                "Hold classes out with --validation_fraction 0.1."
+            )
+        if is_on and flag in followers and config.test_iter_step == 0:
+            raise InputError(f"{flag} needs test scores. Give a --test_iter_step above 0.")
+    if config.final:
+        _check_final(config, dataset)
+
+
+def _check_validation_loss(config: Config, dataset: Dataset) -> None:
+    assert dataset.train is not None
+    if (part := dataset.validation) is None:
+        raise InputError("--best_by loss needs a validation part. Add --validation_fraction 0.1.")
+    classes = {*part.query.class_sizes, *(part.gallery.class_sizes if part.gallery else ())}
+    if config.has_classifier and not classes <= dataset.train.class_sizes.keys():
+        raise InputError(
+            "--best_by loss: a classifier has no loss on validation classes that it is not trained "
+            "on. Give --best_by map@r, or a pair loss."
+        )
+
+
+def _check_final(config: Config, dataset: Dataset) -> None:
+    if not (dataset.test or dataset.validation):
+        raise InputError(
+            "--final measures first, and nothing is held out to measure on. Leave out "
+            "--test_fraction 0, or add --validation_fraction 0.2."
+        )
+    for name in ("test_iter_step", "save_iter_step"):
+        if getattr(config, name) == 0:
+            raise InputError(f"--final needs a tested and saved run. Leave out --{name} 0.")
+    if config.lr_strategy == "plateau":
+        raise InputError(
+            "--final trains without tests, which plateau needs. Give another schedule."
+        )

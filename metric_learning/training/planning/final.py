@@ -30,10 +30,7 @@ def is_measured(config: Config, checkpoint: Checkpoint) -> bool:
 def final_plan(plan: Plan, measured: Checkpoint) -> Plan:
     """It goes on from the final run's own checkpoints, if that was stopped."""
     parts = [part for part in plan.dataset.parts().values() if not isinstance(part, SyntheticViews)]
-    everything = each_once(parts)
-    everything = (
-        everything.take(everything.labels != "") if plan.task.trains_on_labels else everything
-    )
+    everything = plan.task.learnable(each_once(parts))
     dataset = Dataset(plan.dataset.layout, everything, has_parts=False)
     images = plan.task.fed_images(plan.config, dataset)
     # A small catalogue has more views of each picture, so more pictures may give no more images.

@@ -9,20 +9,19 @@ import numpy as np
 
 from metric_learning.checkpoint.format import Checkpoint, DataRecord, Progress, Tensors
 from metric_learning.checkpoint.lineage import Question, question_of
-from metric_learning.checkpoint.model import inference_weights, whitening_in
 from metric_learning.config.model import Architecture
-from metric_learning.config.training import MUTUALLY_EXCLUSIVE, NETWORK, Config
+from metric_learning.config.training import MUTUALLY_EXCLUSIVE, Config
 from metric_learning.errors import InputError
 from metric_learning.models.table import CUSTOM
 from metric_learning.readers.dataset import Dataset, Images
 from metric_learning.training.own_loss import own_loss
 from metric_learning.training.planning import resolving, resuming
-from metric_learning.training.planning.checks import check_options
+from metric_learning.training.planning.checks import check_batches, check_options, check_tests
 from metric_learning.training.planning.devices import device_count
 from metric_learning.training.planning.layers import Layer, fold
 from metric_learning.training.planning.location import check_named_folder
 from metric_learning.training.planning.schedule import Phase
-from metric_learning.training.planning.sizing import check_sizes, sized
+from metric_learning.training.planning.sizing import sized
 from metric_learning.training.tasks import task_of
 from metric_learning.training.tasks.base import OwnParts, Task
 
@@ -48,7 +47,6 @@ class Plan:
     """When the planning began, by `time.time()`."""
     pretrained: Tensors = field(repr=False)
     parent_whitening: Tensors | None = field(repr=False)
-    """Of the checkpoint that a new run starts from, if it is the same network."""
     measured: Checkpoint | None = None
     """In the second run of `--final`: the last checkpoint of the first."""
 
@@ -84,29 +82,33 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
 
     # All that can be refused is refused here, before the data takes time to choose.
     if resumed:
-        options = resuming.resumed_options(given, resumed, task.config_of)
+        options = resolving.for_resume(given, resumed.config)
     else:
         options = resolving.under_user(given, task.defaults)
     stated = task.config_of(options)
+    if resumed:
+        saved = task.config_of(resolving.for_resume(Layer(), resumed.config))
+        resuming.check_resume(given, stated, saved, resumed)
     check_options(given, options, stated)
     for model in [stated.model] if resumed else task.models():
         check_named_folder(stated.model_copy(update={"model": model}), resumed)
     dataset, record = data = task.read(stated)
     devices = device_count(stated, is_given="devices" in given)
     fixed = {*given, *["train_batch_size"] * bool(resumed)}
-    check_sizes(stated, dataset, fixed, devices)
+    check_batches(stated, fixed, devices)
+    check_tests(stated, dataset)
 
-    options = options if resumed else task.options_for(stated, data)
-    unsized = task.config_of(options)
-    images = task.fed_images(unsized, dataset)
-    config = _with_classes(unsized, record, task) if task.trains_on_labels else unsized
+    if not resumed:  # the data has its say, and may choose another model
+        stated = task.config_of(options := task.options_for(stated, data))
+    images = task.fed_images(stated, dataset)
+    config = task.with_classes(stated, record)
     config = sized(config, dataset, len(images), fixed, devices, task.tests_often)
     pretrained = {} if resumed else task.first_weights(config, record, images)
     weights = resumed.tensors("weights") if resumed else pretrained
     return Plan(
         config=config,
         task=task,
-        sources=_sources(options, unsized, config),
+        sources=_sources(options, stated, config),
         architecture=Architecture.of(dict(config), weights),
         devices=devices,
         dataset=dataset,
@@ -116,28 +118,8 @@ def make_plan(flags: Config, own: OwnParts) -> Plan:
         resumed=resumed,
         started=started,
         pretrained=pretrained,
-        parent_whitening=_deployed_whitening(config, task.parent)
-        if task.trains_on_labels
-        else None,
+        parent_whitening=task.parent_whitening(config),
     )
-
-
-def _with_classes(config: Config, record: DataRecord, task: Task) -> Config:
-    """A new classifier is sized to the data, and a saved one must still fit it."""
-    is_saved = config.has_classifier and not config.reset_classifier
-    if task.resumed and is_saved and record.class_rows != task.earlier.class_rows:
-        raise InputError(
-            f"the training classes are not those of {task.resumed.folder}. Add --reset_classifier."
-        )
-    rows = task.given.get("class_dim") if config.reset_classifier else config.class_dim
-    return config.model_copy(update={"class_dim": max(rows or 0, len(record.class_rows))})
-
-
-def _deployed_whitening(config: Config, parent: Checkpoint | None) -> Tensors | None:
-    names = *NETWORK, "image_shape"
-    if parent is None or any(getattr(config, n) != getattr(parent.config, n) for n in names):
-        return None
-    return whitening_in(inference_weights(parent))
 
 
 def _sources(options: Layer, unsized: Config, config: Config) -> dict[str, str]:

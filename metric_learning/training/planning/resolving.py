@@ -171,7 +171,7 @@ def config_of(options: Layer, has_loss: bool = True, stages: int | None = None) 
 
     `stages` is how many of the backbone's are used, if not all.
     """
-    config, values = validated(Config, options, prefix="--"), dict(options)
+    config, values = validated(Config, options, prefix="--"), dict[str, Any]()
     entry = MODELS[config.model]
     for shape in (config.image_shape, *(stage.image_shape for stage in config.stages)):
         entry.check_shape(shape or config.image_shape)
@@ -191,8 +191,9 @@ def config_of(options: Layer, has_loss: bool = True, stages: int | None = None) 
             values[name] = path.expanduser().absolute()
     if (source := config.pretrained_model) and Path(source).exists():
         values["pretrained_model"] = str(Path(source).absolute())
-    losses = config.resolved_loss_options() if has_loss else {}
-    return validated(Config, values | losses, prefix="--")
+    return config.model_copy(
+        update=values | dict(config.resolved_loss_options() if has_loss else {})
+    )
 
 
 def _check_savings(config: Config, options: Layer) -> None:

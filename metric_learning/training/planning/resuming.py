@@ -19,7 +19,6 @@ from metric_learning.training.planning.location import (
     default_save_dirs,
     is_latest,
 )
-from metric_learning.training.planning.resolving import for_resume
 
 log = logging.getLogger(__name__)
 RESETS = ("reset_optimizer", "reset_counter", "reset_classifier")
@@ -70,25 +69,20 @@ def _last_written(run: Path) -> tuple[int, int, Path]:
     return written, len(run.parent.name), run
 
 
-def resumed_options(
-    given: Layer, checkpoint: Checkpoint, config_of: Callable[[Layer], Config]
-) -> Layer:
-    """The user's options over the saved ones, as far as a resume may change them."""
+def check_resume(given: Layer, config: Config, saved: Config, checkpoint: Checkpoint) -> None:
+    """Refuses what a resume may not change. `saved` has the defaults of options added since."""
     if checkpoint.record.data.measured:
         raise InputError(
             f"{checkpoint.folder} is of a final model, which cannot be resumed by itself.\nGive "
             "its run's folder and --final, or start a new run from it with --pretrained_model."
         )
     if "config" in given:
-        log.info("The checkpoint's options stand in for the recipe %s.", given["config"])
-    options = for_resume(given, checkpoint.config)
-    config = config_of(options)
-    unchanged = config_of(for_resume(Layer(), checkpoint.config))  # with the options added since
+        log.info("The checkpoint's options take the place of the recipe %s.", given["config"])
 
     def refuse_change(name: str, fix: str) -> None:
-        now, saved = getattr(config, name), getattr(unchanged, name)
-        if now is not None and now != saved:
-            raise InputError(f"--{name} {now}: {checkpoint.folder} has {saved}.\n{fix}")
+        now, before = getattr(config, name), getattr(saved, name)
+        if now is not None and now != before:
+            raise InputError(f"--{name} {now}: {checkpoint.folder} has {before}.\n{fix}")
 
     for name in _OF_THE_RUN:
         refuse_change(
@@ -104,7 +98,6 @@ def resumed_options(
             f"{checkpoint.folder} has no optimizer state: --keep_optimizer_states dropped it.\n"
             "Resume from a later checkpoint, or add --reset_optimizer."
         )
-    return options
 
 
 def starting_progress(config: Config, data: DataRecord, checkpoint: Checkpoint | None) -> Progress:

@@ -4,7 +4,6 @@ import logging
 import math
 from typing import Any
 
-from metric_learning.config.optimization import MAX_BATCH_SIZE
 from metric_learning.config.training import MAX_NUMBER, Config
 from metric_learning.errors import InputError
 from metric_learning.readers.catalogue import SyntheticViews
@@ -16,18 +15,6 @@ USUAL_SAMPLES_EACH_CLASS = 4
 TRAINED_IMAGES_PER_TESTED = 5
 
 
-def check_sizes(config: Config, dataset: Dataset, fixed: set[str], devices: int) -> None:
-    """Refuses what no sizing can mend, so that a choice among models need not be waited for."""
-    each = _samples_each_class(config, fixed) or 1
-    least = math.lcm(2 * each, devices)
-    if "train_batch_size" not in fixed:
-        config = config.model_copy(update={"train_batch_size": least})
-    _check_batches(config, each, devices)
-    _check_tests(config, dataset)
-    if config.final:
-        _check_final(config, dataset)
-
-
 def sized(
     config: Config, dataset: Dataset, images: int, fixed: set[str], devices: int, tests_often: bool
 ) -> Config:
@@ -37,7 +24,7 @@ def sized(
         nonlocal config
         config = config.model_copy(update=values)
 
-    update(samples_each_class=_samples_each_class(config, fixed))
+    update(samples_each_class=samples_each_class(config, fixed))
     if "train_batch_size" not in fixed:
         unit = math.lcm(config.samples_each_class or 1, devices)
         size = min(config.train_batch_size, images) // unit * unit
@@ -84,26 +71,11 @@ def length_of(config: Config, images: int) -> int:
     return min(max(iterations_for(config, config.epochs * images), least), most)
 
 
-def _check_final(config: Config, dataset: Dataset) -> None:
-    if not (dataset.test or dataset.validation):
-        raise InputError(
-            "--final measures first, and nothing is held out to measure on. Leave out "
-            "--test_fraction 0, or add --validation_fraction 0.2."
-        )
-    for name in ("test_iter_step", "save_iter_step"):
-        if getattr(config, name) == 0:
-            raise InputError(f"--final needs a tested and saved run. Leave out --{name} 0.")
-    if config.lr_strategy == "plateau":
-        raise InputError(
-            "--final trains without tests, which plateau needs. Give another schedule."
-        )
-
-
 def _round_up(value: float, unit: int) -> int:
     return max(1, math.ceil(value / unit)) * unit
 
 
-def _samples_each_class(config: Config, fixed: set[str]) -> int | None:
+def samples_each_class(config: Config, fixed: set[str]) -> int | None:
     each, required = config.samples_each_class, config.required_samples_each_class
     if "samples_each_class" in fixed and each is not None:
         if required and each != required:
@@ -121,49 +93,3 @@ def _samples_each_class(config: Config, fixed: set[str]) -> int | None:
     sizes = [phase.config.train_batch_size for phase in phases(config)]
     choices = (usual, 2, 3, 5)
     return next((n for n in choices if all(size % n == 0 and size > n for size in sizes)), 2)
-
-
-def _check_batches(config: Config, each: int, devices: int) -> None:
-    for phase in phases(config):
-        size = phase.config.train_batch_size
-        if size > MAX_BATCH_SIZE:
-            raise InputError(
-                f"--samples_each_class {each} needs a batch of over {MAX_BATCH_SIZE}. Give fewer."
-            )
-        if size % devices:
-            raise InputError(
-                f"--train_batch_size {size} is the batch over all devices, and does not divide "
-                f"among {devices}. Give a multiple of {devices}."
-            )
-        if size % each or (config.needs_pairs and size < 2 * each):
-            raise InputError(
-                f"--train_batch_size {size} must hold two or more classes of --samples_each_class "
-                f"{each} images. Give a multiple of {each}, from {2 * each} up."
-            )
-
-
-def _check_validation_loss(config: Config, dataset: Dataset) -> None:
-    assert dataset.train is not None
-    if (part := dataset.validation) is None:
-        raise InputError("--best_by loss needs a validation part. Add --validation_fraction 0.1.")
-    classes = {*part.query.class_sizes, *(part.gallery.class_sizes if part.gallery else ())}
-    if config.has_classifier and not classes <= dataset.train.class_sizes.keys():
-        raise InputError(
-            "--best_by loss: a classifier has no loss on validation classes that it is not trained "
-            "on. Give --best_by map@r, or a pair loss."
-        )
-
-
-def _check_tests(config: Config, dataset: Dataset) -> None:
-    if config.best_by == "loss":
-        _check_validation_loss(config, dataset)
-    has_part = dataset.test is not None or dataset.validation is not None
-    followers = {"--patience": config.patience, "--lr_strategy": config.lr_strategy == "plateau"}
-    for flag, is_on in (followers | {"--enable_ce": config.enable_ce}).items():
-        if is_on and not has_part:
-            raise InputError(
-                f"{flag} needs test scores, and the data has no part to test on. "
-                "Hold classes out with --validation_fraction 0.1."
-            )
-        if is_on and flag in followers and config.test_iter_step == 0:
-            raise InputError(f"{flag} needs test scores. Give a --test_iter_step above 0.")

@@ -9,9 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from metric_learning.checkpoint.format import NOT_TRAINED, Checkpoint, DataRecord, Tensors
-from metric_learning.checkpoint.model import checkpoint_at, inference_weights, pretrained_weights
+from metric_learning.checkpoint.model import (
+    checkpoint_at,
+    inference_weights,
+    pretrained_weights,
+    whitening_in,
+)
 from metric_learning.config.model import Architecture
-from metric_learning.config.training import Config
+from metric_learning.config.training import NETWORK, Config
 from metric_learning.errors import InputError
 from metric_learning.models.names import first_blocks
 from metric_learning.readers.dataset import Dataset, Images
@@ -92,6 +97,29 @@ class Task(ABC):
         """What the batches are drawn from."""
         assert dataset.train is not None
         return dataset.train
+
+    def learnable(self, images: Images) -> Images:
+        return images.take(images.labels != "") if self.trains_on_labels else images
+
+    def with_classes(self, config: Config, record: DataRecord) -> Config:
+        """A new classifier is sized to the data, and a saved one must still fit it."""
+        if not self.trains_on_labels:
+            return config
+        is_saved = config.has_classifier and not config.reset_classifier
+        if self.resumed and is_saved and record.class_rows != self.earlier.class_rows:
+            raise InputError(
+                f"the training classes are not those of {self.resumed.folder}. "
+                "Add --reset_classifier."
+            )
+        rows = self.given.get("class_dim") if config.reset_classifier else config.class_dim
+        return config.model_copy(update={"class_dim": max(rows or 0, len(record.class_rows))})
+
+    def parent_whitening(self, config: Config) -> Tensors | None:
+        """Of the checkpoint that a new run starts from, if it is the same network."""
+        parent, names = self.parent if self.trains_on_labels else None, (*NETWORK, "image_shape")
+        if parent is None or any(getattr(config, x) != getattr(parent.config, x) for x in names):
+            return None
+        return whitening_in(inference_weights(parent))
 
     def first_weights(self, config: Config, record: DataRecord, fed: Images) -> Tensors:
         parent = self.parent or checkpoint_at(config.pretrained_model)

@@ -19,6 +19,7 @@ from metric_learning.inference.batches import fill_rows
 from metric_learning.inference.embedder import Embedder
 from metric_learning.messages import counted, messages_shown
 from metric_learning.metrics.embeddings import unit_length
+from metric_learning.metrics.ridge import ridge_regression
 from metric_learning.models.table import CUSTOM, MODELS
 from metric_learning.readers.catalogue import SyntheticViews
 from metric_learning.readers.dataset import Dataset, Images
@@ -163,7 +164,9 @@ class Distil(Embed):
         log.info("Fitting the student's last layer to the teacher, on %d images.", len(rows))
         with messages_shown(logging.ERROR):
             ours, theirs = (_features(x, config, fed.take(rows)) for x in (student, self.teacher))
-        weight, bias = ridge_layer(ours, unit_length(theirs))
+        # Outputs as long as the features suit one learning rate.
+        targets = unit_length(theirs) * np.linalg.norm(ours, axis=1).mean()
+        weight, bias = ridge_regression(ours, targets, _RIDGE)
         return backbone | {"neck.projection.weight": weight, "neck.projection.bias": bias}
 
     def fixed_weights(self) -> Tensors:
@@ -182,17 +185,6 @@ class Distil(Embed):
             names.add("image_shape")
         is_same = all(getattr(config, name) == getattr(theirs, name) for name in names)
         return is_same and config.pretrained_model == self.teacher.source
-
-
-def ridge_layer(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A weight and a bias. Their outputs are as long as the features, which suits one rate."""
-    targets = targets * np.linalg.norm(features, axis=1).mean()
-    mean = features.mean(axis=0, dtype=np.float64)
-    centred = features - mean
-    scatter = centred.T @ centred
-    penalty = _RIDGE * np.trace(scatter) / len(scatter) + 1e-12
-    weight = np.linalg.solve(scatter + penalty * np.eye(len(scatter)), centred.T @ targets)
-    return weight.astype(np.float32), (targets.mean(axis=0) - mean @ weight).astype(np.float32)
 
 
 def _apart_from_tests(unlabelled: Images, dataset: Dataset) -> Images:

@@ -24,7 +24,6 @@ from metric_learning.readers.dataset import Retrieval
 from metric_learning.readers.loader import Batch
 from metric_learning.readers.samplers import ShuffledSampler
 from metric_learning.training.data.reading import BatchReader, Sampler
-from metric_learning.training.observers.events import Test
 from metric_learning.training.observers.opening import Opening
 from metric_learning.training.observers.summary import Summary
 from metric_learning.training.planning.plan import Plan
@@ -101,12 +100,6 @@ class StudentOpening(Opening):
 
 
 class StudentSummary(Summary):
-    _tested: Retrieval | None = None
-
-    def on_test(self, test: Test) -> None:
-        super().on_test(test)
-        self._tested = [*test.parts.values()][-1].images
-
     def _comparison(self) -> None:
         plan, checkpoint = self._plan, result_of(self._plan.progress, self._folder).checkpoint
         if checkpoint is None:
@@ -117,10 +110,10 @@ class StudentSummary(Summary):
             name: {"milliseconds": 1000 * seconds}
             for name, seconds in zip(models, seconds_a_photo(both), strict=True)
         }
-        if self._tested and self._last_scores:
+        if part := self._reported:
             self._say("Scoring the teacher on the same images.")
-            rows["teacher"]["recall@1"] = _recall(both[0], self._tested)
-            rows["student"]["recall@1"] = self._last_scores.recall[1]
+            rows["teacher"]["recall@1"] = _recall(both[0], part.images)
+            rows["student"]["recall@1"] = part.scores.recall[1]
         replace_file(self._folder / COMPARISON, json.dumps(rows, indent=1).encode())
         table = [["", "recall@1", "ms a photo", "of the teacher's time"]]
         for name, row in rows.items():

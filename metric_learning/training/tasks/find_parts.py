@@ -10,8 +10,6 @@ from metric_learning.checkpoint.model import USUAL_BOX_THRESHOLD, Model, finding
 from metric_learning.config.training import Config
 from metric_learning.evaluation.finders import BoxScores, write_finder_report
 from metric_learning.graph.encoder import Encoder
-from metric_learning.graph.executor import Executor
-from metric_learning.graph.ranks import Ranks
 from metric_learning.inference.batches import OnBatch
 from metric_learning.inference.tiles import MOST_THINGS, find_things
 from metric_learning.metrics.boxes import Found
@@ -23,7 +21,6 @@ from metric_learning.readers.photos import BoxedPhotos
 from metric_learning.readers.samplers import ShuffledSampler
 from metric_learning.readers.scenes import SceneAugment, scene_batches
 from metric_learning.training.data.reading import BatchReader, Sampler
-from metric_learning.training.interrupts import Interrupts
 from metric_learning.training.observers.console import LogLines
 from metric_learning.training.observers.events import Test
 from metric_learning.training.observers.files import Report
@@ -33,7 +30,7 @@ from metric_learning.training.planning.plan import Plan
 from metric_learning.training.planning.schedule import Phase
 from metric_learning.training.result import result_of
 from metric_learning.training.tasks.find import Find
-from metric_learning.training.trainer import Trainer
+from metric_learning.training.testing.tester import AnyTester
 
 
 def _boxed(plan: Plan) -> dict[str, BoxedPhotos]:
@@ -69,20 +66,11 @@ class SceneReader(BatchReader):
                 )
 
 
-class FinderTester:
+class FinderTester(AnyTester):
     """Finds things just as a `Finder` does. The ranks share the photos."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        executor: Executor,
-        trainer: Trainer,
-        reading: BatchReader,
-        ranks: Ranks,
-        interrupts: Interrupts,
-    ) -> None:
-        self._plan, self._trainer, self._executor = plan, trainer, executor
-        self._ranks, self._interrupts = ranks, interrupts
+    def __post_init__(self) -> None:
+        plan = self._plan
         count, size = plan.config.max_test_count, plan.config.test_batch_size
         self.parts = {
             name: part.take(
@@ -92,10 +80,7 @@ class FinderTester:
             if (part := _boxed(plan).get(name))
         }
 
-    def overlay(self) -> Tensors:
-        return {}
-
-    def test(self, iteration: int, overlay: Tensors, on_batch: OnBatch) -> Test:
+    def test(self, overlay: Tensors, spread: float, on_batch: OnBatch) -> Test:
         self._trainer.share_statistics()
         weights = self._trainer.read("weights") | self._trainer.read("averaged")
         model = Model(self._plan.architecture, weights, "the run")
@@ -107,12 +92,10 @@ class FinderTester:
             scores[name] = BoxScores.of(part, self._found(encoder, part), given)
             threshold = scores[name].threshold
         figures = [each.values["ap50"] for each in scores.values()]
+        iteration = self._plan.progress.iteration
         tested = Tested(iteration=iteration, recall=figures[0], test_recall=figures[-1])
         images = Dataset("", [*self.parts.values()][-1].photos).fingerprint()
         return Test(tested, {}, scores, files=finding_files(threshold), images=images)
-
-    def close(self) -> None:
-        pass
 
     def _found(self, encoder: Encoder, part: BoxedPhotos) -> list[Found]:
         table = np.zeros((len(part), MOST_THINGS, 5), np.float32)

@@ -1,6 +1,5 @@
 """What each task gives the loop: its reader, its tester and its words."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from metric_learning.training.data.reading import BatchReader
@@ -18,7 +17,7 @@ from metric_learning.training.testing.tester import AnyTester, Tester
 
 class RunParts(NamedTuple):
     reader: type[BatchReader] = BatchReader
-    tester: Callable[..., AnyTester] = Tester
+    tester: type[AnyTester] = Tester
     opening: type[Opening] = Opening
     log_lines: type[LogLines] = LogLines
     report: type[Report] = Report

@@ -1,16 +1,16 @@
 """Tests during training: the ranks share the images, and rank 0 scores the vectors."""
 
 import math
-from collections.abc import Iterable, Sized
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors, Tested
 from metric_learning.checkpoint.model import Model
-from metric_learning.config.training import Config
 from metric_learning.errors import InputError, RunError
 from metric_learning.graph.encoder import Encoder
 from metric_learning.graph.executor import Executor
@@ -21,6 +21,7 @@ from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
 from metric_learning.metrics.scores import score
 from metric_learning.metrics.task import Task
 from metric_learning.readers.dataset import Dataset, Images, Retrieval
+from metric_learning.training.class_means import start_from_class_means
 from metric_learning.training.data.reading import BatchReader
 from metric_learning.training.finishing import Finishing
 from metric_learning.training.interrupts import Interrupts
@@ -33,30 +34,39 @@ from metric_learning.training.testing.validation_loss import ValidationLoss
 from metric_learning.training.trainer import Trainer
 
 
-class AnyTester(Protocol):
+@dataclass
+class AnyTester(ABC):
     """What the loop needs of a task's test."""
 
-    @property
-    def parts(self) -> Sized: ...
-    def overlay(self) -> Tensors: ...
-    def test(self, iteration: int, overlay: Tensors, on_batch: OnBatch) -> Test: ...
-    def close(self) -> None: ...
+    _plan: Plan
+    _executor: Executor
+    _trainer: Trainer
+    _reading: BatchReader
+    _ranks: Ranks
+    _interrupts: Interrupts
+    parts: Mapping[str, Any] = field(init=False)
+
+    @abstractmethod
+    def __post_init__(self) -> None:
+        """Sets `parts`, those that are tested."""
+
+    def overlay(self) -> Tensors:
+        """The blended weights and the whitening of this iteration; for most, nothing."""
+        return {}
+
+    @abstractmethod
+    def test(self, overlay: Tensors, spread: float, on_batch: OnBatch) -> Test:
+        """`spread` is that of the last training batch's vectors."""
+
+    def close(self) -> None:  # noqa: B027
+        """Called however the run ends."""
 
 
-class Tester:
+class Tester(AnyTester):
     has_validation_loss = True
 
-    def __init__(
-        self,
-        plan: Plan,
-        executor: Executor,
-        trainer: Trainer,
-        reading: BatchReader,
-        ranks: Ranks,
-        interrupts: Interrupts,
-    ) -> None:
-        self._plan, self._trainer = plan, trainer
-        self._ranks, self._interrupts = ranks, interrupts
+    def __post_init__(self) -> None:
+        plan, executor, trainer, reading = self._plan, self._executor, self._trainer, self._reading
         self.parts = held_out_parts(plan.dataset, plan.config)
         reported = self.parts.get("test") or self.parts.get("validation")
         self._fingerprint = Dataset("", test=reported).fingerprint()
@@ -67,7 +77,8 @@ class Tester:
         self._shared = Encoder(executor, executor.build(partial(nets.test, frozen=self._input)))
         trainer.check_test_program(self._shared.program)
         self._validation_loss = ValidationLoss(plan, nets, executor)
-        self._finishing = Finishing(plan, trainer, ranks, self._training_vectors)
+        self._finishing = Finishing(plan, trainer, self._ranks, self._training_vectors)
+        start_from_class_means(plan, trainer, partial(self._training_vectors, {}))
 
     def encoder(self, overlay: Tensors) -> Encoder:
         """The test program, on the weights as a checkpoint would give them now."""
@@ -80,30 +91,37 @@ class Tester:
         return Encoder.of(model, self._shared.executor.with_new_scope(), self._input)
 
     def overlay(self) -> Tensors:
-        """The blended weights and the whitening of this iteration; for most, nothing."""
         is_tested = bool(self.parts and self._plan.config.test_iter_step)
         return self._finishing.overlay(is_tested)
 
     def _training_vectors(self, overlay: Tensors, rows: np.ndarray) -> np.ndarray:
         return self.run(self.encoder(overlay), self._plan.images.take(rows))["embeddings"]
 
-    def test(self, iteration: int, overlay: Tensors, on_batch: OnBatch) -> Test:
-        encoder = self.encoder(overlay)
+    def test(self, overlay: Tensors, spread: float, on_batch: OnBatch) -> Test:
+        config, encoder = self._plan.config, self.encoder(overlay)
         parts = {
-            name: self._score(name, part, encoder, on_batch) for name, part in self.parts.items()
+            name: scores
+            for name, part in self.parts.items()
+            if (scores := self._score(name, part, encoder, on_batch))
         }
-        figures = np.array(
-            [(p.scores.recall[1], p.scores.map_at_r) if p else (0.0, 0.0) for p in parts.values()]
-        )
-        # The validation part comes first, if there is one, and the test part last.
-        (recall, map_at_r), (test_recall, _) = self._ranks.broadcast(figures)[[0, -1]]
+        figures = self._ranks.broadcast(_figures([*parts.values()], spread)).tolist()
+        recall, map_at_r, test_recall, loss, spread = figures
+        if config.best_by == "loss" and math.isnan(loss):
+            raise InputError(
+                "--best_by loss: this loss is not defined on the validation part. "
+                "Give --best_by map@r."
+            )
         tested = Tested(
-            iteration=iteration, recall=recall, test_recall=test_recall, map_at_r=map_at_r
+            iteration=self._plan.progress.iteration,
+            recall=recall,
+            test_recall=test_recall,
+            map_at_r=map_at_r,
+            loss=None if math.isnan(loss) else loss,
+            is_collapsed=spread < LEAST_SPREAD,
         )
-        scored = {name: part for name, part in parts.items() if part}
-        is_saved = self._plan.config.save_iter_step
-        files = calibration_files(scored.values(), self._plan.data.classes) if is_saved else {}
-        return Test(tested, scored, files=files, images=self._fingerprint)
+        is_saved, classes = config.save_iter_step, self._plan.data.classes
+        files = calibration_files(parts.values(), classes) if is_saved else {}
+        return Test(tested, parts, files=files, images=self._fingerprint)
 
     def run(self, encoder: Encoder, images: Images, on_batch: OnBatch | None = None) -> Tensors:
         """The test program's outputs for all the images, on every rank."""
@@ -144,20 +162,16 @@ class Tester:
         return PartScores(part, query, found_in, scores, losses)
 
 
-def with_loss_and_collapse(test: Test, trained_spread: float, config: Config, ranks: Ranks) -> Test:
-    """Whitening would blow a collapse up again, so the last batch's spread counts as well."""
-    loss, spread = math.nan, trained_spread
-    if part := next(iter(test.parts.values()), None):
-        sides = [each.vectors for each in (part.query, part.gallery) if each is not None]
-        loss = part.losses.get("loss", math.nan)
-        spread = min(spread, float(np.concatenate(sides).var(axis=0).sum()))
-    loss, spread = ranks.broadcast(np.array([loss, spread])).tolist()
-    if config.best_by == "loss" and math.isnan(loss):
-        raise InputError(
-            "--best_by loss: this loss is not defined on the validation part. Give --best_by map@r."
-        )
-    found = {"loss": None if math.isnan(loss) else loss, "is_collapsed": spread < LEAST_SPREAD}
-    return replace(test, tested=test.tested.model_copy(update=found))
+def _figures(parts: list[PartScores], trained_spread: float) -> np.ndarray:
+    """Only rank 0 has any parts. The validation part comes first, and the test part last."""
+    if not parts:
+        return np.zeros(5)
+    first, recall = parts[0], parts[-1].scores.recall[1]
+    sides = [each.vectors for each in (first.query, first.gallery) if each is not None]
+    # Whitening would blow a collapse up again, so the last batch's spread counts as well.
+    spread = min(trained_spread, float(np.concatenate(sides).var(axis=0).sum()))
+    loss = first.losses.get("loss", math.nan)
+    return np.array([first.scores.recall[1], first.scores.map_at_r, recall, loss, spread])
 
 
 def calibration_files(scored: Iterable[PartScores], trained_classes: list[str]) -> dict[str, bytes]:
