@@ -11,7 +11,7 @@ import argparse
 import numpy as np
 
 from metric_learning.metrics.embeddings import load_embeddings
-from metric_learning.metrics.suspects import misfits
+from metric_learning.metrics.suspects import suspects
 
 PHOTOS, FEWEST, MOST, PLANTED, SUGGESTIONS = 150, 3, 15, 5, 15
 
@@ -48,9 +48,9 @@ def main():
     rng, found, asked = np.random.default_rng(options.seed), [], []
     for _ in range(options.trials):
         rows, given, planted = trial(labels, rng)
-        suspects = [each.row for each in misfits(vectors[rows], given, PHOTOS)]
-        found.append(np.isin(planted, suspects[:SUGGESTIONS]))
-        asked.append(len(suspects))
+        rows_suspected = [each.row for each in suspects(vectors[rows], given, PHOTOS)]
+        found.append(np.isin(planted, rows_suspected[:SUGGESTIONS]))
+        asked.append(len(rows_suspected))
     print(
         f"All {PLANTED} were among the first {SUGGESTIONS} suggestions in "
         f"{np.all(found, axis=1).sum()} of {options.trials} galleries; {np.mean(found):.1%} of "

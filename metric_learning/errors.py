@@ -32,6 +32,13 @@ class NotFound(InputError):
     code = "not_found"
 
 
+class UnknownImage(NotFound, KeyError):
+    def __init__(self, id: int) -> None:
+        super().__init__(f"The gallery has no image {id}.", "`search --json` gives ids.")
+
+    __str__ = Exception.__str__  # a KeyError's would put the sentence in quotes
+
+
 class RunError(RuntimeError):
     """The input was right, but the work could not be finished."""
 

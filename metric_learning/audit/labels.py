@@ -7,11 +7,13 @@ import numpy as np
 
 from metric_learning.audit.findings import Problem
 from metric_learning.messages import quoted
-from metric_learning.metrics import suspects
 from metric_learning.metrics.embeddings import Embeddings
+from metric_learning.metrics.suspects import suspects
 from metric_learning.metrics.task import Task
 from metric_learning.readers.dataset import Dataset, Images, Retrieval
 from metric_learning.readers.images import each_once
+
+_NEARLY_ALL = 0.8  # of a suspect's neighbours have the other label
 
 
 def problems(dataset: Dataset, readable: Images, vectors: np.ndarray | None) -> list[Problem]:
@@ -56,10 +58,11 @@ def unanswerable(name: str, task: Retrieval) -> Iterator[Problem]:
 
 
 def suspect_labels(images: Images, vectors: np.ndarray) -> Iterator[Problem]:
-    """Images that lie among one other class."""
-    for each in sorted(suspects.suspect_labels(vectors, _labels(images), most=None)):
-        votes = f"{each.votes} of its {each.voters} nearest are {quoted(each.suggested)}"
-        detail = f"labelled {quoted(each.label)}; {votes}"
+    """Images that lie among one other class: few, and mostly right."""
+    labels = _labels(images)
+    for each in sorted(suspects(vectors, labels, agreement=_NEARLY_ALL)):
+        votes = f"{each.votes} of its {each.voters} nearest are {quoted(labels[each.witness])}"
+        detail = f"labelled {quoted(labels[each.row])}; {votes}"
         yield Problem.of("suspect_label", [(images, each.row)], detail)
 
 

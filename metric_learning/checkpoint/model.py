@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 
@@ -44,35 +44,6 @@ ModelTask = Literal["embed", "find"]
 FINDING_FILE = "finding.json"
 USUAL_BOX_THRESHOLD = 0.45
 """For a finder that was not tested."""
-
-
-class AnyModel(Protocol):
-    """What a checkpoint's model, an untuned one and an export all say of themselves."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def task(self) -> ModelTask: ...
-    @property
-    def format(self) -> Literal["weights", "paddle", "onnx"]: ...
-    @property
-    def precision(self) -> str | None: ...
-    @property
-    def description(self) -> str: ...
-    @property
-    def fingerprint(self) -> str: ...
-    @property
-    def fit(self) -> Fit: ...
-    @property
-    def data(self) -> DataRecord: ...
-    @property
-    def checkpoint(self) -> Checkpoint | None: ...
-    @property
-    def calibration(self) -> Calibration | None: ...
-    @property
-    def impostors(self) -> Embeddings | None: ...
-    @property
-    def box_threshold(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -146,20 +117,6 @@ def model_in(checkpoint: Checkpoint, backbone: BackboneFactory | None = None) ->
 def finding_files(threshold: float) -> dict[str, bytes]:
     """What a finder's checkpoint holds beside its weights."""
     return {FINDING_FILE: json.dumps({"threshold": threshold}).encode()}
-
-
-def require_task(model: AnyModel, task: ModelTask) -> None:
-    if model.task == task:
-        return
-    if task == "embed":
-        raise InputError(
-            f"{model.description} is a finder: it gives boxes, and this needs vectors. Give an "
-            "embedding model here; a finder goes to `index add --finder`."
-        )
-    raise InputError(
-        f"{model.description} is an embedding model: it gives vectors, and this needs boxes. "
-        "Give a finder, which `train --task find` makes."
-    )
 
 
 def inference_weights(checkpoint: Checkpoint) -> Tensors:

@@ -45,9 +45,7 @@ def run(arguments: Arguments) -> None:
             f"{arguments.data} holds images that are no files. Give a folder or a list."
         )
     options = given_among(arguments, ServingOptions)
-    found = group(
-        images, options.pop("checkpoint", None), local_features=arguments.local_features, **options
-    )
+    found = group(images, local_features=arguments.local_features, **options)
     rows: list[Entry] = [
         (os.path.abspath(images.paths[row]), label, [*(images.box(row) or ())], {})
         for row, label in enumerate(found.labels)

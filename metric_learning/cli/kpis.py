@@ -20,8 +20,7 @@ class KpiOptions(Options):
     """How much worse a KPI may be, as a share of its baseline."""
 
 
-class Arguments(KpiOptions):
-    pass
+Arguments = KpiOptions
 
 
 def run(arguments: Arguments) -> None:

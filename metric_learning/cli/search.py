@@ -62,14 +62,7 @@ def run(arguments: Arguments) -> None:
     index = open_index(arguments.index, arguments)
     queries = readable(as_parts(sources, **arguments.reading()), arguments.skip_unreadable)
     options = given_among(arguments, MatchOptions)
-    try:
-        results = index.search(queries, where=where, box=boxes or None, **options)
-    except KeyError:
-        if arguments.like is None:
-            raise
-        raise InputError(
-            f"--like: {index} has no image {arguments.like}. `search --json` gives ids."
-        ) from None
+    results = index.search(queries, where=where, box=boxes or None, **options)
     if arguments.csv:
         write_csv(arguments.csv, results)
     if arguments.html:

@@ -38,7 +38,7 @@ def _one_a_block(value: Any) -> Any:
 
 
 def _smallest_of_family(name: Any) -> Any:
-    return {"dinov2": "DINOv2-small", "siglip2": "SigLIP2-base"}.get(str(name).lower(), name)
+    return next((x for x in MODELS if x.lower().partition("-")[0] == str(name).lower()), name)
 
 
 def _path_as_text(value: Any) -> Any:

@@ -49,16 +49,16 @@ class MatchOptions(DecisionOptions):
     find: bool = False
     """Answer for each thing that the index's finder sees in a photo."""
     like: int | None = None
-    """Ask with the gallery's image of this id, which is left out of the matches."""
+    """Search with the gallery's image of this id, which is left out of the matches."""
     text: Annotated[str, Field(max_length=1000, pattern=r"\S")] | None = None
-    """Ask with a description, in a gallery whose model descends from SigLIP 2."""
+    """Search with a description, in a gallery whose model descends from SigLIP 2."""
 
     @model_validator(mode="after")
-    def _one_way_to_ask(self) -> "MatchOptions":
+    def _one_kind_of_query(self) -> "MatchOptions":
         ways = [name for name in ("together", "by_sequence", "find") if getattr(self, name)]
         ways += [name for name in ("like", "text") if getattr(self, name) is not None]
         if len(ways) > 1:
-            raise ValueError(f"--{ways[0]} and --{ways[1]} are two ways to ask. Give one")
+            raise ValueError(f"--{ways[0]} and --{ways[1]} are two kinds of query. Give one")
         if self.text is not None and (given := [*self.given_decision()]):
             raise ValueError(f"--text gets no verdict, so leave --{given[0]} out")
         return self

@@ -3,14 +3,13 @@
 import logging
 from collections.abc import Callable
 
-from metric_learning.checkpoint.model import AnyModel
 from metric_learning.config.data import DataOptions
 from metric_learning.config.serving import ExportOptions
 from metric_learning.errors import InputError
 from metric_learning.evaluation.scored_part import ScoredPart, scored_part
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.export import Exported, check_export, export_model
-from metric_learning.inference.export_format import read_export
+from metric_learning.inference.export_format import AnyModel, read_export
 from metric_learning.metrics.calibration import Calibration, calibrate_on_held_out
 from metric_learning.metrics.scores import score_task
 from metric_learning.metrics.task import Task

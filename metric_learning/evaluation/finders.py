@@ -9,11 +9,12 @@ import numpy as np
 
 from metric_learning.checkpoint.format import history_of
 from metric_learning.checkpoint.lineage import trained_photos
-from metric_learning.checkpoint.model import USUAL_BOX_THRESHOLD, AnyModel
+from metric_learning.checkpoint.model import USUAL_BOX_THRESHOLD
 from metric_learning.config.data import DataOptions
 from metric_learning.config.evaluation import EvalArguments
 from metric_learning.config.serving import ServingOptions, given_among
 from metric_learning.errors import InputError
+from metric_learning.inference.export_format import AnyModel
 from metric_learning.inference.finder import Finder
 from metric_learning.metrics.boxes import Found, PrecisionCurve, outside_crowds
 from metric_learning.readers.digests import photo_digests

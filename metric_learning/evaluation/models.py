@@ -7,7 +7,7 @@ from typing import Any
 
 from metric_learning.checkpoint.format import history_of
 from metric_learning.checkpoint.lineage import question_of
-from metric_learning.checkpoint.model import AnyModel, BackboneFactory
+from metric_learning.checkpoint.model import BackboneFactory
 from metric_learning.config.evaluation import EvalArguments
 from metric_learning.config.serving import RuntimeOptions, ServingOptions, given_among
 from metric_learning.config.validation import validated
@@ -17,6 +17,7 @@ from metric_learning.evaluation.runs import differing_options, options_that_coun
 from metric_learning.evaluation.scored_part import scored_part
 from metric_learning.evaluation.watch import watch
 from metric_learning.inference.embedder import Embedder, model_and_options, open_embedder
+from metric_learning.inference.export_format import AnyModel
 from metric_learning.inference.finder import Finder
 from metric_learning.metrics.comparison import DifferingOptions
 from metric_learning.models.table import MODELS, Shape

@@ -5,12 +5,12 @@ import os
 from dataclasses import dataclass
 
 from metric_learning.checkpoint.lineage import split_of
-from metric_learning.checkpoint.model import AnyModel
 from metric_learning.config.data import DataOptions
 from metric_learning.config.validation import given_values
 from metric_learning.errors import InputError
 from metric_learning.evaluation.sightings import as_scored
 from metric_learning.inference.embedder import Embedder, embed_with_labels
+from metric_learning.inference.export_format import AnyModel
 from metric_learning.messages import counted, examples
 from metric_learning.metrics.task import Task
 from metric_learning.readers.catalogue import SyntheticViews, with_catalogue_tests

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from metric_learning.errors import InputError
+from metric_learning.errors import InputError, UnknownImage
 from metric_learning.inference.inputs import boxed
 from metric_learning.inference.tiles import MOST_THINGS
 from metric_learning.messages import quoted
@@ -67,7 +67,7 @@ def checked_ids(given: Ids) -> list[int]:
     except TypeError:
         raise InputError("ids: give whole numbers, as `add` and `search` return them.") from None
     if unknown := [id for id in ids if not 0 < id < 2**63]:
-        raise KeyError(unknown[0])
+        raise UnknownImage(unknown[0])
     return ids
 
 

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from metric_learning.errors import UnknownImage
 from metric_learning.index import dump
 from metric_learning.index.arguments import Ids, checked_count, checked_ids
 from metric_learning.index.changes.editing import present
 from metric_learning.index.changes.history import UnknownChange, timestamp
 from metric_learning.index.decision.rule import Rule
 from metric_learning.index.decision.stored_rule import policy_of
-from metric_learning.index.description.words import takes_text
+from metric_learning.index.description.words import text_model_of
 from metric_learning.index.local.shortlist import LocalUse
 from metric_learning.index.model import GUESS
 from metric_learning.index.results import Record
-from metric_learning.index.review.pairs import past_decisions
 from metric_learning.inference.inputs import content_digest
 from metric_learning.readers.stored import StoredImages, require_unreplaced
 from metric_learning.store import history
@@ -67,18 +67,6 @@ class Browsing:
         with self._store.reading() as tables:
             return {pair: each[-1].same for pair, each in tables.reviews.by_pair().items()}
 
-    def decisions(
-        self,
-        reviewer: str | None = None,
-        *,
-        containing: str = "",
-        offset: int = 0,
-        limit: int | None = None,
-    ) -> list[dict[str, Any]]:
-        """The review's past decisions, newest first."""
-        with self._store.reading() as tables:
-            return past_decisions(tables, reviewer, containing, *_page(offset, limit))
-
     def stored(self, photo: bytes) -> dict[str, list]:
         """The `images` and the `samples` that are of this very photo, each with its box."""
         with self._store.reading() as tables:
@@ -94,7 +82,7 @@ class Browsing:
         side, ids = None if size is None else checked_count(size, "size", 1), checked_ids([id])
         with self._store.reading() as tables:
             if in_trash and not tables.trash.times(ids):
-                raise KeyError(id)
+                raise UnknownImage(id)
             rows = list(tables.images.by_id(ids).values()) if in_trash else present(tables, ids)
         require_unreplaced(rows)
         images = StoredImages.of(self._store, rows)
@@ -219,7 +207,7 @@ def info(tables: Tables, rule: Rule | None) -> dict[str, Any]:
         "closed_set": policy.closed_set,
         "samples": len(tables.samples.listed()),
         "calibrated_on": rule and str(rule.basis),
-        "text_search": takes_text(state),
+        "text_search": bool(text_model_of(state)),
         "trash": len(tables.trash.times()),
         "read_only": state.read_only,
         "advice": _advice(tables),

@@ -25,7 +25,7 @@ from metric_learning.readers.verify import verified
 from metric_learning.store.base import Store
 
 _MOST_QUERIES = 5000
-_ENOUGH_SAMPLES = 30  # with fewer, the gallery's images ask too
+_ENOUGH_SAMPLES = 30  # with fewer, the gallery's own images are queries too
 _TITLES = {"first_right": "first candidate right", "named_rightly": "named rightly"}
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def compare_models(
     with store.searching() as tables:
         rows = [row for row in tables.images.listed() if row.label != NO_LABEL]
         vectors, samples = tables.vectors([row.id for row in rows]), tables.samples.listed()
-        asks_itself = not queries and len(samples) < _ENOUGH_SAMPLES
+        is_own_query = not queries and len(samples) < _ENOUGH_SAMPLES
         queries = queries or [StoredImages.of(store, [each.as_row() for each in samples])]
         spelt = current_spellings(tables, set(_labels_of(queries)))
     require_unreplaced(rows)
@@ -47,15 +47,15 @@ def compare_models(
     truth = [spelt[label] for label in _labels_of(queries)]
     seen = set().union(*(trained_photos(each.model.data) for each in (own, *others)))
     is_fair = np.concatenate([_are_unseen(part, seen) for part in (images, *queries)])
-    is_asking = asks_itself | (np.arange(len(is_fair)) >= len(images))
-    if left_out := int((is_asking & ~is_fair).sum()):
+    is_query = is_own_query | (np.arange(len(is_fair)) >= len(images))
+    if left_out := int((is_query & ~is_fair).sum()):
         logger.warning("Left out %s that a model was trained on.", counted(left_out, "photo"))
 
     def outcomes(embedder: Embedder, vectors: np.ndarray) -> dict[int, tuple[str, bool, bool]]:
         """By a known probe's row: its label, whether that came first, and whether it was named."""
-        asked = Embeddings(embedder.embed(queries), truth) if truth else None
-        gallery = Gallery.of(Embeddings(vectors, labels, groups=sightings), asked)
-        probes = [x for x in gallery.probes(_MOST_QUERIES) if is_fair[x.row] and is_asking[x.row]]
+        samples = Embeddings(embedder.embed(queries), truth) if truth else None
+        gallery = Gallery.of(Embeddings(vectors, labels, groups=sightings), samples)
+        probes = [x for x in gallery.probes(_MOST_QUERIES) if is_fair[x.row] and is_query[x.row]]
         rule, found = fit_rule(gallery, probes), {}
         for row, label, _, evidence in (probe for probe in probes if probe.is_known):
             decision = rule.decide(evidence, Policy(rate))
@@ -65,7 +65,7 @@ def compare_models(
     if not (before := outcomes(own, vectors)):
         raise InputError(
             "there are no queries to compare the models on, since a photo that a model was "
-            "trained on cannot judge it. Give new labelled photos of the gallery's things as "
+            "trained on cannot test it. Give new labelled photos of the gallery's things as "
             "--data, or store them with `index calibrate --data`."
         )
     return [_compared(x.model.description, before, outcomes(x, x.embed([images]))) for x in others]

@@ -65,7 +65,7 @@ def outcomes_of(
     if not outcomes:
         raise InputError(
             "all these images are in the gallery or among its sample queries, so they cannot "
-            "judge it. Give other photos, or leave them out for an estimate from the gallery."
+            "test it. Give other photos, or leave them out for an estimate from the gallery."
         )
     for reason, count in left_out.items():
         logger.warning("Left out %s that %s.", counted(count, "query"), reason)
@@ -75,11 +75,11 @@ def outcomes_of(
 def estimated_outcomes(
     tables: Tables, rule: Rule, policy: Policy, shortlister: Shortlister
 ) -> list[QueryOutcome]:
-    """The gallery's images ask without their own sighting, and without their label."""
+    """Each image is a query twice: with its own sighting hidden, and with its whole label."""
     data = CalibrationData.read(tables)
     gallery, photos = data.gallery, data.gallery.photos
     if not (photos.labels != NO_LABEL).any():
-        raise InputError("the gallery has no labels, so its answers cannot be judged. Add some.")
+        raise InputError("the gallery has no labels, so its answers cannot be scored. Add some.")
     singly = replace(gallery, photos=replace(photos, groups=np.full(len(photos), "")))
     if gallery.share_of_single_sightings == 1 > singly.share_of_single_sightings:
         logger.warning(

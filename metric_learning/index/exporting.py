@@ -18,7 +18,7 @@ from metric_learning.config.serving import ExportOptions, given_among
 from metric_learning.errors import InputError, RunError
 from metric_learning.index.decision.rule import Rule
 from metric_learning.index.decision.stored_rule import choose_policy, policy_of
-from metric_learning.inference.bundle import open_finder_bundle
+from metric_learning.inference.bundle import read_bundle
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.export import Exported, check_export, export_model
 from metric_learning.inference.export_format import CARD, GALLERY
@@ -53,8 +53,8 @@ def export_index(store: Store, embedder: Embedder, rule: Rule, options: ExportOp
         (folder / CARD).write_text(exported[0].card.model_dump_json(indent=2), "utf-8")
 
     def write_finder(folder: Path) -> None:
-        loaded = open_finder_bundle(store.bundle_folder(state.finder_name), embedder.options)
-        export_model(loaded.model, ExportOptions(output=folder, format=options.format), None)
+        stored = read_bundle(store.bundle_folder(state.finder_name))
+        export_model(stored, ExportOptions(output=folder, format=options.format), None)
 
     def ship(new: Tables) -> None:
         if new.state.fingerprint != model.fingerprint:

@@ -82,7 +82,7 @@ class Index(browsing.Browsing):
         searcher = Searcher(self._store, self._model, self._rule)
         self._querying = Querying(self._store, self._model, searcher)
         self._refitter = Refitter(self._store, self._rule)
-        self._review = ReviewQueue(self._store, self._rule.shortlister)
+        self.review_queue = ReviewQueue(self._store, self._rule.shortlister)
         self._model.given_for(self._store.state())
 
     # Changes
@@ -375,12 +375,6 @@ class Index(browsing.Browsing):
             editing.present(tables, chosen := checked_ids(ids))
             wanted.check(tables.sql)
             return neighbours_of(tables, chosen, k, wanted)
-
-    def pairs_to_review(
-        self, kind: str | None = None, limit: int = 10, reviewer: str = ""
-    ) -> dict[str, Any]:
-        """What `GET /v1/review` gives."""
-        return self._review.pending(kind, checked_count(limit, "limit"), reviewer)
 
     def info(self) -> dict[str, Any]:
         """What `index info --json` prints."""

@@ -1,7 +1,5 @@
 """A search's results as pictures."""
 
-import base64
-import io
 import logging
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
@@ -38,10 +36,7 @@ def write_matches_page(
 
     @cache
     def picture(id: int) -> str | None:
-        try:
-            return thumbnail(partial(index.picture, id, THUMBNAIL_SIDE))
-        except KeyError:  # removed since the search
-            return None
+        return thumbnail(partial(index.picture, id, THUMBNAIL_SIDE))
 
     def card(match: Match) -> Card:
         return Card(picture(match.id), match.label or "", match.path, match.score)
@@ -70,7 +65,7 @@ def _points_picture(index: Index, query: Images, result: SearchResult) -> str | 
     try:
         points = index.matched_points(query, id)
         both = query.open(0), index.picture(id, _POINTS_SIDE)
-    except (KeyError, InputError):  # removed or changed since the search
+    except InputError:  # removed or changed since the search
         return None
     left, right = (ImageOps.contain(each, (_POINTS_SIDE,) * 2) for each in both)
     sheet = Image.new("RGB", (left.width + right.width, max(left.height, right.height)), "white")
@@ -80,5 +75,4 @@ def _points_picture(index: Index, query: Images, result: SearchResult) -> str | 
     for (x, y), (u, v) in pairs[:: 1 + len(pairs) // _MOST_LINES]:
         ends = [(x * left.width, y * left.height), (left.width + u * right.width, v * right.height)]
         draw.line(ends, "lime")
-    sheet.save(file := io.BytesIO(), "JPEG", quality=85)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return thumbnail(lambda: sheet, 2 * _POINTS_SIDE)

@@ -10,7 +10,7 @@ import numpy as np
 
 from metric_learning.config.serving import RuntimeOptions
 from metric_learning.errors import InputError
-from metric_learning.inference.bundle import open_bundle, open_finder_bundle, write_bundle
+from metric_learning.inference.bundle import read_bundle, write_bundle
 from metric_learning.inference.embedder import Embedder
 from metric_learning.inference.finder import Finder
 from metric_learning.readers.images import Images
@@ -115,14 +115,12 @@ class IndexModel:
             )
         with self._opening:
             if self._finder is None or self._finder[0] != name:
-                self._finder = (
-                    name,
-                    open_finder_bundle(self._store.bundle_folder(name), self.runtime),
-                )
+                stored = read_bundle(self._store.bundle_folder(name))
+                self._finder = name, Finder(stored, self.runtime)
             return self._finder[1]
 
     def open(self, bundle_name: str) -> Embedder:
-        return open_bundle(self._store.bundle_folder(bundle_name), self.runtime)
+        return Embedder(read_bundle(self._store.bundle_folder(bundle_name)), self.runtime)
 
     def expect(self, embedder: Embedder) -> None:
         """A rebuild is about to make this the index's model."""

@@ -12,6 +12,7 @@ from metric_learning.config.search import MatchOptions
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
 from metric_learning.index.arguments import Boxes, checked_ids, cut_to
+from metric_learning.index.changes.editing import present
 from metric_learning.index.decision.stored_rule import policy_of
 from metric_learning.index.description.queries import DescribedQuery
 from metric_learning.index.description.words import WordDescriber
@@ -109,9 +110,7 @@ class Querying:
 
 
 def _own_image(tables: Tables, id: int) -> DescribedQuery:
-    (id,) = checked_ids([id])
-    if (row := tables.images.by_id([id]).get(id)) is None or row.removed:
-        raise KeyError(id)
+    (row,) = present(tables, checked_ids([id]))
     local = stored_features(tables, [id]).get(id) if in_use(tables) else None
     vector = tables.vectors([id])[0]
     return DescribedQuery(row.path, row.box, vector, local, row.digest, left_out=[id])

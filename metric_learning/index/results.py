@@ -75,7 +75,7 @@ class SearchResult:
     found: float | None = None
     """The finder's score, for a thing that it found."""
     queries: list[str] | None = None
-    """The photos that asked together."""
+    """The photos that were searched as one query."""
     flaw: str | None = None
     """Why the photo shows too little to be named: "dark", "blank", "tiny" or "blurred"."""
     first: Match | None = None

@@ -26,12 +26,10 @@ class Retrieved:
     ids: list[int]
     scores: list[float]
     labels: list[str]
-    to_verify: list[int] = field(default_factory=list)
-    """The rows that the query's local features voted for, best first."""
     copies: list[int] = field(default_factory=list)
     """The ids of the images that have the query's very content."""
     mirrored: bool = False
-    """Whether the query proved to be a mirror image. Its local features are then turned back."""
+    """Whether the query proved to be a mirror image."""
 
     def including(self, tables: Tables, ids: Iterable[int]) -> "Retrieved":
         """With those of these images that it lacks, and that are still in the gallery."""

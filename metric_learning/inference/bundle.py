@@ -11,18 +11,18 @@ from metric_learning.checkpoint.format import (
     read_checkpoint,
     write_checkpoint,
 )
-from metric_learning.checkpoint.model import AnyModel, Model, finding_files, model_in
-from metric_learning.config.serving import ExportOptions, RuntimeOptions
-from metric_learning.inference.embedder import Embedder, LoadedModel
+from metric_learning.checkpoint.model import finding_files, model_in
+from metric_learning.config.serving import ExportOptions
+from metric_learning.inference.embedder import LoadedModel
 from metric_learning.inference.export import export_model
 from metric_learning.inference.export_format import (
     GALLERY,
     KNOWN_FILES,
+    AnyModel,
     Export,
     export_at,
     read_export,
 )
-from metric_learning.inference.finder import Finder
 from metric_learning.metrics.calibration import CALIBRATION_FILE
 from metric_learning.metrics.impostors import IMPOSTORS_FILE, pack_impostors
 
@@ -38,7 +38,6 @@ def write_bundle(loaded: LoadedModel, folder: Path) -> None:
             if (model.folder / name).exists():
                 shutil.copyfile(model.folder / name, folder / name)
         return
-    assert isinstance(model, Model)
     if model.backbone:
         # A caller's backbone is code. Only as an exported program can it be kept.
         export_model(model, ExportOptions(output=folder), model.calibration, of_index=True)
@@ -59,15 +58,7 @@ def write_bundle(loaded: LoadedModel, folder: Path) -> None:
         write_checkpoint(folder, record, {"weights": encoder.weights()}, files)
 
 
-def open_bundle(folder: Path, options: RuntimeOptions) -> Embedder:
-    return Embedder(_bundled(folder), options)
-
-
-def open_finder_bundle(folder: Path, options: RuntimeOptions) -> Finder:
-    return Finder(_bundled(folder), options)
-
-
-def _bundled(folder: Path) -> AnyModel:
+def read_bundle(folder: Path) -> AnyModel:
     if export_at(folder):
         return read_export(folder)
     checkpoint = read_checkpoint(folder)

@@ -11,12 +11,10 @@ import numpy as np
 from tqdm import tqdm
 
 from metric_learning.checkpoint.model import (
-    AnyModel,
     BackboneFactory,
     Model,
     ModelTask,
     load_model,
-    require_task,
 )
 from metric_learning.config.serving import (
     ExportOptions,
@@ -28,7 +26,7 @@ from metric_learning.config.validation import given_values, validated
 from metric_learning.errors import InputError, RunError
 from metric_learning.inference.batches import embeddings_of, fill_rows
 from metric_learning.inference.export import export_model
-from metric_learning.inference.export_format import export_at, read_export
+from metric_learning.inference.export_format import AnyModel, export_at, read_export
 from metric_learning.inference.inputs import Pictures, as_parts
 from metric_learning.inference.int8 import (
     CHECKED_IMAGES,
@@ -54,9 +52,12 @@ class LoadedModel:
     """What an Embedder and a Finder share: a model, and the runtime that starts at first use."""
 
     _task: ModelTask
+    _refusal: str
+    """Of a model for the other task."""
 
     def __init__(self, model: AnyModel, options: RuntimeOptions | None = None) -> None:
-        require_task(model, self._task)
+        if model.task != self._task:
+            raise InputError(f"{model.description} {self._refusal}")
         self.model, self.options = model, options or RuntimeOptions()
         limit_threads(self.options.threads)
         self._started: Runtime | None = None
@@ -88,6 +89,10 @@ class Embedder(LoadedModel):
     """Turns images into unit vectors, for any number of threads. Make one with `Embedder.load`."""
 
     _task = "embed"
+    _refusal = (
+        "is a finder: it gives boxes, and this needs vectors. Give an embedding model here; a "
+        "finder goes to `index add --finder`."
+    )
 
     def __init__(self, model: AnyModel, options: RuntimeOptions | None = None) -> None:
         super().__init__(model, options)

@@ -11,7 +11,6 @@ import numpy as np
 from metric_learning.atomic import new_folder, sync_folder
 from metric_learning.checkpoint.format import NOT_TRAINED, DataRecord
 from metric_learning.checkpoint.lineage import split_without_names
-from metric_learning.checkpoint.model import AnyModel, Model
 from metric_learning.config.model import DeviceOptions
 from metric_learning.config.serving import ExportOptions
 from metric_learning.errors import InputError, RunError
@@ -21,6 +20,7 @@ from metric_learning.inference.export_format import (
     KNOWN_FILES,
     MODEL_FILES,
     OUTPUTS,
+    AnyModel,
     Export,
     ExportCard,
     Provenance,
@@ -163,7 +163,6 @@ def _write_program(model: AnyModel, folder: Path) -> None:
         for file in model.model_files:
             shutil.copyfile(file, folder / file.name)
         return
-    assert isinstance(model, Model)
     from metric_learning.inference.export_graph import save_inference_model  # imports Paddle
 
     with messages_shown(logging.ERROR):  # the weights' notices have just been given

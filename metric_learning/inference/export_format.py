@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 
 from metric_learning.checkpoint.format import NOT_TRAINED, DataRecord
-from metric_learning.checkpoint.model import USUAL_BOX_THRESHOLD, ModelTask
+from metric_learning.checkpoint.model import USUAL_BOX_THRESHOLD, Model, ModelTask
 from metric_learning.config.images import ResizeMode
 from metric_learning.config.model import ImageShape
 from metric_learning.errors import InputError
@@ -62,7 +62,7 @@ class Provenance(BaseModel):
 
 @dataclass(frozen=True)
 class Export:
-    """One kind of `AnyModel`."""
+    """It says of itself what a `Model` does."""
 
     folder: Path
     task: ModelTask
@@ -103,6 +103,9 @@ class Export:
     @property
     def model_files(self) -> list[Path]:
         return [self.folder / name for name in MODEL_FILES[self.card.format]]
+
+
+AnyModel = Model | Export
 
 
 def export_at(path: Path) -> Path | None:

@@ -24,6 +24,10 @@ class Finder(LoadedModel):
     """Finds the things in photos, for any number of threads. Make one with `Finder.load`."""
 
     _task = "find"
+    _refusal = (
+        "is an embedding model: it gives vectors, and this needs boxes. Give a finder, which "
+        "`train --task find` makes."
+    )
 
     @classmethod
     def load(cls, checkpoint: str | os.PathLike, **options: Any) -> "Finder":

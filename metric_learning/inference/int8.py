@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from metric_learning.checkpoint.model import AnyModel
 from metric_learning.errors import InputError
+from metric_learning.inference.export_format import AnyModel
 from metric_learning.models.table import MODELS
 
 CHECKED_IMAGES = 24

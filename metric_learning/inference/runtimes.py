@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 
 from metric_learning.checkpoint.format import Tensors
-from metric_learning.checkpoint.model import AnyModel, Model
+from metric_learning.checkpoint.model import Model
 from metric_learning.config.model import DeviceOptions
 from metric_learning.errors import InputError
-from metric_learning.inference.export_format import OUTPUTS, Export
+from metric_learning.inference.export_format import OUTPUTS, AnyModel, Export
 from metric_learning.kernels.startup import prepare_process
 from metric_learning.threads import thread_count
 
@@ -35,7 +35,6 @@ def start_runtime(model: AnyModel, device: DeviceOptions) -> Runtime:
         if device.precision == "auto" and model.precision == "int8":
             executor = executor.in_int8() or executor
         return Encoder.of(model, executor)
-    assert isinstance(model, Export)
     try:
         return _OnnxRuntime(model) if model.format == "onnx" else _PaddleInference(model)
     except Exception as error:  # the runtimes' errors share no narrower base

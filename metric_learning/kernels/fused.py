@@ -1,7 +1,5 @@
 """Graph pieces made of our C++ operators. They compute what the stock ones do."""
 
-from contextlib import AbstractContextManager, nullcontext
-
 from paddle.base.core import DataType
 from paddle.pir import Value
 
@@ -96,9 +94,6 @@ class FusedOperators(Operators):
         before["constant"] = not needs_gradient(conv.weight, norm.weight)
         y, x_again = self.call("folded_conv", x, conv.weight, *norm_inputs, **before, **after)
         return y, x_again
-
-    def autocast(self) -> AbstractContextManager[object]:
-        return nullcontext()
 
     def optimizer_class(self, name: str) -> type:
         return FUSED_OPTIMIZERS[name]

@@ -80,7 +80,7 @@ def needs_gradient(*values: Value | None) -> bool:
 
 
 def _absent() -> Value:
-    # Paddle's optional inputs cannot have gradients, so an empty tensor stands in.
+    # Paddle's optional inputs cannot have gradients, so an empty tensor takes their place.
     nothing = paddle.empty([0], "float32")
     nothing.stop_gradient = True
     return nothing

@@ -1,7 +1,7 @@
 """The score below which a search answers "no match".
 
 A search errs when the *best* of all the gallery's impostors passes the threshold, which is far
-likelier than that one given pair does. So each calibrating image plays an unknown query: its own
+likelier than that one given pair does. So each calibrating image is an unknown query: its own
 class is hidden from the gallery, and its best remaining score is recorded.
 """
 
@@ -59,7 +59,7 @@ class Calibration:
 
 
 def calibrate(task: Task, among: np.ndarray | bool = True) -> Calibration | None:
-    """The queries (in the mask `among`) play unknown ones. None without a second class."""
+    """The queries (in the mask `among`) count as unknown ones. None without a second class."""
     probes = sample(np.flatnonzero((task.query.labels != NO_LABEL) & among), MOST_IMPOSTORS)
     best = nearest(
         task.query_vectors[probes],

@@ -6,7 +6,8 @@ from metric_learning.metrics.embeddings import unit_length
 from metric_learning.metrics.neighbours import Neighbours, nearest
 
 MOST_SEARCHED_EXACTLY = 20_000
-_LINKS, _BREADTH = 16, 64
+_LINKS = 16  # of each vector in the graph
+_BREADTH = 5  # candidates that a search keeps for each neighbour, beyond one vector's links
 
 
 def nearest_others(vectors: np.ndarray, k: int) -> Neighbours:
@@ -17,7 +18,7 @@ def nearest_others(vectors: np.ndarray, k: int) -> Neighbours:
 
     vectors = unit_length(np.asarray(vectors, np.float32))
     graph = faiss.IndexHNSWFlat(vectors.shape[1], _LINKS, faiss.METRIC_INNER_PRODUCT)
-    graph.hnsw.efConstruction = graph.hnsw.efSearch = _BREADTH
+    graph.hnsw.efConstruction = graph.hnsw.efSearch = _LINKS + _BREADTH * k
     graph.add(vectors)
     scores, found = graph.search(vectors, k + 1)
     itself_last = np.argsort(found == np.arange(len(found))[:, None], axis=1, kind="stable")

@@ -11,6 +11,10 @@ TILE = 2048
 NO_NEIGHBOUR = -1
 _LAST_KEY = np.iinfo(np.int64).max
 
+_MANY_QUERIES = 8  # from here on a matrix product pays
+_GATHERED_AT_ONCE = 128  # vectors, which stay in the cache until they are multiplied
+_GATHERING_COST = 3  # of a vector that is picked out, in vectors that are read in order
+
 Excluded = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Query rows and gallery rows, which broadcast -> whether each pair is excluded."""
 
@@ -38,23 +42,46 @@ def nearest(
 
 
 def nearest_unit(
-    query: np.ndarray, gallery: np.ndarray | None, k: int, excluded: Excluded | None = None
+    query: np.ndarray,
+    gallery: np.ndarray | None,
+    k: int,
+    excluded: Excluded | None = None,
+    rows: np.ndarray | None = None,
 ) -> Neighbours:
-    """As `nearest`, for float32 rows that are known to have unit length."""
+    """As `nearest`, for float32 unit vectors, and among these rising `rows` of the gallery."""
     mirrored = gallery is None
     gallery = query if gallery is None else gallery
-    best = RunningBest(len(query), k, excluded or (np.equal if mirrored else None))
-    buffer = np.empty(min(TILE, len(query)) * min(TILE, len(gallery)), np.float32)
+    rows = np.arange(len(gallery)) if rows is None else rows
+    best = _RunningBest(len(query), k, excluded or (np.equal if mirrored else None))
     for top in range(0, len(query), TILE):
-        for left in range(top if mirrored else 0, len(gallery), TILE):
-            rows, columns = query[top : top + TILE], gallery[left : left + TILE]
-            tile = buffer[: len(rows) * len(columns)].reshape(len(rows), len(columns))
-            np.matmul(rows, columns.T, out=tile)
-            queries, images = top + np.arange(len(rows)), left + np.arange(len(columns))
+        queries = np.arange(top, min(top + TILE, len(query)))
+        width = TILE * TILE // len(queries)
+        for left in range(top if mirrored else 0, len(rows), width):
+            images = rows[left : left + width]
+            tile = _scores(query[top : top + TILE], gallery, images)
             best.update(tile, queries, images)
             if mirrored and left != top:
                 best.update(tile.T, images, queries)
     return best.neighbours()
+
+
+def _scores(queries: np.ndarray, vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    span = vectors[rows[0] : rows[-1] + 1]
+    if len(span) == len(rows):
+        return _products(queries, span)
+    if len(queries) >= _MANY_QUERIES:
+        return _products(queries, vectors[rows])
+    if len(span) < _GATHERING_COST * len(rows):
+        return _products(queries, span)[:, rows - rows[0]]
+    pieces = np.split(rows, range(_GATHERED_AT_ONCE, len(rows), _GATHERED_AT_ONCE))
+    return np.hstack([_products(queries, vectors.take(piece, axis=0)) for piece in pieces])
+
+
+def _products(queries: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    if len(queries) >= _MANY_QUERIES:
+        return queries @ vectors.T
+    # A dot product a row: a matrix product would wake BLAS's threads, which then spin.
+    return (vectors[:, None, None] @ queries[:, :, None])[:, :, 0, 0].T
 
 
 def ranking_keys(scores: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -76,7 +103,7 @@ def _unpacked(keys: np.ndarray) -> Neighbours:
     return Neighbours(indices, np.float32(0) - bits.view(np.float32))
 
 
-class RunningBest:
+class _RunningBest:
     """Each query's k best so far. Of equal scores, those that came first are kept."""
 
     def __init__(self, queries: int, k: int, excluded: Excluded | None = None) -> None:

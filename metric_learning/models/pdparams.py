@@ -26,7 +26,7 @@ def read_pdparams(path: Path) -> dict[str, np.ndarray]:
         ) from error
 
 
-# NumPy's own constructors trust their arguments, so these stand in for them and only take notes.
+# NumPy's own constructors trust their arguments, so these replace them, and only take notes.
 class _Dtype:
     def __init__(self, code: str, *_: Any) -> None:
         self.code = code

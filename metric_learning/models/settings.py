@@ -12,9 +12,10 @@ from metric_learning.errors import InputError
 from metric_learning.models.table import (
     IMAGENET_DEVIATION,
     IMAGENET_MEAN,
-    MODELS,
     PIXEL_DEVIATION,
     PIXEL_MEAN,
+    SIGLIP_DEVIATION,
+    SIGLIP_MEAN,
 )
 
 Settings = dict[str, Any]
@@ -54,10 +55,8 @@ def pixel_statistics(
 
     Tensors count towards a model's fingerprint, so the usual values must add none.
     """
-    usual: list[tuple[float, ...]] = [IMAGENET_MEAN, IMAGENET_DEVIATION]
-    siglip = MODELS["SigLIP2-base"].variant
-    if siglip and "backbone.head.probe" in weights:
-        usual = [siglip.mean, siglip.deviation]
+    is_siglip = "backbone.head.probe" in weights
+    usual = [SIGLIP_MEAN, SIGLIP_DEVIATION] if is_siglip else [IMAGENET_MEAN, IMAGENET_DEVIATION]
     given = [settings.get("image_mean"), settings.get("image_std")]
     if settings.get("do_normalize") is False:
         given = [0, 1]

@@ -19,6 +19,7 @@ PIXEL_DEVIATION = "backbone.pixels.deviation"
 FINDER_OUTPUT = "finder.output.weight"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+SIGLIP_MEAN = SIGLIP_DEVIATION = (0.5, 0.5, 0.5)
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ class ModelEntry:
     """Beside `pretrained`, for a run that lets the data choose."""
     knows_one_shape: bool = False
     """Its pretraining saw whole photos stretched to `image_shape`, and no other frame."""
+    text_model: str | None = None
+    """The entry whose text tower describes words for a gallery of this model."""
 
     @property
     def finder_stages(self) -> int:
@@ -145,11 +148,13 @@ def _siglip2(side: int) -> ModelEntry:
         has_class_token=False,
         layer_scale=False,
         tanh_gelu=True,
-        mean=(0.5, 0.5, 0.5),
-        deviation=(0.5, 0.5, 0.5),
+        mean=SIGLIP_MEAN,
+        deviation=SIGLIP_DEVIATION,
     )
     entry = _transformer(variant, f"google/siglip2-base-patch16-{side}")
-    return replace(entry, image_shape=(3, side, side), knows_one_shape=True)
+    return replace(
+        entry, image_shape=(3, side, side), knows_one_shape=True, text_model="SigLIP2-base"
+    )
 
 
 MODELS: dict[str, ModelEntry] = {

@@ -1,42 +1,30 @@
 """The routes that read and change the gallery's images and labels."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import StreamingResponse
-from starlette.exceptions import HTTPException
 
-from metric_learning.errors import InputError
+from metric_learning.errors import InputError, NotFound
 from metric_learning.index.changes.editing import Remove, RemoveSamples, Rename, Update
 from metric_learning.index.changes.history import Edit
 from metric_learning.index.index import Index
+from metric_learning.index.results import Record
 from metric_learning.server import schema
 from metric_learning.server.queues import turn
 from metric_learning.server.responses import Json, jpeg
 from metric_learning.server.schema import IdempotencyKey
 
 
-@contextmanager
-def known_ids() -> Iterator[None]:
-    try:
-        yield
-    except KeyError as error:
-        raise HTTPException(404, f"The gallery has no image {error.args[0]}.") from None
-
-
 def applied(index: Index, edit: Edit, key: str | None) -> Json:
-    with known_ids():
-        return Json(index.apply(edit, key).as_dict())
+    return Json(index.apply(edit, key).as_dict())
 
 
 def jpeg_of(index: Index, id: int, size: int, in_trash: bool = False) -> Response:
     try:
-        with known_ids():
-            return jpeg(index.picture(id, size, in_trash=in_trash))
+        return jpeg(index.picture(id, size, in_trash=in_trash))
     except InputError as error:
-        raise HTTPException(404, str(error)) from None
+        raise NotFound(error.cause, error.advice) from None
 
 
 def _expected(given: schema.Expectation | None) -> dict | None:
@@ -57,7 +45,7 @@ def _download(name: str) -> dict[str, str]:
 def image_routes(index: Index) -> APIRouter:
     routes = APIRouter(dependencies=[Depends(turn)])
 
-    @routes.get("/v1/images", response_model=list[schema.ImageReply])
+    @routes.get("/v1/images", response_model=list[Record])
     def list_images(page: Annotated[schema.ImageFilter, Query()]) -> Json:
         """Records in the order of their ids."""
         records = index.records(
@@ -65,10 +53,9 @@ def image_routes(index: Index) -> APIRouter:
         )
         return Json([record.as_dict() for record in records])
 
-    @routes.get("/v1/images/{id}", response_model=schema.ImageReply)
+    @routes.get("/v1/images/{id}", response_model=Record)
     def get_image(id: schema.Id) -> Json:
-        with known_ids():
-            return Json(index.get(id).as_dict())
+        return Json(index.get(id).as_dict())
 
     @routes.get("/v1/images/{id}/picture", response_class=Response)
     def get_picture(id: schema.Id, shown: Annotated[schema.PictureSize, Query()]) -> Response:
@@ -80,11 +67,9 @@ def image_routes(index: Index) -> APIRouter:
         id: schema.Id, change: schema.ImageChange, idempotency_key: IdempotencyKey = None
     ) -> Json:
         """Gives the record, with `change` and `summary`."""
-        with known_ids():
-            receipt = index.apply(_update([id], change), idempotency_key)
-            return Json(
-                index.get(id).as_dict() | {"change": receipt.change, "summary": receipt.summary}
-            )
+        receipt = index.apply(_update([id], change), idempotency_key)
+        record = index.get(id).as_dict()
+        return Json(record | {"change": receipt.change, "summary": receipt.summary})
 
     @routes.patch("/v1/images")
     def change_images(change: schema.BatchChange, idempotency_key: IdempotencyKey = None) -> Json:

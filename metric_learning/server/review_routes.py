@@ -56,7 +56,7 @@ def review_routes(index: Index) -> APIRouter:
     @routes.get("/v1/review")
     def list_pairs(page: Annotated[ReviewFilter, Query()]) -> Json:
         """The next pairs to decide on, and the progress."""
-        return Json(index.pairs_to_review(**page.model_dump()))
+        return Json(index.review_queue.pending(**page.model_dump()))
 
     @routes.post("/v1/review")
     def decide(verdict: PairVerdict, idempotency_key: IdempotencyKey = None) -> Json:
@@ -66,6 +66,6 @@ def review_routes(index: Index) -> APIRouter:
     @routes.get("/v1/review/decisions")
     def list_decisions(page: Annotated[DecisionFilter, Query()]) -> Json:
         """Newest first."""
-        return Json(index.decisions(**page.model_dump()))
+        return Json(index.review_queue.decisions(**page.model_dump()))
 
     return routes

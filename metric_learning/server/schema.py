@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from metric_learning.config.base import Options
 from metric_learning.config.serving import Rate
+from metric_learning.index.results import Match
 
 
 def pairs_in(texts: list[str]) -> dict[str, Any]:
@@ -152,17 +153,17 @@ class PictureSize(Fields):
     """The longer side, at most."""
 
 
-class LabelFilter(Fields):
-    containing: str = ""
-    offset: Count = 0
-    limit: Count | None = None
-
-
 class Paging(Fields):
     containing: str = ""
     """A part of a file's name or of a label."""
     offset: Count = 0
     limit: PageSize = 100
+
+
+class LabelFilter(Fields):
+    containing: str = ""
+    offset: Count = 0
+    limit: Count | None = None
 
 
 class HistoryFilter(Fields):
@@ -235,20 +236,6 @@ class ErrorReply(BaseModel):
     """What someone with the command line can do about it."""
 
 
-class ImageReply(BaseModel):
-    id: int
-    path: str
-    label: str | None
-    box: list[int] | None
-    attributes: dict[str, str]
-
-
-class MatchReply(ImageReply):
-    score: float
-    matched_points: int | None = None
-    """Only where local features were compared."""
-
-
 class AnswerReply(BaseModel):
     query: str
     box: list[int] | None
@@ -260,14 +247,14 @@ class AnswerReply(BaseModel):
     threshold: float
     confidence: float
     candidates: list[str]
-    matches: list[MatchReply]
+    matches: list[Match]
     queries: list[str] | None = None
     """The photos that it answers. Only with `together` or `by_sequence`."""
     flaw: str | None = None
     """Only for a photo that is too dark, blank, tiny or blurred to get a name."""
-    first: MatchReply | None = None
+    first: Match | None = None
     """The best image of the first candidate."""
-    runner_up: MatchReply | None = None
+    runner_up: Match | None = None
     """The best image of the second candidate."""
 
 

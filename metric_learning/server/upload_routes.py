@@ -10,7 +10,6 @@ from metric_learning.errors import InputError
 from metric_learning.index.index import Index
 from metric_learning.readers.decode import decode, pixel_size
 from metric_learning.server import schema
-from metric_learning.server.gallery_routes import known_ids
 from metric_learning.server.metrics import Metrics
 from metric_learning.server.queues import turn
 from metric_learning.server.responses import HOW_TO_UPLOAD, Json, jpeg
@@ -32,7 +31,7 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
             raise HTTPException(413, f"The request has more than the limit of {MOST_BOXES} boxes.")
         if not (form.image or fields.keys() & {"like", "text"}):
             raise InputError(f"No image file came. {HOW_TO_UPLOAD}")
-        with uploads.images(form.image) as images, known_ids():
+        with uploads.images(form.image) as images:
             results = index.search(images or None, **fields)
         for result in results:
             metrics.answers.labels(str(result.matched).lower()).inc()
@@ -41,7 +40,7 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
     @routes.post("/v1/matched_points", response_model=schema.PointReply)
     def matched_points(form: Annotated[schema.PointForm, _FORM]) -> Json:
         """The points that one photo has in common with a gallery image, pair by pair."""
-        with uploads.images(form.image) as images, known_ids():
+        with uploads.images(form.image) as images:
             return Json(index.matched_points(_only(images), **form.given()))
 
     @routes.post("/v1/embed", response_model=schema.EmbedReply)
@@ -64,7 +63,7 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
         """Adds all the images or none, and answers once they are durable."""
         fields = form.given()
         label = fields.pop("label", None) or None
-        with uploads.images(form.image) as images, known_ids():
+        with uploads.images(form.image) as images:
             added = index.add(images, label, match_files=True, key=idempotency_key, **fields)
         return Json(added.as_dict(), 201)
 
@@ -75,7 +74,7 @@ def upload_routes(index: Index, limits: Limits, metrics: Metrics) -> APIRouter:
         """Keeps photos as sample queries, which calibrate the answers but never give one."""
         fields = form.given()
         label = fields.pop("label", "")
-        with uploads.images(form.image) as images, known_ids():
+        with uploads.images(form.image) as images:
             receipt = index.add_samples(images, label, key=idempotency_key, **fields)
         return Json(receipt.as_dict(), 201)
 

@@ -146,6 +146,13 @@ def checksums(folder: Path) -> dict[str, str]:
     return {file.name: _checksum(file) for file in folder.glob("*") if file.is_file()}
 
 
+def write_parts(parts: Iterable[tuple], folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, content in parts:
+        with (folder / Path(name).name).open("ab") as file:
+            file.write(content)
+
+
 def _checksum(path: Path) -> str:
     digest = xxhash.xxh3_64()
     with path.open("rb") as file:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import psycopg
 
-from metric_learning.store.files import FolderWriter, KeptFiles, checksums
+from metric_learning.store.files import FolderWriter, KeptFiles, checksums, write_parts
 from metric_learning.store.filters import NO_FILTER, Filter
 from metric_learning.store.records import Damaged
 from metric_learning.store.sql import Sql, batches
@@ -20,6 +20,19 @@ from metric_learning.store.vector_search import Nearest
 _CANDIDATES = 200  # that a search of the HNSW graph keeps
 _MOST_CANDIDATES = 1000  # pgvector's limit
 _PART_BYTES = 8 << 20
+
+# The planner's statistics would keep copies of users' text where no purge reaches.
+_WITHOUT_STATISTICS = """
+    SELECT format('ALTER %s %I ALTER %s SET STATISTICS 0',
+        CASE relkind WHEN 'r' THEN 'TABLE' ELSE 'INDEX' END, relname,
+        CASE relkind WHEN 'r' THEN quote_ident(attname) ELSE attnum::text END)
+    FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
+    WHERE pg_table_is_visible(attrelid) AND relname LIKE 'gallery\\_%'
+        AND (relkind = 'r' AND attname = ANY($1) OR relkind = 'i' AND attname = 'substr')"""
+_USERS_TEXT = [
+    *("name", "identity", "path", "sighting"),
+    *("record", "content", "summary", "reply", "embedding"),
+]
 
 
 class PostgresSql(Sql):
@@ -82,13 +95,6 @@ class PostgresFiles(KeptFiles):
         self._sql.run_each("DELETE FROM gallery_files WHERE name = $1", zip(names))
 
 
-def write_parts(parts: Iterable[tuple], folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
-    for name, content in parts:
-        with (folder / Path(name).name).open("ab") as file:
-            file.write(content)
-
-
 class PostgresTables(Tables):
     _OWN_SCHEMA = (
         "CREATE TABLE gallery_vectors (id BIGINT PRIMARY KEY, embedding vector NOT NULL)",
@@ -98,6 +104,11 @@ class PostgresTables(Tables):
         "ALTER TABLE gallery_files ALTER content SET STORAGE EXTERNAL",
     )
     sql: PostgresSql
+
+    def create(self) -> None:
+        super().create()
+        for (statement,) in self.sql.query(_WITHOUT_STATISTICS, _USERS_TEXT):
+            self.sql.query(statement)
 
     def vectors(self, ids: Sequence[int]) -> np.ndarray:
         sql = "SELECT id, vector_send(embedding) FROM gallery_vectors WHERE id"

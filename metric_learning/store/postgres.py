@@ -47,27 +47,8 @@ _OLDER_READERS = """
         UNION ALL SELECT xid(pg_snapshot_xmin(pg_current_snapshot()))
     ) AS held WHERE age(id) >= age($1::text::xid)"""
 _FILES = "SELECT relname, relfilenode FROM pg_class WHERE pg_table_is_visible(oid) AND relname"
-# The planner's statistics would keep copies of users' text where no purge reaches.
-_WITHOUT_STATISTICS = """
-    SELECT format('ALTER %s %I ALTER %s SET STATISTICS 0',
-        CASE relkind WHEN 'r' THEN 'TABLE' ELSE 'INDEX' END, relname,
-        CASE relkind WHEN 'r' THEN quote_ident(attname) ELSE attnum::text END)
-    FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
-    WHERE pg_table_is_visible(attrelid) AND relname LIKE 'gallery\\_%'
-        AND (relkind = 'r' AND attname = ANY($1) OR relkind = 'i' AND attname = 'substr')"""
-_USERS_TEXT = [
-    *("name", "identity", "path", "sighting"),
-    *("record", "content", "summary", "reply", "embedding"),
-]
 
 logger = logging.getLogger(__name__)
-
-
-class _Tables(PostgresTables):
-    def create(self) -> None:
-        super().create()
-        for (statement,) in self.sql.query(_WITHOUT_STATISTICS, _USERS_TEXT):
-            self.sql.query(statement)
 
 
 class PostgresStore(Store):
@@ -101,7 +82,7 @@ class PostgresStore(Store):
 
     def _tables(self, connection: psycopg.Connection) -> PostgresTables:
         sql = PostgresSql(connection)
-        tables = _Tables(sql, PostgresFiles(sql, self._new_folder), self._home)
+        tables = PostgresTables(sql, PostgresFiles(sql, self._new_folder), self._home)
         tables.read_state()
         return tables
 

@@ -261,9 +261,8 @@ def test_a_poor_picture_gets_no_name_and_is_no_evidence(with_dark_photos, policy
 
 def test_one_poor_frame_does_not_spoil_the_others(with_dark_photos):
     good = noisy(pattern(3), 0)
-    (alone,), (both,) = (
-        with_dark_photos.search(photos, together=True) for photos in ([good], [good // 20, good])
-    )
+    photos = [good // 20, good]  # one batch for both, since its size may change a vector's last bit
+    (_, alone), (both,) = (with_dark_photos.search(photos, together=x) for x in (False, True))
     assert (both.candidates, both.confidence) == (alone.candidates, alone.confidence)
     assert (len(both.queries), both.flaw) == (2, None)
 

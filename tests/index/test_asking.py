@@ -8,7 +8,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from metric_learning import Embedder, Index, InputError
-from metric_learning.index.description.words import linear_map
+from metric_learning.metrics.ridge import ridge_regression
 from tests.commands import output_of, refusal
 from tests.downloads import downloaded
 
@@ -75,7 +75,7 @@ def test_the_linear_map_undoes_a_whitening_for_images_that_it_never_saw():
     rng = np.random.default_rng(0)
     untuned, text = rng.normal(1, 1, (300, 16)), rng.normal(size=16)
     whitened = (untuned - 1) @ (np.eye(16) + rng.normal(0, 0.15, (16, 16)))
-    scores = whitened[100:] @ linear_map(whitened[:100], untuned[:100]) @ text
+    scores = whitened[100:] @ ridge_regression(whitened[:100], untuned[:100], 1e-3)[0] @ text
     assert np.corrcoef(scores, untuned[100:] @ text)[0, 1] > 0.999
     assert np.corrcoef(whitened[100:] @ text, untuned[100:] @ text)[0, 1] < 0.95
 

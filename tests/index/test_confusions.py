@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from metric_learning.index.review import confusions as module
 from metric_learning.metrics.embeddings import unit_length
@@ -14,26 +13,15 @@ def gallery(count):
     return unit_length(vectors.astype(np.float32)), classes.astype(str)
 
 
-def test_shares_are_those_of_a_plain_loop():
-    def nearest_own(own):
-        return (own @ own.T - 9 * np.eye(len(own))).max(axis=1) if len(own) > 1 else np.ones(1)
-
+def test_each_label_gets_the_one_whose_mean_is_nearest(tmp_path):
     vectors, labels = gallery(200)
+    means = {x: unit_length(vectors[labels == x].mean(axis=0)[None])[0] for x in set(labels)}
+    nearest = {x: max(means.keys() - {x}, key=lambda y: means[x] @ means[y]) for x in means}
     found = module.confusions(vectors, labels.tolist())
-    assert len(found) == 200
-    for each in found.values():
-        own, theirs = vectors[labels == each.label], vectors[labels == each.other]
-        needed = nearest_own(own) if len(own) > 1 else np.median(nearest_own(theirs))
-        assert each.share == pytest.approx(np.mean((own @ theirs.T).max(axis=1) >= needed - 1e-6))
-
-
-def test_cells_find_nearly_the_same_labels(monkeypatch):
-    vectors, labels = gallery(600)
-    exact = module.confusions(vectors, labels.tolist())
-    monkeypatch.setattr(module, "_MOST_SEARCHED_EXACTLY", 10)
-    monkeypatch.setattr(module, "_LABELS_A_CELL", 20)
-    near = module.confusions(vectors, labels.tolist())
-    assert np.mean([near[label].other == each.other for label, each in exact.items()]) > 0.95
+    assert {label: each.other for label, each in found.items()} == nearest
+    with store_of(tmp_path / "gallery", vectors, labels.tolist()).searching() as tables:
+        singly = module.confusions_of(tables, list(means))
+    assert np.mean([singly[label].other == other for label, other in nearest.items()]) > 0.95
 
 
 def test_only_labels_whose_images_mingle_are_warned_of(tmp_path, caplog):
@@ -43,8 +31,9 @@ def test_only_labels_whose_images_mingle_are_warned_of(tmp_path, caplog):
     vectors = rng.normal(size=(91, 32))[classes] + spread * rng.normal(size=(len(classes), 32))
     vectors = unit_length(vectors.astype(np.float32))
     labels = [*map(str, classes[:-12]), *["mug", "cup"] * 6]
-    found = module.confusions(vectors, labels).values()
-    assert sum(each.share >= 0.2 for each in found) > 10
+    nearest = (vectors @ vectors.T - 2 * np.eye(len(vectors))).argmax(axis=1)
+    assert np.sum(classes[nearest] != classes) > 10
+    found = module.confusions(vectors, labels).items()
     module.warn_of_confusions(store_of(tmp_path / "gallery", vectors, labels), found)
     (warning,) = caplog.messages
     assert '"mug"' in warning and '"cup"' in warning

@@ -39,4 +39,6 @@ def test_the_table_of_unlabelled_photos_is_valid_data(run, photos, tmp_path):
     images = read_images(table)
     assert images.paths == sorted(map(str, loose.iterdir()))
     assert images.labels.tolist() == group(loose, run.checkpoint).labels
+    by_name = "--model", "Conv4", "--local_features", "False", "--output", tmp_path / "other.csv"
+    assert output_of("group", "--data", loose, *by_name).startswith("60 photos in")
     assert adjusted_rand_score([path.split(",")[0] for path in images.paths], images.labels) > 0.5

@@ -7,7 +7,7 @@ from PIL import ExifTags, Image
 
 from metric_learning import Embedder, InputError
 from metric_learning.config.serving import RuntimeOptions
-from metric_learning.inference.bundle import open_finder_bundle, write_bundle
+from metric_learning.inference.bundle import read_bundle, write_bundle
 from metric_learning.inference.finder import Finder
 from metric_learning.inference.inputs import HeldImages
 from metric_learning.inference.tiles import MOST_THINGS, find_things
@@ -49,7 +49,7 @@ def test_a_copy_finds_the_same(finder, tmp_path, kind):
         write_bundle(finder, tmp_path / "copy")
     else:
         finder.export(tmp_path / "copy", format=kind)
-    copy = open_finder_bundle(tmp_path / "copy", RuntimeOptions())
+    copy = Finder(read_bundle(tmp_path / "copy"), RuntimeOptions())
     assert (copy.threshold, boxes_of(copy.find(PHOTO)[0])) == (0.5, BOXES)
     with pytest.raises(InputError, match="is a finder"):
         Embedder.load(tmp_path / "copy")

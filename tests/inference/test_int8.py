@@ -6,7 +6,7 @@ from safetensors.numpy import save_file
 
 from metric_learning import Embedder
 from metric_learning.config.serving import RuntimeOptions
-from metric_learning.inference.bundle import open_bundle, write_bundle
+from metric_learning.inference.bundle import read_bundle, write_bundle
 from metric_learning.inference.int8 import relative_error
 from metric_learning.kernels.library import load_library
 from metric_learning.models.table import MODELS
@@ -69,12 +69,12 @@ def test_a_bundle_keeps_the_choice_and_falls_back_to_floats(small, many, tmp_pat
     write_bundle(embedder, tmp_path / "floats")
     embedder.choose_precision(read_images(many))
     write_bundle(embedder, tmp_path / "chosen")
-    again = open_bundle(tmp_path / "chosen", RuntimeOptions())
+    again = Embedder(read_bundle(tmp_path / "chosen"), RuntimeOptions())
     assert again.precision == where_it_is_fast()
     np.testing.assert_array_equal(again(photo), embedder(photo))
-    elsewhere = open_bundle(tmp_path / "chosen", RuntimeOptions(kernels="stock"))
+    elsewhere = Embedder(read_bundle(tmp_path / "chosen"), RuntimeOptions(kernels="stock"))
     assert elsewhere(photo)[0] @ embedder(photo)[0] > 0.995
-    earlier = open_bundle(tmp_path / "floats", RuntimeOptions())
+    earlier = Embedder(read_bundle(tmp_path / "floats"), RuntimeOptions())
     earlier(many)
     assert earlier.precision == "auto"
 

@@ -28,7 +28,7 @@ def test_search_info_and_labels_are_what_the_commands_print(client, folder, tmp_
     first, second = ok(send(client, "search", ("q.png", noise(0)), ("ü.png", noise(1))))
     assert (first["query"], second["query"]) == ("q.png", "ü.png")
     assert first.keys() == printed.keys() <= schema.AnswerReply.model_fields.keys()
-    assert {*first["matches"][0], "matched_points"} == schema.MatchReply.model_fields.keys()
+    assert {*first["matches"][0], "matched_points"} == schema.Match.__dataclass_fields__.keys()
     schema.AnswerReply.model_validate(first)
     assert (first["label"], first["candidates"]) == (printed["label"], printed["candidates"])
     for ours, theirs in zip(first["matches"], printed["matches"], strict=True):

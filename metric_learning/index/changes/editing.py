@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metric_learning.errors import Conflict, InputError, suggestion
+from metric_learning.errors import Conflict, InputError, UnknownImage, suggestion
 from metric_learning.index.arguments import (
     Ids,
     checked_attributes,
@@ -143,7 +143,7 @@ class Restore(Edit):
             tables.trash.vectors(ids, tables.state.fingerprint),
         )
         if ids and (not rows or max(ids) > tables.state.last_id):
-            raise KeyError(max(ids))
+            raise UnknownImage(max(ids))
         tables.put(back := [replace(rows[id], removed="") for id in ids if id in vectors])
         skipped = [Skipped("erased", f"Image {id} was erased.", id) for id in ids if id not in rows]
         for row in (row for row in rows.values() if row.id not in vectors):
@@ -213,7 +213,7 @@ def present(tables: Tables, ids: Sequence[int], expected: Expected = None) -> li
             name = quoted(row.file_name) if row else "an image"
             raise Conflict(f"{name} was deleted meanwhile, so nothing was changed.")
         else:
-            raise KeyError(id)
+            raise UnknownImage(id)
     return [rows[id] for id in dict.fromkeys(ids)]
 
 

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from metric_learning.metrics.boxes import overlaps
 from metric_learning.store.disk import is_gone, is_replaced
 from metric_learning.store.records import LEFT_OUT, Row
 from metric_learning.store.tables import Tables
@@ -59,7 +60,7 @@ class Recognition:
             if row.id in unlisted and row.box:
                 dropped[row.path].append(row)
         pairs = [
-            (_overlap(row.box, given.box), row.id, given.identity)
+            (overlaps(row.box[:4], given.box[:4]).item(), row.id, given.identity)
             for given in self.unknown()
             for row in dropped[given.path]
             if row.box and given.box
@@ -126,9 +127,3 @@ def _by_content(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:
     for row in rows:
         found[row.digest, str(row.box)].append(row)
     return found
-
-
-def _overlap(first: list[int], second: list[int]) -> float:
-    corners = np.array([first[:4], second[:4]], float)
-    shared = np.clip(corners[:, 2:].min(axis=0) - corners[:, :2].max(axis=0), 0, None).prod()
-    return shared / ((corners[:, 2:] - corners[:, :2]).prod(axis=1).sum() - shared)

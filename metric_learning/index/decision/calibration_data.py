@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from metric_learning.checkpoint.model import AnyModel
 from metric_learning.index.decision.fitting import calibrate
 from metric_learning.index.decision.probes import MOST_PROBES, Gallery, Probe, Verify
 from metric_learning.index.decision.rule import Rule
@@ -16,6 +15,7 @@ from metric_learning.index.local.pooling import verify_photos
 from metric_learning.index.local.shortlist import Shortlister, in_use
 from metric_learning.index.local.verification import stored_features
 from metric_learning.index.retrieval import Retrieved
+from metric_learning.inference.export_format import AnyModel
 from metric_learning.inference.local_features import LocalFeatures, local_features_of
 from metric_learning.messages import counted
 from metric_learning.metrics.embeddings import NO_LABEL, Embeddings, unit_length
@@ -57,15 +57,15 @@ class CalibrationData:
         kept = np.flatnonzero([id not in flaws or flaws[id] in usual for id in ids])
         images = Embeddings(vectors, labels, groups=[sightings[id] for id in ids])
         images = images if len(kept) == len(ids) else images.take(kept)
-        samples, asking = tables.samples.listed() if model else [], None
+        samples, queries = tables.samples.listed() if model else [], None
         if samples:
-            asking = Embeddings(
+            queries = Embeddings(
                 tables.samples.vectors([sample.id for sample in samples]),
                 [sample.label or f"\1{sample.id}" for sample in samples],  # each a thing of its own
                 groups=[sample.sighting for sample in samples],
             )
         trained, held_out = _known_to(model, tables, set(labels)) if model else (set(), None)
-        gallery = Gallery.of(images, asking, held_out)
+        gallery = Gallery.of(images, queries, held_out)
         return cls(gallery, np.array(ids, int)[kept], samples, trained, usual)
 
     def probes(

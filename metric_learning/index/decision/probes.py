@@ -1,7 +1,7 @@
 """Probes: queries whose answers are known, put to a gallery from which they are hidden.
 
-The gallery is searched in rounds. Each hides some labels, whose photos then ask as unknown queries,
-and some sightings of the other labels, which ask as known ones. The whitening is fitted again in
+The gallery is searched in rounds. Each hides some labels, whose photos are then unknown queries,
+and some sightings of the other labels, which are known ones. The whitening is fitted again in
 each round, so that no probe meets a whitening that has seen it.
 """
 
@@ -52,8 +52,8 @@ Verify = Callable[[int, np.ndarray, np.ndarray], tuple | None]
 class Gallery:
     """Unit vectors with their labels, and with their sightings as `groups` where those are known.
 
-    The first `size` are the gallery's images. The others only ask: the next `samples` are sample
-    queries, and any after those are the model's held-out vectors.
+    The first `size` are the gallery's images. The others are only queries: the next `samples` are
+    sample queries, and any after those are the model's held-out vectors.
     """
 
     photos: Embeddings
@@ -83,8 +83,8 @@ class Gallery:
     @property
     def share_of_single_sightings(self) -> float:
         """Of the gallery's labels, those that can give no known probe."""
-        classes, can_ask = self.classes[: self.size], self._rounds[1][: self.size] >= 0
-        return 1 - len(np.unique(classes[can_ask])) / max(len(np.unique(classes)), 1)
+        classes, has_probe = self.classes[: self.size], self._rounds[1][: self.size] >= 0
+        return 1 - len(np.unique(classes[has_probe])) / max(len(np.unique(classes)), 1)
 
     def space(self, is_hidden: np.ndarray | None = None) -> Space:
         rows = self._whitened_rows
@@ -124,19 +124,19 @@ class Gallery:
         return np.random.default_rng(0).standard_normal(shape, np.float32)
 
     def probes(self, most: int = MOST_PROBES, verify: Verify | None = None) -> list[Probe]:
-        """`most` photos of each kind ask as unknown queries and, where they can, as known ones."""
-        asking, (label_rounds, sighting_rounds) = self._asking(most), self._rounds
-        is_asking = np.isin(np.arange(len(self.photos)), asking)
-        may_hide = np.isin(self.classes, self.classes[asking])
+        """`most` photos of each kind are unknown queries and, where they can be, known ones."""
+        queries, (label_rounds, sighting_rounds) = self._query_rows(most), self._rounds
+        is_query = np.isin(np.arange(len(self.photos)), queries)
+        may_hide = np.isin(self.classes, self.classes[queries])
         found: list[Probe] = []
         for number in range(_ROUNDS):
             is_hidden = may_hide & ((label_rounds == number) | (sighting_rounds == number))
-            rows = np.flatnonzero(is_hidden & is_asking)
+            rows = np.flatnonzero(is_hidden & is_query)
             if len(rows) and not is_hidden[: self.size].all():
-                found += self._ask(rows, is_hidden, verify)
+                found += self._probes_of(rows, is_hidden, verify)
         return found
 
-    def _ask(
+    def _probes_of(
         self, rows: np.ndarray, is_hidden: np.ndarray, verify: Verify | None
     ) -> Iterator[Probe]:
         vectors, labels = self.photos.vectors, self.photos.labels
@@ -165,7 +165,7 @@ class Gallery:
             if (evidence := space.evidence(found, ready)).candidates:
                 yield Probe(int(row), str(labels[row]), bool(known), evidence)
 
-    def _asking(self, most: int) -> np.ndarray:
+    def _query_rows(self, most: int) -> np.ndarray:
         """Of few enough labels that hiding them leaves a large gallery nearly whole."""
         kinds = np.split(np.arange(len(self.photos)), [self.size, self.size + self.samples])
         labelled = (rows[self.photos.labels[rows] != NO_LABEL] for rows in kinds)

@@ -23,7 +23,6 @@ from metric_learning.store.base import Store
 # A change to less than this share of a large gallery does not wait for the fit that it makes due.
 _SMALL_SHARE = 0.01
 _LARGE_GALLERY = 2000  # images
-_MOST_CHECKED_SINGLY = 100  # new labels; for more, comparing all labels is quicker
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +44,7 @@ class Refitter:
         except (InputError, RunError) as error:
             logger.warning("The change is saved, but not the fit that follows it: %s", error)
         else:
-            warn_of_confusions(self._store, (found[x] for x in new_labels if x in found))
+            warn_of_confusions(self._store, ((x, found[x]) for x in new_labels if x in found))
 
     def wait(self) -> None:
         if self._background:
@@ -57,7 +56,7 @@ class Refitter:
             lacks_structure = tables.lacks_search_structure
         is_urgent = state.changes_at_fit is None or (is_due and lacks_structure)
         can_wait = state.images > max(_LARGE_GALLERY, images / _SMALL_SHARE)
-        if is_urgent or len(new_labels) > _MOST_CHECKED_SINGLY or (is_due and not can_wait):
+        if is_urgent or (is_due and not can_wait):
             return self._refit()
         if lacks_structure:  # as in a copy, which keeps its rule so that it gives the same answers
             self._store.fit_search_structure()

@@ -17,6 +17,7 @@ from metric_learning.index.local.upkeep import still_there
 from metric_learning.inference.embedder import Embedder
 from metric_learning.messages import counted
 from metric_learning.metrics.embeddings import unit_length
+from metric_learning.metrics.ridge import ridge_regression
 from metric_learning.models.table import MODELS
 from metric_learning.readers.stored import StoredImages, replaced_files
 from metric_learning.readers.verify import verified
@@ -26,7 +27,6 @@ from metric_learning.store.records import Row, State
 if TYPE_CHECKING:
     from metric_learning.inference.text import TextEmbedder
 
-TEXT_BACKBONE = "SigLIP2-base"
 _UNTUNED = "untuned vectors"
 """Their kind of feature in the store."""
 _MAP_IMAGES = 2000  # each is embedded once more; well above the 768 unknowns of a dimension
@@ -36,8 +36,9 @@ _SCATTER = 2654435761  # Knuth's multiplier: a sample of ids that stays as the g
 logger = logging.getLogger(__name__)
 
 
-def takes_text(state: State) -> bool:
-    return state.description.startswith(TEXT_BACKBONE)
+def text_model_of(state: State) -> str | None:
+    entry = MODELS.get(state.description.partition(" ")[0])
+    return entry.text_model if entry else None
 
 
 class WordDescriber:
@@ -50,10 +51,11 @@ class WordDescriber:
         self._map: tuple[tuple, np.ndarray] | None = None  # with the gallery that it is for
 
     def describe(self, words: str, state: State, embedder: Embedder) -> np.ndarray:
-        if not takes_text(state):
+        if not (name := text_model_of(state)):
+            usual = next(x.text_model for x in MODELS.values() if x.text_model)
             raise InputError(
                 f"the gallery's model is {embedder.model.name}, which knows no words.",
-                f"`index rebuild --model {TEXT_BACKBONE}`, or a checkpoint of it, allows --text.",
+                f"`index rebuild --model {usual}`, or a checkpoint of it, allows --text.",
             )
         if find_spec("paddle") is None:
             raise InputError("words need Paddle.", "Install paddle-metric-learning in full.")
@@ -61,8 +63,8 @@ class WordDescriber:
 
         with self._lock:
             text_model, untuned = self._models = self._models or (
-                TextEmbedder.pretrained(str(MODELS[TEXT_BACKBONE].pretrained), embedder.options),
-                Embedder.load(model=TEXT_BACKBONE, use_gpu=embedder.options.use_gpu),
+                TextEmbedder.pretrained(str(MODELS[name].pretrained), embedder.options),
+                Embedder.load(model=name, use_gpu=embedder.options.use_gpu),
             )
             vector = text_model.embed(words)
             if embedder.model.fingerprint == untuned.model.fingerprint:
@@ -92,7 +94,8 @@ class WordDescriber:
                 "a search in words must see the gallery's photos once, and most cannot be read.",
                 "Bring them back, or run `index sync`.",
             )
-        return linear_map(vectors[[*known]], np.stack([*known.values()]))
+        # The intercept changes no ranking.
+        return ridge_regression(vectors[[*known]], np.stack([*known.values()]), _RIDGE)[0]
 
     def _embed(self, rows: list[Row], untuned: Embedder) -> None:
         changed = {row.id for row in replaced_files(rows)}
@@ -110,12 +113,3 @@ class WordDescriber:
         with suppress(InputError, RunError), self._store.writing() as tables:
             same = still_there(tables, [by_id[id] for id in new])
             tables.features.put(_UNTUNED, {id: new[id].tobytes() for id in same})
-
-
-def linear_map(inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """The ridge regression's matrix. Its intercept is left out, since it changes no ranking."""
-    inputs, outputs = (x - x.mean(axis=0, dtype=np.float64) for x in (inputs, outputs))
-    scatter = inputs.T @ inputs
-    ridge = _RIDGE * scatter.diagonal().mean() + np.finfo(float).eps
-    matrix = np.linalg.solve(scatter + ridge * np.eye(len(scatter)), inputs.T @ outputs)
-    return matrix.astype(np.float32)

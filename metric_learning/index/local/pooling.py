@@ -7,13 +7,16 @@ import numpy as np
 
 from metric_learning.index.description.queries import DescribedQuery
 from metric_learning.index.local.shortlist import Shortlister
-from metric_learning.index.local.verification import verify
+from metric_learning.index.local.verification import compare, stored_features
 from metric_learning.index.retrieval import Retrieved, best_of_each_label
 from metric_learning.store.filters import Filter
 from metric_learning.store.tables import Tables
+from metric_learning.threads import thread_count
 
 _NEAREST_LABELS = 2  # verified besides the voted images; they reveal a shared logo or background
 NOT_COMPARED = -1
+
+_MOST_THREADS = 4  # a handful of candidates keeps no more busy
 
 
 def verify_photos(
@@ -29,15 +32,21 @@ def verify_photos(
     """
     if not any(photo.local for photo in photos):
         return found, None
-    nearest = best_of_each_label(found, range(len(found.ids)))[:_NEAREST_LABELS]
-    pooled, verified = found.query, []
-    for photo in photos:
-        asking = replace(found, query=replace(pooled, local=photo.local), to_verify=[])
-        found = shortlister.shortlist(tables, asking, where)
-        verified.append(verify(tables, found, {*nearest, *found.to_verify}))
+    best = best_of_each_label(found, range(len(found.ids)))[:_NEAREST_LABELS]
+    nearest, compared = {found.ids[row] for row in best}, []
+    for place, photo in enumerate(photos):
+        if not photo.local:
+            continue
+        voted, features = shortlister.shortlist(tables, photo.local, where, found.query.left_out)
+        found = found.including(tables, voted)
+        found = replace(found, mirrored=found.mirrored or features is not photo.local)
+        stored = stored_features(tables, nearest.union(voted).intersection(found.ids))
+        rows = [found.ids.index(id) for id in stored]
+        labels = [found.labels[row] or None for row in rows]
+        columns = compare(features, [*stored.values()], labels, min(thread_count(), _MOST_THREADS))
+        compared.append((place, rows, np.nan_to_num(np.column_stack(columns))))
     local = np.zeros((len(photos), len(found.ids), 3))
     local[..., 0] = NOT_COMPARED
-    for own, each in zip(local, verified, strict=True):
-        for row, points in each.points.items():
-            own[row] = points, each.evidence[row], each.colour.get(row, 0)
+    for place, rows, values in compared:
+        local[place, rows] = values
     return found, local

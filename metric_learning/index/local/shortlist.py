@@ -2,14 +2,14 @@
 
 import json
 import threading
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, fields
 from functools import partial
 
 import numpy as np
 
 from metric_learning.index.local.verification import CLEAR_EVIDENCE, compare, stored_features
-from metric_learning.index.local.votes import LocalVotes, Shortlist
-from metric_learning.index.retrieval import Retrieved
+from metric_learning.index.local.votes import LocalVotes, Tally
 from metric_learning.inference.local_features import LocalFeatures
 from metric_learning.store.filters import Filter
 from metric_learning.store.sql import batches
@@ -58,27 +58,23 @@ class Shortlister:
         self._votes: LocalVotes | None = None
         self._codebook, self._revision = "", 0
 
-    def shortlist(self, tables: Tables, found: Retrieved, where: Filter) -> Retrieved:
-        """Adds the images with the most votes, and lists their rows in `to_verify`."""
-        if not (features := found.query.local):
-            return found
+    def shortlist(
+        self, tables: Tables, query: LocalFeatures, where: Filter, left_out: Collection[int]
+    ) -> tuple[list[int], LocalFeatures]:
+        """The ids with the most votes, and the query: turned back, if it is a mirror image."""
         passing = tables.passing(where)
         with self._lock:
             if not (votes := self._current(tables)):
-                return found
-            vote = partial(votes.vote, count=_VOTED, passing=passing, excluded=found.query.left_out)
-            voted, mirrored = vote(features), None
-            if not _leads(voted, _SURE_LEAD):
-                mirrored = vote(features.mirrored(), keypoints=_MIRRORED_KEYPOINTS)
-        if mirrored and _leads(mirrored, _CLEAR_LEAD):
-            turned = features.mirrored()
+                return [], query
+            vote = partial(votes.vote, count=_VOTED, passing=passing, excluded=left_out)
+            if _leads(voted := vote(query), _SURE_LEAD):
+                return voted.ids.tolist(), query
+            mirrored = vote(turned := query.mirrored(), keypoints=_MIRRORED_KEYPOINTS)
+        if _leads(mirrored, _CLEAR_LEAD):
             evidence = _best_evidence(tables, turned, mirrored.ids[:1])
-            if evidence > max(CLEAR_EVIDENCE, _best_evidence(tables, features, voted.ids)):
-                query, voted = replace(found.query, local=turned), mirrored
-                found = replace(found, query=query, mirrored=True)
-        found = found.including(tables, voted.ids.tolist())
-        rows = [found.ids.index(id) for id in voted.ids if id in found.ids]
-        return replace(found, to_verify=rows)
+            if evidence > max(CLEAR_EVIDENCE, _best_evidence(tables, query, voted.ids)):
+                return mirrored.ids.tolist(), turned
+        return voted.ids.tolist(), query
 
     def _current(self, tables: Tables) -> LocalVotes | None:
         revision, name = tables.state.revision, LocalUse.read(tables).codebook
@@ -99,7 +95,7 @@ class Shortlister:
         return votes
 
 
-def _leads(voted: Shortlist, factor: float) -> bool:
+def _leads(voted: Tally, factor: float) -> bool:
     return len(voted.ids) > 0 and voted.votes[0] >= factor * voted.votes[1:2].sum()
 
 

@@ -1,17 +1,14 @@
-"""The third stage of a search: the likeliest images, checked against the query point by point."""
+"""Checks a query against candidate images, point by point."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from metric_learning.index.local.matching import CHANCE_MATCHES, PointMatches, match_points
-from metric_learning.index.retrieval import Retrieved
 from metric_learning.inference.local_features import LocalFeatures, local_features_of
 from metric_learning.readers.images import Images
 from metric_learning.store.tables import Tables
-from metric_learning.threads import thread_count
 
 KEYPOINTS = "keypoints"
 """Their kind of feature in the store."""
@@ -27,7 +24,6 @@ _LARGEST_CAST = 0.2  # in log chroma: so much of a common shift is put down to t
 _GREY = 0.01  # the product of two chromas below which a spot has no hue to compare
 _OTHER_COLOUR = 0.1  # by so much more colour difference, a candidate is another variant
 _NEARLY_STRONGEST = 0.9  # of a photo's best evidence
-_MOST_THREADS = 4  # a handful of candidates keeps no more busy
 
 
 class Comparison(NamedTuple):
@@ -39,33 +35,6 @@ class Comparison(NamedTuple):
     """The points beyond chance that tell for its label alone."""
     colour: np.ndarray
     """The difference over the matched region: 0 for none, about 1 for another hue, or NaN."""
-
-
-@dataclass(frozen=True)
-class Verified:
-    """As a Comparison, by row of `retrieved`. An unknown colour difference is left out."""
-
-    retrieved: Retrieved
-    points: dict[int, int] = field(default_factory=dict)
-    evidence: dict[int, float] = field(default_factory=dict)
-    colour: dict[int, float] = field(default_factory=dict)
-
-
-def verify(tables: Tables, found: Retrieved, rows: Iterable[int]) -> Verified:
-    """Rows whose image has no stored features are passed over."""
-    if not found.query.local:
-        return Verified(found)
-    wanted = {found.ids[row]: row for row in rows}
-    stored = stored_features(tables, wanted)
-    rows = [wanted[id] for id in stored]
-    labels = [found.labels[row] or None for row in rows]
-    threads = min(thread_count(), _MOST_THREADS)
-    columns = compare(found.query.local, [*stored.values()], labels, threads)
-    by_row = (
-        {row: x for row, x in zip(rows, column.tolist(), strict=True) if not np.isnan(x)}
-        for column in columns
-    )
-    return Verified(found, *by_row)
 
 
 def compare(

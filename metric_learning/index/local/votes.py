@@ -36,7 +36,7 @@ _FORMAT = b"\x01"
 _LEAST_LIVE_SHARE = 0.8  # of the images in memory; so a removal's mean cost stays flat
 
 
-class Shortlist(NamedTuple):
+class Tally(NamedTuple):
     ids: np.ndarray
     """Best first. An image without a vote is left out."""
     votes: np.ndarray
@@ -110,7 +110,7 @@ class LocalVotes:
         passing: np.ndarray | None = None,
         excluded: Iterable[int] = (),
         keypoints: int = _VOTING_KEYPOINTS,
-    ) -> Shortlist:
+    ) -> Tally:
         """The `count` best images. Those not searched neither get votes nor weaken any.
 
         `passing` is a mask by id.
@@ -122,7 +122,7 @@ class LocalVotes:
             searched &= np.pad(passing, (0, len(searched)))[: len(searched)]
         searched[[id for id in excluded if id < len(searched)]] = False
         if not len(query) or not searched.any():
-            return Shortlist(np.empty(0, np.int64), np.empty(0))
+            return Tally(np.empty(0, np.int64), np.empty(0))
         limits, selector = faiss.SearchParametersIVF(), _selector(searched)
         limits.sel, limits.nprobe, limits.max_codes = selector, _PROBED_CELLS, _SCANNED_CODES
         descriptors = query.descriptors(keypoints)
@@ -130,7 +130,7 @@ class LocalVotes:
             distances, ids = self._index.search(descriptors, _NEIGHBOURS + 1, params=limits)
         voted, votes = _tally(np.minimum(distances, UNRELATED_DISTANCE), ids)
         best = np.argsort(-votes, kind="stable")[:count]
-        return Shortlist(voted[best], votes[best])
+        return Tally(voted[best], votes[best])
 
     def _free_removed(self) -> None:
         self._index.remove_ids(_selector(~self._live))

@@ -10,7 +10,7 @@ import numpy as np
 from metric_learning.config.serving import RuntimeOptions
 from metric_learning.config.validation import validated
 from metric_learning.errors import InputError
-from metric_learning.evaluation.choosing import choose_backbone
+from metric_learning.evaluation.choosing import BACKBONES, choose_backbone
 from metric_learning.index.review.verified_pairs import verified_pairs
 from metric_learning.inference.embedder import Embedder, as_embedder
 from metric_learning.inference.inputs import Pictures, as_parts
@@ -55,7 +55,7 @@ class Grouping:
 
 def group(
     images: Pictures,
-    model: Embedder | str | os.PathLike | None = None,
+    checkpoint: Embedder | str | os.PathLike | None = None,
     *,
     local_features: bool = True,
     **options: Any,
@@ -67,14 +67,14 @@ def group(
     parts = as_parts(images)
     if sum(map(len, parts)) < 2:
         raise InputError("there is nothing to sort. Give at least two photos.")
-    embedder = _untuned(parts, options) if model is None else as_embedder(model, **options)
+    embedder = as_embedder(checkpoint, **options) if checkpoint else _untuned(parts, options)
     vectors = embedder.embed(parts)
     return group_embedded(parts, vectors) if local_features else group_vectors(vectors)
 
 
 def _untuned(parts: list[Images], options: dict[str, Any]) -> Embedder:
     if options.keys() - RuntimeOptions.model_fields.keys():  # they describe a model
-        return Embedder.load(model=options.pop("model", "DINOv2-small"), **options)
+        return Embedder.load(model=options.pop("model", BACKBONES[-1]), **options)
     unlabelled = replace(max(parts, key=len), labels=None)
     choice = choose_backbone(unlabelled, validated(RuntimeOptions, options))
     logger.info("%s", choice.summary)

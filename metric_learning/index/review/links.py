@@ -1,4 +1,4 @@
-"""Which photos are worth showing side by side. Arrays in, pairs of rows out."""
+"""Which photos to show a reviewer side by side. Arrays in, pairs of rows out."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from metric_learning.index.changes.identities import is_unnamed
 from metric_learning.index.review.grouping import group_vectors
-from metric_learning.metrics.suspects import misfits
+from metric_learning.metrics.suspects import suspects
 
 GROUP, UNLABELLED, SUSPECT = KINDS = ("group", "unlabelled", "suspect")
 TRIES = 3
@@ -47,7 +47,7 @@ def find_links(vectors: np.ndarray, labels: Sequence[str]) -> list[Link]:
         kind = UNLABELLED if row in nearer_elsewhere else GROUP
         links.append(Link.of(kind, row, other, score, score))
     named = ["" if is_unnamed(label) else label for label in labels]
-    for suspect in misfits(vectors, named, most=1000):
+    for suspect in suspects(vectors, named, most=1000):
         score = float(vectors[suspect.row] @ vectors[suspect.witness])
         links.append(Link.of(SUSPECT, suspect.row, suspect.witness, score, suspect.margin))
     return links

@@ -9,7 +9,7 @@ from metric_learning.errors import InputError
 from metric_learning.index.local.shortlist import Shortlister, in_use
 from metric_learning.index.results import Record
 from metric_learning.index.review.links import GROUP, KINDS, Link
-from metric_learning.index.review.pairs import REVIEW
+from metric_learning.index.review.pairs import REVIEW, past_decisions
 from metric_learning.index.review.questions import Identity, OpenQuestions
 from metric_learning.index.review.verified_pairs import verified_partner
 from metric_learning.store import history
@@ -64,6 +64,13 @@ class ReviewQueue:
                 "identities": len(questions.members) - questions.unlabelled,
                 "unlabelled": questions.unlabelled,
             }
+
+    def decisions(
+        self, reviewer: str | None, containing: str, offset: int, limit: int
+    ) -> list[dict[str, Any]]:
+        """The past ones, newest first."""
+        with self._store.reading() as tables:
+            return past_decisions(tables, reviewer, containing, offset, limit)
 
     def _reserve(
         self, questions: OpenQuestions, kind: str | None, limit: int, reviewer: str

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from metric_learning.index.description.queries import DescribedQuery
+from metric_learning.index.local.pooling import verify_photos
 from metric_learning.index.local.shortlist import Shortlister
 from metric_learning.index.local.verification import (
     CLEAR_EVIDENCE,
     compare,
     linked_pairs,
     stored_features,
-    verify,
 )
 from metric_learning.index.local.votes import TRAINING_IMAGES, LocalVotes, train_codebook
 from metric_learning.index.retrieval import retrieve
@@ -53,9 +53,7 @@ def verified_partner(tables: Tables, shortlister: Shortlister, id: int) -> tuple
         return None
     query = DescribedQuery("", None, tables.vectors([id])[0], local=features, left_out=[id])
     (found,) = retrieve(tables, [query], _NEAREST, NO_FILTER)
-    found = shortlister.shortlist(tables, found, NO_FILTER)
-    verified = verify(tables, found, {*range(min(_NEAREST, len(found.ids))), *found.to_verify})
-    best = max(verified.evidence, key=verified.evidence.__getitem__, default=None)
-    if best is None or verified.evidence[best] < CLEAR_EVIDENCE:
+    found, local = verify_photos(tables, shortlister, found, [query], NO_FILTER)
+    if local is None or (evidence := local[0, :, 1]).max(initial=0) < CLEAR_EVIDENCE:
         return None
-    return verified.retrieved.ids[best], verified.evidence[best]
+    return found.ids[evidence.argmax()], float(evidence.max())

@@ -5,7 +5,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from metric_learning.store.files import BUNDLE_NAME, Bundle
+from metric_learning.store.files import BUNDLE_NAME, Bundle, write_parts
 from metric_learning.store.history import now
 from metric_learning.store.images import unpacked_vector
 from metric_learning.store.records import Damaged, Row, unpacked, unsealed
@@ -55,7 +55,5 @@ def _write_model(old: Tables, folder: Path) -> None:
         source = old.files.folder(old.state.model_name)
         shutil.copytree(source, folder, copy_function=shutil.copyfile)
         return
-    folder.mkdir()
-    for name, part in old.sql.query("SELECT name, content FROM gallery_model ORDER BY name, part"):
-        with (folder / Path(name).name).open("ab") as file:
-            file.write(part)
+    parts = old.sql.query("SELECT name, content FROM gallery_model ORDER BY name, part")
+    write_parts(parts, folder)
