@@ -43,7 +43,7 @@ def test_the_command_takes_like_and_refuses_what_does_not_go_together(embedder, 
     assert page.read_text().count("<img") == 6
     assert "no image 99" in refusal(*search, "--like", 99)
     assert "--like or --text" in refusal(*search, "--like", 7, photos)
-    assert "two ways" in refusal(*search, photos, "--together", "--find")
+    assert "two kinds of query" in refusal(*search, photos, "--together", "--find")
     assert "no verdict" in refusal(*search, "--text", "cup", "--threshold", 0.5)
     assert "index rebuild --model SigLIP2-base" in refusal(*search, "--text", "cup")
 
