@@ -17,7 +17,7 @@ from metric_learning.graph.embedding_net import (
     unit_vectors,
 )
 from metric_learning.graph.executor import Net
-from metric_learning.graph.finding_net import finder_of, finding_net
+from metric_learning.graph.finding_net import finder_of
 from metric_learning.graph.ranks import Ranks
 from metric_learning.graph.update import PROBE, append_average, append_update
 from metric_learning.kernels.stock import Operators
@@ -108,9 +108,6 @@ class NetConfigs:
 
 
 class FinderConfigs(NetConfigs):
-    def test(self, operators: Operators, frozen: FrozenInput | None = None) -> Net:
-        return finding_net(self.architecture, operators)
-
     def _network(self, operators: Operators, training: bool) -> Network:
         frozen = self.config.frozen_stages, self.config.freeze_bn
         network = finder_of(self.architecture, operators, *frozen, training)

@@ -128,3 +128,16 @@ def test_samples_that_arrive_while_the_photos_are_away_change_nothing(embedder, 
     index.calibrate([photo_of(n, 10 + turn) for turn, n in enumerate(numbers)], numbers)
     assert index.info()["local_features"]
     assert [x.label for x in index.search([photo_of(n, -15) for n in (2, 5)])] == ["2", "5"]
+
+
+def test_votes_bring_in_an_image_that_the_vectors_missed(covers, monkeypatch):
+    monkeypatch.setattr("metric_learning.index.search.NEIGHBOURS", 1)
+    results = covers.search([photo_of(n) for n in range(COVERS)], top_k=1)
+    assert [x.matches[0].label for x in results] == [f"cover {n}" for n in range(COVERS)]
+
+
+def test_the_review_first_shows_the_cover_that_an_unlabelled_photo_matches(covers):
+    shown = dict(zip(covers.add([photo_of(2), photo_of(5)]).ids, (2, 5), strict=True))
+    pairs = covers.review_queue.pending(None, 2, "")["pairs"]
+    found = {each["first"]["id"]: each["second"]["label"] for each in pairs}
+    assert found == {id: f"cover {number}" for id, number in shown.items()}
