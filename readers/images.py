@@ -191,12 +191,17 @@ def joined(parts: Sequence[Images]) -> Images:
         if name == "boxes" and len({np.shape(piece)[1:] for piece in pieces}) > 1:
             pieces = [np.pad(piece, ((0, 0), (0, 5 - piece.shape[1]))) for piece in pieces]
         columns[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)
+    arrays = parts[0].arrays
+    if any(part.arrays is not arrays for part in parts):  # a part's rows count in its own pixels
+        pixels = [np.asarray(part.decode(row)) for part in parts for row in range(len(part))]
+        arrays, columns["rows"] = Arrays(pixels, "the data's parts"), np.arange(len(pixels))
     lists = {part.listed_in for part in parts}
     return replace(
         parts[0],
         paths=[path for part in parts for path in part.paths],
+        arrays=arrays,
         listed_in=lists.pop() if len(lists) == 1 else None,
-        **columns,  # type: ignore[arg-type]
+        **columns,
     )
 
 
@@ -206,6 +211,6 @@ def each_once(parts: Sequence[Images]) -> Images:
     if len(parts) == 1:
         return images
     first: dict[Hashable, int] = {}
-    for index in range(len(images)):
-        first.setdefault(images.key(index), index)
+    for index, key in enumerate(part.key(row) for part in parts for row in range(len(part))):
+        first.setdefault(key, index)
     return images.take(list(first.values()))

@@ -4,6 +4,7 @@ from scipy.io import savemat
 
 from metric_learning.errors import InputError
 from metric_learning.readers.dataset import Dataset
+from metric_learning.readers.images import Images, each_once
 from metric_learning.readers.layouts import read_dataset, read_images
 from tests.readers.pictures import contents, write
 
@@ -275,3 +276,10 @@ def test_a_link_to_itself_is_skipped_with_a_note(tmp_path, link):
     assert f"{tmp_path}/{link}" in dataset.notes()[0]
     with pytest.raises(InputError, match="leads nowhere"):
         read_dataset(tmp_path / link)
+
+
+def test_joined_parts_keep_their_own_pixels():
+    pixels = np.random.default_rng(0).integers(256, size=(7, 8, 8), dtype=np.uint8)
+    train, test = Images.from_arrays(pixels[:4]), Images.from_arrays(pixels[4:])
+    whole = each_once([train, test, test.take([1])])
+    assert np.array_equal([whole.decode(row) for row in range(len(whole))], pixels)
