@@ -10,7 +10,7 @@ asks queries of those labels and of the others. A full gallery has three quarter
 
 `sizes` also gives the best single cosine threshold, which is chosen for each draw with the answers
 in hand, to let 5% of its unknown queries pass. `replies` adds true replies in a random order, from
-the third list or else from half of the queries. `together` asks with several photos of one label.
+the third list or else from half of the queries. `together` joins several photos of one label.
 Neither local features nor the model's held-out vectors are used.
 """
 
