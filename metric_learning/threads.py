@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -48,14 +48,16 @@ def limit_threads(count: int | None) -> None:
         os.environ[name] = str(count)
 
 
-def small_products() -> AbstractContextManager:
+@contextmanager
+def small_products() -> Iterator[None]:
     """Within it, NumPy multiplies without OpenBLAS's threads. After each product those would spin
     for 100 ms, on the cores that the model needs next.
 
     The limit holds for the whole process, so only the main thread sets it.
     """
     is_main = threading.current_thread() is threading.main_thread()
-    return _openblas().limit(limits=1) if is_main else nullcontext()
+    with _openblas().limit(limits=1) if is_main else nullcontext():
+        yield
 
 
 @cache

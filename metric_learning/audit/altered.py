@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from metric_learning.audit import likeness
 from metric_learning.metrics.neighbours import NO_NEIGHBOUR
 from metric_learning.readers.fit import resized
+from metric_learning.threads import small_products
 
 _CELLS = 8  # a side, in which a crop is compared with a whole
 _LEAST_CORRELATION = 0.93  # of those cells, for a pair that gets aligned
@@ -40,7 +40,7 @@ class Guess(NamedTuple):
     """From and to, in shares of the side."""
 
 
-@threadpool_limits.wrap(1)  # the products are too small to gain from threads
+@small_products()
 def guesses(thumbnails: np.ndarray, neighbours: np.ndarray) -> dict[tuple[int, int], Guess]:
     """For those neighbours of which the second resembles a part of the first, the best first."""
     partners = [set(row) - {NO_NEIGHBOUR} for row in neighbours.tolist()]

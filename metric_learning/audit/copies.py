@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
+
+from metric_learning.threads import small_products
 
 _ORDERS = 16  # sortings, each of which gives a pair of copies another chance to be adjacent
 _BITS = 48  # planes in each sorting, enough to part a million rows
@@ -14,7 +15,7 @@ _MAX_FAILED_LOOKS = 4  # for each row, so that many look-alikes do not take quad
 _BLOCK = 8192  # rows at a time
 
 
-@threadpool_limits.wrap(1)  # the products are too small to gain from threads
+@small_products()
 def similar_pairs(directions: np.ndarray, least: float = 0.97) -> np.ndarray:
     """Pairs of rows whose unit vectors have at least this cosine, the most alike first.
 
