@@ -50,9 +50,11 @@ def suspects(
 
     for row, around in _neighbourhoods(vectors, (names != NO_LABEL)[classes], members, most):
         own, near = int(classes[row]), classes[around].tolist()
+        if near[:_CLOSEST] == [own] * _CLOSEST:
+            continue
         polls = {x: votes(x, near) for x in set(near) - {own}}
         rivals = [x for x, (cast, voters) in polls.items() if cast >= agreement * voters]
-        if not rivals or near[:_CLOSEST] == [own] * _CLOSEST:
+        if not rivals:
             continue
         best, other = max((fit(row, x, around), x) for x in rivals)
         witness = int(around[near.index(other)])
