@@ -1,6 +1,7 @@
 import numpy as np
 
 from metric_learning.index.review import confusions as module
+from metric_learning.metrics import neighbour_graph
 from metric_learning.metrics.embeddings import unit_length
 from tests.index.test_review import store_of
 
@@ -22,6 +23,14 @@ def test_each_label_gets_the_one_whose_mean_is_nearest(tmp_path):
     with store_of(tmp_path / "gallery", vectors, labels.tolist()).searching() as tables:
         singly = module.confusions_of(tables, list(means))
     assert np.mean([singly[label].other == other for label, other in nearest.items()]) > 0.95
+
+
+def test_the_graph_finds_nearly_the_same_labels(monkeypatch):
+    vectors, labels = gallery(600)
+    exact = module.confusions(vectors, labels.tolist())
+    monkeypatch.setattr(neighbour_graph, "MOST_SEARCHED_EXACTLY", 10)
+    near = module.confusions(vectors, labels.tolist())
+    assert np.mean([near[label].other == each.other for label, each in exact.items()]) > 0.95
 
 
 def test_only_labels_whose_images_mingle_are_warned_of(tmp_path, caplog):
