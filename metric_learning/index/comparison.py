@@ -38,7 +38,7 @@ def compare_models(
     with store.searching() as tables:
         rows = [row for row in tables.images.listed() if row.label != NO_LABEL]
         vectors, samples = tables.vectors([row.id for row in rows]), tables.samples.listed()
-        is_own_query = not queries and len(samples) < _ENOUGH_SAMPLES
+        needs_gallery = not queries and len(samples) < _ENOUGH_SAMPLES
         queries = queries or [StoredImages.of(store, [each.as_row() for each in samples])]
         spelt = current_spellings(tables, set(_labels_of(queries)))
     require_unreplaced(rows)
@@ -47,14 +47,14 @@ def compare_models(
     truth = [spelt[label] for label in _labels_of(queries)]
     seen = set().union(*(trained_photos(each.model.data) for each in (own, *others)))
     is_fair = np.concatenate([_are_unseen(part, seen) for part in (images, *queries)])
-    is_query = is_own_query | (np.arange(len(is_fair)) >= len(images))
+    is_query = needs_gallery | (np.arange(len(is_fair)) >= len(images))
     if left_out := int((is_query & ~is_fair).sum()):
         logger.warning("Left out %s that a model was trained on.", counted(left_out, "photo"))
 
     def outcomes(embedder: Embedder, vectors: np.ndarray) -> dict[int, tuple[str, bool, bool]]:
         """By a known probe's row: its label, whether that came first, and whether it was named."""
-        samples = Embeddings(embedder.embed(queries), truth) if truth else None
-        gallery = Gallery.of(Embeddings(vectors, labels, groups=sightings), samples)
+        embedded = Embeddings(embedder.embed(queries), truth) if truth else None
+        gallery = Gallery.of(Embeddings(vectors, labels, groups=sightings), embedded)
         probes = [x for x in gallery.probes(_MOST_QUERIES) if is_fair[x.row] and is_query[x.row]]
         rule, found = fit_rule(gallery, probes), {}
         for row, label, _, evidence in (probe for probe in probes if probe.is_known):

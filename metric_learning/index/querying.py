@@ -111,9 +111,9 @@ class Querying:
 
 def _own_image(tables: Tables, id: int) -> DescribedQuery:
     (row,) = present(tables, checked_ids([id]))
-    local = stored_features(tables, [id]).get(id) if in_use(tables) else None
-    vector = tables.vectors([id])[0]
-    return DescribedQuery(row.path, row.box, vector, local, row.digest, left_out=[id])
+    local = stored_features(tables, [row.id]).get(row.id) if in_use(tables) else None
+    vector = tables.vectors([row.id])[0]
+    return DescribedQuery(row.path, row.box, vector, local, row.digest, left_out=[row.id])
 
 
 def _sightings(parts: Sequence[Images]) -> list[list[int]]:

@@ -10,7 +10,6 @@ from metric_learning.metrics.embeddings import unit_length
 TILE = 2048
 NO_NEIGHBOUR = -1
 _LAST_KEY = np.iinfo(np.int64).max
-
 _MANY_QUERIES = 8  # from here on a matrix product pays
 _GATHERED_AT_ONCE = 128  # vectors, which stay in the cache until they are multiplied
 _GATHERING_COST = 3  # of a vector that is picked out, in vectors that are read in order

@@ -15,7 +15,6 @@ from metric_learning.threads import thread_count
 
 _NEAREST_LABELS = 2  # verified besides the voted images; they reveal a shared logo or background
 NOT_COMPARED = -1
-
 _MOST_THREADS = 4  # a handful of candidates keeps no more busy
 
 
@@ -38,8 +37,8 @@ def verify_photos(
         if not photo.local:
             continue
         voted, features = shortlister.shortlist(tables, photo.local, where, found.query.left_out)
-        found = found.including(tables, voted)
-        found = replace(found, mirrored=found.mirrored or features is not photo.local)
+        is_mirrored = features is not photo.local  # the shortlister turned it back
+        found = replace(found.including(tables, voted), mirrored=found.mirrored or is_mirrored)
         stored = stored_features(tables, nearest.union(voted).intersection(found.ids))
         rows = [found.ids.index(id) for id in stored]
         labels = [found.labels[row] or None for row in rows]

@@ -67,7 +67,9 @@ def group(
     parts = as_parts(images)
     if sum(map(len, parts)) < 2:
         raise InputError("there is nothing to sort. Give at least two photos.")
-    embedder = as_embedder(checkpoint, **options) if checkpoint else _untuned(parts, options)
+    embedder = (
+        _untuned(parts, options) if checkpoint is None else as_embedder(checkpoint, **options)
+    )
     vectors = embedder.embed(parts)
     return group_embedded(parts, vectors) if local_features else group_vectors(vectors)
 
